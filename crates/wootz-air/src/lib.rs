@@ -1,0 +1,1 @@
+//! Internal to wootz: lowers AIR kernels, interprets them and emits CUDA source.

@@ -1,0 +1,1 @@
+//! Internal to wootz: a reader for the LLVM bitcode in AIR modules.

@@ -1,0 +1,39 @@
+//! Why a command stopped, and the exit status that says so.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+/// The exit statuses other than success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// The device failed.
+    DeviceFailed = 1,
+    /// Bad arguments or a bad file.
+    BadInput = 2,
+    /// The request is valid, but this device declines it or is absent.
+    Declined = 3,
+}
+
+/// A message for standard error, with its exit status.
+#[derive(Debug)]
+pub struct Failure {
+    pub status: Status,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl Failure {
+    pub fn new(status: Status, message: impl Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub fn bad_input(message: impl Display) -> Self {
+        Self::new(Status::BadInput, message)
+    }
+
+    pub fn report(self) -> ExitCode {
+        eprintln!("wootz: {}", self.message);
+        ExitCode::from(self.status as u8)
+    }
+}

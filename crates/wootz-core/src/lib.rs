@@ -1,0 +1,1 @@
+//! Internal to wootz: element types, arrays, the operations and their checks.

@@ -1,0 +1,1 @@
+//! Internal to wootz: the CPU back end.

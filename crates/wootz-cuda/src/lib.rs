@@ -1,0 +1,1 @@
+//! Internal to wootz: the CUDA back end.

@@ -1,0 +1,1 @@
+//! Read, write, edit and reflect Metal libraries, byte for byte.

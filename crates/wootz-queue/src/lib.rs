@@ -1,0 +1,1 @@
+//! Internal to wootz: batching, hazards, events and failures over a small driver trait.
