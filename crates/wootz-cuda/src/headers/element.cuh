@@ -1,5 +1,6 @@
 // Element types, their accumulators, vector accesses and index arithmetic.
 // NVRTC comes with no headers, so the half-precision types are converted with inline PTX.
+// A kernel's settings arrive as macros in capitals, so no template parameter in a header is spelt that way.
 #pragma once
 
 #define DEVICE __device__ __forceinline__
@@ -15,28 +16,32 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
-// Storage only: compute with `widen(x)` and store `narrow<T>(y)`.
+// Storage only: compute with `widen(x)` and store `narrow<Elem>(y)`.
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 
-template <class A, class B> constexpr bool is_same = false;
-template <class A> constexpr bool is_same<A, A> = true;
-template <class T> constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
-template <class T> constexpr bool is_float = is_half<T> || is_same<T, f32> || is_same<T, f64>;
-template <class T>
-constexpr bool is_signed_integer = is_same<T, i8> || is_same<T, i16> || is_same<T, i32> || is_same<T, i64>;
+template <class Value, class Other> constexpr bool is_same = false;
+template <class Value> constexpr bool is_same<Value, Value> = true;
+template <class Elem> constexpr bool is_half = is_same<Elem, f16> || is_same<Elem, bf16>;
+template <class Elem>
+constexpr bool is_float = is_half<Elem> || is_same<Elem, f32> || is_same<Elem, f64>;
+template <class Elem>
+constexpr bool is_signed_integer =
+    is_same<Elem, i8> || is_same<Elem, i16> || is_same<Elem, i32> || is_same<Elem, i64>;
 
-template <bool FIRST, class A, class B> struct Choice { typedef A type; };
-template <class A, class B> struct Choice<false, A, B> { typedef B type; };
-template <bool FIRST, class A, class B> using Choose = typename Choice<FIRST, A, B>::type;
+template <bool First, class Value, class Other> struct Choice { typedef Value type; };
+template <class Value, class Other> struct Choice<false, Value, Other> { typedef Other type; };
+template <bool First, class Value, class Other> using Choose = typename Choice<First, Value, Other>::type;
 
-// The unsigned integer that is as wide as T.
-template <class T>
-using Bits = Choose<sizeof(T) == 1, u8, Choose<sizeof(T) == 2, u16, Choose<sizeof(T) == 4, u32, u64>>>;
+// The unsigned integer that is as wide as Elem.
+template <class Elem>
+using Bits =
+    Choose<sizeof(Elem) == 1, u8, Choose<sizeof(Elem) == 2, u16, Choose<sizeof(Elem) == 4, u32, u64>>>;
 
-// The type that T is computed in: its own kind, at least 32 bits wide.
-template <class T>
-using Acc = Choose<(sizeof(T) >= 4), T, Choose<is_half<T>, f32, Choose<is_signed_integer<T>, i32, u32>>>;
+// The type that Elem is computed in: its own kind, at least 32 bits wide.
+template <class Elem>
+using Acc =
+    Choose<(sizeof(Elem) >= 4), Elem, Choose<is_half<Elem>, f32, Choose<is_signed_integer<Elem>, i32, u32>>>;
 
 template <class To, class From> DEVICE To bit_cast(const From& from) {
     static_assert(sizeof(To) == sizeof(From), "the sizes must match");
@@ -45,14 +50,14 @@ template <class To, class From> DEVICE To bit_cast(const From& from) {
 }
 
 // The element held in the low bytes of `bits`.
-template <class T> DEVICE T from_bits(u64 bits) { return bit_cast<T>((Bits<T>)bits); }
+template <class Elem> DEVICE Elem from_bits(u64 bits) { return bit_cast<Elem>((Bits<Elem>)bits); }
 
-template <class T> DEVICE Acc<T> widen(T x) {
-    if constexpr (is_same<T, f16>) {
+template <class Elem> DEVICE Acc<Elem> widen(Elem x) {
+    if constexpr (is_same<Elem, f16>) {
         f32 wide;
         asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
         return wide;
-    } else if constexpr (is_same<T, bf16>) {
+    } else if constexpr (is_same<Elem, bf16>) {
         return __uint_as_float((u32)x.bits << 16);
     } else {
         return x;
@@ -60,12 +65,12 @@ template <class T> DEVICE Acc<T> widen(T x) {
 }
 
 // Floats round to nearest, ties to even; integers wrap.
-template <class T> DEVICE T narrow(Acc<T> x) {
-    if constexpr (is_same<T, f16>) {
+template <class Elem> DEVICE Elem narrow(Acc<Elem> x) {
+    if constexpr (is_same<Elem, f16>) {
         f16 half;
         asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(x));
         return half;
-    } else if constexpr (is_same<T, bf16>) {
+    } else if constexpr (is_same<Elem, bf16>) {
         bf16 half;
 #if __CUDA_ARCH__ >= 800
         asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half.bits) : "f"(x));
@@ -75,44 +80,44 @@ template <class T> DEVICE T narrow(Acc<T> x) {
 #endif
         return half;
     } else {
-        return (T)x;
+        return (Elem)x;
     }
 }
 
 // The greatest and least values of an accumulator type: the infinities, for floats.
-template <class A> DEVICE A greatest() {
-    if constexpr (is_same<A, f32>) return __uint_as_float(0x7f800000u);
-    else if constexpr (is_same<A, f64>) return __longlong_as_double(0x7ff0000000000000ll);
-    else return (A)(~(Bits<A>)0 >> (is_signed_integer<A> ? 1 : 0));
+template <class Value> DEVICE Value greatest() {
+    if constexpr (is_same<Value, f32>) return __uint_as_float(0x7f800000u);
+    else if constexpr (is_same<Value, f64>) return __longlong_as_double(0x7ff0000000000000ll);
+    else return (Value)(~(Bits<Value>)0 >> (is_signed_integer<Value> ? 1 : 0));
 }
 
-template <class A> DEVICE A least() {
-    if constexpr (is_float<A>) return -greatest<A>();
-    else return ~greatest<A>();
+template <class Value> DEVICE Value least() {
+    if constexpr (is_float<Value>) return -greatest<Value>();
+    else return ~greatest<Value>();
 }
 
 // The ways to combine accumulators. Integers wrap, and Max and Min propagate NaN.
 struct Sum {
-    template <class A> static DEVICE A identity() { return 0; }
-    template <class A> DEVICE A operator()(A a, A b) const {
-        if constexpr (is_float<A>) return a + b;
-        else return (A)((Bits<A>)a + (Bits<A>)b);
+    template <class Value> static DEVICE Value identity() { return 0; }
+    template <class Value> DEVICE Value operator()(Value a, Value b) const {
+        if constexpr (is_float<Value>) return a + b;
+        else return (Value)((Bits<Value>)a + (Bits<Value>)b);
     }
 };
 
 struct Product {
-    template <class A> static DEVICE A identity() { return 1; }
-    template <class A> DEVICE A operator()(A a, A b) const {
-        if constexpr (is_float<A>) return a * b;
-        else return (A)((Bits<A>)a * (Bits<A>)b);
+    template <class Value> static DEVICE Value identity() { return 1; }
+    template <class Value> DEVICE Value operator()(Value a, Value b) const {
+        if constexpr (is_float<Value>) return a * b;
+        else return (Value)((Bits<Value>)a * (Bits<Value>)b);
     }
 };
 
 struct Max {
-    template <class A> static DEVICE A identity() { return least<A>(); }
-    template <class A> DEVICE A operator()(A a, A b) const {
+    template <class Value> static DEVICE Value identity() { return least<Value>(); }
+    template <class Value> DEVICE Value operator()(Value a, Value b) const {
 #if __CUDA_ARCH__ >= 800
-        if constexpr (is_same<A, f32>) {
+        if constexpr (is_same<Value, f32>) {
             asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
             return a;
         } else
@@ -122,10 +127,10 @@ struct Max {
 };
 
 struct Min {
-    template <class A> static DEVICE A identity() { return greatest<A>(); }
-    template <class A> DEVICE A operator()(A a, A b) const {
+    template <class Value> static DEVICE Value identity() { return greatest<Value>(); }
+    template <class Value> DEVICE Value operator()(Value a, Value b) const {
 #if __CUDA_ARCH__ >= 800
-        if constexpr (is_same<A, f32>) {
+        if constexpr (is_same<Value, f32>) {
             asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
             return a;
         } else
@@ -134,41 +139,44 @@ struct Min {
     }
 };
 
-// N elements that move in one access (or several of 16 bytes). N is a power of two.
-template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
-    T at[N];
-    DEVICE T& operator[](int i) { return at[i]; }
-    DEVICE const T& operator[](int i) const { return at[i]; }
+// Count elements that move in one access (or several of 16 bytes). Count is a power of two.
+template <class Elem, int Count>
+struct alignas(sizeof(Elem) * Count < 16 ? sizeof(Elem) * Count : 16) Vec {
+    Elem at[Count];
+    DEVICE Elem& operator[](int i) { return at[i]; }
+    DEVICE const Elem& operator[](int i) const { return at[i]; }
 };
 
 // How many elements fill 16 bytes, the widest access.
-template <class T> constexpr int PER_VECTOR = 16 / sizeof(T);
+template <class Elem> constexpr int PER_VECTOR = 16 / sizeof(Elem);
 
-// The built-in type that moves a V. Going through it keeps the compiler from splitting the access.
-template <class V>
-using Access = Choose<(sizeof(V) > 16), V, Choose<sizeof(V) == 16, uint4, Bits<V>>>;
+// The built-in type that moves a Value. Going through it keeps the compiler from splitting the access.
+template <class Value>
+using Access = Choose<(sizeof(Value) > 16), Value, Choose<sizeof(Value) == 16, uint4, Bits<Value>>>;
 
-// `p` must be aligned as Vec<T, N> is.
-template <int N, class T> DEVICE Vec<T, N> load(const T* p) {
-    const Access<Vec<T, N>> raw = *(const Access<Vec<T, N>>*)p;
-    return bit_cast<Vec<T, N>>(raw);
+// `p` must be aligned as Vec<Elem, Count> is.
+template <int Count, class Elem> DEVICE Vec<Elem, Count> load(const Elem* p) {
+    const Access<Vec<Elem, Count>> raw = *(const Access<Vec<Elem, Count>>*)p;
+    return bit_cast<Vec<Elem, Count>>(raw);
 }
 
-template <int N, class T> DEVICE void store(T* p, const Vec<T, N>& v) {
-    *(Access<Vec<T, N>>*)p = bit_cast<Access<Vec<T, N>>>(v);
+template <int Count, class Elem> DEVICE void store(Elem* p, const Vec<Elem, Count>& v) {
+    *(Access<Vec<Elem, Count>>*)p = bit_cast<Access<Vec<Elem, Count>>>(v);
 }
 
 // As `load` and `store`, for at most 16 bytes of global memory that will not be wanted again soon.
-template <int N, class T> DEVICE Vec<T, N> load_once(const T* p) {
-    return bit_cast<Vec<T, N>>(__ldcs((const Access<Vec<T, N>>*)p));
+template <int Count, class Elem> DEVICE Vec<Elem, Count> load_once(const Elem* p) {
+    return bit_cast<Vec<Elem, Count>>(__ldcs((const Access<Vec<Elem, Count>>*)p));
 }
 
-template <int N, class T> DEVICE void store_once(T* p, const Vec<T, N>& v) {
-    __stcs((Access<Vec<T, N>>*)p, bit_cast<Access<Vec<T, N>>>(v));
+template <int Count, class Elem> DEVICE void store_once(Elem* p, const Vec<Elem, Count>& v) {
+    __stcs((Access<Vec<Elem, Count>>*)p, bit_cast<Access<Vec<Elem, Count>>>(v));
 }
 
-// How many elements `p` lies past a boundary of N elements.
-template <int N, class T> DEVICE u32 misalignment(const T* p) { return (u32)((u64)p / sizeof(T)) % N; }
+// How many elements `p` lies past a boundary of Count elements.
+template <int Count, class Elem> DEVICE u32 misalignment(const Elem* p) {
+    return (u32)((u64)p / sizeof(Elem)) % Count;
+}
 
 // Division by a run-time constant, as a multiplication. The host builds these (headers/mod.rs).
 // `n / d` and `n % d` are exact for every u32.
@@ -185,4 +193,4 @@ struct WideDivisor {
 DEVICE u64 operator/(u64 n, const WideDivisor& d) { return (__umul64hi(n, d.magic) + n) >> (u32)d.shift; }
 DEVICE u64 operator%(u64 n, const WideDivisor& d) { return n - n / d * d.value; }
 
-template <class N> __host__ __device__ constexpr N ceil_div(N n, N d) { return (n + d - 1) / d; }
+template <class Int> __host__ __device__ constexpr Int ceil_div(Int n, Int d) { return (n + d - 1) / d; }
