@@ -1,1 +1,35 @@
-//! Internal to wootz: a reader for the LLVM bitcode in AIR modules.
+//! Internal to wootz: a reader for the LLVM bitcode in AIR modules. It has no stable API.
+//!
+//! [`Module::parse`] reads types, globals, constants, module-level metadata and whole function bodies.
+//! Attributes, debug locations and the contents of debug information are skipped. [`air`] reads what
+//! Apple's compiler puts in the metadata.
+//!
+//! # What a parsed module guarantees
+//! Every type, value, block and metadata id in it is in range, every block ends in exactly one terminator,
+//! and neither types nor constants contain themselves. Operands are *not* type-checked, and a value may be
+//! used where its definition does not dominate.
+//!
+//! # Limits
+//! - Time and memory are linear in the input. Abbreviations and the string table let a few bits stand for
+//!   many values, so a module may expand to at most one operand or name byte for each of its bits, with a
+//!   record counting as eight.
+//! - Types and constants nest at most [`MAX_NESTING`] deep. Metadata may be cyclic, as debug information is.
+//! - Integers are at most 64 bits wide in constants; wider ones are read as [`Constant::Other`].
+//! - Instructions that Metal has no use for (exceptions, `va_arg`, indirect branches and LLVM's own atomics)
+//!   are an [`ErrorKind::Unsupported`].
+#![forbid(unsafe_code)]
+
+pub mod air;
+mod bitstream;
+mod error;
+mod instruction;
+mod module;
+mod nesting;
+mod read;
+mod types;
+
+pub use error::{Error, ErrorKind};
+pub use instruction::{BinaryOp, BlockId, Body, CastOp, Instruction, Op, Predicate};
+pub use module::{Constant, Function, Global, Metadata, MetadataId, Module, Value, ValueId, ValueKind};
+pub use nesting::MAX_NESTING;
+pub use types::{Layout, Type, TypeId, Types};

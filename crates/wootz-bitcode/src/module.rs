@@ -1,0 +1,178 @@
+//! A parsed module: its globals, functions, constants and metadata.
+
+use crate::{Body, Error, Op, TypeId, Types};
+
+/// One LLVM module.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// The target, such as `air64-apple-macosx14.0.0`.
+    pub triple: String,
+    /// Every type that the module mentions.
+    pub types: Types,
+    /// The global variables, in module order.
+    pub globals: Vec<Global>,
+    /// The functions, declared or defined, in module order.
+    pub functions: Vec<Function>,
+    /// The values that all functions can use. A body's own values are numbered on from these.
+    pub(crate) values: Vec<Value>,
+    pub(crate) metadata: Vec<Metadata>,
+    /// The values that stood directly in tuples before LLVM 3.6, and so had no number of their own.
+    pub(crate) inline_metadata: Vec<Metadata>,
+    pub(crate) named_metadata: Vec<(String, Vec<MetadataId>)>,
+}
+
+/// A global variable.
+#[derive(Clone, Debug)]
+pub struct Global {
+    /// Its symbol.
+    pub name: String,
+    /// The type of what it holds.
+    pub ty: TypeId,
+    /// In AIR: 0 thread, 1 device, 2 constant, 3 threadgroup.
+    pub address_space: u32,
+    /// Its first value, a module-level one, unless it is defined elsewhere.
+    pub initializer: Option<ValueId>,
+    /// Its alignment in bytes, where stated.
+    pub align: Option<u32>,
+    /// Its section, or nothing.
+    pub section: String,
+}
+
+/// A function.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// Its symbol.
+    pub name: String,
+    /// Its type, always a [`Type::Function`](crate::Type::Function).
+    pub ty: TypeId,
+    /// Its code, unless it is only declared.
+    pub body: Option<Body>,
+}
+
+/// The number of a value. Those past the module's own mean something only together with their [`Body`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ValueId(pub(crate) u32);
+
+impl ValueId {
+    /// The number itself, for tables indexed by value.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Something that an instruction can use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Value {
+    /// Its type.
+    pub ty: TypeId,
+    /// Where it comes from.
+    pub kind: ValueKind,
+}
+
+/// Where a [`Value`] comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ValueKind {
+    /// The address of this entry of [`Module::globals`].
+    Global(usize),
+    /// The address of this entry of [`Module::functions`].
+    Function(usize),
+    /// A constant.
+    Constant(Constant),
+    /// The parameter at this position.
+    Parameter(usize),
+    /// The result of an instruction.
+    Result,
+}
+
+/// A constant, of its value's type.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Constant {
+    /// Zero in every part.
+    Zero,
+    /// `undef` or `poison`.
+    Undefined,
+    /// The bits of an integer or a floating-point number, with zeros above its width.
+    Bits(u64),
+    /// The bits of each element of an array or vector of numbers.
+    Elements(Vec<u64>),
+    /// The fields or elements of a struct, array or vector.
+    Aggregate(Vec<ValueId>),
+    /// An operation on other constants.
+    Expression(Box<Op>),
+    /// Aliases, wide numbers and anything else that is not decoded.
+    Other,
+}
+
+/// The number of a piece of module-level metadata.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MetadataId(pub(crate) u32);
+
+impl MetadataId {
+    /// Ids from here on count through `Module::inline_metadata`.
+    pub(crate) const INLINE: u32 = 1 << 31;
+}
+
+/// A piece of metadata.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Metadata {
+    /// Text, with anything that is not UTF-8 replaced.
+    String(String),
+    /// A module-level value.
+    Value(ValueId),
+    /// A list, in which `None` is LLVM's `null`.
+    Tuple(Vec<Option<MetadataId>>),
+    /// A node of debug information.
+    Other,
+}
+
+impl Module {
+    /// Reads bitcode, with or without the wrapper that a Metal library puts around it.
+    ///
+    /// # Errors
+    /// The input is malformed, or exceeds one of the limits in the crate's documentation.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        crate::read::module(bytes)
+    }
+
+    /// A module-level value, or with the body that mentions it, any value.
+    ///
+    /// # Panics
+    /// If the id comes from another module or body.
+    pub fn value<'a>(&'a self, id: ValueId, body: Option<&'a Body>) -> &'a Value {
+        match body {
+            Some(body) if id.index() >= body.first_value => &body.values[id.index() - body.first_value],
+            _ => &self.values[id.index()],
+        }
+    }
+
+    /// The bits of a value that is a plain number. See [`value`](Self::value).
+    pub fn number(&self, id: ValueId, body: Option<&Body>) -> Option<u64> {
+        match self.value(id, body).kind {
+            ValueKind::Constant(Constant::Bits(bits)) => Some(bits),
+            ValueKind::Constant(Constant::Zero) => Some(0),
+            _ => None,
+        }
+    }
+
+    /// The first function with this symbol.
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.name == name)
+    }
+
+    /// A piece of this module's metadata.
+    pub fn metadata(&self, id: MetadataId) -> &Metadata {
+        self.find_metadata(id).expect("an id comes from this module, and parsing checked them all")
+    }
+
+    pub(crate) fn find_metadata(&self, id: MetadataId) -> Option<&Metadata> {
+        match id.0.checked_sub(MetadataId::INLINE) {
+            Some(index) => self.inline_metadata.get(index as usize),
+            None => self.metadata.get(id.0 as usize),
+        }
+    }
+
+    /// The operands of the named metadata `!name`; none if the module lacks it.
+    pub fn named_metadata(&self, name: &str) -> &[MetadataId] {
+        self.named_metadata.iter().find(|(own, _)| own == name).map_or(&[], |(_, operands)| operands)
+    }
+}
