@@ -1,1 +1,34 @@
-//! Internal to wootz: batching, hazards, events and failures over a small driver trait.
+//! Internal to wootz: batching, hazards, events and failures over a small [`Driver`] trait.
+//!
+//! A [`Scheduler`] stands for one device. It remembers every open or committed batch that has not been seen
+//! to finish, per [`Queue`], and each [`Buffer`] remembers the batches that last wrote and read it. So every
+//! point where memory is observed or changed waits for the work that touches it, and for nothing else.
+//!
+//! One lock per device guards all of that. It is held while a launch is encoded, which makes the hazard check
+//! and the launch one step, and it is never held while blocking on the device. A host copy instead leaves a
+//! claim on its buffer, which conflicting launches and copies wait out.
+#![forbid(unsafe_code)]
+
+mod buffer;
+mod driver;
+mod event;
+mod failure;
+mod launch;
+#[cfg(test)]
+mod model_check;
+mod pending;
+mod pool;
+mod queue;
+mod scheduler;
+mod sync;
+
+pub use buffer::Buffer;
+pub use driver::{Driver, Fault, FaultKind, Fence, Limits, Memory, Stream, concrete, concrete_mut};
+pub use event::Event;
+pub use launch::{Access, Binding, Launch, Name};
+pub use queue::Queue;
+pub use scheduler::{Counters, Scheduler};
+
+// The fake driver is shared with the integration tests, which know this crate by its name.
+#[cfg(test)]
+extern crate self as wootz_queue;

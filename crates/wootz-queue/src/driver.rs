@@ -1,0 +1,122 @@
+//! What the queue needs from a device.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A device, as far as the queue is concerned.
+pub trait Driver: Send + Sync {
+    /// The bounds that the queue keeps on this device.
+    fn limits(&self) -> Limits;
+
+    /// Allocates `bytes`, a positive multiple of 256, with arbitrary contents.
+    fn alloc(&self, bytes: usize) -> Result<Box<dyn Memory>, Fault>;
+
+    /// Makes the device's side of a new queue.
+    fn stream(&self) -> Result<Box<dyn Stream>, Fault>;
+}
+
+/// The bounds on work and memory that is held on the user's behalf.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// A launch first waits while its queue has this many launches in committed, unfinished batches.
+    pub launches_in_flight: usize,
+    /// A fresh allocation first waits while dropped buffers that pending work still uses exceed this many bytes.
+    pub backlog_bytes: usize,
+    /// Free buffers beyond this many bytes go back to the driver.
+    pub pool_bytes: usize,
+}
+
+/// One allocation.
+///
+/// The queue calls these with no lock held, and only when no pending work conflicts with them. Both are
+/// complete, as seen by the host and by every stream, when they return. Ranges are in bounds, never empty,
+/// and at any byte offset.
+pub trait Memory: Any + Send + Sync {
+    /// Copies from `offset` to the host.
+    fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Fault>;
+
+    /// Copies from the host to `offset`.
+    fn write(&self, offset: usize, from: &[u8]) -> Result<(), Fault>;
+}
+
+/// The device's side of a queue, with its open batch. Its work runs in the order that it was encoded.
+///
+/// The queue calls these under its lock, so they must not block on the device. A stream is dropped only
+/// when its batches have finished.
+pub trait Stream: Any + Send {
+    /// Makes whatever is encoded from now on wait, on the device, for a batch of another stream.
+    fn after(&mut self, fence: &Arc<dyn Fence>);
+
+    /// Closes the open batch, which may be empty, and starts it if it has not started. Errors come
+    /// out of the fence. Only a `timed` fence is asked for [`Fence::since`].
+    fn commit(&mut self, timed: bool) -> Arc<dyn Fence>;
+}
+
+/// The end of a committed batch.
+pub trait Fence: Any + Send + Sync {
+    /// Whether [`wait`](Self::wait) would return at once. It may lag behind the device for a moment.
+    fn is_done(&self) -> bool;
+
+    /// Blocks until the batch has ended, and gives the slots of its launches that met a data error.
+    /// Several threads may call it, at once and repeatedly; the answer stays the same.
+    fn wait(&self) -> Result<Vec<usize>, Fault>;
+
+    /// The device time from the end of `earlier` to the end of this batch, or zero if that is negative.
+    /// Both are timed, and have ended.
+    fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault>;
+}
+
+/// Gets a back end's own type back from one of the traits here.
+///
+/// # Panics
+/// If the value belongs to another back end, which the checks on each call rule out.
+pub fn concrete<T: Any>(value: &dyn Any) -> &T {
+    value.downcast_ref().expect("a device only meets its own objects")
+}
+
+/// As [`concrete`], for a stream.
+pub fn concrete_mut<T: Any>(value: &mut dyn Any) -> &mut T {
+    value.downcast_mut().expect("a device only meets its own objects")
+}
+
+/// Something that went wrong on a device or with pending work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The sort of fault.
+    pub kind: FaultKind,
+    /// What happened, for a person.
+    pub message: String,
+}
+
+/// The sorts of [`Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// An allocation failed; the device still works.
+    OutOfMemory,
+    /// A kernel did not compile. The message has the compiler's log.
+    Compile,
+    /// The device or its libraries cannot do this.
+    Unsupported,
+    /// A launch or copy failed.
+    Launch,
+    /// The device can no longer be used.
+    Lost,
+    /// A launch met a value that its operation does not allow.
+    Data,
+}
+
+impl Fault {
+    /// A fault of the given kind.
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}

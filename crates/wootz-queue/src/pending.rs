@@ -1,0 +1,295 @@
+//! The table of pending work: each queue's open batch, and its committed ones until they are seen to end.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::buffer::Tracked;
+use crate::failure::{Failure, Unraised};
+use crate::{Access, Fault, Fence, Name, Stream};
+
+/// Names a batch. Numbers count up along a queue, and a queue's id is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ticket {
+    pub queue: u64,
+    pub number: u64,
+}
+
+pub(crate) type Tickets = SmallVec<[Ticket; 4]>;
+
+/// What is remembered of a launch, so that a failure can be traced through it.
+pub(crate) struct Record {
+    pub name: Name,
+    pub data_error: &'static str,
+    /// How many of the batch's `bound` are this launch's.
+    pub bindings: usize,
+    /// Set if encoding failed, which the caller has been told.
+    pub failure: Option<Arc<Failure>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub launches: Vec<Record>,
+    /// A Rust borrow ends when a launch returns, long before its kernel does, so the batch owns its buffers.
+    pub bound: Vec<(Arc<Tracked>, Access)>,
+    /// The batches of other queues that it waits for. Each was committed before this one, so there is no cycle.
+    pub after: Tickets,
+}
+
+impl Batch {
+    fn is_empty(&self) -> bool {
+        self.launches.is_empty() && self.after.is_empty()
+    }
+
+    /// What it counts for against the limit on work in flight. An event's empty batch is not free.
+    fn weight(&self) -> usize {
+        self.launches.len().max(1)
+    }
+}
+
+/// One queue's entry in the table.
+pub(crate) struct Lane {
+    pub stream: Box<dyn Stream>,
+    pub open: Batch,
+    /// Oldest first. The first has number `retired`, and the open batch follows the last.
+    committed: VecDeque<(Batch, Arc<dyn Fence>)>,
+    retired: u64,
+    /// The weight of the committed batches.
+    pub in_flight: usize,
+    /// Whether its queue was dropped; the lane then goes with its last batch.
+    closed: bool,
+    /// An emptied batch, kept for its allocations.
+    spare: Batch,
+}
+
+impl Lane {
+    pub fn open_number(&self) -> u64 {
+        self.retired + self.committed.len() as u64
+    }
+
+    /// Whether everything committed has been seen to end.
+    pub fn is_idle(&self) -> bool {
+        self.committed.is_empty()
+    }
+
+    fn has_work(&self) -> bool {
+        !self.is_idle() || !self.open.is_empty()
+    }
+}
+
+/// Everything that the device's lock guards.
+#[derive(Default)]
+pub(crate) struct Pending {
+    lanes: FxHashMap<u64, Lane>,
+    queues_made: u64,
+    /// Until something fails, no buffer can be spoiled, and retiring a batch skips tracing that.
+    pub anything_failed: bool,
+    pub unraised: Unraised,
+    pub launches: u64,
+    pub commits: u64,
+}
+
+impl Pending {
+    pub fn add_lane(&mut self, stream: Box<dyn Stream>) -> u64 {
+        self.queues_made += 1;
+        let lane = Lane {
+            stream,
+            open: Batch::default(),
+            committed: VecDeque::new(),
+            retired: 0,
+            in_flight: 0,
+            closed: false,
+            spare: Batch::default(),
+        };
+        self.lanes.insert(self.queues_made, lane);
+        self.queues_made
+    }
+
+    /// Starts what a dropped queue still holds, and forgets the queue once that has ended.
+    pub fn close_lane(&mut self, queue: u64) {
+        self.flush(queue);
+        self.lane(queue).closed = true;
+        self.remove_if_finished(queue);
+    }
+
+    fn remove_if_finished(&mut self, queue: u64) {
+        if self.lanes.get(&queue).is_some_and(|lane| lane.closed && lane.is_idle()) {
+            self.lanes.remove(&queue);
+        }
+    }
+
+    /// The lane of a queue that is alive or has pending work.
+    pub fn lane(&mut self, queue: u64) -> &mut Lane {
+        self.lanes.get_mut(&queue).expect("a lane outlives its queue and its batches")
+    }
+
+    pub fn queues_with_work(&self) -> usize {
+        self.lanes.values().filter(|lane| lane.has_work()).count()
+    }
+
+    pub fn is_pending(&self, batch: Ticket) -> bool {
+        self.lanes.get(&batch.queue).is_some_and(|lane| batch.number >= lane.retired)
+    }
+
+    /// The newest batch with any work on `queue`.
+    pub fn newest(&self, queue: u64) -> Option<Ticket> {
+        let lane = self.lanes.get(&queue).filter(|lane| lane.has_work())?;
+        Some(Ticket { queue, number: lane.open_number() - u64::from(lane.open.is_empty()) })
+    }
+
+    pub fn newest_of_each(&self) -> Tickets {
+        self.lanes.keys().filter_map(|&queue| self.newest(queue)).collect()
+    }
+
+    /// The oldest committed batch on `queue`.
+    pub fn oldest(&self, queue: u64) -> Option<Ticket> {
+        let lane = self.lanes.get(&queue).filter(|lane| !lane.is_idle())?;
+        Some(Ticket { queue, number: lane.retired })
+    }
+
+    /// Some queue's oldest batch that keeps a dropped buffer from the pool.
+    pub fn holding_a_dropped_buffer(&self) -> Option<Ticket> {
+        self.lanes.iter().find_map(|(&queue, lane)| {
+            let mut batches = lane.committed.iter().map(|(batch, _)| batch).chain([&lane.open]);
+            let index =
+                batches.position(|batch| batch.bound.iter().any(|(buffer, _)| buffer.is_dropped()))?;
+            Some(Ticket { queue, number: lane.retired + index as u64 })
+        })
+    }
+
+    /// Commits the open batch of `queue`, even an empty one.
+    pub fn commit(&mut self, queue: u64, timed: bool) -> (Ticket, &Arc<dyn Fence>) {
+        self.commits += 1;
+        let lane = self.lane(queue);
+        let ticket = Ticket { queue, number: lane.open_number() };
+        let fence = lane.stream.commit(timed);
+        let batch = std::mem::replace(&mut lane.open, std::mem::take(&mut lane.spare));
+        lane.in_flight += batch.weight();
+        lane.committed.push_back((batch, fence));
+        (ticket, &lane.committed[lane.committed.len() - 1].1)
+    }
+
+    /// Commits the open batch of `queue` if it holds anything.
+    pub fn flush(&mut self, queue: u64) {
+        if !self.lane(queue).open.is_empty() {
+            self.commit(queue, false);
+        }
+    }
+
+    pub fn flush_all(&mut self) {
+        for batch in self.newest_of_each() {
+            self.flush(batch.queue);
+        }
+    }
+
+    /// Commits `batch` if it is still open.
+    pub fn start(&mut self, batch: Ticket) {
+        if self.lanes.get(&batch.queue).is_some_and(|lane| lane.open_number() == batch.number) {
+            self.commit(batch.queue, false);
+        }
+    }
+
+    /// Makes what is launched on `queue` from now on wait, on the device, for `batch`.
+    pub fn order_after(&mut self, queue: u64, batch: Ticket) {
+        if batch.queue == queue || !self.is_pending(batch) {
+            return;
+        }
+        let covers = |known: &Ticket| known.queue == batch.queue && known.number >= batch.number;
+        if self.lane(queue).open.after.iter().any(covers) {
+            return;
+        }
+        self.start(batch);
+        let other = self.lane(batch.queue);
+        let fence = Arc::clone(&other.committed[(batch.number - other.retired) as usize].1);
+        let lane = self.lane(queue);
+        lane.stream.after(&fence);
+        lane.open.after.retain(|known| known.queue != batch.queue);
+        lane.open.after.push(batch);
+    }
+
+    /// The batch to retire next on the way to the committed batch `goal`, or `None` once that is retired.
+    ///
+    /// Batches retire after everything that they were ordered behind, so that each buffer sees its
+    /// launches in the order that they ran.
+    pub fn next_towards(&self, goal: Ticket) -> Option<(Ticket, &Arc<dyn Fence>)> {
+        let mut queue = Some(goal).filter(|&goal| self.is_pending(goal))?.queue;
+        loop {
+            let lane = &self.lanes[&queue];
+            let (batch, fence) = lane.committed.front()?;
+            match batch.after.iter().find(|&&earlier| self.is_pending(earlier)) {
+                Some(earlier) => queue = earlier.queue,
+                None => return Some((Ticket { queue, number: lane.retired }, fence)),
+            }
+        }
+    }
+
+    /// Retires the batches of `queue` that have ended, without blocking.
+    pub fn prune(&mut self, queue: u64) {
+        while let Some((batch, fence)) = self.oldest(queue).and_then(|oldest| self.next_towards(oldest))
+            && fence.is_done()
+        {
+            let outcome = fence.wait();
+            self.retire(batch, outcome);
+        }
+    }
+
+    pub fn prune_all(&mut self) {
+        for batch in self.newest_of_each() {
+            self.prune(batch.queue);
+        }
+    }
+
+    /// Takes note of how a batch from [`Self::next_towards`] ended, unless another thread already has.
+    pub fn retire(&mut self, ticket: Ticket, outcome: Result<Vec<usize>, Fault>) {
+        if self.oldest(ticket.queue) != Some(ticket) {
+            return;
+        }
+        let lane = self.lane(ticket.queue);
+        let Some((mut batch, _)) = lane.committed.pop_front() else { return };
+        lane.retired += 1;
+        lane.in_flight -= batch.weight();
+        self.anything_failed |= !outcome.as_ref().is_ok_and(Vec::is_empty);
+        if self.anything_failed {
+            self.trace_failures(ticket, &batch, outcome);
+        }
+        batch.launches.clear();
+        batch.bound.clear();
+        batch.after.clear();
+        self.lane(ticket.queue).spare = batch;
+        self.remove_if_finished(ticket.queue);
+    }
+
+    /// Follows the batch's launches in order, spoiling what failed ones wrote and what was computed from that.
+    fn trace_failures(&mut self, ticket: Ticket, batch: &Batch, outcome: Result<Vec<usize>, Fault>) {
+        let (bad_slots, whole) = match outcome {
+            Ok(slots) => (slots, None),
+            Err(cause) => {
+                let failure =
+                    Failure::of_batch(ticket, cause, batch.launches.iter().map(|launch| &launch.name));
+                self.unraised.push(Arc::clone(&failure));
+                (Vec::new(), Some(failure))
+            }
+        };
+        let mut rest = batch.bound.as_slice();
+        for (slot, launch) in batch.launches.iter().enumerate() {
+            let bound;
+            (bound, rest) = rest.split_at(launch.bindings);
+            let inherited =
+                || bound.iter().filter(|(_, access)| !access.writes()).find_map(|(b, _)| b.spoiler());
+            // A launch that read spoiled data may well trip over it; that is not a second error.
+            let mut spoiler = whole.clone().or_else(|| launch.failure.clone()).or_else(inherited);
+            if spoiler.is_none() && bad_slots.contains(&slot) {
+                let failure = Failure::of_data(ticket, &launch.name, launch.data_error);
+                self.unraised.push(Arc::clone(&failure));
+                spoiler = Some(failure);
+            }
+            for (buffer, access) in bound {
+                if *access == Access::Overwrite || (access.writes() && spoiler.is_some()) {
+                    buffer.hazards().spoiler.clone_from(&spoiler);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Device memory that is free for reuse.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::Memory;
+
+/// An allocation with its size.
+pub(crate) struct Block {
+    pub memory: Box<dyn Memory>,
+    pub capacity: usize,
+}
+
+/// The size to allocate for `bytes`: one of eight classes per doubling, and never 2 MiB more than needed.
+pub(crate) fn capacity_for(bytes: usize) -> Option<usize> {
+    let step = (bytes.checked_next_power_of_two()? / 16).clamp(256, 2 << 20);
+    bytes.max(1).checked_next_multiple_of(step)
+}
+
+/// Free blocks, and an account of those on their way back.
+///
+/// Putting a block never frees one, since freeing may wait for the device; [`Pool::evict`] does that.
+#[derive(Default)]
+pub(crate) struct Pool {
+    /// By size, and among equals the most recently used first, as it is likeliest to be in a cache.
+    free: BTreeMap<(usize, Reverse<u64>), Block>,
+    /// The size of each free block, by when it was put.
+    ages: BTreeMap<u64, usize>,
+    clock: u64,
+    pub free_bytes: usize,
+    /// Bytes in all blocks, free or not.
+    pub total_bytes: usize,
+    /// Bytes in buffers that were dropped while pending work still used them.
+    pub backlog_bytes: usize,
+}
+
+impl Pool {
+    /// The smallest free block that holds `capacity` and wastes at most a quarter more.
+    pub fn take(&mut self, capacity: usize) -> Option<Block> {
+        let fitting = (capacity, Reverse(u64::MAX))..=(capacity.saturating_add(capacity / 4), Reverse(0));
+        let &(size, Reverse(age)) = self.free.range(fitting).next()?.0;
+        self.remove(size, age)
+    }
+
+    pub fn put(&mut self, block: Block) {
+        self.clock += 1;
+        self.free_bytes += block.capacity;
+        self.ages.insert(self.clock, block.capacity);
+        self.free.insert((block.capacity, Reverse(self.clock)), block);
+    }
+
+    /// Gives up the least recently used blocks until at most `keep` bytes are free.
+    /// The caller drops them once it holds no lock.
+    pub fn evict(&mut self, keep: usize) -> Vec<Block> {
+        let mut evicted = Vec::new();
+        while self.free_bytes > keep
+            && let Some((&age, &size)) = self.ages.first_key_value()
+        {
+            evicted.extend(self.remove(size, age));
+            self.total_bytes -= size;
+        }
+        evicted
+    }
+
+    fn remove(&mut self, size: usize, age: u64) -> Option<Block> {
+        self.ages.remove(&age);
+        self.free_bytes -= size;
+        self.free.remove(&(size, Reverse(age)))
+    }
+}

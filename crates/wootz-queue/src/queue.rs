@@ -1,0 +1,138 @@
+//! Queues: launching, the commit policy, and the waits that concern one queue.
+
+use std::sync::Arc;
+
+use crate::failure::Failure;
+use crate::pending::{Pending, Record, Ticket, Tickets};
+use crate::sync::{MutexGuard, sleep};
+use crate::{Buffer, Event, Fault, Launch, Scheduler, Stream};
+
+/// A sequence of launches that run in order. Threads may share one. Dropping it loses no work and no error.
+pub struct Queue {
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) id: u64,
+}
+
+impl Queue {
+    /// Orders a launch after other queues' conflicting work, and has `encode` append it to the open batch.
+    /// `encode` gets the stream and the launch's slot in the batch.
+    ///
+    /// The batch is committed at once if the previous one has ended, as the device would otherwise idle, or
+    /// when it is full. Otherwise it stays open until a later launch, wait, event or flush.
+    ///
+    /// # Errors
+    /// What `encode` returned. It may have done part of the work, so the written buffers are spoiled.
+    pub fn launch(
+        &self,
+        launch: Launch<'_>,
+        encode: impl FnOnce(&mut dyn Stream, usize) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let (mut pending, earlier) = self.admit(&launch);
+        for batch in earlier {
+            pending.order_after(self.id, batch);
+        }
+        let lane = pending.lane(self.id);
+        let ticket = Ticket { queue: self.id, number: lane.open_number() };
+        let outcome = encode(&mut *lane.stream, lane.open.launches.len()).map_err(|fault| {
+            let message = format!("{}: {fault}", launch.name);
+            Fault { message, ..fault }
+        });
+
+        let failure = outcome.clone().err().map(|fault| Arc::new(Failure { batch: ticket, fault }));
+        let Launch { name, bindings, data_error } = launch;
+        lane.open.launches.push(Record { name, data_error, bindings: bindings.len(), failure });
+        lane.open.bound.extend(bindings.iter().map(|b| (Arc::clone(&b.buffer.tracked), b.access)));
+        let is_full = lane.open.launches.len() >= self.scheduler.batch_limit;
+        for binding in bindings {
+            binding.buffer.tracked.hazards().note(ticket, binding.access, &pending);
+        }
+        pending.anything_failed |= outcome.is_err();
+        pending.launches += 1;
+
+        pending.prune(self.id);
+        if is_full || pending.lane(self.id).is_idle() {
+            pending.commit(self.id, false);
+        }
+        outcome
+    }
+
+    /// Takes the lock once the queue has room and no host copy conflicts with `launch`.
+    /// Also gives the batches of other queues that conflict with it.
+    fn admit(&self, launch: &Launch<'_>) -> (MutexGuard<'_, Pending>, Tickets) {
+        let mut pending = self.scheduler.pending();
+        loop {
+            pending = self.make_room(pending);
+            let mut earlier = Tickets::new();
+            let is_claimed = launch.bindings.iter().any(|binding| {
+                let (hazards, writes) = (binding.buffer.tracked.hazards(), binding.access.writes());
+                earlier.extend(hazards.conflicts(writes).filter(|batch| batch.queue != self.id));
+                hazards.is_claimed_against(writes)
+            });
+            if !is_claimed {
+                return (pending, earlier);
+            }
+            pending = sleep(&self.scheduler.claim_released, pending);
+        }
+    }
+
+    fn make_room<'a>(&'a self, mut pending: MutexGuard<'a, Pending>) -> MutexGuard<'a, Pending> {
+        while pending.lane(self.id).in_flight >= self.scheduler.limits.launches_in_flight
+            && let Some(oldest) = pending.oldest(self.id)
+        {
+            pending = self.scheduler.settle(pending, &[oldest]);
+        }
+        pending
+    }
+
+    /// Commits the open batch, if there is one, without waiting.
+    pub fn flush(&self) {
+        self.scheduler.pending().flush(self.id);
+    }
+
+    /// Waits for everything launched on this queue so far.
+    ///
+    /// # Errors
+    /// The queue's oldest failure that has not been raised.
+    pub fn wait(&self) -> Result<(), Fault> {
+        let pending = self.scheduler.pending();
+        let newest = pending.newest(self.id);
+        let mut pending = self.scheduler.settle(pending, newest.as_slice());
+        pending.flush_all();
+        pending.unraised.raise(|failure| failure.batch.queue == self.id)
+    }
+
+    /// Waits, on the host, for the work on other queues that reads or writes any of `buffers`.
+    ///
+    /// # Errors
+    /// As [`Scheduler::wait_buffers`].
+    pub fn wait_buffers_on_other_queues(&self, buffers: &[&Buffer]) -> Result<(), Fault> {
+        self.scheduler.wait_buffers_where(buffers, |queue| queue != self.id)
+    }
+
+    /// Commits the open batch, and gives an event for its end.
+    pub fn record(&self) -> Event {
+        let mut pending = self.make_room(self.scheduler.pending());
+        pending.prune(self.id);
+        let (batch, fence) = pending.commit(self.id, true);
+        Event { scheduler: Arc::clone(&self.scheduler), batch, fence: Arc::clone(fence) }
+    }
+
+    /// Makes later launches on this queue wait for `event`. The host goes on, unless the event is
+    /// another device's.
+    ///
+    /// # Errors
+    /// Only for another device's event, as [`Event::wait`].
+    pub fn after(&self, event: &Event) -> Result<(), Fault> {
+        if !Arc::ptr_eq(&self.scheduler, &event.scheduler) {
+            return event.wait();
+        }
+        self.scheduler.pending().order_after(self.id, event.batch);
+        Ok(())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.scheduler.pending().close_lane(self.id);
+    }
+}

@@ -1,0 +1,189 @@
+//! One device's pending work and memory, and the waits that span its queues.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use crate::pending::{Pending, Ticket, Tickets};
+use crate::pool::{Block, Pool, capacity_for};
+use crate::sync::{Condvar, Mutex, MutexGuard, lock};
+use crate::{Buffer, Driver, Fault, FaultKind, Limits, Queue};
+
+/// Owns a device's queues and buffers.
+///
+/// Locks are taken in this order: `pending`, a buffer's hazards, `pool`.
+pub struct Scheduler {
+    driver: Arc<dyn Driver>,
+    pub(crate) limits: Limits,
+    pub(crate) batch_limit: usize,
+    pending: Mutex<Pending>,
+    pub(crate) claim_released: Condvar,
+    pub(crate) pool: Arc<Mutex<Pool>>,
+}
+
+/// What a device has done and holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Launches so far, on all queues.
+    pub launches: u64,
+    /// Batches committed so far. While the device is the bottleneck, this stays well below `launches`.
+    pub commits: u64,
+    /// Queues with an open batch, or a committed one that has not been seen to end.
+    pub queues_with_pending: usize,
+    /// Bytes of device memory held, in arrays, scratch and the pool.
+    pub allocated_bytes: usize,
+    /// The part of `allocated_bytes` that is free for reuse.
+    pub pooled_bytes: usize,
+}
+
+type Guard<'a> = MutexGuard<'a, Pending>;
+
+impl Scheduler {
+    /// A scheduler whose batches hold at most `batch_limit` launches.
+    pub fn new(driver: Arc<dyn Driver>, batch_limit: NonZeroUsize) -> Arc<Self> {
+        Arc::new(Self {
+            limits: driver.limits(),
+            driver,
+            batch_limit: batch_limit.get(),
+            pending: Mutex::default(),
+            claim_released: Condvar::new(),
+            pool: Arc::default(),
+        })
+    }
+
+    /// Makes a queue.
+    pub fn queue(self: &Arc<Self>) -> Result<Queue, Fault> {
+        let stream = self.driver.stream()?;
+        let mut pending = self.pending();
+        // Nothing else looks at the lanes of dropped queues, so short-lived threads would pile them up.
+        pending.prune_all();
+        Ok(Queue { scheduler: Arc::clone(self), id: pending.add_lane(stream) })
+    }
+
+    /// Makes a buffer with arbitrary contents, from the pool if it can.
+    pub fn alloc(self: &Arc<Self>, bytes: usize) -> Result<Buffer, Fault> {
+        let capacity = capacity_for(bytes)
+            .filter(|&capacity| isize::try_from(capacity).is_ok())
+            .ok_or_else(|| Fault::new(FaultKind::OutOfMemory, format!("cannot allocate {bytes} bytes")))?;
+        let pooled = lock(&self.pool).take(capacity);
+        let block = match pooled.or_else(|| self.reclaim(capacity)) {
+            Some(block) => block,
+            None => self.alloc_fresh(capacity)?,
+        };
+        Ok(Buffer::new(self, block, bytes))
+    }
+
+    /// Looks for a block among those that pending work holds, and waits for that work while it holds too much.
+    fn reclaim(&self, capacity: usize) -> Option<Block> {
+        let mut pending = self.pending();
+        pending.prune_all();
+        loop {
+            let mut pool = lock(&self.pool);
+            let block = pool.take(capacity);
+            if block.is_some() || pool.backlog_bytes <= self.limits.backlog_bytes {
+                return block;
+            }
+            drop(pool);
+            let batch = pending.holding_a_dropped_buffer()?;
+            pending = self.settle(pending, &[batch]);
+        }
+    }
+
+    fn alloc_fresh(&self, capacity: usize) -> Result<Block, Fault> {
+        self.shrink_pool(self.limits.pool_bytes);
+        let memory = match self.driver.alloc(capacity) {
+            Err(fault) if fault.kind == FaultKind::OutOfMemory => {
+                let mut pending = self.pending();
+                while let Some(batch) = pending.holding_a_dropped_buffer() {
+                    pending = self.settle(pending, &[batch]);
+                }
+                drop(pending);
+                self.shrink_pool(0);
+                self.driver.alloc(capacity)
+            }
+            outcome => outcome,
+        }?;
+        lock(&self.pool).total_bytes += capacity;
+        Ok(Block { memory, capacity })
+    }
+
+    /// Gives free memory back to the driver until at most `keep` bytes are left.
+    pub fn shrink_pool(&self, keep: usize) {
+        let evicted = lock(&self.pool).evict(keep);
+        drop(evicted);
+    }
+
+    /// Waits for all work launched so far, on every queue.
+    ///
+    /// # Errors
+    /// The oldest failure that has not been raised.
+    pub fn wait_all(&self) -> Result<(), Fault> {
+        let raised = self.settle_all().unraised.raise(|_| true);
+        self.shrink_pool(self.limits.pool_bytes);
+        raised
+    }
+
+    /// Waits for the work that reads or writes any of `buffers`.
+    ///
+    /// # Errors
+    /// A failure of one of those batches, or one that spoiled a buffer, unless it has been raised.
+    pub fn wait_buffers(&self, buffers: &[&Buffer]) -> Result<(), Fault> {
+        self.wait_buffers_where(buffers, |_| true)
+    }
+
+    pub(crate) fn wait_buffers_where(
+        &self,
+        buffers: &[&Buffer],
+        on_queue: impl Fn(u64) -> bool,
+    ) -> Result<(), Fault> {
+        let pending = self.pending();
+        let batches: Tickets =
+            buffers.iter().flat_map(|buffer| buffer.conflicts(true)).filter(|b| on_queue(b.queue)).collect();
+        let mut pending = self.settle(pending, &batches);
+        pending.flush_all();
+        buffers.iter().try_for_each(|buffer| buffer.raise(&mut pending, &batches))
+    }
+
+    /// For the end of the process: waits for everything, and prints the failures that nobody saw.
+    pub fn report_unseen(&self) {
+        self.settle_all().unraised.print_all();
+    }
+
+    /// A snapshot of the counters.
+    pub fn counters(&self) -> Counters {
+        let pending = self.pending();
+        let pool = lock(&self.pool);
+        Counters {
+            launches: pending.launches,
+            commits: pending.commits,
+            queues_with_pending: pending.queues_with_work(),
+            allocated_bytes: pool.total_bytes,
+            pooled_bytes: pool.free_bytes,
+        }
+    }
+
+    pub(crate) fn pending(&self) -> Guard<'_> {
+        lock(&self.pending)
+    }
+
+    fn settle_all(&self) -> Guard<'_> {
+        let pending = self.pending();
+        let batches = pending.newest_of_each();
+        self.settle(pending, &batches)
+    }
+
+    /// Commits, waits for and retires `batches`, letting go of the lock while it blocks. Raises nothing.
+    pub(crate) fn settle<'a>(&'a self, mut pending: Guard<'a>, batches: &[Ticket]) -> Guard<'a> {
+        batches.iter().for_each(|&batch| pending.start(batch));
+        for &goal in batches {
+            while let Some((batch, fence)) = pending.next_towards(goal) {
+                let fence = Arc::clone(fence);
+                drop(pending);
+                let outcome = fence.wait();
+                pending = self.pending();
+                pending.retire(batch, outcome);
+            }
+        }
+        pending
+    }
+}
