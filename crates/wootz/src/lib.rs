@@ -1,1 +1,31 @@
-//! Array operations with gradients on an asynchronous queue, for CPU, CUDA and wgpu.
+//! Array operations with gradients, on an asynchronous queue, for the CPU, CUDA and wgpu.
+//!
+//! ```
+//! use wootz::{Array, Combine, Operation, op};
+//!
+//! # fn main() -> wootz::Result<()> {
+//! let device = wootz::default_device()?;
+//! let a = Array::from_slice(&device, &[2, 3], &[3f32, 1.0, 2.0, 6.0, 5.0, 4.0])?;
+//!
+//! let sorted = op::sort(&a).axis(1).run()?; // a new array; the work is only queued
+//! sorted.assign(op::accumulate(Combine::Sum, &sorted).axis(1))?; // into an existing one
+//! assert_eq!(sorted.to_vec::<f32>()?, [1.0, 3.0, 6.0, 4.0, 9.0, 15.0]); // reading waits
+//! # Ok(()) }
+//! ```
+//!
+//! - An [`Array`] lives on a [`Device`]. It is row-major, with a run-time [`DType`].
+//! - [`op`] has the operations. [`supports`] and [`check`] say whether a call would be accepted.
+//! - A [`Queue`] orders the work. Each thread has a default one, so most programs never name it.
+//! - Bad input gives an [`Error`] and writes nothing.
+//!
+//! The features `cuda` and `wgpu`, both on by default, add those back ends. Neither needs anything installed
+//! to build, and without a GPU everything runs on the CPU.
+
+mod discovery;
+
+pub use discovery::{Discovered, cpu, default_device, device, devices};
+pub use wootz_core::{
+    Array, Combine, Complex, ConvOptions, Counters, DType, Device, DeviceKind, Element, Error, ErrorKind,
+    Event, MATMUL_TYPES, MATVECMUL_TYPES, MAX_RANK, Operation, PoolOptions, Queue, Result, Scalar, Transpose,
+    bf16, check, f16, op, supports,
+};

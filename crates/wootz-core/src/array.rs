@@ -1,0 +1,242 @@
+//! Arrays, and the views that share their memory.
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use wootz_queue::{Access, Buffer};
+
+use crate::error::invalid;
+use crate::layout::{Dims, Layout, checked_axis, checked_shape};
+use crate::{DType, Device, Error, Operation, Result, Scalar, op};
+
+/// A row-major array on a device, or a view of one.
+///
+/// An `Array` is a handle: cloning it and taking views share the memory, and writing through one handle shows
+/// through the others. The queue orders all reads and writes, so handles may cross threads freely. Dropping
+/// the last handle never waits; the memory is reused once the work that touches it has finished.
+///
+/// ```
+/// # use wootz::{Array, Result};
+/// # fn main() -> Result<()> {
+/// # let device = wootz::cpu();
+/// let a = Array::from_slice(&device, &[2, 3], &[1, 2, 3, 4, 5, 6])?;
+/// let last_columns = a.slice(1, 1..)?;
+/// assert_eq!(last_columns.transpose()?.to_vec::<i32>()?, [2, 5, 3, 6]);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Array {
+    pub(crate) buffer: Arc<Buffer>,
+    device: Device,
+    dtype: DType,
+    pub(crate) layout: Layout,
+}
+
+impl Array {
+    /// A packed array with arbitrary contents, which the caller overwrites before anyone can see them.
+    pub(crate) fn alloc(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::packed(checked_shape(shape, dtype)?);
+        let buffer = device.0.scheduler.alloc(layout.count * dtype.size()).map_err(Error::from_fault)?;
+        Ok(Self { buffer: Arc::new(buffer), device: device.clone(), dtype, layout })
+    }
+
+    /// An array of zeros.
+    ///
+    /// # Errors
+    /// The shape has more than [`MAX_RANK`](crate::MAX_RANK) axes or overflows, or memory ran out.
+    pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::full(device, dtype, shape, 0)
+    }
+
+    /// An array with `value` everywhere.
+    ///
+    /// # Errors
+    /// As [`Self::zeros`], or `dtype` cannot hold `value`.
+    pub fn full(device: &Device, dtype: DType, shape: &[usize], value: impl Into<Scalar>) -> Result<Self> {
+        let array = Self::alloc(device, dtype, shape)?;
+        array.fill(value)?;
+        Ok(array)
+    }
+
+    /// Queues `operation` on this thread's default queue, with this array as its destination.
+    /// In the steady state this allocates nothing.
+    ///
+    /// # Errors
+    /// What [`check`](crate::check) says, in which case nothing is written; or the device could not compile the
+    /// kernel or find scratch memory. A failure while the work runs comes out of a later wait or read.
+    pub fn assign(&self, operation: impl Operation) -> Result<()> {
+        self.device.with_default_queue(|queue| queue.assign(self, &operation))
+    }
+
+    /// Queues setting every element to `value`.
+    ///
+    /// # Errors
+    /// The element type cannot hold `value`, or this is a broadcast view.
+    pub fn fill(&self, value: impl Into<Scalar>) -> Result<()> {
+        self.assign(op::copy::Fill(value.into()))
+    }
+
+    /// Queues a copy into a new, packed array.
+    ///
+    /// # Errors
+    /// Memory ran out.
+    pub fn copy(&self) -> Result<Self> {
+        self.run()
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// For each axis, how many elements apart its neighbours are in memory.
+    pub fn strides(&self) -> &[usize] {
+        &self.layout.strides
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.layout.shape.len()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.layout.count
+    }
+
+    /// Whether some axis has extent 0.
+    pub fn is_empty(&self) -> bool {
+        self.layout.count == 0
+    }
+
+    /// Whether its elements lie in row-major order without gaps. Operations are fastest on such arrays.
+    pub fn is_packed(&self) -> bool {
+        self.layout.is_packed
+    }
+
+    /// A view of the same elements, in row-major order, under another shape.
+    ///
+    /// # Errors
+    /// The number of elements differs, or this is a strided view that needs a [`copy`](Self::copy) first.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        self.view("reshape", || self.layout.reshape(checked_shape(shape, self.dtype)?))
+    }
+
+    /// A view of `range` along `axis`. Here and everywhere, a negative axis counts from the end.
+    ///
+    /// # Errors
+    /// The axis or the range is out of bounds.
+    pub fn slice(&self, axis: isize, range: impl RangeBounds<usize>) -> Result<Self> {
+        self.view("slice", || {
+            let axis = checked_axis("axis", axis, self.rank())?;
+            let extent = self.shape()[axis];
+            let start = match range.start_bound() {
+                Bound::Included(&start) => start,
+                Bound::Excluded(&start) => start.saturating_add(1),
+                Bound::Unbounded => 0,
+            };
+            let end = match range.end_bound() {
+                Bound::Included(&end) => end.saturating_add(1),
+                Bound::Excluded(&end) => end,
+                Bound::Unbounded => extent,
+            };
+            if start > end || end > extent {
+                return Err(invalid!("`range` is {start}..{end}, but axis {axis} has extent {extent}"));
+            }
+            Ok(self.layout.narrow(axis, start, end - start, 1))
+        })
+    }
+
+    /// A view of every `step`-th element along `axis`, starting with the first.
+    ///
+    /// # Errors
+    /// The axis is out of bounds, or `step` is 0.
+    pub fn step(&self, axis: isize, step: usize) -> Result<Self> {
+        self.view("step", || {
+            let axis = checked_axis("axis", axis, self.rank())?;
+            if step == 0 {
+                return Err(invalid!("`step` is 0, expected at least 1"));
+            }
+            Ok(self.layout.narrow(axis, 0, self.shape()[axis].div_ceil(step), step))
+        })
+    }
+
+    /// A view whose axis `i` is this array's axis `order[i]`.
+    ///
+    /// # Errors
+    /// `order` does not name each axis exactly once.
+    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+        self.view("permute", || {
+            if order.len() != self.rank() || !(0..self.rank()).all(|axis| order.contains(&axis)) {
+                return Err(invalid!("`order` is {order:?}, expected each of {} axes once", self.rank()));
+            }
+            Ok(self.layout.permute(order))
+        })
+    }
+
+    /// A view with the last two axes exchanged.
+    ///
+    /// # Errors
+    /// The rank is below 2.
+    pub fn transpose(&self) -> Result<Self> {
+        self.view("transpose", || {
+            let rows = self.rank().checked_sub(2);
+            let rows =
+                rows.ok_or_else(|| invalid!("the array has rank {}, expected 2 or more", self.rank()))?;
+            Ok(self.layout.permute(&(0..rows).chain([rows + 1, rows]).collect::<Dims>()))
+        })
+    }
+
+    /// A view that repeats this array to `shape`, by NumPy's rules. It can be read but not written.
+    ///
+    /// # Errors
+    /// Counting from the end, some axis is neither 1 nor of the new extent.
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        self.view("broadcast", || self.layout.broadcast(checked_shape(shape, self.dtype)?))
+    }
+
+    fn view(&self, name: &str, layout: impl FnOnce() -> Result<Layout>) -> Result<Self> {
+        let layout = layout().map_err(|error| error.within(name))?;
+        Ok(Self { buffer: Arc::clone(&self.buffer), device: self.device.clone(), dtype: self.dtype, layout })
+    }
+
+    /// Where it starts in its buffer.
+    pub(crate) fn byte_offset(&self) -> usize {
+        self.layout.offset * self.dtype.size()
+    }
+
+    /// Bytes from its first element to the end of its last.
+    pub(crate) fn byte_span(&self) -> usize {
+        self.layout.span * self.dtype.size()
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.buffer, &other.buffer) && self.layout.overlaps(&other.layout)
+    }
+
+    /// What writing each of its elements does to its buffer. It is not a broadcast view.
+    pub(crate) fn write_access(&self) -> Access {
+        if self.len() * self.dtype.size() == self.buffer.len() { Access::Overwrite } else { Access::Write }
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({}{:?} on {}", self.dtype, self.shape(), self.device)?;
+        if !self.is_packed() {
+            write!(f, ", strides {:?}", self.strides())?;
+        }
+        f.write_str(")")
+    }
+}

@@ -1,0 +1,51 @@
+//! The seam between the checked operations and the devices that run them.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use wootz_queue::{Driver, Fault, Memory, Stream};
+
+use crate::task::Task;
+
+/// One device's implementation of every [`Op`](crate::task::Op).
+pub trait Backend: Driver + Any {
+    /// Why this device declines `task`, if it does. Cheap: it compiles, allocates and runs nothing.
+    fn declines(&self, task: &Task) -> Option<String>;
+
+    /// Chooses a strategy for an accepted task and compiles its kernels. No lock is held, so it may be slow.
+    /// Plans are cached and may be evicted: the same task must always get the same algorithm.
+    fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault>;
+}
+
+/// A task, ready to be launched any number of times.
+pub trait Plan: Send + Sync {
+    /// The scratch memory that a launch needs.
+    fn scratch_bytes(&self) -> usize;
+
+    /// Appends the work to the stream's open batch. It runs under the queue's lock, so it must not block.
+    fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault>;
+}
+
+/// Scratch memory starts at a multiple of this many bytes in its buffer.
+pub const SCRATCH_ALIGN: usize = 256;
+
+/// What one launch of a plan works on.
+pub struct Args<'a> {
+    /// One for each of the task's operands. Several, and the scratch, may be ranges of the same memory.
+    pub operands: &'a [Region<'a>],
+    /// Present when the plan asked for scratch. Its contents are arbitrary.
+    pub scratch: Option<Region<'a>>,
+    /// The launch's position in its batch: the number under which it reports a data error.
+    pub slot: usize,
+}
+
+/// A range of a device allocation.
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    /// The allocation, of the back end's own type.
+    pub memory: &'a dyn Memory,
+    /// Where the range starts, in bytes.
+    pub offset: usize,
+    /// Its length in bytes.
+    pub bytes: usize,
+}

@@ -1,0 +1,210 @@
+//! Devices, with their plan caches and each thread's default queues.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+
+use hashlink::LruCache;
+use rustc_hash::FxBuildHasher;
+use wootz_queue::{Counters, Scheduler};
+
+use crate::backend::{Backend, Plan};
+use crate::error::invalid;
+use crate::task::Task;
+use crate::{Array, Error, ErrorKind, Queue, Result};
+
+/// How many plans a device keeps. A model's distinct layers fit many times over.
+const CACHED_PLANS: usize = 2048;
+
+/// The most launches in one batch, from `WOOTZ_BATCH`.
+static BATCH_LIMIT: LazyLock<NonZeroUsize> = LazyLock::new(|| {
+    const DEFAULT: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+    let Some(text) = std::env::var_os("WOOTZ_BATCH").filter(|text| !text.is_empty()) else { return DEFAULT };
+    text.to_str().and_then(|text| text.trim().parse().ok()).unwrap_or_else(|| {
+        eprintln!("wootz: WOOTZ_BATCH is {text:?}, not a positive whole number; using {DEFAULT}");
+        DEFAULT
+    })
+});
+
+thread_local! {
+    static DEFAULT_QUEUES: RefCell<Vec<Queue>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The back ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's cores.
+    Cpu,
+    /// An NVIDIA GPU, through CUDA.
+    Cuda,
+    /// A GPU through Metal, Vulkan or DX12.
+    Wgpu,
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+            Self::Wgpu => "wgpu",
+        })
+    }
+}
+
+/// A handle on something that holds arrays and runs work. It prints as `cpu`, `cuda:0` or `wgpu:1`.
+///
+/// A device that has been opened stays open until the process ends.
+#[derive(Clone)]
+pub struct Device(pub(crate) &'static Shared);
+
+pub(crate) struct Shared {
+    kind: DeviceKind,
+    index: usize,
+    name: String,
+    pub backend: Arc<dyn Backend>,
+    pub scheduler: Arc<Scheduler>,
+    plans: Mutex<LruCache<Task, Arc<dyn Plan>, FxBuildHasher>>,
+    transfers: OnceLock<Queue>,
+}
+
+impl Device {
+    pub(crate) fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backend>) -> Self {
+        let scheduler = Scheduler::new(backend.clone(), *BATCH_LIMIT);
+        let plans = Mutex::new(LruCache::with_hasher(CACHED_PLANS, FxBuildHasher));
+        let shared = Shared { kind, index, name, backend, scheduler, plans, transfers: OnceLock::new() };
+        let shared: &'static Shared = Box::leak(Box::new(shared));
+        crate::exit::watch(&shared.scheduler);
+        Self(shared)
+    }
+
+    /// Its back end.
+    pub fn kind(&self) -> DeviceKind {
+        self.0.kind
+    }
+
+    /// What the hardware calls itself, such as `NVIDIA H100 80GB HBM3`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The calling thread's default queue on this device, which [`Array::assign`] and
+    /// [`Operation::run`](crate::Operation::run) use.
+    ///
+    /// # Errors
+    /// The device is lost.
+    pub fn default_queue(&self) -> Result<Queue> {
+        self.with_default_queue(|queue| Ok(queue.clone()))
+    }
+
+    /// Waits for all work launched on this device so far, by any thread and on any queue.
+    ///
+    /// # Errors
+    /// The oldest failure that has not been raised yet. Call it again for the next.
+    pub fn synchronize(&self) -> Result<()> {
+        if let Some(queue) = self.existing_default_queue() {
+            queue.release_scratch();
+        }
+        self.0.scheduler.wait_all().map_err(Error::from_fault)
+    }
+
+    /// Waits for the work that reads or writes any of `arrays`, and no other.
+    ///
+    /// # Errors
+    /// An array is on another device, or the wait saw a failure that had not been raised.
+    pub fn wait_for(&self, arrays: &[&Array]) -> Result<()> {
+        self.0.scheduler.wait_buffers(&self.buffers_of(arrays)?).map_err(Error::from_fault)
+    }
+
+    /// Gives the memory that is pooled for reuse back to the system, for other programs or libraries.
+    pub fn trim(&self) {
+        self.0.scheduler.shrink_pool(0);
+    }
+
+    /// A snapshot of what it has done and holds.
+    pub fn counters(&self) -> Counters {
+        self.0.scheduler.counters()
+    }
+
+    pub(crate) fn expect_holds(&self, name: &str, array: &Array) -> Result<()> {
+        if array.device() == self {
+            return Ok(());
+        }
+        Err(invalid!("`{name}` is on {}, expected {self}; move it with `to_device`", array.device()))
+    }
+
+    pub(crate) fn buffers_of<'a>(&self, arrays: &[&'a Array]) -> Result<Vec<&'a wootz_queue::Buffer>> {
+        arrays.iter().map(|array| self.expect_holds("arrays", array).map(|()| &*array.buffer)).collect()
+    }
+
+    fn existing_default_queue(&self) -> Option<Queue> {
+        let find =
+            |queues: &RefCell<Vec<Queue>>| queues.borrow().iter().find(|q| q.device() == self).cloned();
+        DEFAULT_QUEUES.try_with(find).ok().flatten()
+    }
+
+    pub(crate) fn with_default_queue<T>(&self, work: impl FnOnce(&Queue) -> Result<T>) -> Result<T> {
+        if let Some(queue) = self.existing_default_queue() {
+            return work(&queue);
+        }
+        let queue = Queue::new(self)?;
+        // While the thread is ending there is nowhere to keep it, and it serves this one call.
+        let _ = DEFAULT_QUEUES.try_with(|queues| queues.borrow_mut().push(queue.clone()));
+        work(&queue)
+    }
+
+    /// The queue that packs strided views for host copies, which must not wait behind the user's other work.
+    pub(crate) fn transfer_queue(&self) -> Result<&Queue> {
+        if let Some(queue) = self.0.transfers.get() {
+            return Ok(queue);
+        }
+        let queue = Queue::new(self)?;
+        Ok(self.0.transfers.get_or_init(|| queue))
+    }
+
+    pub(crate) fn accepts(&self, task: &Task) -> Result<()> {
+        match self.0.backend.declines(task) {
+            Some(reason) => Err(Error::new(ErrorKind::Unsupported, format!("{self} declines: {reason}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>> {
+        let plans = || self.0.plans.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(plan) = plans().get(task) {
+            return Ok(Arc::clone(plan));
+        }
+        self.accepts(task)?;
+        let plan = self.0.backend.plan(task).map_err(Error::from_fault)?;
+        let mut plans = plans();
+        let evicted = if plans.len() == CACHED_PLANS { plans.remove_lru() } else { None };
+        plans.insert(task.clone(), Arc::clone(&plan));
+        drop(plans);
+        drop(evicted);
+        Ok(plan)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.kind {
+            DeviceKind::Cpu => f.pad("cpu"),
+            kind => f.pad(&format!("{kind}:{}", self.0.index)),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({})", self.name())
+    }
+}

@@ -1,0 +1,15 @@
+//! The ways in which reductions and scans combine elements.
+
+/// How [`reduce`](crate::op::reduce) and [`accumulate`](crate::op::accumulate) combine two elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Combine {
+    /// Addition. Integers wrap.
+    Sum,
+    /// Multiplication. Integers wrap.
+    Product,
+    /// The greater. NaN propagates, and the sign of a zero result is unspecified.
+    Max,
+    /// The lesser. NaN propagates, and the sign of a zero result is unspecified.
+    Min,
+}

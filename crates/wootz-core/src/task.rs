@@ -1,0 +1,376 @@
+//! What a back end is asked to do: each operation, checked and normalised, as plain data.
+//!
+//! A back end may rely on all of this:
+//! - No operand is empty: every extent is at least 1.
+//! - Operands are packed and row-major, unless their description carries strides.
+//! - Strides count elements and are never negative.
+//! - The output overlaps no input, except where [`Operand::is_output`] says that it is the very same view.
+//! - An operand starts at a multiple of its element size, and perhaps at nothing coarser.
+
+use arrayvec::ArrayVec;
+
+use crate::{Combine, DType, MAX_RANK};
+
+/// One operation with the facts about its operands that a plan may depend on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Task {
+    /// The operation.
+    pub op: Op,
+    /// The output, then the inputs in the order that the operation's description gives.
+    pub operands: ArrayVec<Operand, MAX_OPERANDS>,
+}
+
+/// The most operands that one task has, with its output.
+pub const MAX_OPERANDS: usize = 8;
+
+/// Where an operand lies, short of its address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    /// Bytes from its first element to the end of its last.
+    pub bytes: usize,
+    /// The largest power of two, at most 16, that divides its byte offset in its buffer.
+    pub align: u8,
+    /// Whether this input is the very same view as the output.
+    pub is_output: bool,
+}
+
+/// Every operation that a back end implements.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Op {
+    Fill(Fill),
+    Copy(Copy),
+    Reduce(Reduce),
+    Scan(Scan),
+    Sort(Sort),
+    Bounds(Bounds),
+    Matmul(Matmul),
+    Softmax(Softmax),
+    Conv(Conv),
+    Pool(Pool),
+}
+
+/// Sets `count` packed elements to one value. No inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fill {
+    /// Bytes in an element: 1, 2, 4 or 8.
+    pub size: usize,
+    /// The element, in the low bytes.
+    pub bits: u64,
+    /// How many elements.
+    pub count: usize,
+}
+
+/// Copies elements between two strided views. This is the packing step that all operations share.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Copy {
+    /// Bytes in an element: 1, 2, 4 or 8.
+    pub size: usize,
+    /// At least one axis, by falling `dst` stride, with neighbours merged where both views allow.
+    pub axes: ArrayVec<CopyAxis, MAX_RANK>,
+}
+
+/// One axis of a [`Copy`](struct@Copy).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CopyAxis {
+    /// Its length.
+    pub extent: usize,
+    /// The output's stride; never 0.
+    pub dst: usize,
+    /// The input's stride; 0 for a broadcast.
+    pub src: usize,
+}
+
+/// An axis that is walked with a stride.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Axis {
+    /// Its length.
+    pub extent: usize,
+    /// Elements between neighbours.
+    pub stride: usize,
+}
+
+/// Up to three axes, outermost first, numbered through by one row-major index. With none, it has one position.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Walk(pub ArrayVec<Axis, 3>);
+
+impl Walk {
+    /// How many positions there are.
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|axis| axis.extent).product()
+    }
+
+    /// The element offset of position `index`.
+    #[inline]
+    pub fn offset(&self, mut index: usize) -> usize {
+        let Some((outermost, rest)) = self.0.split_first() else { return 0 };
+        let mut offset = 0;
+        for axis in rest.iter().rev() {
+            offset += index % axis.extent * axis.stride;
+            index /= axis.extent;
+        }
+        offset + index * outermost.stride
+    }
+}
+
+/// Folds one packed input into a packed `kept.count() × inner` output:
+///
+/// `out[k, i] = init ∘ fold over r and l of src[kept.offset(k) + folded.offset(r) + l * inner + i]`
+///
+/// Usually `folded` has no axis and `kept` at most one, which makes the input `outer × len × inner`.
+/// Summing NCHW images per channel has C in `kept`, N in `folded`, `len` = HW and `inner` = 1.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reduce {
+    /// Any real type, for both operands.
+    pub dtype: DType,
+    /// How elements combine.
+    pub combine: Combine,
+    /// The bits of an element that is combined with each result exactly once.
+    pub init: Option<u64>,
+    /// The kept axes outside the innermost reduced one.
+    pub kept: Walk,
+    /// The reduced axes outside the innermost one.
+    pub folded: Walk,
+    /// The innermost reduced axis.
+    pub len: usize,
+    /// The kept elements inside it.
+    pub inner: usize,
+}
+
+/// A packed array seen as `outer × len × inner`, with the operation running along `len`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lines {
+    /// The product of the axes before.
+    pub outer: usize,
+    /// The length of a line.
+    pub len: usize,
+    /// The product of the axes after, which is the stride along a line.
+    pub inner: usize,
+}
+
+impl Lines {
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.outer * self.len * self.inner
+    }
+}
+
+/// A running fold of one input, which may be the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scan {
+    /// Any real type, for both operands.
+    pub dtype: DType,
+    /// How elements combine.
+    pub combine: Combine,
+    /// The bits of an element that is combined with each result exactly once.
+    pub init: Option<u64>,
+    /// The shape.
+    pub lines: Lines,
+    /// Whether a result leaves out its own element.
+    pub exclusive: bool,
+    /// Whether it runs from the end.
+    pub reverse: bool,
+}
+
+/// Sorts each line of one input, stably in both directions, keeping each element's bits.
+///
+/// The order is −∞ < −0.0 < 0.0 < ∞ < NaN, and NaNs of either sign tie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sort {
+    /// The input's type; any real one.
+    pub dtype: DType,
+    /// The shape.
+    pub lines: Lines,
+    /// Whether the largest comes first.
+    pub descending: bool,
+    /// With this the output is the sorting permutation; without, the sorted elements.
+    pub indices: Option<Indices>,
+}
+
+/// The form of a sorting permutation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Indices {
+    /// `I32` or `I64`, and wide enough.
+    pub dtype: DType,
+    /// Whether an index counts through the whole array rather than along its line.
+    pub flat: bool,
+}
+
+/// Sequence bounds of `rows × len` ids into `rows × 2 × len`. A negative, fractional, infinite or NaN id
+/// is a data error; −0.0 is padding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Bounds {
+    /// `I32`, `I64` or `F32`.
+    pub input: DType,
+    /// `I32`, `I64` or `F32`, and wide enough for `len`.
+    pub output: DType,
+    /// How many sequences.
+    pub rows: usize,
+    /// Ids in each.
+    pub len: usize,
+}
+
+/// `C = α A B + β C` for inputs A (`m × k`) and B (`k × n`) and a packed `batch × m × n` output C,
+/// which is not read when β is 0. A matrix-vector product has `n` = 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Matmul {
+    /// The type of A and B.
+    pub input: DType,
+    /// The type of C. The pair is one of `MATMUL_TYPES`.
+    pub output: DType,
+    /// How many products.
+    pub batch: usize,
+    /// Rows of C.
+    pub m: usize,
+    /// Columns of C.
+    pub n: usize,
+    /// The length of each sum.
+    pub k: usize,
+    /// How A is stored.
+    pub a: Matrix,
+    /// How B is stored.
+    pub b: Matrix,
+    /// Already rounded to the input type.
+    pub alpha: Coefficient,
+    /// Already rounded to the output type.
+    pub beta: Coefficient,
+    /// Whether f32 inputs may be rounded to TF32.
+    pub tf32: bool,
+}
+
+/// How a factor of a product is stored, in a form that BLAS takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Matrix {
+    /// Whether element (r, c) is at `c * leading + r` rather than `r * leading + c`.
+    pub transposed: bool,
+    /// At least the length of a stored row.
+    pub leading: usize,
+    /// Elements between matrices; 0 when one serves the whole batch.
+    pub batch_stride: usize,
+    /// Whether elements are conjugated as they are read. Only for complex types, with either storage order.
+    pub conjugate: bool,
+}
+
+/// A complex number that compares and hashes by its bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Coefficient([u64; 2]);
+
+impl Coefficient {
+    /// From the real and imaginary parts.
+    pub fn new(re: f64, im: f64) -> Self {
+        Self([re.to_bits(), im.to_bits()])
+    }
+
+    /// The real part.
+    pub fn re(self) -> f64 {
+        f64::from_bits(self.0[0])
+    }
+
+    /// The imaginary part.
+    pub fn im(self) -> f64 {
+        f64::from_bits(self.0[1])
+    }
+
+    /// Whether both parts are zero.
+    pub fn is_zero(self) -> bool {
+        self.re() == 0.0 && self.im() == 0.0
+    }
+}
+
+/// Softmax along lines, of input x; or its gradient, of inputs dy and y. Any input may be the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Softmax {
+    /// Any real floating-point type, for all operands.
+    pub dtype: DType,
+    /// The shape.
+    pub lines: Lines,
+    /// Whether it is log-softmax.
+    pub log: bool,
+    /// Whether it is the gradient.
+    pub grad: bool,
+}
+
+/// A window sliding along one axis of an image. Tap `t` of output `o` reads `o * stride + t * dilation - before`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slide {
+    /// The image's length.
+    pub input: usize,
+    /// How many windows.
+    pub output: usize,
+    /// Taps in a window.
+    pub kernel: usize,
+    /// Distance between windows.
+    pub stride: usize,
+    /// Distance between taps.
+    pub dilation: usize,
+    /// Padding at the start.
+    pub before: usize,
+    /// Padding at the end.
+    pub after: usize,
+}
+
+/// Which array of a convolution is the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ConvPass {
+    /// y, from inputs x and w.
+    Forward,
+    /// dx, from inputs dy and w.
+    DataGrad,
+    /// dw, from inputs x and dy.
+    FilterGrad,
+}
+
+/// A 2-D convolution of NCHW images with OIHW filters, or one of its gradients.
+/// Each padded image axis, stride and dilation is below 2³¹.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Conv {
+    /// Any real floating-point type, for all operands.
+    pub dtype: DType,
+    /// What is computed.
+    pub pass: ConvPass,
+    /// How many images.
+    pub batch: usize,
+    /// How many groups.
+    pub groups: usize,
+    /// Channels of x in each group.
+    pub inputs: usize,
+    /// Channels of y in each group.
+    pub outputs: usize,
+    /// The window's vertical movement.
+    pub rows: Slide,
+    /// The window's horizontal movement.
+    pub columns: Slide,
+    /// Whether the filter is reversed along both axes (a true convolution).
+    pub flip: bool,
+    /// Whether f32 inputs may be rounded to TF32.
+    pub tf32: bool,
+}
+
+/// What a pooling window computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PoolKind {
+    /// The maximum. NaN propagates; the gradient goes to the first maximum, or first NaN, in row order.
+    Max,
+    /// The sum over the number of taps.
+    Mean,
+    /// The sum over the number of taps inside the image.
+    MeanInside,
+}
+
+/// Pooling of input x; or its gradient, of input dy and, for [`PoolKind::Max`] alone, x.
+/// Every window has a tap inside the image. Each padded image axis, stride and dilation is below 2³¹.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pool {
+    /// Any real floating-point type, for all operands.
+    pub dtype: DType,
+    /// What a window computes.
+    pub kind: PoolKind,
+    /// Whether it is the gradient.
+    pub grad: bool,
+    /// Images times channels.
+    pub planes: usize,
+    /// The window's vertical movement.
+    pub rows: Slide,
+    /// The window's horizontal movement.
+    pub columns: Slide,
+}

@@ -1,0 +1,136 @@
+//! The CPU as a device: which function runs each operation, and how it gets its memory.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use wootz_core::backend::{Args, Backend, Plan};
+use wootz_core::task::{MAX_OPERANDS, Op, Task};
+use wootz_queue::{Driver, Fault, Limits, Memory, Stream, concrete_mut};
+
+use crate::memory::{HostMemory, Span};
+use crate::stream::{Job, Worker};
+
+/// What a kernel works on.
+pub(crate) struct Buffers<'a> {
+    pub out: &'a mut [u8],
+    /// `None` for an input that is the very same view as `out`.
+    pub inputs: &'a [Option<&'a [u8]>],
+    /// Aligned to 256 bytes, with arbitrary contents.
+    pub scratch: &'a mut [u8],
+}
+
+/// A kernel met a value that its operation does not allow.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct BadData;
+
+fn kernel_for(op: &Op) -> Kernel {
+    // For example: Op::Reduce(op) => Kernel::new(op, reduce::scratch_bytes(op), reduce::run),
+    match op {
+        // cpu1's arms go here (delete this line).
+        _ => Kernel::new(op, 0, |op, _| panic!("{op:?} has not landed yet")),
+        // cpu2's arms go above the catch-all too; whoever lands last deletes it and these comments.
+    }
+}
+
+/// The CPU back end.
+#[derive(Default)]
+pub struct Cpu(());
+
+impl Cpu {
+    /// A description of the processor, as far as wootz uses it.
+    pub fn name(&self) -> String {
+        let threads = crate::threads::count();
+        format!("{}, {threads} thread{}", std::env::consts::ARCH, if threads == 1 { "" } else { "s" })
+    }
+}
+
+impl Driver for Cpu {
+    fn limits(&self) -> Limits {
+        // Queuing further ahead gains nothing here, and a short backlog reuses memory that is still in cache.
+        Limits { launches_in_flight: 2048, backlog_bytes: 64 << 20, pool_bytes: 512 << 20 }
+    }
+
+    fn alloc(&self, bytes: usize) -> Result<Box<dyn Memory>, Fault> {
+        Ok(Box::new(HostMemory::new(bytes)?))
+    }
+
+    fn stream(&self) -> Result<Box<dyn Stream>, Fault> {
+        Ok(Box::new(Worker::spawn()?))
+    }
+}
+
+impl Backend for Cpu {
+    fn declines(&self, _: &Task) -> Option<String> {
+        None
+    }
+
+    fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
+        let in_place = task.operands[1..].iter().map(|input| input.is_output).collect();
+        Ok(Arc::new(Planned { kernel: kernel_for(&task.op), in_place }))
+    }
+}
+
+type Run = dyn Fn(Buffers<'_>) -> Result<(), BadData> + Send + Sync;
+
+struct Kernel {
+    scratch_bytes: usize,
+    run: Box<Run>,
+}
+
+impl Kernel {
+    fn new<O: Clone + Send + Sync + 'static>(op: &O, scratch_bytes: usize, run: fn(&O, Buffers<'_>)) -> Self {
+        Self::checking(op, scratch_bytes, move |op, buffers| {
+            run(op, buffers);
+            Ok(())
+        })
+    }
+
+    /// A kernel that can report a data error.
+    fn checking<O: Clone + Send + Sync + 'static>(
+        op: &O,
+        scratch_bytes: usize,
+        run: impl Fn(&O, Buffers<'_>) -> Result<(), BadData> + Send + Sync + 'static,
+    ) -> Self {
+        let op = op.clone();
+        Self { scratch_bytes, run: Box::new(move |buffers| run(&op, buffers)) }
+    }
+}
+
+struct Planned {
+    kernel: Kernel,
+    in_place: SmallVec<[bool; MAX_OPERANDS]>,
+}
+
+impl Plan for Planned {
+    fn scratch_bytes(&self) -> usize {
+        self.kernel.scratch_bytes
+    }
+
+    fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
+        let operands = args.operands.iter().map(Span::of).collect();
+        let scratch = args.scratch.as_ref().map_or(Span::EMPTY, Span::of);
+        concrete_mut::<Worker>(stream)
+            .push(Job::Operation(Bound { plan: self, operands, scratch }, args.slot));
+        Ok(())
+    }
+}
+
+/// A plan with its memory, waiting in a batch.
+pub(crate) struct Bound {
+    plan: Arc<Planned>,
+    operands: SmallVec<[Span; 4]>,
+    scratch: Span,
+}
+
+impl Bound {
+    pub fn run(self) -> Result<(), BadData> {
+        let inputs = self.operands[1..].iter().zip(&self.plan.in_place);
+        // SAFETY: the batch keeps the buffers alive, and the queue has ordered it after all that conflicts with
+        // it. The checks on the call keep the output apart from the scratch and from each input that gets a slice.
+        let (out, inputs, scratch): (_, SmallVec<[_; MAX_OPERANDS]>, _) = unsafe {
+            let inputs = inputs.map(|(span, in_place)| (!in_place).then(|| span.as_slice()));
+            (self.operands[0].as_mut_slice(), inputs.collect(), self.scratch.as_mut_slice())
+        };
+        (self.plan.kernel.run)(Buffers { out, inputs: &inputs, scratch })
+    }
+}

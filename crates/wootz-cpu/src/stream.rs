@@ -1,0 +1,133 @@
+//! A queue's worker thread. A batch is a list of jobs for it.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use wootz_queue::{Fault, FaultKind, Fence, Stream, concrete};
+
+use crate::backend::{BadData, Bound};
+
+/// How long a thread polls before it sleeps. Waking one takes about as long.
+const SPIN: Duration = Duration::from_micros(40);
+
+pub(crate) enum Job {
+    /// A built-in operation, and its launch's slot.
+    Operation(Bound, usize),
+    /// A user's kernel. An `Err` says why it failed.
+    Closure(Box<dyn FnOnce() -> Result<(), String> + Send>),
+    After(Arc<dyn Fence>),
+}
+
+struct Batch {
+    jobs: Vec<Job>,
+    fence: Arc<Ending>,
+    timed: bool,
+}
+
+/// The worker ends once this is dropped and it has run what it was sent.
+pub(crate) struct Worker {
+    open: Vec<Job>,
+    batches: Sender<Batch>,
+}
+
+impl Worker {
+    pub fn spawn() -> Result<Self, Fault> {
+        let (batches, inbox) = channel();
+        (std::thread::Builder::new().name("wootz-queue".into()).stack_size(8 << 20))
+            .spawn(move || work(&inbox))
+            .map_err(|error| {
+                Fault::new(FaultKind::OutOfMemory, format!("cannot start a queue's thread: {error}"))
+            })?;
+        Ok(Self { open: Vec::new(), batches })
+    }
+
+    pub fn push(&mut self, job: Job) {
+        self.open.push(job);
+    }
+}
+
+impl Stream for Worker {
+    fn after(&mut self, fence: &Arc<dyn Fence>) {
+        self.push(Job::After(Arc::clone(fence)));
+    }
+
+    fn commit(&mut self, timed: bool) -> Arc<dyn Fence> {
+        let fence = Arc::new(Ending::default());
+        let batch = Batch { jobs: std::mem::take(&mut self.open), fence: Arc::clone(&fence), timed };
+        if self.batches.send(batch).is_err() {
+            fence.finish(Err(Fault::new(FaultKind::Lost, "the queue's thread has ended")), timed);
+        }
+        fence
+    }
+}
+
+fn work(inbox: &Receiver<Batch>) {
+    while let Some(batch) = spin_for(|| inbox.try_recv().ok()).or_else(|| inbox.recv().ok()) {
+        batch.fence.finish(run(batch.jobs), batch.timed);
+    }
+}
+
+/// Runs every job even after a failure, since later batches rely on the waits among them.
+fn run(jobs: Vec<Job>) -> Result<Vec<usize>, Fault> {
+    let (mut bad_slots, mut failure) = (Vec::new(), None);
+    for job in jobs {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            match job {
+                Job::Operation(bound, slot) => bad_slots.extend(bound.run().err().map(|BadData| slot)),
+                Job::Closure(kernel) => kernel()?,
+                // How the other batch ended is its own queue's business.
+                Job::After(fence) => drop(fence.wait()),
+            }
+            Ok(())
+        }));
+        failure = failure.or(outcome.unwrap_or_else(|panic| Err(describe_panic(&*panic))).err());
+    }
+    failure.map_or(Ok(bad_slots), |message| Err(Fault::new(FaultKind::Launch, message)))
+}
+
+fn describe_panic(payload: &(dyn Any + Send)) -> String {
+    let text =
+        payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+    format!("a kernel panicked: {}", text.unwrap_or("no message"))
+}
+
+fn spin_for<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = poll() {
+            return Some(value);
+        }
+        if start.elapsed() > SPIN {
+            return None;
+        }
+        std::hint::spin_loop();
+    }
+}
+
+/// How and when a batch ended, once it has.
+#[derive(Default)]
+struct Ending(OnceLock<(Result<Vec<usize>, Fault>, Option<Instant>)>);
+
+impl Ending {
+    fn finish(&self, outcome: Result<Vec<usize>, Fault>, timed: bool) {
+        self.0.get_or_init(|| (outcome, timed.then(Instant::now)));
+    }
+}
+
+impl Fence for Ending {
+    fn is_done(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    fn wait(&self) -> Result<Vec<usize>, Fault> {
+        self.0.get().or_else(|| spin_for(|| self.0.get())).unwrap_or_else(|| self.0.wait()).0.clone()
+    }
+
+    fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault> {
+        let times = self.0.wait().1.zip(concrete::<Self>(earlier).0.wait().1);
+        Ok(times.map_or(Duration::ZERO, |(end, start)| end.saturating_duration_since(start)))
+    }
+}

@@ -1,0 +1,120 @@
+//! Finding and opening devices. No GPU driver is touched until a device of its kind is asked for.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use wootz_core::backend::Backend;
+use wootz_core::raw;
+
+use crate::{Device, DeviceKind, Error, ErrorKind, Result};
+
+/// From best to worst.
+const KINDS: [DeviceKind; 3] = [DeviceKind::Cuda, DeviceKind::Wgpu, DeviceKind::Cpu];
+
+/// The host's processor, which is always there.
+pub fn cpu() -> Device {
+    static CPU: std::sync::LazyLock<Device> = std::sync::LazyLock::new(|| {
+        let cpu = wootz_cpu::Cpu::default();
+        raw::open(DeviceKind::Cpu, 0, cpu.name(), Arc::new(cpu))
+    });
+    CPU.clone()
+}
+
+/// The device called `cpu`, `cuda` or `wgpu`, with `:N` for one of several. Naming `wgpu` accepts a software
+/// adapter if there is no other. Each call gives the same device.
+///
+/// # Errors
+/// [`ErrorKind::InvalidArgument`] for any other name, and [`ErrorKind::DeviceAbsent`], with the reason, if
+/// the device is not there.
+pub fn device(name: &str) -> Result<Device> {
+    let (kind, index) = name.trim().split_once(':').unwrap_or((name.trim(), "0"));
+    let kind = KINDS.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(kind));
+    let (kind, index) = kind.zip(index.parse().ok()).ok_or_else(|| {
+        let message = format!("`{name}` is not a device; use cpu, cuda or wgpu, with :N for one of several");
+        Error::new(ErrorKind::InvalidArgument, message)
+    })?;
+    open(kind, index)
+}
+
+/// The device that `WOOTZ_DEVICE` names, or else the first that works of CUDA, a hardware wgpu adapter and
+/// the CPU.
+///
+/// # Errors
+/// Only when `WOOTZ_DEVICE` is set, as [`device`].
+pub fn default_device() -> Result<Device> {
+    match std::env::var_os("WOOTZ_DEVICE").filter(|name| !name.is_empty()) {
+        Some(name) => device(&name.to_string_lossy())
+            .map_err(|error| Error::new(error.kind(), format!("WOOTZ_DEVICE: {error}"))),
+        None => Ok(devices()
+            .filter(|found| !found.is_software)
+            .find_map(|found| found.device.ok())
+            .unwrap_or_else(cpu)),
+    }
+}
+
+/// A device that [`devices`] found, or why a back end has none.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Discovered {
+    /// The back end.
+    pub kind: DeviceKind,
+    /// The device, or why it is missing.
+    pub device: Result<Device>,
+    /// Whether it is a GPU that is emulated on the CPU. Such a device is never chosen by default.
+    pub is_software: bool,
+}
+
+/// Every device, best first, with one entry for each back end that has none. Each is opened as it is reached.
+pub fn devices() -> impl Iterator<Item = Discovered> {
+    KINDS.into_iter().flat_map(|kind| {
+        // Trying device 0 of a back end that has none gives the reason.
+        let adapters = adapters(kind).ok().filter(|found| !found.is_empty()).unwrap_or_else(|| vec![false]);
+        (adapters.into_iter().enumerate()).map(move |(index, is_software)| Discovered {
+            kind,
+            device: open(kind, index),
+            is_software,
+        })
+    })
+}
+
+fn open(kind: DeviceKind, index: usize) -> Result<Device> {
+    static OPENED: Mutex<Vec<(DeviceKind, usize, Device)>> = Mutex::new(Vec::new());
+    let absent =
+        |reason| Error::new(ErrorKind::DeviceAbsent, format!("{kind}:{index} is not available: {reason}"));
+    let count = adapters(kind).map_err(absent)?.len();
+    if index >= count {
+        return Err(absent(format!("this machine has {count} of that kind")));
+    }
+    if kind == DeviceKind::Cpu {
+        return Ok(cpu());
+    }
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((.., device)) = opened.iter().find(|known| (known.0, known.1) == (kind, index)) {
+        return Ok(device.clone());
+    }
+    let (name, backend) = open_gpu(kind, index).map_err(absent)?;
+    let device = raw::open(kind, index, name, backend);
+    opened.push((kind, index, device.clone()));
+    Ok(device)
+}
+
+/// For each device of a kind, whether it is a software one; or why the back end does not work.
+fn adapters(kind: DeviceKind) -> Result<Vec<bool>, String> {
+    match kind {
+        DeviceKind::Cpu => Ok(vec![false]),
+        _ => Err(left_out(kind)),
+    }
+}
+
+#[cfg_attr(
+    not(any(feature = "cuda", feature = "wgpu")),
+    allow(unused_variables, clippy::match_single_binding)
+)]
+fn open_gpu(kind: DeviceKind, index: usize) -> Result<(String, Arc<dyn Backend>), String> {
+    match kind {
+        _ => Err(left_out(kind)),
+    }
+}
+
+fn left_out(kind: DeviceKind) -> String {
+    format!("this build of wootz lacks the `{kind}` feature")
+}
