@@ -122,10 +122,8 @@ impl Reader<'_> {
                 }
             }
             code::TRIPLE => self.module.triple = fields.text(),
-            code::DATA_LAYOUT => {
-                if fields.text().split('-').any(|part| part.starts_with("p:32")) {
-                    self.pointer_bytes = 4;
-                }
+            code::DATA_LAYOUT if fields.text().split('-').any(|part| part.starts_with("p:32")) => {
+                self.pointer_bytes = 4;
             }
             code::SECTION => self.sections.push(fields.text()),
             code::GLOBAL => self.global(&mut fields)?,
