@@ -4,6 +4,7 @@
 mod bytes;
 mod codes;
 mod container;
+mod derive;
 mod directory;
 mod error;
 mod file;
