@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use wootz::ErrorKind;
+
 /// The exit statuses other than success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -35,5 +37,17 @@ impl Failure {
     pub fn report(self) -> ExitCode {
         eprintln!("wootz: {}", self.message);
         ExitCode::from(self.status as u8)
+    }
+}
+
+impl From<wootz::Error> for Failure {
+    fn from(error: wootz::Error) -> Self {
+        use ErrorKind::*;
+        let status = match error.kind() {
+            InvalidArgument | ShapeMismatch | InvalidData | Io | BadFile => Status::BadInput,
+            Unsupported | DeviceAbsent => Status::Declined,
+            _ => Status::DeviceFailed,
+        };
+        Self::new(status, error)
     }
 }

@@ -1,8 +1,17 @@
 //! The `wootz` command.
 #![forbid(unsafe_code)]
 
+mod bench;
+mod call;
+mod device;
 mod failure;
+mod input;
 mod library;
+mod literal;
+mod number;
+mod options;
+mod print;
+mod run;
 
 use std::process::ExitCode;
 
@@ -18,6 +27,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run one operation on files, or on arrays typed in place
+    Run(Box<run::Command>),
+    /// Time operations
+    Bench(bench::Command),
+    /// List the devices, and say why any back end is missing
+    Devices,
     /// Inspect, edit and run Metal libraries
     #[command(subcommand)]
     Lib(library::Command),
@@ -25,6 +40,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(command) => command.run(),
+        Command::Bench(command) => command.run(),
+        Command::Devices => device::list(),
         Command::Lib(command) => command.run(),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

@@ -22,6 +22,7 @@
 //! to build, and without a GPU everything runs on the CPU.
 
 mod discovery;
+pub mod io;
 
 pub use discovery::{Discovered, cpu, default_device, device, devices};
 pub use wootz_core::{
