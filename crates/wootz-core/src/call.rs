@@ -7,8 +7,9 @@ use wootz_queue::{Access, Binding};
 use crate::backend::SCRATCH_ALIGN;
 use crate::error::{invalid, mismatch};
 use crate::layout::{Layout, copy_axes};
+use crate::operation::Describe;
 use crate::task::{self, MAX_OPERANDS, Op, Operand, Task};
-use crate::{Array, DType, Operation, Result};
+use crate::{Array, DType, Result};
 
 /// An operation and its destination, on their way to becoming the steps of one launch.
 pub struct Call<'a> {
@@ -57,7 +58,7 @@ impl<'a> Call<'a> {
     }
 
     /// Checks `operation` and fills in the steps. An empty result has none.
-    pub(crate) fn lower(&mut self, operation: &'a dyn Operation) -> Result<()> {
+    pub(crate) fn lower(&mut self, operation: &'a dyn Describe) -> Result<()> {
         if self.dst.layout.is_broadcast() {
             return Err(invalid!("`dst` is a broadcast view, which cannot be written"));
         }

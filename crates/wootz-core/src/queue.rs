@@ -9,6 +9,7 @@ use wootz_queue::{Access, Binding, Buffer, Launch, Name};
 
 use crate::call::Call;
 use crate::error::invalid;
+use crate::operation::Describe;
 use crate::program::Program;
 use crate::{Array, Device, Error, Operation, Result};
 
@@ -113,7 +114,7 @@ impl Queue {
         self.0.queue.after(&event.event).map_err(Error::from_fault)
     }
 
-    fn submit(&self, dst: &Array, operation: &dyn Operation, dst_is_new: bool) -> Result<()> {
+    fn submit(&self, dst: &Array, operation: &dyn Describe, dst_is_new: bool) -> Result<()> {
         let name = operation.name();
         let mut call = Call::new(dst, dst_is_new);
         let mut prepare = || {
