@@ -136,10 +136,9 @@ fn measure<'a>(device: &Device, work: &'a Workload) -> Result<Row<'a>> {
     let arrays =
         shapes.iter().zip(0..).map(|(shape, seed)| inputs::random(device, *dtype, shape, values, seed));
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
-    let (result_type, shape) = call.operation(&arrays).output()?;
     let result = match call.addend()? {
-        Some(_) => inputs::random(device, result_type, &addend[0], values, 2)?,
-        None => Array::zeros(device, result_type, &shape)?,
+        Some(_) => inputs::random(device, call.operation(&arrays).output()?.0, &addend[0], values, 2)?,
+        None => call.operation(&arrays).run()?,
     };
     let seconds = seconds_per_call(device, || Ok(result.assign(&*call.operation(&arrays))?))?;
 

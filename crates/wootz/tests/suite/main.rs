@@ -1,0 +1,24 @@
+//! One suite for every back end, held against a plain reference.
+//!
+//! - By default it runs on each back end that is present, and says which it skips.
+//! - `WOOTZ_TEST_DEVICES=cuda,wgpu:1` names the devices instead; one that is absent fails every test.
+//! - `WOOTZ_TEST_VERBOSE=1` prints each case before it runs, which finds one that ends the process.
+//! - Names start with their family, as in `cargo test --test suite sort::`.
+//! - `-- --ignored` runs the tests of more than 2³² elements, which need about 40 GiB on the device.
+
+mod harness;
+mod reference;
+
+mod bounds;
+mod conv;
+mod copy;
+mod errors;
+mod gradients;
+mod huge;
+mod matmul;
+mod pool;
+mod property;
+mod reduce;
+mod scan;
+mod softmax;
+mod sort;
