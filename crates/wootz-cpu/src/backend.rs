@@ -9,6 +9,7 @@ use wootz_queue::{Driver, Fault, Limits, Memory, Stream, concrete_mut};
 
 use crate::memory::{HostMemory, Span};
 use crate::stream::{Job, Worker};
+use crate::{bounds, copy, fill, reduce, scan, sort};
 
 /// What a kernel works on.
 pub(crate) struct Buffers<'a> {
@@ -26,7 +27,12 @@ pub(crate) struct BadData;
 fn kernel_for(op: &Op) -> Kernel {
     // For example: Op::Reduce(op) => Kernel::new(op, reduce::scratch_bytes(op), reduce::run),
     match op {
-        // cpu1's arms go here (delete this line).
+        Op::Fill(op) => Kernel::new(op, 0, fill::run),
+        Op::Copy(op) => Kernel::new(op, 0, copy::run),
+        Op::Reduce(op) => Kernel::new(op, reduce::scratch_bytes(op), reduce::run),
+        Op::Scan(op) => Kernel::new(op, scan::scratch_bytes(op), scan::run),
+        Op::Sort(op) => Kernel::new(op, sort::scratch_bytes(op), sort::run),
+        Op::Bounds(op) => Kernel::checking(op, bounds::scratch_bytes(op), bounds::run),
         _ => Kernel::new(op, 0, |op, _| panic!("{op:?} has not landed yet")),
         // cpu2's arms go above the catch-all too; whoever lands last deletes it and these comments.
     }

@@ -4,8 +4,21 @@
 //! Each family of operations is one module. Vector instructions are chosen at run time.
 
 mod backend;
+mod bounds;
+mod copy;
+mod disjoint;
+mod element;
+mod fill;
+mod fold;
+mod lanes;
 mod memory;
+mod reduce;
+mod scan;
+mod simd;
+mod sort;
 mod stream;
+#[cfg(test)]
+mod testing;
 mod threads;
 
 pub use backend::Cpu;

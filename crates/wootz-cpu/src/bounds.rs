@@ -1,0 +1,354 @@
+//! Sequence bounds, with no branch that depends on the ids.
+//!
+//! Each id that starts a run is marked with its position, and a running maximum spreads the marks; the ends are
+//! the mirror image. That is done a cached piece at a time. Where a row has several pieces, a first pass looks
+//! inwards from both ends of each for the nearest edge between runs, which makes the pieces independent.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use wootz_core::task::Bounds;
+use wootz_core::{Combine, DType};
+
+use crate::disjoint::Disjoint;
+use crate::fold::{BLOCK, Block, Direction, Folder, Ladder, Workspace};
+use crate::simd::{self, Arch};
+use crate::{BadData, Buffers, threads};
+
+/// Pieces that a thread claims at a time. A guess.
+const ITEM_PIECES: usize = 4;
+
+/// Where the run at a piece's first id starts, and where the run at its last id ends.
+type Outside = [usize; 2];
+
+pub(crate) fn scratch_bytes(op: &Bounds) -> usize {
+    if op.len <= BLOCK { 0 } else { op.rows * op.len.div_ceil(BLOCK) * size_of::<Outside>() }
+}
+
+pub(crate) fn run(op: &Bounds, buffers: Buffers<'_>) -> Result<(), BadData> {
+    let ids = buffers.inputs[0].expect("the ids and their bounds differ in shape");
+    if bounds(simd::best(), op, ids, buffers.out, buffers.scratch) { Ok(()) } else { Err(BadData) }
+}
+
+/// Whether every id is valid.
+fn bounds(arch: Arch, op: &Bounds, ids: &[u8], out: &mut [u8], scratch: &mut [u8]) -> bool {
+    let outside = match scratch_bytes(op) {
+        0 => &mut [],
+        bytes => cast_slice_mut(&mut scratch[..bytes]),
+    };
+    match op.input {
+        DType::I32 => bounds_of::<u32>(arch, op, cast_slice(ids), out, outside, all_whole::<i32>),
+        DType::F32 => bounds_of::<u32>(arch, op, cast_slice(ids), out, outside, all_whole::<f32>),
+        _ => bounds_of::<u64>(arch, op, cast_slice(ids), out, outside, all_whole::<i64>),
+    }
+}
+
+/// An id's bits. Valid ids are equal when their bits are, apart from the two zeros, which are both padding.
+trait Id: Pod + Eq + Sync {
+    fn is_padding(self) -> bool;
+}
+
+impl Id for u32 {
+    #[inline(always)]
+    fn is_padding(self) -> bool {
+        self << 1 == 0
+    }
+}
+
+impl Id for u64 {
+    #[inline(always)]
+    fn is_padding(self) -> bool {
+        self == 0
+    }
+}
+
+/// A type that ids and bounds may have.
+trait Number: Pod {
+    fn is_whole(self) -> bool;
+    fn from_position(position: i64) -> Self;
+}
+
+macro_rules! number {
+    ($type:ty, |$id:ident| $is_whole:expr, |$position:ident| $from_position:expr) => {
+        impl Number for $type {
+            #[inline(always)]
+            fn is_whole(self) -> bool {
+                let $id = self;
+                $is_whole
+            }
+
+            #[inline(always)]
+            fn from_position($position: i64) -> Self {
+                $from_position
+            }
+        }
+    };
+}
+
+/// From here up every `f32` is whole, and adding it to a smaller one rounds away the fraction.
+const WHOLE: f32 = 8_388_608.0;
+
+number!(i32, |id| id >= 0, |position| position as i32);
+number!(i64, |id| id >= 0, |position| position);
+number!(
+    f32,
+    |id| (0.0..=f32::MAX).contains(&id) & ((id >= WHOLE) | (id + WHOLE - WHOLE == id)),
+    |position| position as i32 as f32
+);
+
+fn all_whole<N: Number>(arch: Arch, ids: &[u8]) -> bool {
+    arch.dispatch(
+        #[inline(always)]
+        || cast_slice::<_, N>(ids).iter().fold(true, |all, id| all & id.is_whole()),
+    )
+}
+
+fn bounds_of<I: Id>(
+    arch: Arch,
+    op: &Bounds,
+    ids: &[I],
+    out: &mut [u8],
+    outside: &mut [Outside],
+    all_valid: fn(Arch, &[u8]) -> bool,
+) -> bool {
+    let (len, per_row, piece_rows) = (op.len, op.len.div_ceil(BLOCK), (BLOCK / op.len).max(1));
+    if per_row > 1 {
+        find_outside(arch, ids, len, outside);
+    }
+    let write = match op.output {
+        DType::I32 => Side::write::<I, i32>,
+        DType::F32 => Side::write::<I, f32>,
+        _ => Side::write::<I, i64>,
+    };
+    let sides = [Side::new(arch, op, false), Side::new(arch, op, true)];
+    let (out, valid) = (Disjoint::new(out), AtomicBool::new(true));
+    let pieces = op.rows.div_ceil(piece_rows) * per_row;
+    threads::for_each((0..pieces).step_by(ITEM_PIECES), |first| {
+        for index in first..pieces.min(first + ITEM_PIECES) {
+            let (row, start) = (index / per_row * piece_rows, index % per_row * BLOCK);
+            let (rows, columns) = (piece_rows.min(op.rows - row), start..len.min(start + BLOCK));
+            let ids = &ids[row * len + start..][..rows * columns.len()];
+            if !all_valid(arch, cast_slice(ids)) {
+                return valid.store(false, Ordering::Relaxed);
+            }
+            let piece = Piece { ids, row, columns, outside: outside.get(index).copied().unwrap_or([0, len]) };
+            for side in &sides {
+                Workspace::with(|space| write(side, &piece, side.spread(&piece, space), &out));
+            }
+        }
+    });
+    valid.into_inner()
+}
+
+/// Fills in what lies outside each piece of rows that have several.
+fn find_outside<I: Id>(arch: Arch, ids: &[I], len: usize, outside: &mut [Outside]) {
+    const ITEM: usize = 16 * ITEM_PIECES;
+    let per_row = len.div_ceil(BLOCK);
+    // First each piece gets the last edge after its start, or 0, and the first edge before its end, or `len`.
+    threads::for_each(outside.chunks_mut(ITEM).enumerate(), |(item, edges)| {
+        for (index, edges) in (item * ITEM..).zip(edges) {
+            let (row, start) = (&ids[index / per_row * len..][..len], index % per_row * BLOCK);
+            let (before, end) = (start.saturating_sub(1), len.min(start + BLOCK));
+            let last = last_edge(arch, &row[start..len.min(end + 1)]);
+            let first = first_edge(arch, &row[before..end]);
+            *edges = [last.map_or(0, |edge| start + edge), first.map_or(len, |edge| before + edge)];
+        }
+    });
+    for row in outside.chunks_mut(per_row) {
+        row.iter_mut().fold(0, |start, [edge, _]| start.max(std::mem::replace(edge, start)));
+        row.iter_mut().rfold(len, |end, [_, edge]| end.min(std::mem::replace(edge, end)));
+    }
+}
+
+/// Ids that are compared at once in the search for an edge.
+const GROUP: usize = 64;
+
+#[inline(always)]
+fn has_other<I: Id>(group: &[I], id: I) -> bool {
+    group.iter().fold(false, |any, &other| any | (other != id))
+}
+
+fn first_edge<I: Id>(arch: Arch, ids: &[I]) -> Option<usize> {
+    arch.dispatch(
+        #[inline(always)]
+        || {
+            let skipped =
+                GROUP * ids.chunks_exact(GROUP).take_while(|group| !has_other(group, ids[0])).count();
+            ids[skipped..].iter().position(|&id| id != ids[0]).map(|at| skipped + at)
+        },
+    )
+}
+
+fn last_edge<I: Id>(arch: Arch, ids: &[I]) -> Option<usize> {
+    arch.dispatch(
+        #[inline(always)]
+        || {
+            let last = ids[ids.len() - 1];
+            let skipped =
+                GROUP * ids.rchunks_exact(GROUP).take_while(|group| !has_other(group, last)).count();
+            ids[..ids.len() - skipped].iter().rposition(|&id| id != last).map(|at| at + 1)
+        },
+    )
+}
+
+/// Whole rows, or some columns of one.
+struct Piece<'a, I> {
+    ids: &'a [I],
+    row: usize,
+    columns: Range<usize>,
+    outside: Outside,
+}
+
+/// Finds the starts, or the ends.
+struct Side {
+    ends: bool,
+    len: usize,
+    folder: Folder,
+    ladder: Option<Ladder>,
+}
+
+impl Side {
+    fn new(arch: Arch, op: &Bounds, ends: bool) -> Self {
+        let folder = Folder::new(arch, DType::U32, if ends { Combine::Min } else { Combine::Max }, None);
+        let ladder = folder.ladder(1, (op.len <= BLOCK).then_some(op.len), ends);
+        Self { ends, len: op.len, folder, ladder }
+    }
+
+    /// The mark of an id whose run has no such edge within the piece.
+    fn unmarked(&self) -> u32 {
+        self.folder.identity as u32
+    }
+
+    /// For each id, the edge of its run, counted from the start of the piece.
+    fn spread<'a, I: Id>(&self, piece: &Piece<'_, I>, space: &'a mut Workspace) -> &'a [u32] {
+        let (ids, rows, unmarked) = (piece.ids, piece.columns.len(), self.unmarked());
+        let (marks, edges) = (&mut space.input[..ids.len()], &mut space.output[..ids.len()]);
+        let between = &mut marks[usize::from(!self.ends)..];
+        self.folder.arch.dispatch(
+            #[inline(always)]
+            move || {
+                for (i, (mark, (left, right))) in
+                    between.iter_mut().zip(ids.iter().zip(&ids[1..])).enumerate()
+                {
+                    *mark = if left == right { unmarked } else { i as u32 + 1 };
+                }
+            },
+        );
+        marks[if self.ends { rows - 1 } else { 0 }..]
+            .iter_mut()
+            .step_by(rows)
+            .for_each(|mark| *mark = unmarked);
+        let block = Block { words: marks, rows, width: 1, pitch: 1, ladder: self.ladder.as_ref() };
+        self.folder.scan(
+            block,
+            Direction { exclusive: false, reverse: self.ends },
+            &[unmarked],
+            edges,
+            &mut [0],
+        );
+        edges
+    }
+
+    fn write<I: Id, N: Number>(&self, piece: &Piece<'_, I>, edges: &[u32], out: &Disjoint<'_, u8>) {
+        let (width, unmarked) = (piece.columns.len(), self.unmarked());
+        let padding = N::from_position(if self.ends { -1 } else { self.len as i64 });
+        let outside = N::from_position(piece.outside[usize::from(self.ends)] as i64);
+        self.folder.arch.dispatch(
+            #[inline(always)]
+            move || {
+                for (row, (ids, edges)) in piece.ids.chunks(width).zip(edges.chunks(width)).enumerate() {
+                    let at =
+                        (2 * (piece.row + row) + usize::from(self.ends)) * self.len + piece.columns.start;
+                    // SAFETY: only this piece has these columns of this row.
+                    let out = unsafe { out.slice(at * size_of::<N>()..(at + width) * size_of::<N>()) };
+                    let origin = piece.columns.start as i64 - (row * width) as i64;
+                    for (bound, (id, &edge)) in cast_slice_mut(out).iter_mut().zip(ids.iter().zip(edges)) {
+                        let inside = N::from_position(origin + i64::from(edge));
+                        let found = if edge == unmarked { outside } else { inside };
+                        *bound = if id.is_padding() { padding } else { found };
+                    }
+                }
+            },
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Bytes, Rng, arch_name, assert_same};
+
+    const TYPES: [DType; 3] = [DType::I32, DType::I64, DType::F32];
+
+    fn pack(dtype: DType, values: &[i64]) -> Bytes {
+        let bits = |&x: &i64| if dtype == DType::F32 { (x as f32).to_bits().into() } else { x as u64 };
+        Bytes::pack(dtype.size(), &values.iter().map(bits).collect::<Vec<_>>())
+    }
+
+    fn results(arch: Arch, op: &Bounds, ids: &[u8]) -> Option<Vec<u64>> {
+        let mut out = Bytes::junk(2 * op.rows * op.len * op.output.size());
+        bounds(arch, op, ids, &mut out, &mut Bytes::junk(scratch_bytes(op)))
+            .then(|| out.unpack(op.output.size()))
+    }
+
+    #[test]
+    fn runs_of_any_length_cross_any_piece() {
+        let rng = &mut Rng(1);
+        for (rows, len) in
+            [(5, 1), (9000, 3), (70, 17), (9, BLOCK), (3, BLOCK + 1), (2, 5 * BLOCK), (1, 66 * BLOCK + 9)]
+        {
+            // With `grain`, runs can end only where pieces do.
+            for (mean, grain) in [(1, 1), (200, 1), (3 * BLOCK, 1), (2, BLOCK)] {
+                let mut id = 1;
+                let mut next = |at: usize| {
+                    id = if at.is_multiple_of(grain) && rng.below(mean) == 0 {
+                        rng.below(4) as i64
+                    } else {
+                        id
+                    };
+                    id
+                };
+                let ids: Vec<i64> = (0..rows * len).map(&mut next).collect();
+                let mut want = Vec::new();
+                for row in ids.chunks(len) {
+                    let (mut starts, mut ends) = (Vec::new(), Vec::new());
+                    for run in row.chunk_by(|a, b| a == b) {
+                        let (start, end) = (starts.len(), starts.len() + run.len());
+                        starts.resize(end, if run[0] == 0 { len } else { start } as i64);
+                        ends.resize(end, if run[0] == 0 { -1 } else { end as i64 });
+                    }
+                    want.extend(starts.into_iter().chain(ends));
+                }
+                let op = Bounds { input: rng.pick(&TYPES), output: rng.pick(&TYPES), rows, len };
+                let (ids, want) = (pack(op.input, &ids), pack(op.output, &want).unpack(op.output.size()));
+                for arch in simd::levels() {
+                    assert_same(&results(arch, &op, &ids).unwrap(), &want, &(arch_name(arch), op, mean));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn only_whole_ids_are_valid() {
+        let floats =
+            [(-0.0, true), (8_388_609.0, true), (f32::MAX, true), (8_388_607.5, false), (1e-40, false)];
+        let floats = floats.into_iter().chain([-1.0, 0.5, f32::INFINITY, f32::NAN].map(|id| (id, false)));
+        let integers =
+            [(DType::I32, 1 << 31, false), (DType::I64, 1 << 31, true), (DType::I64, 1 << 63, false)];
+        for (input, bits, valid) in
+            floats.map(|(id, valid)| (DType::F32, id.to_bits().into(), valid)).chain(integers)
+        {
+            for (arch, at) in simd::levels().into_iter().flat_map(|arch| [(arch, 0), (arch, 98)]) {
+                let mut ids = [0; 99];
+                ids[at] = bits;
+                let op = Bounds { input, output: DType::I32, rows: 1, len: 99 };
+                assert_eq!(
+                    results(arch, &op, &Bytes::pack(input.size(), &ids)).is_some(),
+                    valid,
+                    "{bits:#x}"
+                );
+            }
+        }
+    }
+}

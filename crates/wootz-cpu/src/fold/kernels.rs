@@ -1,0 +1,205 @@
+//! The vector loops that fold and scan a block. They are compiled for each operator and instruction set.
+
+use std::marker::PhantomData;
+
+use super::operator::Operator;
+use super::{Block, Direction, Folder, Ladder, Pair};
+use crate::lanes::{Kernel, MAX_WORDS, Vectors, dispatch};
+
+/// One call of a kernel; the [`Folder`] method of the same name describes it.
+pub(super) enum Call<'a> {
+    Fold { block: Block<'a>, seed: Pair, out: &'a mut [u32] },
+    Scan { block: Block<'a>, scan: Scan<'a> },
+    Advance { carry: &'a mut [u32], totals: &'a [u32] },
+}
+
+pub(super) struct Scan<'a> {
+    pub(super) direction: Direction,
+    pub(super) base: &'a [u32],
+    pub(super) out: &'a mut [u32],
+    pub(super) totals: &'a mut [u32],
+}
+
+pub(super) fn run<O: Operator>(folder: &Folder, call: Call<'_>) {
+    struct Bound<'a, O>(Call<'a>, Pair, PhantomData<O>);
+    impl<O: Operator> Kernel for Bound<'_, O> {
+        #[inline(always)]
+        fn run<V: Vectors>(self, v: V) {
+            let loops = Loops::<V, O> { v, identity: v.splat_pair(self.1), operator: PhantomData };
+            match self.0 {
+                Call::Fold { block, seed, out } => match block.ladder {
+                    Some(ladder) => loops.fold_along(block, ladder, v.splat_pair(seed), out),
+                    None => loops.fold_across(block, v.splat_pair(seed), out),
+                },
+                Call::Scan { block, scan } => match block.ladder {
+                    Some(ladder) => loops.scan_along(block, ladder, scan),
+                    None => loops.scan_across(block, scan),
+                },
+                Call::Advance { carry, totals } => loops.advance(carry, totals),
+            }
+        }
+    }
+    dispatch(folder.arch, Bound::<O>(call, folder.identity, PhantomData));
+}
+
+#[derive(Clone, Copy)]
+struct Loops<V: Vectors, O> {
+    v: V,
+    identity: V::u32s,
+    operator: PhantomData<O>,
+}
+
+type Rungs<V> = [<V as pulp::Simd>::u32s; MAX_WORDS.ilog2() as usize];
+
+impl<V: Vectors, O: Operator> Loops<V, O> {
+    #[inline(always)]
+    fn apply(self, a: V::u32s, b: V::u32s) -> V::u32s {
+        O::apply(self.v, a, b, self.identity)
+    }
+
+    /// `len` words from `at`, padded with the identity.
+    #[inline(always)]
+    fn load(self, words: &[u32], at: usize, len: usize) -> V::u32s {
+        self.v.load_part(&words[at..][..len], self.identity)
+    }
+
+    #[inline(always)]
+    fn rungs(self, ladder: &Ladder) -> Rungs<V> {
+        let [a, b, c, d] = &ladder.rungs;
+        [self.v.load(a), self.v.load(b), self.v.load(c), self.v.load(d)]
+    }
+
+    #[inline(always)]
+    fn climb(self, mut x: V::u32s, rungs: &Rungs<V>) -> V::u32s {
+        for &rung in &rungs[..V::WORDS.ilog2() as usize] {
+            x = self.apply(self.v.pick(x, rung, self.identity), x);
+        }
+        x
+    }
+
+    /// Folds the runs of `len` words that start `pitch` apart and lie wholly in `words`.
+    /// Also gives the offset of the next run.
+    #[inline(always)]
+    fn fold_runs(self, words: &[u32], len: usize, pitch: usize) -> (V::u32s, usize) {
+        let (mut total, mut at) = (self.identity, 0);
+        let four = 3 * pitch + len;
+        if four <= words.len() {
+            // Independent totals hide the operator's latency.
+            let mut totals = [self.identity; 4];
+            while let Some(group) = words.get(at..at + four) {
+                for (i, total) in totals.iter_mut().enumerate() {
+                    *total = self.apply(*total, self.load(group, i * pitch, len));
+                }
+                at += 4 * pitch;
+            }
+            total = self.apply(self.apply(totals[0], totals[1]), self.apply(totals[2], totals[3]));
+        }
+        while let Some(run) = words.get(at..at + len) {
+            total = self.apply(total, self.v.load_part(run, self.identity));
+            at += pitch;
+        }
+        (total, at)
+    }
+
+    /// Each lane has a column.
+    #[inline(always)]
+    fn fold_across(self, block: Block<'_>, seed: V::u32s, out: &mut [u32]) {
+        let Block { words, rows, width, pitch, .. } = block;
+        for (index, out) in out.chunks_mut(width).enumerate() {
+            let line = &words[index * rows * pitch..][..(rows - 1) * pitch + width];
+            for (i, out) in out.chunks_mut(V::WORDS).enumerate() {
+                let (total, _) = self.fold_runs(&line[i * V::WORDS..], out.len(), pitch);
+                self.v.store_part(out, self.apply(seed, total));
+            }
+        }
+    }
+
+    /// A vector has several rows, which are folded together at the end.
+    #[inline(always)]
+    fn fold_along(self, block: Block<'_>, ladder: &Ladder, seed: V::u32s, out: &mut [u32]) {
+        let (v, span, rungs) = (self.v, ladder.span, self.rungs(ladder));
+        let gather = v.load(&ladder.totals);
+        if ladder.packed {
+            for (lines, out) in block.words.chunks(span).zip(out.chunks_mut(span / block.rows)) {
+                let scanned = self.climb(v.load_part(lines, self.identity), &rungs);
+                v.store_part(out, self.apply(seed, v.permute(scanned, gather)));
+            }
+            return;
+        }
+        for (line, out) in block.words.chunks(block.rows * block.width).zip(out.chunks_mut(block.width)) {
+            let (mut total, rest) = self.fold_runs(line, span, span);
+            if rest < line.len() {
+                total = self.apply(total, v.load_part(&line[rest..], self.identity));
+            }
+            v.store_part(out, self.apply(seed, v.permute(self.climb(total, &rungs), gather)));
+        }
+    }
+
+    /// Each lane has a column.
+    #[inline(always)]
+    fn scan_across(self, block: Block<'_>, Scan { direction, base, out, totals }: Scan<'_>) {
+        let Block { words, rows, width, .. } = block;
+        let line = rows * width;
+        let (first, step) = if direction.reverse { (line - width, width.wrapping_neg()) } else { (0, width) };
+        for (words, out) in words.chunks(line).zip(out.chunks_mut(line)) {
+            for (i, (base, totals)) in base.chunks(V::WORDS).zip(totals.chunks_mut(V::WORDS)).enumerate() {
+                let (len, base) = (base.len(), self.v.load_part(base, self.identity));
+                let (mut at, mut total) = (first + i * V::WORDS, self.identity);
+                for _ in 0..rows {
+                    let before = total;
+                    total = self.apply(total, self.load(words, at, len));
+                    let shown = if direction.exclusive { before } else { total };
+                    self.v.store_part(&mut out[at..][..len], self.apply(base, shown));
+                    at = at.wrapping_add(step);
+                }
+                self.v.store_part(totals, total);
+            }
+        }
+    }
+
+    /// A vector has several rows. Only one operation waits for the vector before.
+    #[inline(always)]
+    fn scan_along(self, block: Block<'_>, ladder: &Ladder, Scan { direction, base, out, totals }: Scan<'_>) {
+        let (v, span, rungs) = (self.v, ladder.span, self.rungs(ladder));
+        let gather = v.load(&ladder.totals);
+        let base = v.permute(v.load_part(base, self.identity), v.load(&ladder.repeat));
+        let line = if ladder.packed { block.words.len() } else { block.rows * block.width };
+        let mut total = self.identity;
+        for (words, out) in block.words.chunks(line).zip(out.chunks_mut(line)) {
+            total = self.identity;
+            let mut left = words.len();
+            while left > 0 {
+                let len = span.min(left);
+                let at = if direction.reverse { left - len } else { words.len() - left };
+                let scanned = self.climb(self.load(words, at, len), &rungs);
+                let shown =
+                    if direction.exclusive { v.pick(scanned, rungs[0], self.identity) } else { scanned };
+                v.store_part(&mut out[at..][..len], self.apply(base, self.apply(total, shown)));
+                if !ladder.packed {
+                    total = self.apply(total, v.permute(scanned, gather));
+                }
+                left -= len;
+            }
+        }
+        v.store_part(totals, total);
+    }
+
+    #[inline(always)]
+    fn advance(self, carry: &mut [u32], totals: &[u32]) {
+        let v = self.v;
+        let (sums, errors) = carry.split_at_mut(totals.len());
+        for ((sums, errors), x) in
+            sums.chunks_mut(V::WORDS).zip(errors.chunks_mut(V::WORDS)).zip(totals.chunks(V::WORDS))
+        {
+            let (mut sum, x) = (v.load_part(sums, self.identity), v.load_part(x, self.identity));
+            if O::COMPENSATED {
+                let mut error = v.load_part(errors, self.identity);
+                O::accumulate(v, &mut sum, &mut error, x);
+                v.store_part(errors, error);
+            } else {
+                sum = self.apply(sum, x);
+            }
+            v.store_part(sums, sum);
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Reductions.
+//!
+//! - **Short lines** are folded many to a call, and several to a vector if they fit.
+//! - **Long lines** are cut into strips of columns, and each strip is folded down its rows into a carry. When
+//!   there are few strips, their rows are cut into parts, whose totals are folded in order by a second pass.
+//! - With **short lines between reduced axes** (small images summed per channel), neighbouring lines are taken as
+//!   one wide row and folded across the outer axes first; the lines themselves are folded last.
+//!
+//! The cuts depend on the shape alone, so the result does not depend on the number of threads.
+
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use wootz_core::task::{Reduce, Walk};
+
+use crate::fold::{self, BLOCK, Block, Folder, Ladder, STRIP, Storage, Workspace};
+use crate::lanes::MAX_WORDS;
+use crate::simd::{self, Arch};
+use crate::{Buffers, threads};
+
+/// Words that a thread claims at a time. A guess: several microseconds of work.
+const ITEM: usize = 64 << 10;
+/// Rows are cut into parts until there are this many pieces of work, which is enough for any machine.
+const PIECES: usize = 512;
+/// The fewest rows in a part, which keeps the parts' totals a small fraction of the input.
+const PART_ROWS: usize = 64;
+/// Rows of a strip that are read side by side.
+const STRIP_ROWS: usize = 8;
+
+pub(crate) fn scratch_bytes(op: &Reduce) -> usize {
+    if has_short_lines(op) { 0 } else { 4 * Strips::new(op).partial_words() }
+}
+
+pub(crate) fn run(op: &Reduce, buffers: Buffers<'_>) {
+    // Only a reduction over no axis could be its own input, and core refuses that overlap.
+    let src = buffers.inputs[0].expect("a reduction is not in place");
+    reduce(simd::best(), op, src, buffers.out, buffers.scratch);
+}
+
+fn reduce(arch: Arch, op: &Reduce, src: &[u8], out: &mut [u8], scratch: &mut [u8]) {
+    let folder = Folder::new(arch, op.dtype, op.combine, op.init);
+    if has_short_lines(op) {
+        short_lines(&folder, op.len, op.inner * fold::element_words(op.dtype), src, out);
+    } else {
+        Strips::new(op).run(&folder, src, out, scratch);
+    }
+}
+
+fn has_short_lines(op: &Reduce) -> bool {
+    op.folded.count() == 1 && op.len * op.inner * fold::element_words(op.dtype) <= BLOCK
+}
+
+fn short_lines(folder: &Folder, rows: usize, width: usize, src: &[u8], out: &mut [u8]) {
+    let (storage, ladder) = (folder.storage, folder.ladder(width, Some(rows), false));
+    let block_out = BLOCK / (rows * width) * width * storage.size();
+    let item_out = ITEM / BLOCK * block_out;
+    threads::for_each(src.chunks(item_out * rows).zip(out.chunks_mut(item_out)), |(src, out)| {
+        Workspace::with(|space| {
+            for (src, out) in src.chunks(block_out * rows).zip(out.chunks_mut(block_out)) {
+                let words = storage.read(folder.arch, src, &mut space.input);
+                let block = Block { words, rows, width, pitch: width, ladder: ladder.as_ref() };
+                storage
+                    .write(folder.arch, out, &mut space.output, |out| folder.fold(block, folder.seed, out));
+            }
+        });
+    });
+}
+
+/// The input as groups of rows, each group cut into strips. Strips are numbered in the output's order.
+struct Strips {
+    /// Where each group starts, and where each run of `len` rows starts within one; in elements.
+    kept: Walk,
+    folded: Walk,
+    element_words: usize,
+    len: usize,
+    /// Words in a row, and in each strip but the last.
+    width: usize,
+    strip: usize,
+    /// The rows and width of the lines that lie within a row, if they are left to the end.
+    lines: Option<(usize, usize)>,
+    /// Rows in each part but the last.
+    part_rows: usize,
+    parts: usize,
+}
+
+impl Strips {
+    fn new(op: &Reduce) -> Self {
+        let element_words = fold::element_words(op.dtype);
+        let (mut kept, mut folded) = (op.kept.clone(), op.folded.clone());
+        let (mut len, mut width, mut lines) = (op.len, op.inner * element_words, None);
+        let mut granule = MAX_WORDS;
+        if let (Some(&beside), Some(&above)) = (kept.0.last(), folded.0.last())
+            && len * width <= STRIP / 2
+            && beside.stride == op.len * op.inner
+            && above.stride == beside.extent * beside.stride
+        {
+            kept.0.pop();
+            folded.0.pop();
+            (lines, granule) = (Some((len, width)), len * width);
+            (len, width) = (above.extent, above.stride * element_words);
+        }
+        let strip = fold::strip_width(width, granule);
+        let (strips, rows) = (kept.count() * width.div_ceil(strip), folded.count() * len);
+        let parts = (PIECES / strips).min(rows / PART_ROWS).min(rows * strip / ITEM).max(1);
+        let part_rows = if parts == 1 { rows } else { rows.div_ceil(parts).next_multiple_of(MAX_WORDS) };
+        Self {
+            kept,
+            folded,
+            element_words,
+            len,
+            width,
+            strip,
+            lines,
+            part_rows,
+            parts: rows.div_ceil(part_rows),
+        }
+    }
+
+    fn per_group(&self) -> usize {
+        self.width.div_ceil(self.strip)
+    }
+
+    fn count(&self) -> usize {
+        self.kept.count() * self.per_group()
+    }
+
+    fn partial_words(&self) -> usize {
+        if self.parts == 1 { 0 } else { self.count() * self.parts * self.strip }
+    }
+
+    /// A strip's group and its columns there.
+    fn locate(&self, strip: usize) -> (usize, Range<usize>) {
+        let first = strip % self.per_group() * self.strip;
+        (strip / self.per_group(), first..self.width.min(first + self.strip))
+    }
+
+    /// Words of output before a strip's.
+    fn output_before(&self, strip: usize) -> usize {
+        let (group, columns) = self.locate(strip);
+        (group * self.width + columns.start) / self.lines.map_or(1, |(rows, _)| rows)
+    }
+
+    fn run(&self, folder: &Folder, src: &[u8], mut out: &mut [u8], scratch: &mut [u8]) {
+        let size = folder.storage.size();
+        let ladder = folder.ladder(self.width, None, false);
+        let input = Rows { bytes: src, storage: folder.storage, pitch: self.width, ladder: ladder.as_ref() };
+        let partials: &mut [u32] = match self.partial_words() {
+            0 => &mut [],
+            words => cast_slice_mut(&mut scratch[..4 * words]),
+        };
+        if self.parts > 1 {
+            threads::for_each(partials.chunks_mut(self.strip).enumerate(), |(index, totals)| {
+                Workspace::with(|space| {
+                    let width = self.fold_part(folder, &input, index / self.parts, index % self.parts, space);
+                    totals[..width].copy_from_slice(&space.carry[..width]);
+                });
+            });
+        }
+        let partials =
+            Rows { bytes: cast_slice(partials), storage: Storage::Word, pitch: self.strip, ..input };
+
+        let lines_ladder = self.lines.and_then(|(rows, width)| folder.ladder(width, Some(rows), false));
+        let rows_read = if self.parts == 1 { self.part_rows } else { self.parts };
+        let (count, per_item) = (self.count(), ITEM.div_ceil(rows_read * self.strip));
+        let items = (0..count).step_by(per_item).map(move |first| {
+            let end = count.min(first + per_item);
+            let bytes = (self.output_before(end) - self.output_before(first)) * size;
+            (first..end, out.split_off_mut(..bytes).expect("the output has every strip"))
+        });
+        threads::for_each(items, |(strips, mut out)| {
+            Workspace::with(|space| {
+                for strip in strips {
+                    let columns = self.locate(strip).1.len();
+                    if self.parts == 1 {
+                        self.fold_part(folder, &input, strip, 0, space);
+                    } else {
+                        fold::start(&mut space.carry[..2 * columns], folder.identity);
+                        partials.fold(folder, strip * self.parts * self.strip, self.parts, columns, space);
+                    }
+                    let (rows, width) = self.lines.unwrap_or((1, columns));
+                    let words = &space.carry[..columns];
+                    let block = Block { words, rows, width, pitch: width, ladder: lines_ladder.as_ref() };
+                    let out =
+                        out.split_off_mut(..columns / rows * size).expect("an item has its strips' output");
+                    folder.storage.write(folder.arch, out, &mut space.output, |out| {
+                        folder.fold(block, folder.seed, out)
+                    });
+                }
+            });
+        });
+    }
+
+    /// Leaves the totals of one part of a strip in the carry, and gives their number.
+    fn fold_part(
+        &self,
+        folder: &Folder,
+        input: &Rows<'_>,
+        strip: usize,
+        part: usize,
+        space: &mut Workspace,
+    ) -> usize {
+        let (group, columns) = self.locate(strip);
+        let origin = self.kept.offset(group) * self.element_words + columns.start;
+        let mut row = part * self.part_rows;
+        let end = (row + self.part_rows).min(self.folded.count() * self.len);
+        fold::start(&mut space.carry[..2 * columns.len()], folder.identity);
+        while row < end {
+            let (run, within) = (row / self.len, row % self.len);
+            let rows = (self.len - within).min(end - row);
+            let at = origin + self.folded.offset(run) * self.element_words + within * self.width;
+            input.fold(folder, at, rows, columns.len(), space);
+            row += rows;
+        }
+        columns.len()
+    }
+}
+
+/// Stored rows, `pitch` words apart.
+#[derive(Clone, Copy)]
+struct Rows<'a> {
+    bytes: &'a [u8],
+    storage: Storage,
+    pitch: usize,
+    ladder: Option<&'a Ladder>,
+}
+
+impl Rows<'_> {
+    /// Folds `width` columns of `rows` rows, from word `at`, into the carry.
+    fn fold(&self, folder: &Folder, at: usize, rows: usize, width: usize, space: &mut Workspace) {
+        let Self { bytes, storage, pitch, ladder } = *self;
+        let stored = |at: usize, words: usize| &bytes[at * storage.size()..][..words * storage.size()];
+        let step = if storage == Storage::Word { STRIP_ROWS.max(BLOCK / width) } else { BLOCK / width };
+        for first in (0..rows).step_by(step) {
+            let (at, rows) = (at + first * pitch, step.min(rows - first));
+            let (words, pitch) = if storage == Storage::Word || pitch == width {
+                (storage.read(folder.arch, stored(at, (rows - 1) * pitch + width), &mut space.input), pitch)
+            } else {
+                for row in 0..rows {
+                    storage.widen(
+                        folder.arch,
+                        stored(at + row * pitch, width),
+                        &mut space.input[row * width..],
+                    );
+                }
+                (&space.input[..rows * width], width)
+            };
+            let totals = &mut space.totals[..width];
+            folder.fold(Block { words, rows, width, pitch, ladder }, folder.identity, totals);
+            folder.advance(&mut space.carry[..2 * width], totals);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Chooses the vector instructions at run time: AVX-512, AVX2, NEON or none.
+//!
+//! A kernel takes an [`Arch`] and runs its loops under [`Arch::dispatch`], which compiles them once for each
+//! instruction set. Only code that is inlined into the dispatched closure gets those instructions, hence the
+//! many `#[inline(always)]` in this crate. Passing the `Arch` down, rather than detecting it where it is
+//! used, lets a test run every level that its machine has.
+
+use std::sync::LazyLock;
+
+pub(crate) use pulp::Arch;
+
+/// The widest instructions that this machine has, unless `WOOTZ_SIMD` is `avx2` or `scalar`.
+#[inline]
+pub(crate) fn best() -> Arch {
+    static BEST: LazyLock<Arch> = LazyLock::new(|| capped(std::env::var("WOOTZ_SIMD").ok().as_deref()));
+    *BEST
+}
+
+fn capped(name: Option<&str>) -> Arch {
+    match name {
+        Some("scalar") => Arch::Scalar,
+        #[cfg(target_arch = "x86_64")]
+        Some("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+        _ => Arch::new(),
+    }
+}
+
+/// Sets each element of `dst` to `f` of its element of `src`. `f` is small enough to be inlined.
+#[inline(always)]
+pub(crate) fn map<S: Copy, D>(arch: Arch, src: &[S], dst: &mut [D], f: impl Fn(S) -> D) {
+    arch.dispatch(
+        #[inline(always)]
+        move || {
+            for (to, &from) in dst.iter_mut().zip(src) {
+                *to = f(from);
+            }
+        },
+    );
+}
+
+/// Whether so many equal pieces of work keep every thread busy to nearly the end.
+pub(crate) fn shares_evenly(pieces: usize, threads: usize) -> bool {
+    5 * pieces >= 4 * pieces.next_multiple_of(threads)
+}
+
+/// Every level that this machine can run, narrowest first.
+#[cfg(test)]
+pub(crate) fn levels() -> Vec<Arch> {
+    let mut levels = vec![capped(Some("scalar")), capped(Some("avx2")), capped(None)];
+    levels.dedup_by_key(|arch| std::mem::discriminant(arch));
+    levels
+}
