@@ -100,6 +100,8 @@ fn open(kind: DeviceKind, index: usize) -> Result<Device> {
 /// For each device of a kind, whether it is a software one; or why the back end does not work.
 fn adapters(kind: DeviceKind) -> Result<Vec<bool>, String> {
     match kind {
+        #[cfg(feature = "cuda")]
+        DeviceKind::Cuda => wootz_cuda::device_count().map(|count| vec![false; count]),
         DeviceKind::Cpu => Ok(vec![false]),
         _ => Err(left_out(kind)),
     }
@@ -111,6 +113,10 @@ fn adapters(kind: DeviceKind) -> Result<Vec<bool>, String> {
 )]
 fn open_gpu(kind: DeviceKind, index: usize) -> Result<(String, Arc<dyn Backend>), String> {
     match kind {
+        #[cfg(feature = "cuda")]
+        DeviceKind::Cuda => {
+            wootz_cuda::Cuda::open(index).map(|cuda| (cuda.name().into(), Arc::new(cuda) as _))
+        }
         _ => Err(left_out(kind)),
     }
 }

@@ -1,0 +1,78 @@
+//! A CUDA card as a device, and which planner takes each operation.
+
+use std::sync::Arc;
+
+use wootz_core::backend::{Backend, Plan};
+use wootz_core::task::{Op, Task};
+use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
+
+use crate::runtime::{Allocation, Builder, Gpu, Lane, UserKernel};
+
+/// Writes the recipe for `op`.
+pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
+    // For example: Op::Reduce(op) => reduce::plan(op, b),
+    match op {
+        // cuda1's arms go here (delete this line).
+        _ => {
+            return Err(Fault::new(wootz_queue::FaultKind::Unsupported, format!("{op:?} has not landed yet")));
+        }
+        // cuda2's arms go above the catch-all too; whoever lands last deletes it and these comments.
+    }
+    Ok(())
+}
+
+/// The CUDA back end, for one card.
+pub struct Cuda(pub(crate) &'static Gpu);
+
+impl Cuda {
+    /// Opens a card for the rest of the process.
+    ///
+    /// # Errors
+    /// Why it cannot be used.
+    pub fn open(ordinal: usize) -> Result<Self, String> {
+        Gpu::open(ordinal).map(Self).map_err(|fault| fault.message)
+    }
+
+    /// What the card calls itself.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Compiles the `extern "C"` kernel `entry` of a user's source, through the kernel cache.
+    ///
+    /// # Errors
+    /// It does not compile, with the compiler's log; or it has no such kernel.
+    pub fn compile(&self, source: &str, entry: &str) -> Result<UserKernel, Fault> {
+        UserKernel::compile(self.0, source, entry)
+    }
+}
+
+impl Driver for Cuda {
+    fn limits(&self) -> Limits {
+        // The driver blocks a launch when about a thousand kernels are waiting. Staying below that makes the
+        // host wait in the queue, where it holds no lock.
+        let memory = self.0.memory_bytes;
+        Limits { launches_in_flight: 192, backlog_bytes: memory / 16, pool_bytes: memory / 4 }
+    }
+
+    fn alloc(&self, bytes: usize) -> Result<Box<dyn Memory>, Fault> {
+        Ok(Box::new(Allocation::new(self.0, bytes)?))
+    }
+
+    fn stream(&self) -> Result<Box<dyn Stream>, Fault> {
+        Ok(Box::new(Lane::new(self.0)?))
+    }
+}
+
+impl Backend for Cuda {
+    fn declines(&self, _task: &Task) -> Option<String> {
+        None
+    }
+
+    fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
+        self.0.bind()?;
+        let mut builder = Builder::new(&self.0.card, Some(self.0), &task.operands);
+        plan(&task.op, &mut builder)?;
+        Ok(Arc::new(builder.load(self.0)?))
+    }
+}

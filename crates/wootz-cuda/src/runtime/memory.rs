@@ -1,0 +1,78 @@
+//! Device memory, and copies to and from the host.
+
+use cudarc::driver::sys;
+use wootz_core::backend::Region;
+use wootz_queue::{Fault, FaultKind, Memory, concrete};
+
+use super::Gpu;
+
+/// `CU_STREAM_PER_THREAD`. Host copies go there, so they wait for no queue and for no other thread.
+const THIS_THREAD: sys::CUstream = std::ptr::without_provenance_mut(2);
+
+/// Device memory, aligned to at least 256 bytes.
+pub(crate) struct Allocation {
+    gpu: &'static Gpu,
+    pub address: u64,
+    bytes: usize,
+}
+
+impl Allocation {
+    pub fn new(gpu: &'static Gpu, bytes: usize) -> Result<Self, Fault> {
+        gpu.bind()?;
+        let mut address = 0;
+        // SAFETY: the context is current and `address` outlives the call.
+        gpu.check(unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) }).map_err(
+            |fault| match fault.kind {
+                FaultKind::OutOfMemory => {
+                    Fault::new(fault.kind, format!("cannot allocate {bytes} bytes on {}", gpu.name))
+                }
+                _ => fault,
+            },
+        )?;
+        Ok(Self { gpu, address, bytes })
+    }
+
+    fn address_of(&self, offset: usize, len: usize) -> u64 {
+        assert!(offset <= self.bytes && len <= self.bytes - offset, "a range lies inside its allocation");
+        self.address + offset as u64
+    }
+
+    fn copy(&self, start: impl FnOnce() -> sys::CUresult) -> Result<(), Fault> {
+        self.gpu.bind()?;
+        self.gpu.check(start())?;
+        // SAFETY: the context is current.
+        self.gpu.check(unsafe { sys::cuStreamSynchronize(THIS_THREAD) })
+    }
+}
+
+/// Where a region starts on the device.
+pub(super) fn address(region: &Region<'_>) -> u64 {
+    concrete::<Allocation>(region.memory).address_of(region.offset, region.bytes)
+}
+
+impl Memory for Allocation {
+    fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Fault> {
+        let from = self.address_of(offset, into.len());
+        // SAFETY: both ranges are in bounds, and `copy` waits for the transfer while `into` is still borrowed.
+        self.copy(|| unsafe {
+            sys::cuMemcpyDtoHAsync_v2(into.as_mut_ptr().cast(), from, into.len(), THIS_THREAD)
+        })
+    }
+
+    fn write(&self, offset: usize, from: &[u8]) -> Result<(), Fault> {
+        let into = self.address_of(offset, from.len());
+        // SAFETY: both ranges are in bounds, and `copy` waits for the transfer while `from` is still borrowed.
+        self.copy(|| unsafe {
+            sys::cuMemcpyHtoDAsync_v2(into, from.as_ptr().cast(), from.len(), THIS_THREAD)
+        })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.gpu.bind().is_ok() {
+            // SAFETY: we own the allocation, and no pending work uses it.
+            unsafe { sys::cuMemFree_v2(self.address) };
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! What every family relies on: the card, its memory and streams, compiling, and turning recipes into launches.
+
+mod compiler;
+mod disk_cache;
+mod function;
+mod gpu;
+mod library;
+mod memory;
+#[cfg(test)]
+pub(crate) mod offline;
+mod plan;
+mod recipe;
+mod status;
+mod stream;
+mod timing;
+mod user;
+
+pub use gpu::device_count;
+pub(crate) use gpu::{Card, Gpu};
+pub(crate) use library::load_library;
+pub(crate) use memory::Allocation;
+pub(crate) use plan::Call;
+pub(crate) use recipe::{Builder, Grid, Kernel, Param, Ptr, params};
+pub(crate) use stream::Lane;
+pub use user::{UserArgument, UserKernel};

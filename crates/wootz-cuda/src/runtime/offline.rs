@@ -1,0 +1,77 @@
+//! For tests: planning tasks for cards that are not here, and compiling the kernels that they use.
+
+use std::io::Write;
+use std::sync::Once;
+
+use wootz_core::task::{MAX_OPERANDS, Op, Operand};
+use wootz_queue::FaultKind;
+
+use super::compiler::{Compiler, Unit};
+use super::recipe::Step;
+use super::{Builder, Card};
+
+pub(crate) const H100: Card =
+    Card { major: 9, minor: 0, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 };
+
+/// The oldest generation that NVRTC 13 knows, and the one with the least shared memory.
+pub(crate) const T4: Card =
+    Card { major: 7, minor: 5, multiprocessors: 40, shared_bytes: 64 << 10, l2_bytes: 4 << 20 };
+
+/// What a recipe uses.
+pub(crate) struct Summary {
+    /// Its kernels' entry points, in order.
+    pub kernels: Vec<&'static str>,
+    pub scratch_bytes: usize,
+}
+
+/// NVRTC; or, unless `WOOTZ_TEST_NVRTC` asks for it, a visible note that it is absent.
+fn compiler() -> Option<&'static Compiler> {
+    static NOTE: Once = Once::new();
+    let absent = |reason: &String| {
+        assert!(std::env::var_os("WOOTZ_TEST_NVRTC").is_none(), "NVRTC was asked for: {reason}");
+        NOTE.call_once(|| {
+            writeln!(std::io::stderr(), "skipped compiling the CUDA kernels: {reason}").unwrap()
+        });
+    };
+    Compiler::get().inspect_err(absent).ok()
+}
+
+/// Plans `op` for operands aligned to `align` bytes, checks the launches' shapes, and compiles the kernels.
+pub(crate) fn compile(card: &Card, op: &Op, align: u8) -> Summary {
+    let operands = [Operand { bytes: 0, align, is_output: false }; MAX_OPERANDS];
+    let mut builder = Builder::new(card, None, &operands);
+    crate::backend::plan(op, &mut builder).unwrap_or_else(|fault| panic!("{op:?}: {fault}"));
+    let mut kernels = Vec::new();
+    for step in &builder.steps {
+        let Step::Launch { kernel, grid, .. } = step else { continue };
+        let ([x, y, z], threads) = (grid.blocks, grid.threads.iter().product::<usize>());
+        let fits = x * y * z > 0 && x < 1 << 31 && y.max(z) < 1 << 16 && (1..=1024).contains(&threads);
+        let clusters_fit = grid.cluster == 1 || (card.major >= 9 && x.is_multiple_of(grid.cluster));
+        assert!(
+            fits && clusters_fit && grid.shared <= card.shared_bytes,
+            "{op:?}: {} has {grid:?}",
+            kernel.entry
+        );
+        if let Some(compiler) = compiler() {
+            let image = compiler.image(&Unit::ours(kernel), &compiler.target_for(card, i32::MAX).unwrap());
+            let image = image.unwrap_or_else(|fault| panic!("{op:?} with {:?}: {fault}", kernel.defines));
+            let name = [kernel.entry.as_bytes(), b"\0"].concat();
+            assert!(
+                image.windows(name.len()).any(|bytes| bytes == name),
+                "{op:?}: no kernel {}",
+                kernel.entry
+            );
+        }
+        kernels.push(kernel.entry);
+    }
+    Summary { kernels, scratch_bytes: builder.scratch_bytes }
+}
+
+#[test]
+fn a_compile_error_carries_the_log() {
+    let Some(compiler) = compiler() else { return };
+    let unit = Unit::users("extern \"C\" __global__ void broken() { no_such_name = 1; }", "broken");
+    let fault = compiler.image(&unit, &compiler.target_for(&H100, i32::MAX).unwrap()).unwrap_err();
+    assert_eq!(fault.kind, FaultKind::Compile);
+    assert!(fault.message.contains("broken.cu(1)") && fault.message.contains("no_such_name"), "{fault}");
+}

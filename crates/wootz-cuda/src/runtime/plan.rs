@@ -1,0 +1,134 @@
+//! A recipe with its kernels loaded, and running it on a stream.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use cudarc::driver::sys;
+use smallvec::SmallVec;
+use wootz_core::backend::{Args, Plan};
+use wootz_core::task::MAX_OPERANDS;
+use wootz_queue::{Fault, FaultKind, Stream, concrete_mut};
+
+use super::compiler::Unit;
+use super::function::Function;
+use super::memory::address;
+use super::recipe::{Base, Step};
+use super::{Builder, Gpu, Grid, Lane, Param, Ptr};
+
+pub(crate) struct Loaded {
+    steps: Vec<Step<Arc<Function>>>,
+    pub(super) scratch_bytes: usize,
+    uses_status: bool,
+}
+
+impl Builder<'_> {
+    /// Compiles and loads the kernels, and checks each launch against its kernel.
+    pub fn load(self, gpu: &'static Gpu) -> Result<Loaded, Fault> {
+        let load = |step| match step {
+            Step::Launch { kernel, grid, params } => {
+                let kernel = Function::get(gpu, &Unit::ours(&kernel))?;
+                let sizes = params.iter().map(|param| match param {
+                    Param::Pointer(_) => size_of::<u64>(),
+                    Param::Bytes(bytes) => bytes.len(),
+                });
+                match kernel.misfit(&grid, kernel.parameter_sizes(params.len()).as_deref(), sizes) {
+                    Some(why) => {
+                        Err(Fault::new(FaultKind::Launch, format!("kernel `{}`: {why}", kernel.name)))
+                    }
+                    None => Ok(Step::Launch { kernel, grid, params }),
+                }
+            }
+            Step::Zero { start, bytes } => Ok(Step::Zero { start, bytes }),
+            Step::Call(call) => Ok(Step::Call(call)),
+        };
+        let steps = self.steps.into_iter().map(load).collect::<Result<_, _>>()?;
+        Ok(Loaded { steps, scratch_bytes: self.scratch_bytes, uses_status: self.uses_status })
+    }
+}
+
+impl Loaded {
+    /// Enqueues the steps. The addresses in `call` are of memory that suits the task and outlives the work.
+    pub(super) fn run(&self, call: &mut Call<'_>) -> Result<(), Fault> {
+        let gpu = call.lane.gpu;
+        gpu.bind()?;
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Launch { kernel, grid, params } => call.launch(kernel, grid, params),
+            Step::Zero { start, bytes } => {
+                // SAFETY: the context is current, and planners zero only their output or their scratch.
+                gpu.check(unsafe { sys::cuMemsetD8Async(call.address(*start), 0, *bytes, call.stream()) })
+            }
+            Step::Call(library) => library(call),
+        })
+    }
+}
+
+impl Plan for Loaded {
+    fn scratch_bytes(&self) -> usize {
+        self.scratch_bytes
+    }
+
+    fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
+        let lane = concrete_mut::<Lane>(stream);
+        let status = if self.uses_status { lane.status_address(args.slot)? } else { 0 };
+        let operands: SmallVec<[u64; MAX_OPERANDS]> = args.operands.iter().map(address).collect();
+        self.run(&mut Call {
+            lane,
+            operands: &operands,
+            scratch: args.scratch.as_ref().map_or(0, address),
+            status,
+        })
+    }
+}
+
+/// One run of a plan: its stream, and what its symbolic addresses stand for.
+pub(crate) struct Call<'a> {
+    pub(super) lane: &'a mut Lane,
+    pub(super) operands: &'a [u64],
+    pub(super) scratch: u64,
+    pub(super) status: u64,
+}
+
+impl Call<'_> {
+    pub fn address(&self, ptr: Ptr) -> u64 {
+        let base = match ptr.base {
+            Base::Operand(index) => self.operands[index],
+            Base::Scratch => self.scratch,
+            Base::Status => self.status,
+        };
+        base + ptr.offset as u64
+    }
+
+    pub fn stream(&self) -> sys::CUstream {
+        self.lane.raw()
+    }
+
+    /// This stream's own `T`, such as a library's handle, made on first use and dropped with the stream.
+    pub fn handle<T: Any + Send>(
+        &mut self,
+        make: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<&mut T, Fault> {
+        let handles = &mut self.lane.handles;
+        let index = handles.iter().position(|handle| handle.is::<T>()).unwrap_or(handles.len());
+        if index == handles.len() {
+            handles.push(Box::new(make()?));
+        }
+        Ok(concrete_mut(&mut *handles[index]))
+    }
+
+    fn launch(&self, kernel: &Function, grid: &Grid, params: &[Param]) -> Result<(), Fault> {
+        let addresses: SmallVec<[u64; 16]> = params
+            .iter()
+            .map(|param| if let Param::Pointer(ptr) = param { self.address(*ptr) } else { 0 })
+            .collect();
+        let mut arguments: SmallVec<[*mut c_void; 16]> = (params.iter().zip(&addresses))
+            .map(|(param, address)| match param {
+                Param::Pointer(_) => std::ptr::from_ref(address).cast_mut().cast(),
+                Param::Bytes(bytes) => bytes.as_ptr().cast_mut().cast(),
+            })
+            .collect();
+        // SAFETY: `run` made the context current, `load` checked the grid and the arguments' sizes, and the
+        // planner keeps its kernel within the task's operands and scratch, which the batch keeps alive.
+        unsafe { kernel.launch(self.stream(), grid, &mut arguments) }
+    }
+}

@@ -1,0 +1,203 @@
+//! What planners write: launches with symbolic addresses, as plain data.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use bytemuck::Pod;
+use wootz_core::backend::SCRATCH_ALIGN;
+use wootz_core::task::Operand;
+use wootz_queue::Fault;
+
+use super::{Call, Card, Gpu};
+
+/// An `extern "C"` kernel with the macros that specialise it. It is compiled with `ENTRY_<entry>` defined, so
+/// that a file can leave out its other kernels.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Kernel {
+    pub(super) source: Cow<'static, str>,
+    pub(super) entry: &'static str,
+    pub(super) defines: Vec<(&'static str, String)>,
+}
+
+impl Kernel {
+    pub fn new(source: impl Into<Cow<'static, str>>, entry: &'static str) -> Self {
+        Self { source: source.into(), entry, defines: Vec::new() }
+    }
+
+    pub fn define(mut self, name: &'static str, value: impl Display) -> Self {
+        self.defines.push((name, value.to_string()));
+        self
+    }
+}
+
+/// A count along one axis, or along three.
+pub(crate) trait Extents {
+    fn xyz(self) -> [usize; 3];
+}
+
+impl Extents for usize {
+    fn xyz(self) -> [usize; 3] {
+        [self, 1, 1]
+    }
+}
+
+impl Extents for [usize; 3] {
+    fn xyz(self) -> [usize; 3] {
+        self
+    }
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    pub(super) blocks: [usize; 3],
+    pub(super) threads: [usize; 3],
+    pub(super) shared: usize,
+    pub(super) cluster: usize,
+}
+
+impl Grid {
+    pub fn new(blocks: impl Extents, threads: impl Extents) -> Self {
+        Self { blocks: blocks.xyz(), threads: threads.xyz(), shared: 0, cluster: 1 }
+    }
+
+    /// Bytes of dynamic shared memory for each block.
+    pub fn shared(self, shared: usize) -> Self {
+        Self { shared, ..self }
+    }
+
+    /// Blocks in a cluster, along x. Hopper and later only.
+    pub fn cluster(self, cluster: usize) -> Self {
+        Self { cluster, ..self }
+    }
+}
+
+/// A device address that is known only at launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ptr {
+    pub(super) base: Base,
+    pub(super) offset: usize,
+    base_align: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Base {
+    Operand(usize),
+    Scratch,
+    Status,
+}
+
+impl Ptr {
+    /// The largest power of two, at most 16, that is known to divide it.
+    pub fn align(self) -> usize {
+        1 << (self.offset | usize::from(self.base_align)).trailing_zeros()
+    }
+
+    /// The address `bytes` further on.
+    pub fn add(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+}
+
+/// A kernel's argument.
+#[derive(Clone, Debug)]
+pub(crate) enum Param {
+    Pointer(Ptr),
+    Bytes(Box<[u8]>),
+}
+
+impl From<Ptr> for Param {
+    fn from(ptr: Ptr) -> Self {
+        Self::Pointer(ptr)
+    }
+}
+
+impl<T: Pod> From<T> for Param {
+    fn from(value: T) -> Self {
+        Self::Bytes(bytemuck::bytes_of(&value).into())
+    }
+}
+
+/// A kernel's arguments: [`Ptr`]s, and plain values of exactly the parameters' sizes.
+macro_rules! params {
+    ($($argument:expr),* $(,)?) => { vec![$($crate::runtime::Param::from($argument)),*] };
+}
+
+pub(crate) use params;
+
+pub(super) type LibraryCall = Box<dyn Fn(&mut Call<'_>) -> Result<(), Fault> + Send + Sync>;
+
+/// One step of a recipe, or with loaded kernels for `K`, of a plan.
+pub(super) enum Step<K> {
+    Launch { kernel: K, grid: Grid, params: Vec<Param> },
+    Zero { start: Ptr, bytes: usize },
+    Call(LibraryCall),
+}
+
+/// Collects the steps of one task.
+pub(crate) struct Builder<'a> {
+    card: &'a Card,
+    gpu: Option<&'static Gpu>,
+    pub(super) operands: &'a [Operand],
+    pub(super) steps: Vec<Step<Kernel>>,
+    pub(super) scratch_bytes: usize,
+    pub(super) uses_status: bool,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(card: &'a Card, gpu: Option<&'static Gpu>, operands: &'a [Operand]) -> Self {
+        Self { card, gpu, operands, steps: Vec::new(), scratch_bytes: 0, uses_status: false }
+    }
+
+    pub fn card(&self) -> &'a Card {
+        self.card
+    }
+
+    /// The card itself, with its context current; `None` when planning without one.
+    pub fn gpu(&self) -> Option<&'static Gpu> {
+        self.gpu
+    }
+
+    fn operand(&self, index: usize) -> Ptr {
+        Ptr { base: Base::Operand(index), offset: 0, base_align: self.operands[index].align }
+    }
+
+    pub fn output(&self) -> Ptr {
+        self.operand(0)
+    }
+
+    pub fn input(&self, index: usize) -> Ptr {
+        self.operand(index + 1)
+    }
+
+    /// Whether an input is the very same view as the output.
+    pub fn in_place(&self, index: usize) -> bool {
+        self.operands[index + 1].is_output
+    }
+
+    /// Memory for this launch alone, aligned to 256 bytes, with arbitrary contents.
+    pub fn scratch(&mut self, bytes: usize) -> Ptr {
+        let offset = self.scratch_bytes;
+        self.scratch_bytes += bytes.next_multiple_of(SCRATCH_ALIGN);
+        Ptr { base: Base::Scratch, offset, base_align: 16 }
+    }
+
+    /// A `u32` in host memory. A plain store of anything but zero reports a data error.
+    pub fn status(&mut self) -> Ptr {
+        self.uses_status = true;
+        Ptr { base: Base::Status, offset: 0, base_align: 4 }
+    }
+
+    pub fn launch(&mut self, kernel: Kernel, grid: Grid, params: Vec<Param>) {
+        self.steps.push(Step::Launch { kernel, grid, params });
+    }
+
+    pub fn zero(&mut self, start: Ptr, bytes: usize) {
+        self.steps.push(Step::Zero { start, bytes });
+    }
+
+    /// A call into a library. It runs under the queue's lock, so it must only enqueue work on its stream.
+    pub fn call(&mut self, call: impl Fn(&mut Call<'_>) -> Result<(), Fault> + Send + Sync + 'static) {
+        self.steps.push(Step::Call(Box::new(call)));
+    }
+}

@@ -1,0 +1,189 @@
+//! A queue's CUDA stream. Launches start at once, and a batch is a run of them closed by one event.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use cudarc::driver::sys::{self, CUevent_flags, CUresult};
+use wootz_queue::{Fault, Fence, Stream, concrete};
+
+use super::Gpu;
+use super::gpu::Handle;
+use super::status::StatusWord;
+
+/// A younger batch is taken to be running, without asking the driver. An open batch never leaves this device
+/// idle, so the only effect is that a run of tiny launches does not pay for an event and a query each.
+const TOO_YOUNG_TO_ASK: Duration = Duration::from_micros(100);
+
+/// The device's side of a queue.
+pub(crate) struct Lane {
+    pub(super) gpu: &'static Gpu,
+    stream: Handle<sys::CUstream>,
+    /// The open batch's launches that can report a data error, by slot.
+    watched: Vec<(usize, StatusWord)>,
+    /// What went wrong in the open batch outside any launch.
+    fault: Option<Fault>,
+    /// Library handles that belong to this stream, one of each type.
+    pub(super) handles: Vec<Box<dyn Any + Send>>,
+}
+
+impl Lane {
+    pub fn new(gpu: &'static Gpu) -> Result<Self, Fault> {
+        gpu.bind()?;
+        let mut stream = std::ptr::null_mut();
+        // SAFETY: the context is current and `stream` outlives the call.
+        gpu.check(unsafe {
+            sys::cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
+        })?;
+        Ok(Self { gpu, stream: Handle(stream), watched: Vec::new(), fault: None, handles: Vec::new() })
+    }
+
+    pub(super) fn raw(&self) -> sys::CUstream {
+        self.stream.0
+    }
+
+    /// The address of the status word of the launch in `slot`, which is the newest.
+    pub(super) fn status_address(&mut self, slot: usize) -> Result<u64, Fault> {
+        if self.watched.last().is_none_or(|(last, _)| *last != slot) {
+            self.watched.push((slot, StatusWord::take(self.gpu)?));
+        }
+        Ok(self.watched[self.watched.len() - 1].1.address())
+    }
+
+    fn record(&self, timed: bool) -> Result<Event, Fault> {
+        self.gpu.bind()?;
+        let event = Event::take(self.gpu, timed)?;
+        // SAFETY: the context is current, and the event and the stream are alive.
+        self.gpu.check(unsafe { sys::cuEventRecord(event.raw.0, self.raw()) })?;
+        Ok(event)
+    }
+}
+
+impl Stream for Lane {
+    fn after(&mut self, fence: &Arc<dyn Fence>) {
+        let ordered = concrete::<Ending>(&**fence).event.as_ref().map_err(Fault::clone).and_then(|event| {
+            self.gpu.bind()?;
+            // SAFETY: the context is current, and the event and the stream are alive.
+            self.gpu.check(unsafe { sys::cuStreamWaitEvent(self.raw(), event.raw.0, 0) })
+        });
+        self.fault = self.fault.take().or(ordered.err());
+    }
+
+    fn commit(&mut self, timed: bool) -> Arc<dyn Fence> {
+        Arc::new(Ending {
+            event: self.record(timed),
+            committed: Instant::now(),
+            watched: std::mem::take(&mut self.watched),
+            fault: self.fault.take(),
+            outcome: OnceLock::new(),
+        })
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if self.gpu.bind().is_ok() {
+            self.handles.clear();
+            // SAFETY: we own the stream. The driver frees it once its work has ended, without blocking.
+            unsafe { sys::cuStreamDestroy_v2(self.raw()) };
+        }
+    }
+}
+
+struct Ending {
+    event: Result<Event, Fault>,
+    committed: Instant,
+    watched: Vec<(usize, StatusWord)>,
+    fault: Option<Fault>,
+    outcome: OnceLock<Result<Vec<usize>, Fault>>,
+}
+
+impl Ending {
+    /// Asks the driver about the event, and keeps the answer unless it is "not yet".
+    fn ask(&self, question: unsafe fn(sys::CUevent) -> CUresult) -> Option<&Result<Vec<usize>, Fault>> {
+        let ended = match self.event.as_ref().map_err(Fault::clone).and_then(|e| e.gpu.bind().map(|()| e)) {
+            // SAFETY: the context is current, and the event is alive and recorded.
+            Ok(event) => match unsafe { question(event.raw.0) } {
+                CUresult::CUDA_ERROR_NOT_READY => return None,
+                result => event.gpu.check(result),
+            },
+            Err(fault) => Err(fault),
+        };
+        Some(self.outcome.get_or_init(|| {
+            self.fault.clone().map_or(ended, Err)?;
+            Ok(self.watched.iter().filter(|(_, word)| word.is_set()).map(|(slot, _)| *slot).collect())
+        }))
+    }
+}
+
+impl Fence for Ending {
+    fn is_done(&self) -> bool {
+        self.outcome.get().is_some()
+            || (self.committed.elapsed() > TOO_YOUNG_TO_ASK && self.ask(sys::cuEventQuery).is_some())
+    }
+
+    fn wait(&self) -> Result<Vec<usize>, Fault> {
+        loop {
+            if let Some(outcome) = self.outcome.get().or_else(|| self.ask(sys::cuEventSynchronize)) {
+                return outcome.clone();
+            }
+        }
+    }
+
+    fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault> {
+        let start = concrete::<Self>(earlier).event.as_ref().map_err(Fault::clone)?;
+        let end = self.event.as_ref().map_err(Fault::clone)?;
+        let gpu = end.gpu;
+        gpu.bind()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: the context is current, and both events are alive. The second version came with CUDA 12.8;
+        // the first, which older drivers have under the plain name, has the same signature.
+        gpu.check(unsafe {
+            let name =
+                if gpu.driver_version >= 12080 { "cuEventElapsedTime_v2" } else { "cuEventElapsedTime" };
+            let elapsed = sys::culib()
+                .get::<unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult>(name);
+            elapsed.map_or(CUresult::CUDA_ERROR_NOT_SUPPORTED, |call| {
+                call(&mut milliseconds, start.raw.0, end.raw.0)
+            })
+        })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
+    }
+}
+
+/// Events that are free for reuse: those without timing, which are cheaper to record, and those with.
+#[derive(Default)]
+pub(super) struct Events([Mutex<Vec<Handle<sys::CUevent>>>; 2]);
+
+impl Events {
+    fn free(&self, timed: bool) -> MutexGuard<'_, Vec<Handle<sys::CUevent>>> {
+        self.0[usize::from(timed)].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Event {
+    gpu: &'static Gpu,
+    raw: Handle<sys::CUevent>,
+    timed: bool,
+}
+
+impl Event {
+    fn take(gpu: &'static Gpu, timed: bool) -> Result<Self, Fault> {
+        if let Some(raw) = gpu.events.free(timed).pop() {
+            return Ok(Self { gpu, raw, timed });
+        }
+        let flags =
+            if timed { CUevent_flags::CU_EVENT_DEFAULT } else { CUevent_flags::CU_EVENT_DISABLE_TIMING };
+        let mut raw = std::ptr::null_mut();
+        // SAFETY: the caller made the context current, and `raw` outlives the call.
+        gpu.check(unsafe { sys::cuEventCreate(&mut raw, flags as u32) })?;
+        Ok(Self { gpu, raw: Handle(raw), timed })
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // A stream that waits for it took its state at the time, so it may be recorded again.
+        self.gpu.events.free(self.timed).push(self.raw);
+    }
+}
