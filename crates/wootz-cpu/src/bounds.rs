@@ -98,7 +98,8 @@ number!(
 );
 
 fn all_whole<N: Number>(arch: Arch, ids: &[u8]) -> bool {
-    arch.dispatch(
+    simd::run(
+        arch,
         #[inline(always)]
         || cast_slice::<_, N>(ids).iter().fold(true, |all, id| all & id.is_whole()),
     )
@@ -170,7 +171,8 @@ fn has_other<I: Id>(group: &[I], id: I) -> bool {
 }
 
 fn first_edge<I: Id>(arch: Arch, ids: &[I]) -> Option<usize> {
-    arch.dispatch(
+    simd::run(
+        arch,
         #[inline(always)]
         || {
             let skipped =
@@ -181,7 +183,8 @@ fn first_edge<I: Id>(arch: Arch, ids: &[I]) -> Option<usize> {
 }
 
 fn last_edge<I: Id>(arch: Arch, ids: &[I]) -> Option<usize> {
-    arch.dispatch(
+    simd::run(
+        arch,
         #[inline(always)]
         || {
             let last = ids[ids.len() - 1];
@@ -225,7 +228,8 @@ impl Side {
         let (ids, rows, unmarked) = (piece.ids, piece.columns.len(), self.unmarked());
         let (marks, edges) = (&mut space.input[..ids.len()], &mut space.output[..ids.len()]);
         let between = &mut marks[usize::from(!self.ends)..];
-        self.folder.arch.dispatch(
+        simd::run(
+            self.folder.arch,
             #[inline(always)]
             move || {
                 for (i, (mark, (left, right))) in
@@ -254,7 +258,8 @@ impl Side {
         let (width, unmarked) = (piece.columns.len(), self.unmarked());
         let padding = N::from_position(if self.ends { -1 } else { self.len as i64 });
         let outside = N::from_position(piece.outside[usize::from(self.ends)] as i64);
-        self.folder.arch.dispatch(
+        simd::run(
+            self.folder.arch,
             #[inline(always)]
             move || {
                 for (row, (ids, edges)) in piece.ids.chunks(width).zip(edges.chunks(width)).enumerate() {

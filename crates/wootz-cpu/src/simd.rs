@@ -1,6 +1,6 @@
 //! Chooses the vector instructions at run time: AVX-512, AVX2, NEON or none.
 //!
-//! A kernel takes an [`Arch`] and runs its loops under [`Arch::dispatch`], which compiles them once for each
+//! A kernel takes an [`Arch`] and runs its loops under [`run`], which compiles them once for each
 //! instruction set. Only code that is inlined into the dispatched closure gets those instructions, hence the
 //! many `#[inline(always)]` in this crate. Passing the `Arch` down, rather than detecting it where it is
 //! used, lets a test run every level that its machine has.
@@ -25,10 +25,20 @@ fn capped(name: Option<&str>) -> Arch {
     }
 }
 
+/// Runs an `#[inline(always)]` closure with the instructions of `arch`.
+///
+/// Asking for `FnOnce` matters. A closure that is handed straight to `pulp` may be inferred as `Fn`, and is then
+/// called through a shim that is not always inlined, which leaves it with no vector instructions.
+#[inline(always)]
+pub(crate) fn run<R>(arch: Arch, work: impl FnOnce() -> R) -> R {
+    arch.dispatch(work)
+}
+
 /// Sets each element of `dst` to `f` of its element of `src`. `f` is small enough to be inlined.
 #[inline(always)]
 pub(crate) fn map<S: Copy, D>(arch: Arch, src: &[S], dst: &mut [D], f: impl Fn(S) -> D) {
-    arch.dispatch(
+    run(
+        arch,
         #[inline(always)]
         move || {
             for (to, &from) in dst.iter_mut().zip(src) {

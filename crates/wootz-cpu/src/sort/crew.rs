@@ -59,7 +59,8 @@ impl Crew {
     /// Replaces each element by `f` of it.
     pub(super) fn update<T: Copy + Send>(self, values: &mut [T], f: impl Fn(T) -> T + Copy + Sync) {
         self.for_each(values.chunks_mut(ITEM), |values| {
-            self.arch.dispatch(
+            simd::run(
+                self.arch,
                 #[inline(always)]
                 move || {
                     for value in values {

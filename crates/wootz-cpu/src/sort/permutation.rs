@@ -10,6 +10,7 @@ use bytemuck::cast_slice_mut;
 
 use super::crew::{Crew, ITEM};
 use super::key::{Bits, Codec};
+use crate::simd;
 
 /// How the results are numbered: element `i` of line `l` gets `i * stride`, plus the line's offset if `flat`.
 #[derive(Clone, Copy)]
@@ -94,7 +95,8 @@ impl<T: Bits> Entries<'_, T> {
         crew.for_each(
             self.src.chunks(ITEM).zip(entries.chunks_mut(ITEM)).enumerate(),
             |(item, (src, entries))| {
-                crew.arch.dispatch(
+                simd::run(
+                    crew.arch,
                     #[inline(always)]
                     move || {
                         for (i, (entry, &element)) in entries.iter_mut().zip(src).enumerate() {
@@ -151,7 +153,8 @@ impl<T: Bits> Entries<'_, T> {
 /// The least and the greatest key.
 fn key_range<S: Copy + Sync>(crew: Crew, items: &[S], key: impl Fn(S) -> i64 + Copy + Sync) -> (i64, i64) {
     let range = |items: &[S]| {
-        crew.arch.dispatch(
+        simd::run(
+            crew.arch,
             #[inline(always)]
             move || {
                 let (mut least, mut greatest) = (i64::MAX, i64::MIN);

@@ -7,41 +7,26 @@ use crate::simd::Arch;
 pub(super) fn sort_lines<K: Key>(arch: Arch, keys: &mut [K], len: usize) {
     match arch {
         #[cfg(target_arch = "x86_64")]
-        Arch::V4(v) => v.vectorize(
-            #[inline(always)]
-            move || vectorised::sort_lines(v, keys, len),
-        ),
+        Arch::V4(v) => vectorised::sort_lines(v, keys, len),
         #[cfg(target_arch = "x86_64")]
-        Arch::V3(v) => v.vectorize(
-            #[inline(always)]
-            move || vectorised::sort_lines(v, keys, len),
-        ),
+        Arch::V3(v) => vectorised::sort_lines(v, keys, len),
         _ => keys.chunks_mut(len).for_each(<[K]>::sort_unstable),
     }
 }
 
 /// Moves the keys below `pivot`, which is not the least possible key, to the front and counts them.
 pub(super) fn partition<K: Key>(arch: Arch, keys: &mut [K], pivot: K) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    if keys.len() * K::WORDS >= super::partition::MIN_VECTORS * crate::lanes::MAX_WORDS {
-        match arch {
-            Arch::V4(v) => {
-                return v.vectorize(
-                    #[inline(always)]
-                    move || super::partition::partition(v, keys, pivot),
-                );
-            }
-            Arch::V3(v) => {
-                return v.vectorize(
-                    #[inline(always)]
-                    move || super::partition::partition(v, keys, pivot),
-                );
-            }
-            _ => {}
-        }
+    match arch {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(v) if vectorised::is_long(v, keys) => vectorised::partition_long(v, keys, pivot),
+        #[cfg(target_arch = "x86_64")]
+        Arch::V3(v) if vectorised::is_long(v, keys) => vectorised::partition_long(v, keys, pivot),
+        _ => partition_plainly(keys, pivot),
     }
-    let _ = arch;
-    // Lomuto's scheme, swapping every key so that no branch depends on one.
+}
+
+/// Lomuto's scheme, swapping every key so that no branch depends on one.
+fn partition_plainly<K: Key>(keys: &mut [K], pivot: K) -> usize {
     let mut below = 0;
     for i in 0..keys.len() {
         let is_below = keys[i] < pivot;
@@ -104,15 +89,43 @@ mod vectorised {
         patience: u32,
     }
 
+    /// As [`simd::run`](crate::simd::run), for one instruction set.
     #[inline(always)]
+    fn run<V: Split, R>(v: V, work: impl FnOnce() -> R) -> R {
+        v.vectorize(work)
+    }
+
+    /// Whether there are too many keys for the network, and so enough to partition.
+    #[inline(always)]
+    pub(super) fn is_long<V: Split, K: Key>(_: V, keys: &[K]) -> bool {
+        keys.len() * K::WORDS > MAX_VECTORS * V::WORDS
+    }
+
+    pub(super) fn partition_long<V: Split, K: Key>(v: V, keys: &mut [K], pivot: K) -> usize {
+        run(
+            v,
+            #[inline(always)]
+            move || partition(v, keys, pivot),
+        )
+    }
+
     pub(super) fn sort_lines<V: Split, K: Key>(v: V, keys: &mut [K], len: usize) {
+        run(
+            v,
+            #[inline(always)]
+            move || quicksort(v, keys, len),
+        );
+    }
+
+    #[inline(always)]
+    fn quicksort<V: Split, K: Key>(v: V, keys: &mut [K], len: usize) {
         let (mut waiting, mut sampler) = (SmallVec::<[Part<'_, K>; 32]>::new(), Sampler::default());
         let mut lines =
             keys.chunks_mut(len).map(|keys| Part { keys, floor: K::MIN, patience: 3 * len.ilog2() });
         'parts: while let Some(Part { mut keys, mut floor, mut patience }) =
             waiting.pop().or_else(|| lines.next())
         {
-            while keys.len() * K::WORDS > MAX_VECTORS * V::WORDS {
+            while is_long(v, keys) {
                 if patience == 0 {
                     keys.sort_unstable();
                     continue 'parts;
