@@ -9,7 +9,7 @@ use wootz_queue::{Driver, Fault, Limits, Memory, Stream, concrete_mut};
 
 use crate::memory::{HostMemory, Span};
 use crate::stream::{Job, Worker};
-use crate::{bounds, copy, fill, reduce, scan, sort};
+use crate::{bounds, conv, copy, fill, matmul, pool, reduce, scan, softmax, sort};
 
 /// What a kernel works on.
 pub(crate) struct Buffers<'a> {
@@ -25,7 +25,6 @@ pub(crate) struct Buffers<'a> {
 pub(crate) struct BadData;
 
 fn kernel_for(op: &Op) -> Kernel {
-    // For example: Op::Reduce(op) => Kernel::new(op, reduce::scratch_bytes(op), reduce::run),
     match op {
         Op::Fill(op) => Kernel::new(op, 0, fill::run),
         Op::Copy(op) => Kernel::new(op, 0, copy::run),
@@ -33,8 +32,10 @@ fn kernel_for(op: &Op) -> Kernel {
         Op::Scan(op) => Kernel::new(op, scan::scratch_bytes(op), scan::run),
         Op::Sort(op) => Kernel::new(op, sort::scratch_bytes(op), sort::run),
         Op::Bounds(op) => Kernel::checking(op, bounds::scratch_bytes(op), bounds::run),
-        _ => Kernel::new(op, 0, |op, _| panic!("{op:?} has not landed yet")),
-        // cpu2's arms go above the catch-all too; whoever lands last deletes it and these comments.
+        Op::Matmul(op) => Kernel::new(op, matmul::scratch_bytes(op), matmul::run),
+        Op::Softmax(op) => Kernel::new(op, softmax::scratch_bytes(op), softmax::run),
+        Op::Conv(op) => Kernel::new(op, conv::scratch_bytes(op), conv::run),
+        Op::Pool(op) => Kernel::new(op, pool::scratch_bytes(op), pool::run),
     }
 }
 

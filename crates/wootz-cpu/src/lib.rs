@@ -5,21 +5,30 @@
 
 mod backend;
 mod bounds;
+mod conv;
 mod copy;
 mod disjoint;
 mod element;
 mod fill;
+mod floats;
 mod fold;
 mod lanes;
+mod matmul;
 mod memory;
+mod operand;
+mod pool;
+mod product;
 mod reduce;
 mod scan;
+mod share;
 mod simd;
+mod softmax;
 mod sort;
 mod stream;
 #[cfg(test)]
 mod testing;
 mod threads;
+mod window;
 
 pub use backend::Cpu;
 pub(crate) use backend::{BadData, Buffers};

@@ -1,0 +1,175 @@
+//! Computes one block of a real product, by each of the methods.
+
+use super::factor::Factor;
+use super::plan::{BAND, DOT_BAND, Method, Plan, STREAMS};
+use crate::floats::{Real, Span, Vector, lanes, sweep, transpose, vectorize};
+use crate::operand::{Block, Rows};
+use crate::product::{Blend, Dots, Product, Step, Steps, panel_width};
+use crate::share::chunks;
+use crate::simd::Arch;
+
+/// One thread's buffers.
+pub(super) struct Worker<'a, T> {
+    arch: Arch,
+    plan: &'a Plan,
+    packed: &'a mut [T],
+    left: &'a mut [T],
+    right: &'a mut [T],
+    /// For B where it lies, and for B in a buffer.
+    steps: [Steps; 2],
+}
+
+impl<'a, T: Real> Worker<'a, T> {
+    pub(super) fn new(arch: Arch, plan: &'a Plan, [packed, left, right]: [&'a mut [T]; 3]) -> Self {
+        Self { arch, plan, packed, left, right, steps: Default::default() }
+    }
+
+    /// Blends into `out` the product of `depth` columns of `a` with as many rows of `b`.
+    pub(super) fn multiply(
+        &mut self,
+        a: Factor<'_, T>,
+        b: Factor<'_, T>,
+        depth: usize,
+        blend: Blend<T>,
+        mut out: Block<'_, T>,
+    ) {
+        for stretch in chunks(0..depth, self.plan.stretch) {
+            let (a, b, depth) = (a.from(0, stretch.start), b.from(stretch.start, 0), stretch.len());
+            let (blend, out) = (blend.part(stretch.start == 0), &mut out);
+            match self.plan.method {
+                Method::Tiny => self.tiny(a, b, depth, blend, out),
+                Method::FewColumns => self.dots(a, b.transpose(), depth, blend, out),
+                Method::FewRows => self.dots(b.transpose(), a, depth, blend, out),
+                Method::Streamed | Method::Packed => self.outer(a, b, depth, blend, out),
+            }
+        }
+    }
+
+    fn tiny(
+        &mut self,
+        a: Factor<'_, T>,
+        b: Factor<'_, T>,
+        depth: usize,
+        blend: Blend<T>,
+        out: &mut Block<'_, T>,
+    ) {
+        let left = a.view(self.arch, [out.rows(), depth], self.left);
+        let right = b.view(self.arch, [depth, out.columns()], self.right);
+        let ([down, along], [below, across]) = (strides(a, left), strides(b, right));
+        for row in 0..out.rows() {
+            for (column, result) in out.row(row).iter_mut().enumerate() {
+                let term =
+                    |i: usize| left.data[row * down + i * along] * right.data[i * below + column * across];
+                blend.apply((1..depth).fold(term(0), |sum, i| sum + term(i)), result);
+            }
+        }
+    }
+
+    fn dots(
+        &mut self,
+        many: Factor<'_, T>,
+        few: Factor<'_, T>,
+        len: usize,
+        blend: Blend<T>,
+        out: &mut Block<'_, T>,
+    ) {
+        let transposed = self.plan.method == Method::FewRows;
+        let [count, others] =
+            if transposed { [out.columns(), out.rows()] } else { [out.rows(), out.columns()] };
+        let few = few.rows(self.arch, [others, len], self.packed, self.right);
+        for band in chunks(0..count, if many.in_place().is_some() { count } else { DOT_BAND }) {
+            let rows = many.from(band.start, 0).view(self.arch, [band.len(), len], self.left);
+            let out = if transposed { out.part(0..others, band) } else { out.part(band, 0..others) };
+            Dots { many: rows.data, few, len }.run(
+                self.arch,
+                |row| row * rows.stride,
+                blend,
+                out,
+                transposed,
+            );
+        }
+    }
+
+    fn outer(
+        &mut self,
+        a: Factor<'_, T>,
+        b: Factor<'_, T>,
+        depth: usize,
+        blend: Blend<T>,
+        out: &mut Block<'_, T>,
+    ) {
+        let (arch, columns, width) = (self.arch, out.columns(), panel_width::<T>(self.arch));
+        let whole_vectors = |rows: &Rows<'_, T>| {
+            (depth - 1) * rows.stride + columns.next_multiple_of(lanes::<T>(arch)) <= rows.data.len()
+        };
+        let (right, panel, steps) = if self.plan.method == Method::Packed {
+            pack(arch, b, [depth, columns], self.packed, self.right);
+            (Rows { data: self.packed, stride: width }, depth * width, &mut self.steps[1])
+        } else if let Some(rows) = b.in_place().filter(whole_vectors) {
+            (rows, width, &mut self.steps[0])
+        } else {
+            (b.copy(arch, [depth, columns], self.right), width, &mut self.steps[1])
+        };
+        // The stored rows of a large transposed A are far apart, and would crowd into a few cache sets.
+        let in_place = a.in_place().filter(|rows| !a.is_transposed() || rows.stride <= BAND);
+        for band in chunks(0..out.rows(), if in_place.is_some() { out.rows() } else { BAND }) {
+            let left =
+                in_place.unwrap_or_else(|| a.from(band.start, 0).copy(arch, [band.len(), depth], self.left));
+            let [down, along] = strides(a, left);
+            let path = steps.strided(depth, Step { left: along, right: right.stride });
+            let product = Product { left: left.data, right: right.data, panel, path };
+            product.run(arch, |row| row * down, blend, out.part(band, 0..columns));
+        }
+    }
+}
+
+/// The distances between the rows and between the columns of `factor`, given its stored rows.
+fn strides<T: Real>(factor: Factor<'_, T>, stored: Rows<'_, T>) -> [usize; 2] {
+    if factor.is_transposed() { [1, stored.stride] } else { [stored.stride, 1] }
+}
+
+/// Lays out the first `depth × columns` elements of `b` as panels, each with its rows one after another.
+fn pack<T: Real>(
+    arch: Arch,
+    b: Factor<'_, T>,
+    [depth, columns]: [usize; 2],
+    packed: &mut [T],
+    spare: &mut [T],
+) {
+    let width = panel_width::<T>(arch);
+    if b.is_transposed() {
+        for panel in chunks(0..columns, width) {
+            let from = b.from(0, panel.start).view(arch, [depth, panel.len()], spare);
+            transpose(
+                arch,
+                from,
+                Block::new(&mut packed[panel.start * depth..], [depth, panel.len()], width),
+            );
+        }
+    } else {
+        for rows in chunks(0..depth, STREAMS) {
+            let from = b.from(rows.start, 0).view(arch, [rows.len(), columns], spare);
+            vectorize!(
+                arch,
+                deal::<T, _>(from, [rows.len(), columns], &mut packed[rows.start * width..], [depth, width])
+            );
+        }
+    }
+}
+
+/// Deals rows out to panels of `depth × width`.
+#[inline(always)]
+fn deal<T: Real, V: Vector<T>>(
+    from: Rows<'_, T>,
+    [rows, columns]: [usize; 2],
+    to: &mut [T],
+    [depth, width]: [usize; 2],
+) {
+    for panel in chunks(0..columns, width) {
+        for row in 0..rows {
+            let (from, to) =
+                (&from.row(row, columns)[panel.clone()], &mut to[panel.start * depth + row * width..]);
+            sweep!(V, from.len(), |span| V::load(from, span).store(to, Span { len: V::LANES, ..span }));
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Chooses how a product is computed and cut.
+
+use std::ops::Range;
+
+use wootz_core::DType;
+use wootz_core::task::{Matmul, Matrix};
+
+use super::factor::copy_len;
+use crate::floats::{Real, lanes};
+use crate::product::{ROWS, panel_width};
+use crate::share::{Crew, Cut, Share, coordinates, room};
+use crate::simd::Arch;
+
+// The sizes below were measured on Zen 5, with 48 KiB of L1 and 1 MiB of L2.
+
+/// The longest stretch of the sums that is packed at a time.
+const DEPTH: usize = 512;
+/// The bytes of a packed block of B, for each lane of an `f32` vector: wider processors have larger caches.
+const PACKED_BYTES: usize = 32 << 10;
+/// The rows of A that are converted or gathered at a time.
+pub(super) const BAND: usize = 16 * ROWS;
+/// The rows of B that are streamed side by side: few enough for the hardware to prefetch each.
+pub(super) const STREAMS: usize = 16;
+/// With up to this many rows in A, B is not worth packing.
+const FEW_ROWS: usize = 2 * ROWS;
+/// With up to this many elements, B stays in L1 as it is.
+const SMALL: usize = 4096;
+/// With up to this many rows or columns in C, vectors run along the sums.
+const NARROW: usize = 4;
+/// The rows that are converted at a time for dot products.
+pub(super) const DOT_BAND: usize = 4;
+/// The most elements in a block of sums that is kept in scratch memory.
+const SUMS: usize = 128 << 10;
+/// With up to this many multiplications, setting up any kernel costs more than it saves.
+const TINY: usize = 64;
+
+/// How a block of C is computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Method {
+    /// Plain loops.
+    Tiny,
+    /// Dot products of the rows of A with a few columns of B.
+    FewColumns,
+    /// Dot products of a few rows of A with the columns of a transposed B.
+    FewRows,
+    /// Outer products with the rows of B where they lie.
+    Streamed,
+    /// Outer products with B packed into panels that stay in L2. A is read where it lies, if it can be.
+    Packed,
+}
+
+pub(super) struct Plan {
+    /// The product, transposed if `swapped`.
+    pub op: Matmul,
+    pub swapped: bool,
+    pub method: Method,
+    pub rows: Cut,
+    pub columns: Cut,
+    /// The pieces of the sums that different tasks compute.
+    pub depth: Cut,
+    /// The stretch of the sums that a task takes at a time.
+    pub stretch: usize,
+    /// The lengths of a thread's sums, its packed B, and its copies of A and B.
+    pub buffers: [usize; 4],
+    pub share: Share,
+}
+
+/// A block of C, and a piece of its sums.
+pub(super) struct Task {
+    pub item: usize,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    pub piece: usize,
+    pub depth: Range<usize>,
+}
+
+/// The real numbers in an element.
+pub(super) fn parts(dtype: DType) -> usize {
+    1 + usize::from(dtype.is_complex())
+}
+
+fn is_native(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F64)
+}
+
+impl Plan {
+    pub(super) fn new<T: Real>(arch: Arch, crew: Crew, op: &Matmul) -> Self {
+        let (op, swapped) = normalise(*op);
+        let (Matmul { batch, m, n, k, .. }, method) = (op, choose(&op));
+        let (lanes, width) = (lanes::<T>(arch), panel_width::<T>(arch));
+        let (stretch, widest) = match method {
+            Method::Tiny => (k, n),
+            Method::FewColumns | Method::FewRows => (if is_native(op.input) { 8192 } else { 1024 }, n),
+            Method::Streamed if k * n <= SMALL => (k, n),
+            Method::Streamed => (STREAMS, if is_native(op.input) { 8192 / m } else { 512 }),
+            Method::Packed => {
+                let stretch = Cut::at_most(k, DEPTH, lanes).size;
+                (stretch, (PACKED_BYTES * lanes / 4 / stretch).min(2048))
+            }
+        };
+        let stretch = stretch.min(k);
+        let in_scratch = !(is_native(op.input) && is_native(op.output));
+        let mut columns = Cut::at_most(n, widest.min(SUMS / NARROW), width);
+        let mut rows = Cut::at_most(m, if in_scratch { SUMS / columns.size } else { m }, ROWS);
+        let mut depth = Cut { len: k, size: k };
+
+        let across =
+            if matches!(method, Method::Streamed | Method::Packed) { n.next_multiple_of(lanes) } else { n };
+        let each =
+            (m * across).saturating_mul(k) / (2 * lanes) + (m * k + k * n + m * n) * size_of::<T>() / 16 + 50;
+        let cycles = each.saturating_mul(batch * parts(op.input).pow(2));
+        let tasks = |cuts: [Cut; 3]| batch * cuts.map(Cut::count).iter().product::<usize>();
+        while !crew.is_balanced(tasks([rows, columns, depth]), cycles) {
+            // Cutting rows makes each part pack B again, which costs more than reading A again.
+            let finer_rows = rows.finer(2 * ROWS).filter(|_| method != Method::Streamed);
+            match (finer_rows, columns.finer(width)) {
+                _ if depth.size >= 16 * rows.size.max(columns.size).max(32) => {
+                    depth = depth.finer(STREAMS).unwrap_or(depth);
+                }
+                (Some(finer), _) if rows.size > 2 * columns.size => rows = finer,
+                (_, Some(finer)) => columns = finer,
+                (Some(finer), None) => rows = finer,
+                (None, None) => break,
+            }
+        }
+
+        let sums =
+            if in_scratch && depth.count() == 1 { parts(op.input) * rows.size * columns.size } else { 0 };
+        let [packed, left, right] = match method {
+            Method::Tiny => [0, m * k, k * n],
+            Method::FewColumns => [n * stretch, DOT_BAND * stretch, n * stretch],
+            Method::FewRows => [m * stretch, DOT_BAND * stretch, m * stretch],
+            Method::Streamed => [0, BAND.min(m) * stretch, stretch * columns.size],
+            Method::Packed => {
+                let copy = (STREAMS * columns.size).max(width * stretch);
+                [stretch * columns.size.next_multiple_of(width), BAND.min(m) * stretch, copy]
+            }
+        };
+        let buffers = [sums, packed, copy_len(left), copy_len(right)];
+        let share = crew.share(tasks([rows, columns, depth]), cycles, room(buffers));
+        Self { op, swapped, method, rows, columns, depth, stretch, buffers, share }
+    }
+
+    /// Whether kernels write straight to C.
+    pub(super) fn is_direct(&self) -> bool {
+        is_native(self.op.input) && is_native(self.op.output) && self.depth.size == self.op.k
+    }
+
+    /// The elements that hold the pieces of cut sums.
+    pub(super) fn partials(&self) -> usize {
+        let (op, pieces) = (&self.op, self.depth.count());
+        if pieces > 1 { pieces * parts(op.input) * op.batch * op.m * op.n } else { 0 }
+    }
+
+    pub(super) fn scratch(&self) -> usize {
+        room([self.partials(), self.share.scratch()])
+    }
+
+    #[inline]
+    pub(super) fn task(&self, index: usize) -> Task {
+        let counts = [self.op.batch, self.depth.count(), self.rows.count(), self.columns.count()];
+        let [item, piece, row, column] = coordinates(index, counts);
+        Task {
+            item,
+            rows: self.rows.part(row),
+            columns: self.columns.part(column),
+            piece,
+            depth: self.depth.part(piece),
+        }
+    }
+}
+
+/// An equal product that suits the kernels better, and whether it has A and B the other way round.
+fn normalise(mut op: Matmul) -> (Matmul, bool) {
+    if op.batch > 1 && op.b.batch_stride == 0 && !op.a.transposed && op.a.batch_stride == op.m * op.a.leading
+    {
+        // One B serves rows that follow each other evenly, so it need only be packed once.
+        (op.m, op.batch) = (op.batch * op.m, 1);
+    }
+    // A column of results is also a row, and a row is made by streaming the stored rows of a transposed A.
+    let swapped = op.n == 1 && op.m > 1 && op.a.transposed;
+    if swapped {
+        let flip = |matrix: Matrix| Matrix { transposed: !matrix.transposed, ..matrix };
+        op = Matmul { m: 1, n: op.m, a: flip(op.b), b: flip(op.a), ..op };
+    }
+    (op, swapped)
+}
+
+fn choose(op: &Matmul) -> Method {
+    if (op.m * op.n).saturating_mul(op.k) <= TINY {
+        Method::Tiny
+    } else if op.n <= NARROW && !op.a.transposed && op.k >= 16 * op.n {
+        Method::FewColumns
+    } else if op.m <= NARROW && op.b.transposed && op.k >= 16 * op.m {
+        Method::FewRows
+    } else if !op.b.transposed && (op.m <= FEW_ROWS || op.k * op.b.leading <= SMALL) {
+        Method::Streamed
+    } else {
+        Method::Packed
+    }
+}

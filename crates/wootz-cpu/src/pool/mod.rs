@@ -1,0 +1,118 @@
+//! Max and mean pooling, and their gradients.
+//!
+//! Most windows go through [`staged`] tiles (see [`crate::window`]), where a vector holds neighbouring windows.
+//! Windows that are very large, or wide and far apart as in global pooling, are taken [`singly`], with vectors
+//! along their rows. For the gradient of a maximum, and of a mean that is taken singly, a task owns a band of dx's
+//! rows, and adds to it the share of every window that touches the band, in order.
+
+mod singly;
+mod staged;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use bytemuck::cast_slice_mut;
+use wootz_core::DType;
+use wootz_core::task::{Pool, PoolKind, Slide};
+
+use self::singly::Singly;
+use self::staged::Staged;
+use crate::Buffers;
+use crate::floats::Real;
+use crate::operand::{Sink, Source};
+use crate::share::{Crew, Cut};
+use crate::simd::{self, Arch};
+
+/// The most taps in a window that is staged.
+const MOST_TAPS: usize = 1024;
+/// The elements that a band of dx aims for.
+const BAND: usize = 32 << 10;
+
+pub(crate) fn scratch_bytes(op: &Pool) -> usize {
+    scratch_on(simd::best(), Crew::available(), op)
+}
+
+pub(crate) fn run(op: &Pool, buffers: Buffers<'_>) {
+    run_on(simd::best(), Crew::available(), op, buffers);
+}
+
+fn scratch_on(arch: Arch, crew: Crew, op: &Pool) -> usize {
+    let share =
+        if is_staged(op) { Staged::new(arch, crew, op).share } else { Singly::new(arch, crew, op).share };
+    share.scratch() * op.dtype.size().max(4)
+}
+
+fn run_on(arch: Arch, crew: Crew, op: &Pool, buffers: Buffers<'_>) {
+    match op.dtype {
+        DType::F64 => pool::<f64>(arch, crew, op, buffers),
+        _ => pool::<f32>(arch, crew, op, buffers),
+    }
+}
+
+/// What a method works on.
+struct Operands<'a, T> {
+    /// x, or for a gradient dy.
+    first: Source<'a, T>,
+    /// x, if the operation has it.
+    last: Source<'a, T>,
+    out: Sink<'a, T>,
+}
+
+fn pool<T: Real>(arch: Arch, crew: Crew, op: &Pool, buffers: Buffers<'_>) {
+    let input =
+        |index: usize| Source::new(op.dtype, buffers.inputs[index].expect("the output overlaps no input"));
+    let (first, last) = (input(0), input(usize::from(op.grad && op.kind == PoolKind::Max)));
+    let operands = Operands::<T> { first, last, out: Sink::new(op.dtype, buffers.out) };
+    match is_staged(op) {
+        true => Staged::new(arch, crew, op).run(&operands, cast_slice_mut(buffers.scratch)),
+        false => Singly::new(arch, crew, op).run(&operands, cast_slice_mut(buffers.scratch)),
+    }
+}
+
+fn is_staged(op: &Pool) -> bool {
+    let Pool { rows, columns, .. } = op;
+    let far_apart =
+        columns.dilation == 1 && columns.kernel >= 5 && (columns.stride >= 5 || columns.output <= 2);
+    // The place of a maximum in its window is kept in the bits of an `f32`.
+    let indexable =
+        rows.kernel * rows.dilation <= (1 << 30) / (columns.input + columns.before + columns.after);
+    rows.kernel * columns.kernel <= MOST_TAPS && !far_apart && indexable
+}
+
+/// A rough count of the cycles that any method takes.
+fn cycles(op: &Pool) -> usize {
+    let Pool { planes, rows, columns, .. } = *op;
+    let taps = rows.kernel.min(rows.input) * columns.kernel.min(columns.input);
+    let each = (rows.output * columns.output).saturating_mul(taps + if op.grad { 32 } else { 4 }) / 8;
+    (each + rows.input * (4 + columns.input / 4)).saturating_mul(planes)
+}
+
+/// The first element of the image that window `index` has a tap on, and how many it has taps on.
+#[inline]
+fn inside(slide: &Slide, index: usize) -> (usize, usize) {
+    let (start, span) = (index * slide.stride, (slide.kernel - 1) * slide.dilation + 1);
+    if start >= slide.before && start + span <= slide.before + slide.input {
+        return (start - slide.before, slide.kernel);
+    }
+    let below = |bound: usize| bound.saturating_sub(start).div_ceil(slide.dilation).min(slide.kernel);
+    let (first, end) = (below(slide.before), below(slide.before + slide.input));
+    (start + first * slide.dilation - slide.before, end - first)
+}
+
+/// How dx's rows are cut into bands: small enough for the cache and the threads, but tall beside a window.
+fn bands(crew: Crew, op: &Pool) -> Cut {
+    let Pool { planes, rows, columns, .. } = *op;
+    let overlap = ((rows.kernel - 1) * rows.dilation + 1).saturating_sub(rows.stride);
+    let shared = rows.input.div_ceil(crew.useful(cycles(op)).div_ceil(planes));
+    let least = if rows.output == 1 { rows.input } else { 4 * overlap.max(rows.stride) };
+    Cut::at_most(rows.input, (BAND / columns.input).min(shared).max(least), 1)
+}
+
+/// The windows whose span overlaps `band`.
+fn touching(slide: &Slide, band: &Range<usize>) -> Range<usize> {
+    let first = (band.start + slide.before)
+        .saturating_sub((slide.kernel - 1) * slide.dilation)
+        .div_ceil(slide.stride);
+    first..(band.end + slide.before).div_ceil(slide.stride).min(slide.output)
+}

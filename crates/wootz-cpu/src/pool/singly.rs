@@ -1,0 +1,214 @@
+//! Pools one window at a time.
+
+use std::ops::Range;
+
+use wootz_core::task::{Pool, PoolKind};
+
+use super::{Operands, bands, cycles, inside, touching};
+use crate::floats::{Real, Vector, sweep, vectorize};
+use crate::operand::{Source, half_of};
+use crate::share::{Crew, Cut, Share, carve, chunks, coordinates, room};
+use crate::simd::Arch;
+
+/// The most elements that are converted, or added up in one chain, at a time.
+const RUN: usize = 2048;
+
+pub(super) struct Singly {
+    arch: Arch,
+    op: Pool,
+    /// Of the output's rows.
+    bands: Cut,
+    /// The lengths of a thread's converted input and unrounded output.
+    buffers: [usize; 2],
+    pub share: Share,
+}
+
+/// The taps of a window that are inside its plane.
+#[derive(Clone, Copy)]
+struct Taps {
+    start: usize,
+    rows: usize,
+    down: usize,
+    /// The taps in a row.
+    len: usize,
+    step: usize,
+}
+
+impl Taps {
+    /// The taps in a plane that starts at `origin`, given the first row and column and how many there are of each.
+    #[inline(always)]
+    fn new(op: &Pool, origin: usize, (top, rows): (usize, usize), (left, len): (usize, usize)) -> Self {
+        let (width, step) = (op.columns.input, op.columns.dilation);
+        let taps =
+            Self { start: origin + top * width + left, rows, down: op.rows.dilation * width, len, step };
+        if taps.down == len * step { Self { rows: 1, len: rows * len, ..taps } } else { taps }
+    }
+
+    /// The ranges of elements whose every `step`th is a tap, in order.
+    #[inline(always)]
+    fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        let most = if self.step == 1 { RUN } else { RUN.div_ceil(self.step) };
+        (0..self.rows).flat_map(move |row| {
+            let start = self.start + row * self.down;
+            chunks(0..self.len, most)
+                .map(move |run| start + run.start * self.step..start + (run.end - 1) * self.step + 1)
+        })
+    }
+}
+
+impl Singly {
+    pub(super) fn new(arch: Arch, crew: Crew, op: &Pool) -> Self {
+        let (bands, width) = match op.grad {
+            true => (bands(crew, op), op.columns.input),
+            false => (Cut { len: op.rows.output, size: 1 }, op.columns.output),
+        };
+        let buffers = if half_of(op.dtype).is_some() { [RUN, bands.size * width] } else { [0, 0] };
+        Self {
+            arch,
+            op: *op,
+            bands,
+            buffers,
+            share: crew.share(op.planes * bands.count(), cycles(op), room(buffers)),
+        }
+    }
+
+    pub(super) fn run<T: Real>(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
+        self.share.run(scratch, &|scratch, tasks| {
+            vectorize!(self.arch, windows::<T, _>(self, operands, tasks, scratch))
+        });
+    }
+}
+
+#[inline(always)]
+fn windows<T: Real, V: Vector<T>>(
+    plan: &Singly,
+    operands: &Operands<'_, T>,
+    tasks: Range<usize>,
+    scratch: &mut [T],
+) {
+    let (arch, op @ Pool { rows, columns, .. }) = (plan.arch, &plan.op);
+    let [spare, unrounded] = carve(scratch, plan.buffers);
+    let (counts, width) =
+        ([op.planes, plan.bands.count()], if op.grad { columns.input } else { columns.output });
+    for task in tasks {
+        let [plane, band] = coordinates(task, counts);
+        let (band, origin) = (plan.bands.part(band), plane * rows.input * columns.input);
+        let first = (plane * plan.bands.len + band.start) * width;
+        // SAFETY: a band of a plane belongs to one task.
+        let mut run = unsafe { operands.out.run(arch, first..first + band.len() * width, unrounded) };
+        let out = run.elements();
+        if op.grad {
+            out.fill(T::ZERO);
+        }
+        for row in if op.grad { touching(rows, &band) } else { band.clone() } {
+            let down = inside(rows, row);
+            for column in 0..columns.output {
+                let across = inside(columns, column);
+                let taps = Taps::new(op, origin, down, across);
+                let count =
+                    if op.kind == PoolKind::Mean { rows.kernel * columns.kernel } else { down.1 * across.1 };
+                let (x, count) = (Reader { arch, source: operands.last, taps }, T::of(count as f64));
+                if !op.grad {
+                    out[column] =
+                        if op.kind == PoolKind::Max { x.max::<V>(spare) } else { x.sum::<V>(spare) / count };
+                    continue;
+                }
+                let at = (plane * rows.output + row) * columns.output + column;
+                let dy = operands.first.view(arch, at..at + 1, spare)[0];
+                if op.kind == PoolKind::Max {
+                    if let Some(dx) = out.get_mut(x.find(x.max::<V>(spare), spare).wrapping_sub(first)) {
+                        *dx += dy;
+                    }
+                } else {
+                    let below =
+                        |bound: usize| bound.saturating_sub(down.0).div_ceil(rows.dilation).min(down.1);
+                    let (skipped, end) =
+                        if counts[1] == 1 { (0, down.1) } else { (below(band.start), below(band.end)) };
+                    let down = (
+                        down.0 + skipped * rows.dilation - band.start * usize::from(end > skipped),
+                        end - skipped,
+                    );
+                    spread::<T, V>(Taps::new(op, 0, down, across), dy / count, out);
+                }
+            }
+        }
+    }
+}
+
+/// Adds `share` at each tap.
+#[inline(always)]
+fn spread<T: Real, V: Vector<T>>(taps: Taps, share: T, dx: &mut [T]) {
+    for row in 0..if taps.len == 0 { 0 } else { taps.rows } {
+        let dx = &mut dx[taps.start + row * taps.down..];
+        match taps.step {
+            1 => sweep!(V, taps.len, |span| (V::load(dx, span) + V::splat(share)).store(dx, span)),
+            step => dx.iter_mut().step_by(step).take(taps.len).for_each(|dx| *dx += share),
+        }
+    }
+}
+
+/// One window of x.
+#[derive(Clone, Copy)]
+struct Reader<'a, T> {
+    arch: Arch,
+    source: Source<'a, T>,
+    taps: Taps,
+}
+
+impl<T: Real> Reader<'_, T> {
+    #[inline(always)]
+    fn sum<V: Vector<T>>(self, spare: &mut [T]) -> T {
+        let (mut total, mut chain, mut terms) = (0.0, V::zero(), 0);
+        for run in self.taps.runs() {
+            let x = self.source.view(self.arch, run, spare);
+            match self.taps.step {
+                1 => sweep!(V, x.len(), |span| chain = chain + V::load(x, span)),
+                step => total += x.iter().step_by(step).map(|x| x.to_f64()).sum::<f64>(),
+            }
+            terms += x.len().max(V::LANES);
+            if terms >= RUN {
+                (total, chain, terms) = (total + chain.sum().to_f64(), V::zero(), 0);
+            }
+        }
+        T::of(total + chain.sum().to_f64())
+    }
+
+    #[inline(always)]
+    fn max<V: Vector<T>>(self, spare: &mut [T]) -> T {
+        let lowest = V::splat(-T::INFINITY);
+        // `nan` becomes one in any lane that meets a NaN, which alone can beat infinity.
+        let (mut best, mut nan) = (lowest, V::zero());
+        for run in self.taps.runs() {
+            let x = self.source.view(self.arch, run, spare);
+            match self.taps.step {
+                1 => {
+                    sweep!(V, x.len(), |span| track(V::load(x, span).pad(span, lowest), &mut best, &mut nan))
+                }
+                step => {
+                    for &x in x.iter().step_by(step) {
+                        track(V::splat(x), &mut best, &mut nan);
+                    }
+                }
+            }
+        }
+        if nan.largest() == T::ZERO { best.largest() } else { T::of(f64::NAN) }
+    }
+
+    /// The place in x of the first tap that holds `value`.
+    #[inline(always)]
+    fn find(self, value: T, spare: &mut [T]) -> usize {
+        for run in self.taps.runs() {
+            let mut x = self.source.view(self.arch, run.clone(), spare).iter().step_by(self.taps.step);
+            if let Some(tap) = x.position(|&x| x == value || x.is_nan()) {
+                return run.start + tap * self.taps.step;
+            }
+        }
+        unreachable!("a window holds its own maximum")
+    }
+}
+
+#[inline(always)]
+fn track<T: Real, V: Vector<T>>(x: V, best: &mut V, nan: &mut V) {
+    *best = x.max(*best);
+    *nan = V::select(x.beats(V::splat(T::INFINITY)), V::splat(T::ONE), *nan);
+}

@@ -1,0 +1,92 @@
+use super::*;
+use crate::floats::samples::{
+    FLOATS, assert_close, encode, outcome, random_slide, setups, slide, small, taps_inside, tolerance,
+};
+use crate::testing::{Bytes, Rng, arch_name};
+
+fn reference(op: &Pool, x: &[f64], dy: &[f64]) -> Vec<f64> {
+    let Pool { rows, columns, .. } = *op;
+    let (mut y, mut dx) = (dy.to_vec(), vec![0.0; x.len()]);
+    for (at, y) in y.iter_mut().enumerate() {
+        let (plane, row) = (at / columns.output / rows.output, at / columns.output % rows.output);
+        let starts = taps_inside(rows, row).map(|(_, row)| (plane * rows.input + row) * columns.input);
+        let taps: Vec<usize> = starts
+            .flat_map(|start| taps_inside(columns, at % columns.output).map(move |(_, i)| start + i))
+            .collect();
+        if op.kind == PoolKind::Max {
+            let beats = |tap: usize, best: usize| !x[best].is_nan() && (x[tap] > x[best] || x[tap].is_nan());
+            let best = taps.iter().fold(taps[0], |best, &tap| if beats(tap, best) { tap } else { best });
+            *y = x[best];
+            dx[best] += dy[at];
+        } else {
+            let count =
+                if op.kind == PoolKind::Mean { rows.kernel * columns.kernel } else { taps.len() } as f64;
+            *y = taps.iter().map(|&tap| x[tap]).sum::<f64>() / count;
+            taps.iter().for_each(|&tap| dx[tap] += dy[at] / count);
+        }
+    }
+    if op.grad { dx } else { y }
+}
+
+/// Compares every kind and set-up with the definition, on data with many ties and some that is not finite.
+fn check(dtype: DType, planes: usize, rows: Slide, columns: Slide, rng: &mut Rng) {
+    let (mut x, dy) =
+        (small(rng, planes * rows.input * columns.input), small(rng, planes * rows.output * columns.output));
+    let (len, masked) = (x.len(), rng.pick(&[0, 0, 1]));
+    x[..masked * len / 2].fill(f64::NEG_INFINITY);
+    for special in [f64::NAN, f64::NAN, f64::INFINITY].into_iter().take(rng.pick(&[0, 3])) {
+        x[rng.below(len)] = special;
+    }
+    let stored = [encode(dtype, &dy), encode(dtype, &x)];
+    for (kind, grad) in [PoolKind::Max, PoolKind::Mean, PoolKind::MeanInside]
+        .into_iter()
+        .flat_map(|kind| [(kind, false), (kind, true)])
+    {
+        let op = Pool { dtype, kind, grad, planes, rows, columns };
+        let inputs = &[Some(&stored[0][..]), Some(&stored[1][..])]
+            [usize::from(!grad)..1 + usize::from(!grad || kind == PoolKind::Max)];
+        let want = reference(&op, &x, &dy);
+        for (arch, crew) in setups() {
+            let (out, scratch) = (Bytes::junk(want.len() * dtype.size()), scratch_on(arch, crew, &op));
+            let got = outcome(dtype, out, inputs, scratch, |buffers| run_on(arch, crew, &op, buffers));
+            assert_close(&got, &want, tolerance(dtype), 1.0, &(op, arch_name(arch), crew));
+        }
+    }
+}
+
+#[test]
+fn random_windows_of_every_type() {
+    let rng = &mut Rng(1);
+    let valid = |slide: &Slide| (0..slide.output).all(|index| taps_inside(*slide, index).count() > 0);
+    for dtype in FLOATS.into_iter().cycle().take(120) {
+        let [rows, columns] =
+            [(); 2].map(|()| std::iter::repeat_with(|| random_slide(rng)).find(valid).unwrap());
+        check(dtype, rng.pick(&[1, 2, 9]), rows, columns, rng);
+    }
+}
+
+#[test]
+fn each_method_across_its_tiles_and_bands() {
+    let (halve, whole) =
+        (|len: usize| slide(len, 3, 2, 1, [1, 1]), |len: usize| slide(len, len, len, 1, [0, 0]));
+    let far = slide(2, 3, 1, 1 << 28, [1 << 28, 1 << 28]);
+    let cases = [
+        (1, halve(190), halve(181), true),
+        (1, halve(4), halve(2500), true),
+        (150, halve(6), halve(7), true),
+        (5, whole(7), whole(7), false),
+        (2, whole(50), whole(50), false),
+        (1, slide(90, 3, 1, 2, [2, 1]), slide(40, 8, 8, 1, [3, 0]), false),
+        (1, slide(35, 33, 1, 1, [1, 1]), slide(70, 33, 2, 2, [2, 3]), false),
+        (2, far, far, false),
+    ];
+    for (planes, rows, columns, staged) in cases {
+        for (seed, dtype) in [(2, DType::F32), (3, DType::F64), (4, DType::F16)] {
+            assert_eq!(
+                is_staged(&Pool { dtype, kind: PoolKind::Max, grad: false, planes, rows, columns }),
+                staged
+            );
+            check(dtype, planes, rows, columns, &mut Rng(seed));
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The two inner kernels of matrix products and convolutions.
+//!
+//! [`Product`] adds up outer products, with its vectors along the rows of the result. [`Dots`] has its vectors
+//! along the sums, for results that are too narrow for that. Both find their operands through offsets, so
+//! strided matrices, packed panels and the taps of a sliding window all look alike, and share one set of kernels.
+
+mod dots;
+mod outer;
+
+pub(crate) use dots::Dots;
+pub(crate) use outer::{Product, ROWS, panel_width};
+
+use crate::floats::Real;
+
+/// How sums go into a result: `result = alpha * sum + beta * result`. With `beta` zero, it is not read.
+#[derive(Clone, Copy)]
+pub(crate) struct Blend<T> {
+    pub alpha: T,
+    pub beta: T,
+}
+
+impl<T: Real> Blend<T> {
+    pub(crate) const SET: Self = Self { alpha: T::ONE, beta: T::ZERO };
+
+    /// This for the first part of a sum; for the later parts, what adds them to it.
+    pub(crate) fn part(self, first: bool) -> Self {
+        if first { self } else { Self { beta: T::ONE, ..self } }
+    }
+
+    #[inline(always)]
+    pub(crate) fn apply(self, sum: T, result: &mut T) {
+        *result =
+            if self.beta == T::ZERO { self.alpha * sum } else { self.alpha * sum + self.beta * *result };
+    }
+}
+
+/// Where one term of every sum finds its factors, as offsets from a row of the left one and a column of the right.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Step {
+    pub left: usize,
+    pub right: usize,
+}
+
+/// The terms of a sum, in order.
+#[derive(Default)]
+pub(crate) struct Steps {
+    list: Vec<Step>,
+    /// The largest offsets so far, so that bounds are checked once for a product.
+    reach: Vec<Step>,
+    /// The distance between neighbours, if it is constant.
+    stride: Option<Step>,
+}
+
+impl Steps {
+    pub(crate) fn new(steps: impl Iterator<Item = Step>) -> Self {
+        let list: Vec<Step> = steps.collect();
+        let mut most = Step::default();
+        let reach = list.iter().map(|step| {
+            most = Step { left: most.left.max(step.left), right: most.right.max(step.right) };
+            most
+        });
+        Self { reach: reach.collect(), list, stride: None }
+    }
+
+    /// `len` steps of one size. The list is rebuilt only if it does not hold them already.
+    pub(crate) fn strided(&mut self, len: usize, stride: Step) -> Path<'_> {
+        if self.stride != Some(stride) || self.list.len() < len {
+            let steps = (0..len).map(|i| Step { left: i * stride.left, right: i * stride.right });
+            *self = Self { stride: Some(stride), ..Self::new(steps) };
+        }
+        self.first(len)
+    }
+
+    /// The first `len` steps, of which there is at least one.
+    #[inline]
+    pub(crate) fn first(&self, len: usize) -> Path<'_> {
+        Path { steps: &self.list[..len], reach: self.reach[len - 1] }
+    }
+}
+
+/// Some [`Steps`], with their largest offsets.
+#[derive(Clone, Copy)]
+pub(crate) struct Path<'a> {
+    steps: &'a [Step],
+    reach: Step,
+}

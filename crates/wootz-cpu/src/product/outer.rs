@@ -1,0 +1,170 @@
+//! Sums of outer products, accumulated in a tile of registers.
+
+use super::{Blend, Path, Step};
+use crate::floats::{Real, Vector, lanes, prefetch, vectorize};
+use crate::operand::Block;
+use crate::simd::Arch;
+
+/// The rows of a register tile. Six by four vectors fills 32 registers, and six by two fills 16.
+pub(crate) const ROWS: usize = 6;
+
+/// The most terms that are added in one chain, which bounds the rounding error of a long sum.
+const CHAIN: usize = 1024;
+
+/// The columns of a register tile.
+pub(crate) fn panel_width<T: Real>(arch: Arch) -> usize {
+    lanes::<T>(arch) * widest(lanes::<T>(arch) * size_of::<T>())
+}
+
+/// The vectors across a register tile, for vectors of this many bytes.
+const fn widest(bytes: usize) -> usize {
+    if bytes == 64 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+}
+
+/// The sums, for each row `r` and column `c`, of `left[row(r) + step.left] * right[column(c) + step.right]`.
+///
+/// Columns come in panels of [`panel_width`] neighbours. `right` is read in whole vectors, so it must go on
+/// past the last column to the end of one; what it holds there has no effect.
+#[derive(Clone, Copy)]
+pub(crate) struct Product<'a, T> {
+    pub left: &'a [T],
+    pub right: &'a [T],
+    /// The distance from one panel of `right` to the next.
+    pub panel: usize,
+    pub path: Path<'a>,
+}
+
+impl<T: Real> Product<'_, T> {
+    /// Blends the sums into `out`. A few rows of `left` stay in the nearest cache while all of `right` goes by.
+    #[inline]
+    pub(crate) fn run(
+        self,
+        arch: Arch,
+        row: impl Fn(usize) -> usize,
+        blend: Blend<T>,
+        mut out: Block<'_, T>,
+    ) {
+        let (rows, columns) = (out.rows(), out.columns());
+        let mut first = 0;
+        while first < rows {
+            // Two strips of four keep the multipliers busier than one of six and one of two.
+            let count = if matches!(rows - first, 7 | 8) { 4 } else { ROWS.min(rows - first) };
+            let starts = std::array::from_fn(|i| row(first + i.min(count - 1)));
+            self.strip(arch, starts, blend, out.part(first..first + count, 0..columns));
+            first += count;
+        }
+    }
+
+    fn strip(&self, arch: Arch, starts: [usize; ROWS], blend: Blend<T>, mut out: Block<'_, T>) {
+        let (lanes, width) = (lanes::<T>(arch), panel_width::<T>(arch));
+        let (panels, rest) = (out.columns() >> width.ilog2(), out.columns() & (width - 1));
+        let vectors = (rest + lanes - 1) >> lanes.ilog2();
+        let end = (panels * self.panel + vectors * lanes) * usize::from(rest > 0);
+        let end = end.max(panels.checked_sub(1).map_or(0, |last| last * self.panel + width));
+        assert!(end + self.path.reach.right <= self.right.len());
+        assert!(starts.iter().all(|start| start + self.path.reach.left < self.left.len()));
+
+        let (rows, (out, stride)) = (out.rows(), out.raw());
+        let left = starts.map(|start| self.left[start..].as_ptr());
+        for (index, steps) in self.path.steps.chunks(CHAIN).enumerate() {
+            let (right, panel, blend) = (self.right.as_ptr(), self.panel, blend.part(index == 0));
+            let whole =
+                Tiles { left, right, panel, steps, out, stride, rows, count: panels, last: lanes, blend };
+            if panels > 0 {
+                whole.run(arch, width >> lanes.ilog2());
+            }
+            if rest > 0 {
+                let (right, out) = (right.wrapping_add(panels * panel), out.wrapping_add(panels * width));
+                Tiles { right, out, count: 1, last: rest - (vectors - 1) * lanes, ..whole }
+                    .run(arch, vectors);
+            }
+        }
+    }
+}
+
+/// A row of register tiles. Only [`Product::strip`] makes one, having checked that all it reaches is in bounds.
+struct Tiles<'a, T> {
+    /// Those past `rows` repeat the last.
+    left: [*const T; ROWS],
+    right: *const T,
+    panel: usize,
+    steps: &'a [Step],
+    out: *mut T,
+    stride: usize,
+    rows: usize,
+    count: usize,
+    /// The lanes of each row's last vector that are part of the result.
+    last: usize,
+    blend: Blend<T>,
+}
+
+impl<T: Real> Tiles<'_, T> {
+    #[inline]
+    fn run(&self, arch: Arch, vectors: usize) {
+        match self.rows {
+            1 => self.run_rows::<1>(arch, vectors),
+            2 => self.run_rows::<2>(arch, vectors),
+            3 => self.run_rows::<3>(arch, vectors),
+            4 => self.run_rows::<4>(arch, vectors),
+            _ => self.run_rows::<ROWS>(arch, vectors),
+        }
+    }
+
+    fn run_rows<const R: usize>(&self, arch: Arch, vectors: usize) {
+        match vectors {
+            1 => vectorize!(arch, tiles::<T, _, R, 1>(self)),
+            2 => vectorize!(arch, tiles::<T, _, R, 2>(self)),
+            3 => vectorize!(arch, tiles::<T, _, R, 3>(self)),
+            _ => vectorize!(arch, tiles::<T, _, R, 4>(self)),
+        }
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn tiles<T: Real, V: Vector<T>, const R: usize, const C: usize>(tiles: &Tiles<'_, T>) {
+    if const { C > widest(size_of::<V>()) } {
+        unreachable!("a tile is no wider than a panel");
+    }
+    let &Tiles { left, steps, stride, rows, last, blend, .. } = tiles;
+    let reads = blend.beta != T::ZERO;
+    for tile in 0..tiles.count {
+        let right = tiles.right.wrapping_add(tile * tiles.panel);
+        let out = tiles.out.wrapping_add(tile * C * V::LANES);
+        if reads {
+            for r in 0..R {
+                (0..C).for_each(|c| prefetch(out.wrapping_add(r * stride + c * V::LANES)));
+            }
+        }
+        let mut sums = [[V::zero(); C]; R];
+        for step in steps {
+            let mut columns = [V::zero(); C];
+            for c in 0..C {
+                // SAFETY: `strip` checked the farthest vector of the farthest panel against `right`.
+                columns[c] = unsafe { V::read(right.add(step.right + c * V::LANES), V::LANES) };
+            }
+            for r in 0..R {
+                // SAFETY: `strip` checked the farthest step of each row against `left`.
+                let factor = V::splat(unsafe { *left[r].add(step.left) });
+                for c in 0..C {
+                    sums[r][c] = factor.mul_add(columns[c], sums[r][c]);
+                }
+            }
+        }
+        let (alpha, beta) = (V::splat(blend.alpha), V::splat(blend.beta));
+        for r in 0..R {
+            if r == ROWS - 1 && rows < ROWS {
+                break;
+            }
+            for c in 0..C {
+                let len = if c == C - 1 { last } else { V::LANES };
+                // SAFETY: these are rows and columns of the block that `strip` borrows.
+                unsafe {
+                    let to = out.add(r * stride + c * V::LANES);
+                    let sum = sums[r][c] * alpha;
+                    (if reads { V::read(to, len).mul_add(beta, sum) } else { sum }).write(to, len);
+                }
+            }
+        }
+    }
+}

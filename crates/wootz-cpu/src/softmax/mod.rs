@@ -1,0 +1,218 @@
+//! Softmax, log-softmax and their gradients.
+//!
+//! All four take up to three passes over a line: its peak, a total, and the results. The array is cut into tiles
+//! of whole lines that stay in cache from pass to pass, so memory is read once. Vectors run along the lines if
+//! those are contiguous, and otherwise across them. Lines that are too long for a tile, or too few for the
+//! threads, are cut into segments: one sweep measures each segment, and a second writes the results.
+//! 16-bit floats, and inputs that are also the output, go through a copy of the tile.
+
+mod passes;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use bytemuck::cast_slice_mut;
+use wootz_core::DType;
+use wootz_core::task::{Lines, Softmax};
+
+use self::passes::{Goal, Tile};
+use crate::Buffers;
+use crate::floats::{MAX_LANES, Real};
+use crate::operand::{Block, Rows, Sink, Source, half_of};
+use crate::share::{Crew, Cut, Share, carve, coordinates, room};
+use crate::simd::{self, Arch};
+
+/// The elements in a tile of short lines, so that it and its results stay in L1.
+const SMALL_TILE: usize = 2048;
+/// The elements that a tile across lines aims for.
+const WIDE_TILE: usize = 32 << 10;
+/// The most elements in a tile of whole lines, so that it stays in or near L2.
+const LARGE_TILE: usize = 256 << 10;
+/// The most lines in a tile.
+const MOST_LINES: usize = 1024;
+
+pub(crate) fn scratch_bytes(op: &Softmax) -> usize {
+    scratch_on(Crew::available(), op)
+}
+
+pub(crate) fn run(op: &Softmax, buffers: Buffers<'_>) {
+    run_on(simd::best(), Crew::available(), op, buffers);
+}
+
+fn scratch_on(crew: Crew, op: &Softmax) -> usize {
+    room(Plan::new(crew, op).scratch()) * op.dtype.size().max(4)
+}
+
+fn run_on(arch: Arch, crew: Crew, op: &Softmax, buffers: Buffers<'_>) {
+    match op.dtype {
+        DType::F64 => normalise::<f64>(arch, &Plan::new(crew, op), buffers),
+        _ => normalise::<f32>(arch, &Plan::new(crew, op), buffers),
+    }
+}
+
+struct Plan {
+    op: Softmax,
+    /// The lines that lie side by side: all of them if they are contiguous, otherwise `inner`.
+    lines: Cut,
+    /// How many such sets of lines there are.
+    sets: usize,
+    segments: Cut,
+    /// The lengths of a thread's peaks, totals, partial totals, two inputs and output.
+    buffers: [usize; 6],
+    share: Share,
+}
+
+impl Plan {
+    fn new(crew: Crew, op: &Softmax) -> Self {
+        let Lines { outer, len, inner } = op.lines;
+        let (mut lines, sets, unit) = match inner {
+            1 => (Cut::at_most(outer, (SMALL_TILE / len).min(MOST_LINES), 1), 1, 1),
+            _ => (
+                Cut::at_most(inner, (WIDE_TILE / len).clamp(8 * MAX_LANES, MOST_LINES), MAX_LANES),
+                outer,
+                MAX_LANES,
+            ),
+        };
+        let cycles = outer * (len * inner + 20 * if inner == 1 { 1 } else { len });
+        let mut segments = Cut { len, size: len };
+        if len * lines.size > LARGE_TILE {
+            segments = Cut::at_most(len, WIDE_TILE / lines.size, MAX_LANES);
+        }
+        while sets * lines.count() * segments.count() < crew.useful(cycles) {
+            match (lines.finer(unit), segments.finer(16 * MAX_LANES)) {
+                (Some(finer), _) => lines = finer,
+                (_, Some(finer)) => segments = finer,
+                _ => break,
+            }
+        }
+        let (each, tile) = (lines.size.next_multiple_of(MAX_LANES), lines.size * segments.size);
+        let second = if op.grad { tile } else { 0 };
+        let buffers = [each, each, each, tile, second, if half_of(op.dtype).is_some() { tile } else { 0 }];
+        let share = crew.share(sets * lines.count() * segments.count(), cycles, room(buffers));
+        Self { op: *op, lines, sets, segments, buffers, share }
+    }
+
+    /// The lengths of the segments' peaks and totals, and of the threads' buffers.
+    fn scratch(&self) -> [usize; 3] {
+        let count = self.segments.count();
+        let measures = if count > 1 { count * self.sets * self.lines.len } else { 0 };
+        [measures, measures, self.share.scratch()]
+    }
+
+    fn place(&self, task: usize) -> Place {
+        let Lines { len, inner, .. } = self.op.lines;
+        let [set, part, segment] = coordinates(task, [self.sets, self.lines.count(), self.segments.count()]);
+        let (lines, along) = (self.lines.part(part), self.segments.part(segment));
+        let (at, shape, stride) = match inner {
+            1 => (lines.start * len + along.start, [lines.len(), along.len()], len),
+            _ => ((set * len + along.start) * inner + lines.start, [along.len(), lines.len()], inner),
+        };
+        let first = set * self.lines.len;
+        Place { at, shape, stride, lines: first + lines.start..first + lines.end, segment }
+    }
+}
+
+/// Where a tile lies in the array.
+struct Place {
+    at: usize,
+    shape: [usize; 2],
+    stride: usize,
+    lines: Range<usize>,
+    segment: usize,
+}
+
+impl Place {
+    /// The contiguous runs, as offsets in the array and ranges of a packed copy.
+    fn runs(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let [rows, columns] = self.shape;
+        let (count, len) = if self.stride == columns { (1, rows * columns) } else { (rows, columns) };
+        (0..count).map(move |run| (self.at + run * self.stride, run * len..(run + 1) * len))
+    }
+}
+
+/// The operands of one call.
+struct Job<'a, T> {
+    arch: Arch,
+    plan: &'a Plan,
+    /// `None` for one that is the output.
+    inputs: [Option<Source<'a, T>>; 2],
+    out: Sink<'a, T>,
+}
+
+fn normalise<T: Real>(arch: Arch, plan: &Plan, buffers: Buffers<'_>) {
+    let dtype = plan.op.dtype;
+    let inputs =
+        [0, usize::from(plan.op.grad)].map(|i| buffers.inputs[i].map(|bytes| Source::new(dtype, bytes)));
+    let job = Job::<T> { arch, plan, inputs, out: Sink::new(dtype, buffers.out) };
+    let [peaks, totals, scratch] = carve(cast_slice_mut(buffers.scratch), plan.scratch());
+    let sweep = |scratch: &mut [T], goal: Goal, measures: &[Sink<'_, T>; 2]| {
+        plan.share.run(scratch, &|scratch, tasks| job.tiles(goal, tasks, measures, scratch));
+    };
+    if plan.segments.count() == 1 {
+        return sweep(scratch, Goal::Whole, &[Sink::native(peaks), Sink::native(totals)]);
+    }
+    sweep(scratch, Goal::Measure, &[Sink::native(peaks), Sink::native(totals)]);
+    merge(plan.op.grad, plan.sets * plan.lines.len, peaks, totals);
+    sweep(scratch, Goal::Finish, &[Sink::native(peaks), Sink::native(totals)]);
+}
+
+/// Gives each segment the peak and total of its whole line.
+fn merge<T: Real>(grad: bool, lines: usize, peaks: &mut [T], totals: &mut [T]) {
+    let len = peaks.len();
+    for line in 0..lines {
+        let segments = || (line..len).step_by(lines);
+        let peak = if grad { 0.0 } else { segments().map(|i| peaks[i].to_f64()).fold(f64::MIN, f64::max) };
+        let weight = |i: usize| if grad { 1.0 } else { (peaks[i].to_f64() - peak).exp() };
+        let total: f64 = segments().map(|i| totals[i].to_f64() * weight(i)).sum();
+        segments().for_each(|i| (peaks[i], totals[i]) = (T::of(peak), T::of(total)));
+    }
+}
+
+impl<T: Real> Job<'_, T> {
+    fn tiles(&self, goal: Goal, tasks: Range<usize>, measures: &[Sink<'_, T>; 2], scratch: &mut [T]) {
+        let (arch, plan) = (self.arch, self.plan);
+        let [peaks, totals, partial, first, second, results] = carve(scratch, plan.buffers);
+        for place in tasks.map(|task| plan.place(task)) {
+            let count = place.lines.len();
+            let slot = place.segment * plan.sets * plan.lines.len + place.lines.start;
+            // SAFETY: a tile of the output, and its slots among the measures, belong to one task.
+            unsafe {
+                let x = self.input(0, &place, first);
+                let y = if plan.op.grad { self.input(1, &place, second) } else { x };
+                let out = match self.out.is_native() {
+                    true => self.out.block(place.at, place.shape, place.stride),
+                    false => Block::new(results, place.shape, place.shape[1]),
+                };
+                let totals = &mut totals[..count];
+                if goal == Goal::Finish {
+                    measures[0].read(arch, slot, &mut peaks[..count]);
+                    measures[1].read(arch, slot, totals);
+                }
+                Tile { x, y, out, peaks, totals, partial }.run(arch, &plan.op, goal);
+                if goal == Goal::Measure {
+                    measures[0].write(arch, slot, &peaks[..count]);
+                    measures[1].write(arch, slot, totals);
+                } else if !self.out.is_native() {
+                    place.runs().for_each(|(at, run)| self.out.write(arch, at, &results[run]));
+                }
+            }
+        }
+    }
+
+    /// A tile of an input: where it lies, or else copied into `spare`.
+    ///
+    /// # Safety
+    /// Nothing else is using this tile of the output.
+    unsafe fn input<'b>(&'b self, index: usize, place: &Place, spare: &'b mut [T]) -> Rows<'b, T> {
+        match self.inputs[index] {
+            Some(Source::Native(data)) => return Rows { data: &data[place.at..], stride: place.stride },
+            Some(source) => place.runs().for_each(|(at, run)| source.read(self.arch, at, &mut spare[run])),
+            // SAFETY: passed on to the caller.
+            None => {
+                place.runs().for_each(|(at, run)| unsafe { self.out.read(self.arch, at, &mut spare[run]) })
+            }
+        }
+        Rows { data: spare, stride: place.shape[1] }
+    }
+}

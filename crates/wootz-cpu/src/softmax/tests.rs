@@ -1,0 +1,90 @@
+use super::*;
+use crate::floats::samples::{FLOATS, assert_close, encode, outcome, rounded, setups, small, tolerance};
+use crate::testing::{Bytes, Rng, arch_name};
+
+fn reference(op: &Softmax, x: &[f64], y: &[f64]) -> Vec<f64> {
+    let (Lines { outer, len, inner }, mut out) = (op.lines, x.to_vec());
+    for line in 0..outer * inner {
+        let places = || (0..len).map(|i| (line / inner * len + i) * inner + line % inner);
+        let peak = places().map(|i| x[i]).fold(f64::NEG_INFINITY, f64::max);
+        let term =
+            |i: usize| if op.grad { x[i] * if op.log { 1.0 } else { y[i] } } else { (x[i] - peak).exp() };
+        let total: f64 = places().map(term).sum();
+        for i in places() {
+            out[i] = match (op.log, op.grad) {
+                (false, false) => term(i) / total,
+                (true, false) => x[i] - peak - total.ln(),
+                (false, true) => y[i] * (x[i] - total),
+                (true, true) => x[i] - y[i].exp() * total,
+            };
+        }
+    }
+    out
+}
+
+/// Compares every set-up with the definition, making each input the output in turn.
+fn check(op: &Softmax, x: &[f64], y: &[f64]) {
+    let want = reference(op, &rounded(op.dtype, x), &rounded(op.dtype, y));
+    let stored = [encode(op.dtype, x), encode(op.dtype, y)];
+    let floor = if op.log || op.grad {
+        4.0
+    } else if op.dtype == DType::F16 {
+        1e-4
+    } else {
+        0.0
+    };
+    for (turn, (arch, crew)) in setups().into_iter().rev().enumerate() {
+        let count = 1 + usize::from(op.grad);
+        let output = (turn + op.lines.len) % (count + 1);
+        let inputs: Vec<_> = (0..count).map(|i| (i != output).then_some(&stored[i][..])).collect();
+        let out = if output < count { stored[output].clone() } else { Bytes::junk(stored[0].len()) };
+        let got =
+            outcome(op.dtype, out, &inputs, scratch_on(crew, op), |buffers| run_on(arch, crew, op, buffers));
+        assert_close(&got, &want, tolerance(op.dtype), floor, &(op, arch_name(arch), crew, output));
+    }
+}
+
+fn check_random(dtype: DType, [outer, len, inner]: [usize; 3], rng: &mut Rng) {
+    for (log, grad) in [(false, false), (true, false), (false, true), (true, true)] {
+        let op = Softmax { dtype, lines: Lines { outer, len, inner }, log, grad };
+        let x: Vec<f64> = small(rng, op.lines.count()).iter().map(|x| 0.75 * x + 50.0).collect();
+        match grad {
+            true => check(&op, &small(rng, x.len()), &reference(&Softmax { grad: false, ..op }, &x, &x)),
+            false => check(&op, &x, &x),
+        }
+    }
+}
+
+#[test]
+fn small_shapes_of_every_type() {
+    let rng = &mut Rng(1);
+    for dtype in FLOATS.into_iter().cycle().take(48) {
+        let shape = [rng.pick(&[1, 2, 5]), rng.pick(&[1, 2, 7, 16, 33, 130]), rng.pick(&[1, 1, 2, 16, 19])];
+        check_random(dtype, shape, rng);
+    }
+}
+
+#[test]
+fn several_tiles_and_segments() {
+    let shapes =
+        [[1100, 2, 1], [3, 2100, 1], [2, 3, 1030], [1, 600, 3], [1, LARGE_TILE + 1, 1], [1, 2050, 128]];
+    for (shape, dtype) in
+        shapes.into_iter().zip([DType::F32, DType::BF16, DType::F16, DType::F64, DType::F32, DType::F32])
+    {
+        check_random(dtype, shape, &mut Rng(2));
+    }
+}
+
+#[test]
+fn masked_and_poisoned_lines_do_not_depend_on_the_length() {
+    for (len, inner, log) in
+        [(4, 1, false), (127, 1, true), (1500, 1, false), (1500, 1, true), (700, 4, false)]
+    {
+        let op = Softmax { dtype: DType::F32, lines: Lines { outer: 1, len, inner }, log, grad: false };
+        for last in [f64::NEG_INFINITY, -3e38, 0.0, f64::INFINITY, f64::NAN] {
+            let mut x = vec![f64::NEG_INFINITY; len * inner];
+            x[len * inner - 1] = last;
+            check(&op, &x, &x);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Sliding windows, turned into flat loops. Convolution and pooling share this.
+//!
+//! A tile of some images is *staged*: copied, padded, and dealt out by stride, so that each tap of the window is
+//! one fixed offset from a flat position. A kernel then runs over positions in whole vectors, and knows nothing of
+//! edges, strides, dilation or how narrow the images are. Its results are *scattered* to their rows.
+//!
+//! A gradient with respect to the images is the same thing seen from the other side. Elements whose coordinates
+//! agree modulo the stride form a *phase*, and each phase is an unstrided window over some of the taps.
+
+mod axis;
+mod layout;
+mod scatter;
+mod stage;
+
+pub(crate) use axis::Axis;
+pub(crate) use layout::{Layout, Tile, Tiling};
+pub(crate) use scatter::Results;
+pub(crate) use stage::Stage;
+
+/// Some channels of a batch of images: channel `c` of image `i` is plane `i * per_image + first + c`.
+#[derive(Clone, Copy)]
+pub(crate) struct Channels {
+    pub per_image: usize,
+    pub first: usize,
+    pub count: usize,
+}
+
+impl Channels {
+    /// Makes every plane an image of its own.
+    pub(crate) const SINGLE: Self = Self { per_image: 1, first: 0, count: 1 };
+
+    #[inline]
+    pub(crate) fn plane(self, image: usize, channel: usize) -> usize {
+        image * self.per_image + self.first + channel
+    }
+}
