@@ -1,8 +1,8 @@
 //! A library's functions and their metadata.
 
 use crate::container::FunctionLayout;
-use crate::reflection::Reflection;
-use crate::{Bytes, DataType, FunctionType, LanguageVersion, Module, Result, UnknownTag};
+use crate::reflection::{Reflection, Signature};
+use crate::{Bytes, DataType, Error, FunctionType, LanguageVersion, Module, Result, UnknownTag, derive};
 
 /// A function of a [`Library`](crate::Library).
 ///
@@ -65,6 +65,38 @@ impl Function {
     /// Those of [`Reflection::decode`].
     pub fn reflection(&self) -> Result<Option<Reflection>> {
         self.reflection_data.as_deref().map(Reflection::decode).transpose()
+    }
+
+    /// Works out the reflection data from the module: see [`Reflection::derive`]. Of any stored data that decodes,
+    /// this takes the version number and nothing else.
+    ///
+    /// # Errors
+    /// Those of [`Reflection::derive`].
+    pub fn derive_reflection(&self) -> Result<Reflection> {
+        self.derive_from(&derive::parse(self.module.bytes()).map_err(self.blame())?)
+    }
+
+    pub(crate) fn derive_from(&self, parsed: &wootz_bitcode::Module) -> Result<Reflection> {
+        let mut derived = derive::from_parsed(parsed, self.module.bytes().len(), &self.name)?;
+        if let Ok(Some(stored)) = self.reflection() {
+            derived.set_version(stored.version());
+        }
+        Ok(derived)
+    }
+
+    /// The signature, from the stored reflection data or, if there is none, from the module. The export of a dynamic
+    /// library has none.
+    ///
+    /// # Errors
+    /// Those of [`reflection`](Self::reflection), [`Reflection::derive`] and [`Reflection::signatures`].
+    pub fn signature(&self) -> Result<Option<Signature>> {
+        let reflection = self.reflection()?.map_or_else(|| self.derive_reflection(), Ok)?;
+        Ok(reflection.signatures()?.into_iter().find(|signature| signature.name == self.name))
+    }
+
+    /// Puts the function's name in front of an error.
+    pub(crate) fn blame(&self) -> impl Fn(Error) -> Error {
+        |error| error.about(format_args!("function `{}`", self.name.escape_debug()))
     }
 
     /// The function's tags that this crate does not decode, such as a vertex function's attributes.

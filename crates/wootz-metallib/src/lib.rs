@@ -4,8 +4,10 @@
 mod bytes;
 mod codes;
 mod container;
+mod create;
 mod derive;
 mod directory;
+mod edit;
 mod error;
 mod file;
 mod function;
@@ -16,6 +18,7 @@ pub mod reflection;
 mod sections;
 mod sources;
 mod uuid;
+mod verify;
 mod version;
 
 pub use bytes::Bytes;
@@ -30,4 +33,5 @@ pub use module::Module;
 pub use sections::{DynamicHeader, Import, Script};
 pub use sources::{SourceArchive, SourceFile, Sources};
 pub use uuid::Uuid;
+pub use verify::{Warning, WarningKind};
 pub use version::{LanguageVersion, Version};

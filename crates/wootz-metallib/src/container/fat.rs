@@ -140,11 +140,6 @@ impl FatWrapper {
         Ok((Self { table, others, gaps }, library))
     }
 
-    /// Where the library was in the file that this was read from.
-    pub(crate) fn library_offset(&self) -> usize {
-        self.table.library_range().start
-    }
-
     pub(super) fn wrap<'a>(&'a self, mut library: Output<'a>) -> Result<Output<'a>> {
         let FatTable { magic, records, file_order, .. } = &self.table;
         let mut out = Output::default();

@@ -86,6 +86,8 @@ pub(crate) struct LibraryLayout {
     /// The library as it was read. Nothing is copied from it: the writer compares its output with it to tell
     /// whether the UUID still holds, and uses it to tell this library's modules from those brought in.
     pub original: Bytes,
+    /// Where it started in its file.
+    pub origin: usize,
     pub extension: Option<GroupLayout>,
     /// Whether the size of a metadata group leaves out the size field, as the separate `metallib` tool writes it.
     has_short_metadata_sizes: bool,
@@ -105,6 +107,11 @@ pub(crate) struct LibraryLayout {
 impl LibraryLayout {
     fn stray(&self, place: Place) -> &[u8] {
         self.stray.iter().find(|(candidate, _)| *candidate == place).map_or(&[], |(_, bytes)| bytes)
+    }
+
+    pub fn forget_reflection(&mut self) {
+        self.unclaimed_reflection.clear();
+        self.empty_sections.retain(|id| *id != tag::RLST);
     }
 
     /// Whether there are bytes that are not decoded and that may hold, or be the target of, an offset.

@@ -83,6 +83,7 @@ fn read_library(bytes: &Bytes, origin: usize) -> Result<Library> {
         uuid: listing.uuid.map_or(UuidChoice::Absent, UuidChoice::Read),
         layout: LibraryLayout {
             original: bytes.clone(),
+            origin,
             extension: listing.extension,
             has_short_metadata_sizes: metadata.has_short_sizes,
             sections: listing.sections.iter().map(|(id, _)| *id).collect(),

@@ -2,7 +2,7 @@
 //!
 //! There is one pass. Every offset has a fixed width, so it is left blank until what it points at is placed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
@@ -13,7 +13,7 @@ use super::write_sections::Sections;
 use super::{GroupLayout, Place, TagId, tag};
 use crate::bytes::Identity;
 use crate::library::UuidChoice;
-use crate::{Bytes, Error, Function, Library, Result, Uuid};
+use crate::{Bytes, Function, Library, Result, Uuid};
 
 /// The layout of a group that was never read.
 pub(super) static NEW_GROUP: GroupLayout =
@@ -64,7 +64,7 @@ pub(super) fn distinct<'a, T>(
     items: impl Iterator<Item = (&'a Bytes, T)>,
     keep_order_of: Option<&Bytes>,
 ) -> Vec<(&'a Bytes, T)> {
-    let mut seen = std::collections::HashSet::with_capacity(items.size_hint().1.unwrap_or(0));
+    let mut seen = HashSet::with_capacity(items.size_hint().1.unwrap_or(0));
     let mut distinct: Vec<_> = items.filter(|(bytes, _)| seen.insert(bytes.identity())).collect();
     if let Some(original) = keep_order_of {
         distinct.sort_by_key(|(bytes, _)| {
@@ -87,7 +87,7 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
     out.count(functions.len(), "the number of functions")?;
     let mut hashes = HashMap::new();
     let entry =
-        |function| write_entry(&mut out, function, &layout.original, &mut hashes).map_err(about(function));
+        |function| write_entry(&mut out, function, &layout.original, &mut hashes).map_err(function.blame());
     let links = functions.iter().map(entry).collect::<Result<Vec<_>>>()?;
     out.fill_u64(list.0, start);
     out.fill_u64(list.1, out.len() - start - 4);
@@ -99,7 +99,7 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
     for (function, links) in functions.iter().zip(&links) {
         let offset = out.len() - start;
         link(&mut out, links.public, offset);
-        write_public(&mut out, function, layout.has_short_metadata_sizes).map_err(about(function))?;
+        write_public(&mut out, function, layout.has_short_metadata_sizes).map_err(function.blame())?;
     }
     out.borrow(layout.stray(Place::EndOfPublic));
     public.close(&mut out, start);
@@ -109,7 +109,7 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
     for (function, links) in functions.iter().zip(&links) {
         let offset = out.len() - start;
         link(&mut out, links.private, offset);
-        write_private(&mut out, function, layout.has_short_metadata_sizes).map_err(about(function))?;
+        write_private(&mut out, function, layout.has_short_metadata_sizes).map_err(function.blame())?;
     }
     out.borrow(layout.stray(Place::EndOfPrivate));
     private.close(&mut out, start);
@@ -127,10 +127,6 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
         settle_uuid(&mut out, blank, library, module_section);
     }
     Ok(out)
-}
-
-fn about(function: &Function) -> impl Fn(Error) -> Error {
-    |error| error.about(format_args!("function `{}`", function.name.escape_debug()))
 }
 
 fn write_entry<'a>(

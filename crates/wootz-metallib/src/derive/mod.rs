@@ -13,7 +13,7 @@ use crate::reflection::{NodeId, Object, Reflection, Value};
 use crate::{Error, ErrorKind, Result};
 
 /// Tuples share their strings and lists, and nodes do not, so a module could ask for far more than it holds.
-const MAX_EXPANSION: usize = 64;
+pub(crate) const MAX_EXPANSION: usize = 64;
 
 impl Reflection {
     /// Derives the reflection data of the function `entry` from its AIR module, at version 0.4.0.
@@ -34,9 +34,17 @@ impl Reflection {
     /// - [`ErrorKind::LimitExceeded`] if types nest more than 64 deep, or the result would be more than 64 times
     ///   the size of the module.
     pub fn derive(module: &[u8], entry: &str) -> Result<Self> {
-        let derived = parse(module).and_then(|parsed| Deriver::new(&parsed, module.len()).function(entry));
-        derived.map_err(|error| error.about(format_args!("deriving the reflection of `{entry}`")))
+        from_parsed(&parse(module).map_err(about(entry))?, module.len(), entry)
     }
+}
+
+/// [`Reflection::derive`] for a module of `size` bytes that is already parsed.
+pub(crate) fn from_parsed(module: &Module, size: usize, entry: &str) -> Result<Reflection> {
+    Deriver::new(module, size).function(entry).map_err(about(entry))
+}
+
+fn about(entry: &str) -> impl FnOnce(Error) -> Error {
+    move |error| error.about(format_args!("deriving the reflection of `{entry}`"))
 }
 
 /// Reads a module's bitcode.

@@ -7,11 +7,13 @@ mod decode;
 mod encode;
 mod object;
 mod schema;
+mod signature;
 mod value;
 
 use std::ops::Index;
 
 pub use object::{Field, Object};
+pub use signature::{Access, Allocation, Argument, ArgumentKind, Constant, Member, Signature};
 pub use value::{EnumValue, NodeId, UnknownNode, Value};
 
 use crate::{Error, Result, Version};
