@@ -1,14 +1,20 @@
 //! Standard output, and arrays as text.
 
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, StdoutLock, Write};
 
 use wootz::{Array, DType, bf16, f16};
 
 use crate::failure::{Failure, Result};
 
-/// Prints a line. A reader that has gone away, as `head` does, is no error.
+/// Prints a line.
 pub fn line(text: impl std::fmt::Display) -> Result<()> {
-    match writeln!(std::io::stdout(), "{text}") {
+    buffered(|out| writeln!(out, "{text}"))
+}
+
+/// Prints in large blocks. A reader that has gone away, as `head` does, is no error.
+pub fn buffered(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> std::io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
             Err(Failure::bad_input(format!("cannot write to standard output: {cause}")))
         }
