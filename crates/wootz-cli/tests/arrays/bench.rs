@@ -1,0 +1,57 @@
+//! The form of `wootz bench`'s input and output. No test looks at how long anything takes.
+
+use serde_json::Value;
+
+use crate::Folder;
+
+const WORKLOADS: &str = r#"[
+    {"name": "sums", "op": "reduce", "dtype": "bf16", "inputs": [[4, 8]], "options": {"axes": [-1], "init": -2}},
+    {"name": "order", "op": "sortperm", "dtype": "u8", "inputs": [[9]], "options": {"reverse": true, "along-axis": false}},
+    {"name": "bounds", "op": "sequence-bounds", "dtype": "f32", "inputs": [[2, 500]]},
+    {"name": "product", "op": "matmul", "dtype": "i8", "inputs": [[2, 3], [4, 3], [2, 4]], "options": {"tb": "t", "beta": 0.5}}
+]"#;
+
+#[test]
+fn json_has_a_time_for_each_workload_in_order() {
+    let folder = Folder::new();
+    folder.write("work.json", WORKLOADS);
+    let outcome = folder.wootz("bench work.json --json --device cpu");
+    assert_eq!((outcome.status, &outcome.stderr[..]), (Some(0), ""));
+    let rows: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!(rows.iter().map(|row| &row["name"]).collect::<Vec<_>>(), ["sums", "order", "bounds", "product"]);
+    assert!(rows.iter().all(|row| row["microseconds"].is_f64() && row["gigabytes_per_second"].is_f64()), "{rows:?}");
+    assert!(rows[3]["gigaflops"].is_f64());
+}
+
+#[test]
+fn the_table_has_the_workloads_that_were_picked() {
+    let folder = Folder::new();
+    for size in ["small", "large"] {
+        let outcome = folder.wootz(&format!("bench --size {size} --only overhead"));
+        let lines: Vec<_> = outcome.stdout.lines().collect();
+        assert!(lines.len() == 2 && lines[0].contains("GB/s") && lines[1].starts_with("launch-overhead"), "{outcome:?}");
+    }
+    folder.fails("bench --only fourier", 2, &["fourier", "reduce-all"]);
+}
+
+#[test]
+fn a_bad_file_is_refused_before_anything_runs() {
+    let folder = Folder::new();
+    let faults = [("\"reduce\"", "\"median\"", "median"), ("\"init\"", "\"start\"", "--start"), ("bf16", "f8", "f8"), ("[[4, 8]]", "[]", "<A>")];
+    for (good, bad, word) in faults {
+        folder.write("work.json", WORKLOADS.replace(good, bad));
+        folder.fails("bench work.json", 2, &["work.json", "`sums`", word]);
+    }
+    folder.write("work.json", "[{");
+    folder.fails("bench work.json", 2, &["work.json", "line 1"]);
+}
+
+#[test]
+fn a_refused_workload_does_not_stop_the_others() {
+    let folder = Folder::new();
+    folder.write("work.json", WORKLOADS.replace("[-1]", "[5]"));
+    let outcome = folder.wootz("bench work.json --json --only sums,order");
+    let rows: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
+    assert!(outcome.status == Some(2) && outcome.stderr.contains("sums: reduce: `axes`"), "{outcome:?}");
+    assert!(rows[0]["microseconds"].is_null() && rows[0]["error"].is_string() && rows[1]["microseconds"].is_f64());
+}
