@@ -69,6 +69,7 @@ fn functions(module: &Module, parsed: &wootz_bitcode::Module) -> Result<Vec<Func
     if entries.is_empty() {
         return Err(Error::invalid("the module has no kernel and no visible function"));
     }
+    let types = entries.iter().map(function_type).collect::<Result<Vec<_>>>()?;
     let air_version = version(parsed, "air.version").map_err(malformed)?;
     let metal_version = version(parsed, "air.language_version").map_err(malformed)?;
     let constants = air::function_constants(parsed).map_err(malformed)?;
@@ -87,23 +88,25 @@ fn functions(module: &Module, parsed: &wootz_bitcode::Module) -> Result<Vec<Func
     }
 
     let constants = constants.iter().map(constant).collect::<Result<Vec<_>>>()?;
-    let function = |entry: &air::EntryPoint| {
-        let name = &entry.function.name;
-        let function_type = match entry.stage {
-            "kernel" => FunctionType::KERNEL,
-            "visible" => FunctionType::VISIBLE,
-            stage => {
-                let rule = "only kernels and visible functions can be made from a module";
-                return Err(unsupported(format!(
-                    "`{}` is a function of type `air.{stage}`: {rule}",
-                    name.escape_debug()
-                )));
-            }
-        };
-        let function = Function::new(name, module.clone(), air_version, metal_version);
-        Ok(Function { function_type, constants: constants.clone(), ..function })
+    let function = |(entry, function_type): (&air::EntryPoint, _)| {
+        let function = Function::new(&entry.function.name, module.clone(), air_version, metal_version);
+        Function { function_type, constants: constants.clone(), ..function }
     };
-    entries.iter().map(function).collect()
+    Ok(entries.iter().zip(types).map(function).collect())
+}
+
+fn function_type(entry: &air::EntryPoint) -> Result<FunctionType> {
+    match entry.stage {
+        "kernel" => Ok(FunctionType::KERNEL),
+        "visible" => Ok(FunctionType::VISIBLE),
+        stage => {
+            let (name, rule) = (
+                entry.function.name.escape_debug(),
+                "only kernels and visible functions can be made from a module",
+            );
+            Err(unsupported(format!("`{name}` is a function of type `air.{stage}`: {rule}")))
+        }
+    }
 }
 
 fn version(module: &wootz_bitcode::Module, name: &str) -> std::result::Result<LanguageVersion, Malformed> {

@@ -204,5 +204,7 @@ macro_rules! schema {
 }
 
 mod tables;
+#[cfg(test)]
+mod tests;
 
 pub(super) use tables::{ENUMS, types};
