@@ -2,10 +2,15 @@
 //! methods, so that re-exporting the types does not expose them.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::sync::Arc;
 
-use crate::backend::Backend;
-use crate::{Array, DType, Device, DeviceKind, Error, Result};
+use smallvec::SmallVec;
+use wootz_queue::{Access, Binding, Fault, Launch, Name, Stream};
+
+use crate::backend::{Backend, Region};
+use crate::error::invalid;
+use crate::{Array, DType, Device, DeviceKind, Error, Queue, Result};
 
 /// Wraps a back end as the `index`-th device of its kind. Call it once for each: the device is never freed.
 pub fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backend>) -> Device {
@@ -18,11 +23,58 @@ pub fn backend<B: Backend>(device: &Device) -> Option<&'static B> {
 }
 
 /// The public form of a back end's fault.
-pub fn error(fault: wootz_queue::Fault) -> Error {
+pub fn error(fault: Fault) -> Error {
     Error::from_fault(fault)
 }
 
 /// A packed array with arbitrary contents, for a caller that overwrites them all.
 pub fn alloc(device: &Device, dtype: DType, shape: &[usize]) -> Result<Array> {
     Array::alloc(device, dtype, shape)
+}
+
+/// An array that a user's kernel is given, and what the kernel does to it.
+#[derive(Clone, Copy)]
+pub struct Use<'a> {
+    /// The array.
+    pub array: &'a Array,
+    /// Whether its contents feed the results.
+    pub reads: bool,
+    /// Whether it is written: all of it, unless it is also read.
+    pub writes: bool,
+}
+
+/// Where an array lies.
+pub fn region(array: &Array) -> Region<'_> {
+    Region { memory: array.buffer.memory(), offset: array.byte_offset(), bytes: array.byte_span() }
+}
+
+/// Whether the ranges of memory that two arrays span meet.
+pub fn overlap(a: &Array, b: &Array) -> bool {
+    a.overlaps(b)
+}
+
+/// Checks what every kind of kernel needs of the array that is its argument `name`.
+pub fn check_use(device: &Device, name: &dyn Display, array: &Array) -> Result<()> {
+    if array.device() == device && array.is_packed() {
+        return Ok(());
+    }
+    device.expect_holds(&name.to_string(), array)?;
+    Err(invalid!("`{name}` is a strided view, but a kernel gets only an address; call `copy` first"))
+}
+
+/// Launches a user's kernel on arrays that passed [`check_use`]. `encode` gets the queue's stream.
+pub fn launch<'a>(
+    queue: &Queue,
+    name: &Arc<str>,
+    uses: impl IntoIterator<Item = Use<'a>>,
+    encode: impl FnOnce(&mut dyn Stream) -> Result<(), Fault>,
+) -> Result<()> {
+    let mut bindings: SmallVec<[Binding<'_>; 8]> = SmallVec::new();
+    for Use { array, reads, writes } in uses {
+        let accesses = [reads.then_some(Access::Read), writes.then(|| array.write_access())];
+        bindings
+            .extend(accesses.into_iter().flatten().map(|access| Binding { buffer: &array.buffer, access }));
+    }
+    let launch = Launch { name: Name::Shared(Arc::clone(name)), bindings: &bindings, data_error: "" };
+    queue.0.queue.launch(launch, |stream, _| encode(stream)).map_err(Error::from_fault)
 }

@@ -5,6 +5,7 @@
 
 mod backend;
 mod bounds;
+pub mod closure;
 mod conv;
 mod copy;
 mod disjoint;

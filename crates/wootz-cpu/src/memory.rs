@@ -2,6 +2,7 @@
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU8;
 
 use wootz_core::backend::Region;
 use wootz_queue::{Fault, FaultKind, Memory, concrete};
@@ -91,6 +92,18 @@ impl Span {
     fn part(self, offset: usize, len: usize) -> Self {
         assert!(offset <= self.len && len <= self.len - offset, "a range lies inside its allocation");
         Self { start: self.start.wrapping_add(offset), len }
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start.max(other.start)
+            < self.start.wrapping_add(self.len).min(other.start.wrapping_add(other.len))
+    }
+
+    /// # Safety
+    /// For `'a`, the allocation lives, and no plain access to these bytes conflicts with one through the result.
+    pub unsafe fn as_atomics<'a>(self) -> &'a [AtomicU8] {
+        // SAFETY: the bytes are in bounds and initialised, an `AtomicU8` is a byte; the caller promises the rest.
+        unsafe { std::slice::from_raw_parts(self.start.cast(), self.len) }
     }
 
     /// # Safety

@@ -16,6 +16,7 @@
 //! - An [`Array`] lives on a [`Device`]. It is row-major, with a run-time [`DType`].
 //! - [`op`] has the operations. [`supports`] and [`check`] say whether a call would be accepted.
 //! - A [`Queue`] orders the work. Each thread has a default one, so most programs never name it.
+//! - [`kernel`] runs your own kernels on the same queue.
 //! - Bad input gives an [`Error`] and writes nothing.
 //!
 //! The features `cuda` and `wgpu`, both on by default, add those back ends. Neither needs anything installed
@@ -23,6 +24,7 @@
 
 mod discovery;
 pub mod io;
+pub mod kernel;
 
 pub use discovery::{Discovered, cpu, default_device, device, devices};
 pub use wootz_core::{
