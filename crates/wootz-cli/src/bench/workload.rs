@@ -58,6 +58,7 @@ struct Arguments {
 }
 
 fn parse(text: &str) -> std::result::Result<Vec<Workload>, String> {
+    let text = text.trim_start_matches('\u{feff}'); // the byte-order mark of Windows editors
     let entries: Vec<Entry> = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
     let workload = |Entry { name, op, dtype, inputs: shapes, options }| {
         let blame = |reason: &str| format!("workload `{name}`: {reason}");

@@ -18,8 +18,14 @@ fn json_has_a_time_for_each_workload_in_order() {
     let outcome = folder.wootz("bench work.json --json --device cpu");
     assert_eq!((outcome.status, &outcome.stderr[..]), (Some(0), ""));
     let rows: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
-    assert_eq!(rows.iter().map(|row| &row["name"]).collect::<Vec<_>>(), ["sums", "order", "bounds", "product"]);
-    assert!(rows.iter().all(|row| row["microseconds"].is_f64() && row["gigabytes_per_second"].is_f64()), "{rows:?}");
+    assert_eq!(
+        rows.iter().map(|row| &row["name"]).collect::<Vec<_>>(),
+        ["sums", "order", "bounds", "product"]
+    );
+    assert!(
+        rows.iter().all(|row| row["microseconds"].is_f64() && row["gigabytes_per_second"].is_f64()),
+        "{rows:?}"
+    );
     assert!(rows[3]["gigaflops"].is_f64());
 }
 
@@ -29,7 +35,10 @@ fn the_table_has_the_workloads_that_were_picked() {
     for size in ["small", "large"] {
         let outcome = folder.wootz(&format!("bench --size {size} --only overhead"));
         let lines: Vec<_> = outcome.stdout.lines().collect();
-        assert!(lines.len() == 2 && lines[0].contains("GB/s") && lines[1].starts_with("launch-overhead"), "{outcome:?}");
+        assert!(
+            lines.len() == 2 && lines[0].contains("GB/s") && lines[1].starts_with("launch-overhead"),
+            "{outcome:?}"
+        );
     }
     folder.fails("bench --only fourier", 2, &["fourier", "reduce-all"]);
 }
@@ -37,7 +46,12 @@ fn the_table_has_the_workloads_that_were_picked() {
 #[test]
 fn a_bad_file_is_refused_before_anything_runs() {
     let folder = Folder::new();
-    let faults = [("\"reduce\"", "\"median\"", "median"), ("\"init\"", "\"start\"", "--start"), ("bf16", "f8", "f8"), ("[[4, 8]]", "[]", "<A>")];
+    let faults = [
+        ("\"reduce\"", "\"median\"", "median"),
+        ("\"init\"", "\"start\"", "--start"),
+        ("bf16", "f8", "f8"),
+        ("[[4, 8]]", "[]", "<A>"),
+    ];
     for (good, bad, word) in faults {
         folder.write("work.json", WORKLOADS.replace(good, bad));
         folder.fails("bench work.json", 2, &["work.json", "`sums`", word]);
@@ -53,5 +67,7 @@ fn a_refused_workload_does_not_stop_the_others() {
     let outcome = folder.wootz("bench work.json --json --only sums,order");
     let rows: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
     assert!(outcome.status == Some(2) && outcome.stderr.contains("sums: reduce: `axes`"), "{outcome:?}");
-    assert!(rows[0]["microseconds"].is_null() && rows[0]["error"].is_string() && rows[1]["microseconds"].is_f64());
+    assert!(
+        rows[0]["microseconds"].is_null() && rows[0]["error"].is_string() && rows[1]["microseconds"].is_f64()
+    );
 }

@@ -7,7 +7,10 @@ fn the_list_has_every_back_end() {
     let outcome = Folder::new().wootz("devices");
     assert_eq!(outcome.status, Some(0));
     let line = |kind| outcome.stdout.lines().find(|line| line.starts_with(kind)).unwrap_or_default();
-    assert!(line("cpu").ends_with("(default)") && line("cuda").len() > 10 && line("wgpu").len() > 10, "{outcome:?}");
+    assert!(
+        line("cpu").ends_with("(default)") && line("cuda").len() > 10 && line("wgpu").len() > 10,
+        "{outcome:?}"
+    );
 }
 
 #[test]

@@ -59,7 +59,11 @@ impl Folder {
     fn fails(&self, line: &str, status: i32, words: &[&str]) {
         let outcome = self.wootz(line);
         assert_eq!((outcome.status, &outcome.stdout[..]), (Some(status), ""), "{line}: {outcome:?}");
-        assert!(words.iter().all(|word| outcome.stderr.contains(word)), "{line}: no {words:?} in {}", outcome.stderr);
+        assert!(
+            words.iter().all(|word| outcome.stderr.contains(word)),
+            "{line}: no {words:?} in {}",
+            outcome.stderr
+        );
     }
 }
 

@@ -95,9 +95,12 @@ impl Source {
         if shape.len() > MAX_RANK {
             return Err(self.invalid(format!("`{name}` has {} axes; the most is {MAX_RANK}", shape.len())));
         }
-        let size =
-            shape.iter().try_fold(dtype.size() as u64, |size, &extent| size.checked_mul(extent as u64));
-        let size = size.ok_or_else(|| self.invalid(format!("the size of the shape {shape:?} overflows")))?;
+        // The axes of an empty array must not overflow either, since its strides are made of them.
+        let size = (shape
+            .iter()
+            .try_fold(dtype.size() as u64, |size, &extent| size.checked_mul(extent.max(1) as u64)))
+        .ok_or_else(|| self.invalid(format!("the size of the shape {shape:?} overflows")))?;
+        let size = if shape.contains(&0) { 0 } else { size };
         let mut bytes = self.read(entry.offset, size, &format!("{dtype} array of shape {shape:?}"))?;
         if entry.big_endian {
             let part = if dtype.is_complex() { dtype.size() / 2 } else { dtype.size() };
