@@ -7,16 +7,23 @@ use wootz_core::task::{Op, Task};
 use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
 
 use crate::runtime::{Allocation, Builder, Gpu, Lane, UserKernel};
+use crate::{conv, matmul, pool, softmax};
 
 /// Writes the recipe for `op`.
 pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
     // For example: Op::Reduce(op) => reduce::plan(op, b),
     match op {
+        Op::Matmul(op) => matmul::plan(op, b)?,
+        Op::Softmax(op) => softmax::plan(op, b),
+        Op::Conv(op) => conv::plan(op, b)?,
+        Op::Pool(op) => pool::plan(op, b),
         // cuda1's arms go here (delete this line).
         _ => {
-            return Err(Fault::new(wootz_queue::FaultKind::Unsupported, format!("{op:?} has not landed yet")));
-        }
-        // cuda2's arms go above the catch-all too; whoever lands last deletes it and these comments.
+            return Err(Fault::new(
+                wootz_queue::FaultKind::Unsupported,
+                format!("{op:?} has not landed yet"),
+            ));
+        } // cuda2's arms go above the catch-all too; whoever lands last deletes it and these comments.
     }
     Ok(())
 }
@@ -65,8 +72,8 @@ impl Driver for Cuda {
 }
 
 impl Backend for Cuda {
-    fn declines(&self, _task: &Task) -> Option<String> {
-        None
+    fn declines(&self, task: &Task) -> Option<String> {
+        if let Op::Matmul(op) = &task.op { matmul::declines(op) } else { None }
     }
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {

@@ -5,8 +5,14 @@
 //! The driver and NVIDIA's libraries are loaded at run time.
 
 mod backend;
+mod conv;
 mod headers;
+mod libraries;
+mod matmul;
+mod pool;
 mod runtime;
+mod softmax;
+mod stencil;
 
 pub use backend::Cuda;
 pub use runtime::{UserArgument, UserKernel, device_count};

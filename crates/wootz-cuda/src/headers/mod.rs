@@ -8,6 +8,12 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("element.cuh", include_str!("element.cuh")),
     ("warp.cuh", include_str!("warp.cuh")),
     ("block.cuh", include_str!("block.cuh")),
+    ("stage.cuh", include_str!("stage.cuh")),
+    ("hopper.cuh", include_str!("../conv/hopper.cuh")),
+    ("product.cuh", include_str!("../matmul/product.cuh")),
+    ("softmax.cuh", include_str!("../softmax/softmax.cuh")),
+    ("stencil.cuh", include_str!("../stencil/stencil.cuh")),
+    ("window.cuh", include_str!("../stencil/window.cuh")),
 ];
 
 /// What `element.cuh` calls a real type. The names are Rust's; complex types have none there.

@@ -9,6 +9,7 @@ use wootz_queue::{Fault, FaultKind};
 use super::compiler::{Compiler, Target};
 use super::function::Functions;
 use super::library::load_library;
+use super::race::Winners;
 use super::status::StatusWords;
 use super::stream::Events;
 
@@ -44,6 +45,7 @@ pub(crate) struct Gpu {
     pub(super) compiler: &'static Compiler,
     pub(super) target: Target,
     pub(super) functions: Functions,
+    pub(super) winners: Winners,
     pub(super) events: Events,
     pub(super) status_words: StatusWords,
     /// Set by the first fault that kills the context.
@@ -104,6 +106,7 @@ impl Gpu {
             compiler,
             target,
             functions: Functions::default(),
+            winners: Winners::default(),
             events: Events::default(),
             status_words: StatusWords::default(),
             lost: OnceLock::new(),

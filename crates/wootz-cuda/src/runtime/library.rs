@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 ///
 /// It looks where the system does, then in CUDA's usual folders, then among the `nvidia-*` packages of the
 /// Python environments that are in use. `symbol` is the newest function that the caller needs.
-pub(crate) fn load_library(name: &str, symbol: &str) -> Result<(), String> {
+pub(crate) fn load_library(name: &str, symbol: &str) -> Result<&'static libloading::Library, String> {
     let names = cudarc::get_lib_name_candidates(name);
     let library = (names.iter().find_map(|name| open(name.as_ref())))
         .or_else(|| folders().iter().find_map(|folder| open_in(folder, name, &names)))
@@ -17,7 +17,7 @@ pub(crate) fn load_library(name: &str, symbol: &str) -> Result<(), String> {
         })?;
     // SAFETY: the symbol is only looked up, never called or read.
     let found = unsafe { library.get::<*const ()>(symbol) };
-    found.map(drop).map_err(|_| format!("{DLL_PREFIX}{name} is too old: it lacks {symbol}"))
+    found.map(|_| library).map_err(|_| format!("{DLL_PREFIX}{name} is too old: it lacks {symbol}"))
 }
 
 fn open(path: &OsStr) -> Option<&'static libloading::Library> {

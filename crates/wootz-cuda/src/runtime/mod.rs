@@ -8,7 +8,10 @@ mod library;
 mod memory;
 #[cfg(test)]
 pub(crate) mod offline;
+#[cfg(test)]
+pub(crate) mod on_card;
 mod plan;
+mod race;
 mod recipe;
 mod status;
 mod stream;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Once;
 
 use wootz_core::task::{MAX_OPERANDS, Op, Operand};
-use wootz_queue::FaultKind;
+use wootz_queue::{Fault, FaultKind};
 
 use super::compiler::{Compiler, Unit};
 use super::recipe::Step;
@@ -38,9 +38,19 @@ fn compiler() -> Option<&'static Compiler> {
 
 /// Plans `op` for operands aligned to `align` bytes, checks the launches' shapes, and compiles the kernels.
 pub(crate) fn compile(card: &Card, op: &Op, align: u8) -> Summary {
+    compile_recipe(card, op, align, |builder| crate::backend::plan(op, builder))
+}
+
+/// As [`compile`], for the recipe that `write` gives.
+pub(crate) fn compile_recipe(
+    card: &Card,
+    op: &Op,
+    align: u8,
+    write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
+) -> Summary {
     let operands = [Operand { bytes: 0, align, is_output: false }; MAX_OPERANDS];
     let mut builder = Builder::new(card, None, &operands);
-    crate::backend::plan(op, &mut builder).unwrap_or_else(|fault| panic!("{op:?}: {fault}"));
+    write(&mut builder).unwrap_or_else(|fault| panic!("{op:?}: {fault}"));
     let mut kernels = Vec::new();
     for step in &builder.steps {
         let Step::Launch { kernel, grid, .. } = step else { continue };

@@ -1,0 +1,104 @@
+//! Convolution straight from its definition, in one launch or for a large filter gradient two.
+//!
+//! It takes any shape. With few channels a thread's block of results keeps the multipliers busy where a
+//! matrix product's tiles would be mostly padding; for tiny images the blocks shrink to spread the work.
+
+use wootz_core::task::{Conv, ConvPass};
+
+use super::{kernel, sum_filter_parts, taps};
+use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type};
+use crate::matmul::accumulator;
+use crate::runtime::{Builder, Grid, Ptr, params};
+use crate::stencil::{Planes, Window};
+
+const SOURCE: &str = include_str!("direct.cu");
+const THREADS: usize = 128;
+/// Threads for each multiprocessor that should remain as their blocks of results grow.
+const ENOUGH_THREADS: usize = 256;
+/// Shared memory for a block's weights.
+const WEIGHT_BYTES: usize = 24 << 10;
+/// Positions that a thread adds into a weight's gradient: fewer do not pay for the block's final sums.
+const FEWEST_POSITIONS: usize = 8;
+const MOST_POSITIONS: usize = 1024;
+
+pub(super) fn plan(op: &Conv, b: &mut Builder) {
+    if op.pass == ConvPass::FilterGrad { filter_gradient(op, b) } else { images(op, b) }
+}
+
+fn images(op: &Conv, b: &mut Builder) {
+    let (backward, taps) = (op.pass == ConvPass::DataGrad, taps(op));
+    let (read, made, strides, height, width) = match backward {
+        false => (op.inputs, op.outputs, [taps, op.inputs * taps], op.rows.output, op.columns.output),
+        true => (op.outputs, op.inputs, [op.inputs * taps, taps], op.rows.input, op.columns.input),
+    };
+    let (positions, real) = (op.batch * height * width, accumulator_size(op.dtype));
+    let each = (positions * op.groups * made / (ENOUGH_THREADS * b.card().multiprocessors)).max(1);
+    let make = (1 << each.ilog2()).min(made.next_power_of_two()).min(64 / real);
+    let points = (each / make).clamp(1, 4);
+    let room = WEIGHT_BYTES / real / make;
+    let stage_channels = (room / taps).clamp(1, read);
+    let stage_taps = taps.min(room);
+
+    let kernel = kernel(op, SOURCE, "conv_direct")
+        .define("THREADS", THREADS)
+        .define("BACKWARD", u8::from(backward))
+        .define("MAKE", make)
+        .define("POINTS", points)
+        .define("READ", if read <= 4 && stage_channels == read { read } else { 0 });
+    let sets = made.div_ceil(make);
+    let grid = Grid::new(positions.div_ceil(THREADS * points) * op.groups * sets, THREADS);
+    let [groups, magic, shift]: [u64; 3] = bytemuck::cast(WideDivisor::new(op.groups));
+    let channels = [groups, magic, shift, read as u64, made as u64, strides[0] as u64, strides[1] as u64];
+    let params = params![
+        b.output(),
+        b.input(0),
+        b.input(1),
+        positions as u64,
+        Planes::new(height, width),
+        Window::new(op.rows, op.columns),
+        channels,
+        Divisor::new(sets),
+        stage_channels as u32,
+        Divisor::new(stage_taps),
+    ];
+    b.launch(kernel, grid.shared(stage_channels * stage_taps * make * real), params);
+}
+
+fn filter_gradient(op: &Conv, b: &mut Builder) {
+    let (positions, terms) = (op.batch * op.rows.output * op.columns.output, op.inputs * taps(op));
+    let (cards, weights) = (b.card().multiprocessors, op.groups * op.outputs * terms);
+    let large = weights.saturating_mul(positions) / (64 * FEWEST_POSITIONS * THREADS) >= 2 * cards;
+    let even = |count: usize, most: usize| count.div_ceil(count.div_ceil(most));
+    let (most_filters, most_terms) = if large { (32 / accumulator_size(op.dtype), 9) } else { (4, 3) };
+    let (own_filters, own_terms) = (even(op.outputs, most_filters), even(terms, most_terms));
+    let (filter_sets, term_sets) = (op.outputs.div_ceil(own_filters), terms.div_ceil(own_terms));
+    let blocks = op.groups * filter_sets * term_sets;
+    let each =
+        positions.div_ceil(THREADS * (8 * cards / blocks).max(1)).clamp(FEWEST_POSITIONS, MOST_POSITIONS);
+    let parts = positions.div_ceil(THREADS * each);
+
+    let launch = |b: &mut Builder, out: Ptr| {
+        let kernel = kernel(op, SOURCE, "conv_filter_grad_direct")
+            .define("THREADS", THREADS)
+            .define("OUT", c_type(if parts > 1 { accumulator(op.dtype) } else { op.dtype }))
+            .define("FILTERS", own_filters)
+            .define("TERMS", own_terms);
+        let params = params![
+            out,
+            b.input(0),
+            b.input(1),
+            positions as u64,
+            (THREADS * each) as u64,
+            Planes::new(op.rows.output, op.columns.output),
+            Window::new(op.rows, op.columns),
+            Planes::new(op.rows.kernel, op.columns.kernel),
+            WideDivisor::new(op.groups),
+            op.inputs as u64,
+            op.outputs as u64,
+            Divisor::new(term_sets),
+            Divisor::new(filter_sets),
+        ];
+        b.launch(kernel, Grid::new(blocks * parts, THREADS), params);
+    };
+    if parts > 1 { sum_filter_parts(op, b, parts, launch) } else { launch(b, b.output()) }
+}

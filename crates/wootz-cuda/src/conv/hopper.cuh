@@ -1,0 +1,53 @@
+// Hopper's barriers, bulk copies and warpgroup matrix instructions. Addresses are in shared memory.
+#pragma once
+#include "warp.cuh"
+
+DEVICE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+// A barrier passes from phase to phase each time its count of arrivals, and of expected bytes, is reached.
+struct Barrier {
+    u64 state;
+
+    DEVICE void init(u32 arrivals) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(shared_address(this)), "r"(arrivals) : "memory");
+    }
+
+    DEVICE void arrive() { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(this)) : "memory"); }
+
+    // Returns once phase number `phase` is over. The barrier must be in that phase or the next.
+    DEVICE void wait(u32 phase) {
+        asm volatile("{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @!over bra again; }"
+                     :: "r"(shared_address(this)), "r"(phase % 2) : "memory");
+    }
+
+    // Copies from global memory, as one arrival that counts when the bytes are in.
+    DEVICE void copy(u32 to, const void* from, u32 bytes) {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(shared_address(this)), "r"(bytes) : "memory");
+        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                     :: "r"(to), "l"(from), "r"(bytes), "r"(shared_address(this)) : "memory");
+    }
+};
+
+// Orders this thread's writes to shared memory before later reads by the tensor cores and the copy engine.
+DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// An unswizzled operand is made of 8 x 8 blocks of 128 contiguous bytes. `along` is the distance between
+// blocks in the direction of the sum, and `across` in the other. Adding 1 moves it on by 16 bytes.
+DEVICE u64 operand(u32 address, u32 along, u32 across) { return (address >> 4 & 0x3fff) | along >> 4 << 16 | (u64)(across >> 4) << 32; }
+
+DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+// Waits for the products begun so far, and keeps the compiler from reading their sums any earlier.
+template <int Count> DEVICE void finish_products(f32 (&sums)[Count]) {
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+    for (int i = 0; i < Count; i++) asm volatile("" : "+f"(sums[i]) :: "memory");
+}
+
+// Two values in one word, the first in the low half.
+template <class Half> DEVICE u32 pack(f32 first, f32 second) {
+    u32 word;
+    if constexpr (is_same<Half, f16>) asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+    else asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+    return word;
+}

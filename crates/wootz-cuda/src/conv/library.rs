@@ -1,0 +1,157 @@
+//! Convolution through cuDNN.
+//!
+//! The library always cross-correlates, because its fastest engines do nothing else; we reverse the filter.
+//! Those engines also want the channels last, in multiples of 16 bytes. Its own conversions are slower than
+//! `layout.cu`, so it is offered both the operands as they are and copies that we transpose and pad.
+
+use std::fmt;
+use std::ops::Range;
+
+use wootz_core::DType;
+use wootz_core::task::{Conv, ConvPass};
+use wootz_queue::{Fault, FaultKind};
+
+use super::{kernel, taps};
+use crate::headers::{Divisor, c_unsigned, vector_width};
+use crate::libraries::cudnn::{Engines, Layout, shapes};
+use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
+
+const SOURCE: &str = include_str!("layout.cu");
+const THREADS: usize = 256;
+/// Engines of each layout that are timed.
+const RACED_ENGINES: usize = 6;
+/// An engine's workspace may be this much, and eight times its operands.
+const SPARE_WORKSPACE: usize = 128 << 20;
+/// Bytes in a tile of a transposition.
+const TRANSPOSED_BYTES: usize = 8192;
+
+/// The position of w among x, w and y.
+const FILTER: usize = 1;
+
+/// The engines for one layout.
+pub(super) struct Offer {
+    layout: Layout,
+    /// What the library is asked for, with any padded channels.
+    padded: Conv,
+    engines: Engines,
+}
+
+pub(super) fn offers(op: &Conv, b: &Builder) -> Vec<Offer> {
+    let tensor_cores = op.dtype.size() == 2 || (op.dtype == DType::F32 && op.tf32);
+    let multiple = if tensor_cores && op.groups == 1 { 16 / op.dtype.size() } else { 1 };
+    let [inputs, outputs] = [op.inputs, op.outputs].map(|channels| channels.next_multiple_of(multiple));
+    let align = [b.output(), b.input(0), b.input(1)].iter().map(|operand| operand.align()).min().unwrap_or(1);
+    let mut layouts =
+        [(Layout::Planar, *op, align), (Layout::ChannelsLast, Conv { inputs, outputs, ..*op }, 16)];
+    if tensor_cores {
+        layouts.reverse();
+    }
+    let offer = |(layout, padded, align)| {
+        Some(Offer { layout, padded, engines: Engines::find(b, &padded, layout, align)? })
+    };
+    layouts.into_iter().filter_map(offer).collect()
+}
+
+impl Offer {
+    pub(super) fn ranks(&self) -> Range<usize> {
+        0..self.engines.count().min(RACED_ENGINES)
+    }
+
+    /// Uses engine number `rank`. On failure it has added no step.
+    pub(super) fn plan(&self, op: &Conv, rank: usize, b: &mut Builder) -> Result<(), Fault> {
+        let convolution = self.engines.prepare(rank)?;
+        let bytes = shapes(&self.padded).map(|shape| shape.iter().product::<usize>() * op.dtype.size());
+        if convolution.workspace > SPARE_WORKSPACE + 8 * bytes.iter().sum::<usize>() {
+            return Err(Fault::new(FaultKind::Unsupported, "cuDNN's engine needs too much memory"));
+        }
+        rearranged(op, &self.padded, self.layout, b, |b, operands| convolution.run(b, operands));
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Offer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.layout.fmt(f)
+    }
+}
+
+/// Which of x, w and y the output and each input is.
+pub(super) fn roles(pass: ConvPass) -> [usize; 3] {
+    match pass {
+        ConvPass::Forward => [2, 0, FILTER],
+        ConvPass::DataGrad => [0, 2, FILTER],
+        ConvPass::FilterGrad => [FILTER, 0, 2],
+    }
+}
+
+/// Has `convolve` do `padded`, unflipped and in `layout`, on the operands or copies of them.
+pub(super) fn rearranged(
+    op: &Conv,
+    padded: &Conv,
+    layout: Layout,
+    b: &mut Builder,
+    convolve: impl FnOnce(&mut Builder, [Ptr; 3]),
+) {
+    let roles = roles(op.pass);
+    let ours = [b.output(), b.input(0), b.input(1)];
+    let copies = roles.map(|role| {
+        let copied = layout == Layout::ChannelsLast || (role == FILTER && op.flip && taps(op) > 1);
+        copied.then(|| b.scratch(shapes(padded)[role].iter().product::<usize>() * op.dtype.size()))
+    });
+    let convert = |b: &mut Builder, operand: usize| {
+        let (role, Some(copy)) = (roles[operand], copies[operand]) else { return };
+        let mut sides =
+            [(copy, shapes(padded)[role], layout), (ours[operand], shapes(op)[role], Layout::Planar)];
+        if operand == 0 {
+            sides.reverse();
+        }
+        if role == FILTER { rearrange_filter(op, b, sides) } else { transpose(op.dtype.size(), b, sides) }
+    };
+    convert(b, 2);
+    convert(b, 1);
+    convolve(b, [0, 1, 2].map(|operand| copies[operand].unwrap_or(ours[operand])));
+    convert(b, 0);
+}
+
+/// An array's place, its shape as if planar, and its layout.
+type Side = (Ptr, [usize; 4], Layout);
+
+fn rearrange_filter(op: &Conv, b: &mut Builder, sides @ [(to, shape, _), (from, ..)]: [Side; 2]) {
+    let taps = taps(op);
+    let [to_order, from_order] = sides.map(|(_, [filters, channels, ..], layout)| {
+        let (channel_stride, tap_stride) = if layout == Layout::Planar { (taps, 1) } else { (1, channels) };
+        [filters, channels, channels * taps, channel_stride, tap_stride].map(|n| n as u32)
+    });
+    let kernel = kernel(op, SOURCE, "rearrange_filter").define("THREADS", THREADS);
+    let grid = Grid::new(shape.iter().product::<usize>().div_ceil(THREADS), THREADS);
+    b.launch(
+        kernel,
+        grid,
+        params![to, from, to_order, from_order, Divisor::new(shape[1]), Divisor::new(taps)],
+    );
+}
+
+fn transpose(size: usize, b: &mut Builder, sides @ [(out, [batch, ..], _), (input, ..)]: [Side; 2]) {
+    let [to, from] = sides.map(|(_, [_, channels, height, width], layout)| match layout {
+        Layout::Planar => [channels, height * width],
+        Layout::ChannelsLast => [height * width, channels],
+    });
+    // The tiles cover the output, and turn long and thin when one axis is short.
+    let (rows, columns, count) = (to[1], to[0], TRANSPOSED_BYTES / size);
+    let square = 128 / size.min(4);
+    let tile_rows = match rows <= columns {
+        true => rows.next_power_of_two().clamp(8, square),
+        false => count / columns.next_power_of_two().clamp(8, square),
+    };
+    let kernel = Kernel::new(SOURCE, "transpose_planes")
+        .define("T", c_unsigned(size))
+        .define("THREADS", THREADS)
+        .define("TILE_ROWS", tile_rows)
+        .define("TILE_COLUMNS", count / tile_rows)
+        .define("READ_VEC", vector_width(size, input.align(), from[1]))
+        .define("WRITE_VEC", vector_width(size, out.align(), to[1]));
+    let (down, across) = (rows.div_ceil(tile_rows), columns.div_ceil(count / tile_rows));
+    let [to, from] = [to, from].map(|side| side.map(|n| n as u32));
+    let params = params![out, input, to, from, Divisor::new(down), Divisor::new(across)];
+    b.launch(kernel, Grid::new(batch * down * across, THREADS), params);
+}

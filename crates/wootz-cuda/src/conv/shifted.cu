@@ -1,0 +1,188 @@
+// Half-precision convolution on Hopper's tensor cores, straight from and to NCHW. shifted.rs explains the
+// method and describes the structs. Defines:
+//   T                              f16 or bf16
+//   STRIDE_Y, STRIDE_X             folded into the channels
+//   SHIFTS_Y, SHIFTS_X             taps that remain after that
+//   FILTERS, POINTS                a tile has 128 filters at POINTS points, or 64 at twice as many
+//   STAGES                         steps that shared memory holds; a step is 16 channels of a tile
+//   PRODUCERS, DEPTH               one or two warpgroups load, each thread DEPTH points at a time
+//   PAIRED                         whether neighbouring results can be stored as one word
+//   MULTIPLY                       wgmma for 64 x POINTS x 16: sums = a b, plus sums if keep
+#include "hopper.cuh"
+
+constexpr int PHASES = STRIDE_Y * STRIDE_X, SHIFTS = SHIFTS_Y * SHIFTS_X;
+constexpr int STEP_WEIGHTS = SHIFTS * FILTERS * 16, TILE_POINTS = POINTS * 128 / FILTERS;
+
+#ifdef ENTRY_pack_shifted_filter
+struct Filter {
+    u32 filters, channels, height, width, filter_stride, channel_stride, flip;
+};
+
+// Writes the weights in the order [filter tile][step][shift][half of the step][filter][8 channels].
+extern "C" __global__ void __launch_bounds__(256)
+pack_shifted_filter(T* packed, const T* __restrict__ w, Filter of, Divisor steps) {
+    const u32 index = blockIdx.x * 256 + threadIdx.x, stage = index / STEP_WEIGHTS;
+    const u32 shift = index / (16 * FILTERS) % SHIFTS, filter = stage / steps * FILTERS + index / 8 % FILTERS;
+    const u32 folded = stage % steps * 16 + index / (8 * FILTERS) % 2 * 8 + index % 8, channel = folded / PHASES;
+    const u32 i = shift / SHIFTS_X * STRIDE_Y + folded % PHASES / STRIDE_X, j = shift % SHIFTS_X * STRIDE_X + folded % STRIDE_X;
+    const u32 tap = of.flip ? of.height * of.width - 1 - (i * of.width + j) : i * of.width + j;
+    const bool exists = filter < of.filters && channel < of.channels && i < of.height && j < of.width;
+    packed[index] = exists ? w[filter * of.filter_stride + channel * of.channel_stride + tap] : T{};
+}
+#endif
+
+#ifdef ENTRY_conv_shifted
+struct Stack {
+    u32 channels, height, width;
+};
+
+struct Geometry {
+    Stack in, out;
+    Divisor grid_height, grid_width, filter_tiles;
+    u32 batch, tiles, steps, span, shift_y, shift_x;
+    int top, left;
+};
+
+// Shared memory: each consumer warp's 16 x 64 results, then the stages, each weights and then points.
+constexpr int RESULT_PITCH = 64 + 8, RESULT_BYTES = 8 * 16 * RESULT_PITCH * 2;
+
+struct Pipeline {
+    Barrier *full, *empty;
+    char* stages;
+    u32 stage_bytes;
+
+    DEVICE char* weights(u32 turn) const { return stages + turn % STAGES * stage_bytes; }
+    DEVICE char* points(u32 turn) const { return weights(turn) + STEP_WEIGHTS * 2; }
+};
+
+// The 16 folded channels of a step at one point of the grid.
+DEVICE void gather(u16 (&values)[16], const T* in, const Geometry& g, u32 step, u32 point, bool wanted) {
+    const u32 line = point / g.grid_width, image = line / g.grid_height, first = step * (16 / PHASES);
+    const int y = line % g.grid_height * STRIDE_Y - g.top, x = point % g.grid_width * STRIDE_X - g.left;
+    const u32 plane = g.in.height * g.in.width, present = wanted && image < g.batch ? g.in.channels - first : 0;
+    const u16* corner = (const u16*)in + ((u64)image * g.in.channels + first) * plane + (y * (int)g.in.width + x);
+#pragma unroll
+    for (int e = 0; e < 16; e++) {
+        const int channel = e / PHASES, down = e % PHASES / STRIDE_X, across = e % STRIDE_X;
+        const bool inside = (channel < present) & ((u32)(y + down) < g.in.height) & ((u32)(x + across) < g.in.width);
+        values[e] = inside ? __ldg(corner + (channel * plane + down * g.in.width) + across) : 0;
+    }
+}
+
+// The warpgroups take turns to fill a stage. Each has its first loads under way before its stage is free.
+DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, const Geometry& g) {
+    const u32 thread = threadIdx.x % 128, producer = threadIdx.x / 128 - 2;
+    u32 turn = 0;
+    for (u32 tile = blockIdx.x; tile < g.tiles; tile += gridDim.x) {
+        for (u32 step = 0; step < g.steps; step++, turn++) {
+            if (turn % PRODUCERS != producer) continue;
+            uint4* points = (uint4*)pipeline.points(turn);
+#pragma unroll 1
+            for (u32 round = 0; round < g.span; round += 128 * DEPTH) {
+                u16 values[DEPTH][16];
+#pragma unroll
+                for (int d = 0; d < DEPTH; d++) {
+                    const u32 at = round + d * 128 + thread;
+                    gather(values[d], in, g, step, tile / g.filter_tiles * TILE_POINTS + at, at < g.span);
+                }
+                if (round == 0) {
+                    if (turn >= STAGES) pipeline.empty[turn % STAGES].wait(turn / STAGES - 1);
+                    const T* weights = packed + (u64)(tile % g.filter_tiles * g.steps + step) * STEP_WEIGHTS;
+                    if (thread == 0) pipeline.full[turn % STAGES].copy(shared_address(pipeline.weights(turn)), weights, STEP_WEIGHTS * 2);
+                }
+#pragma unroll
+                for (int d = 0; d < DEPTH; d++) {
+                    const u32 at = round + d * 128 + thread;
+                    const auto word = [&](int e) { return __byte_perm(values[d][e], values[d][e + 1], 0x5410); };
+                    if (at >= g.span) continue;
+                    points[at] = {word(0), word(2), word(4), word(6)};
+                    points[g.span + at] = {word(8), word(10), word(12), word(14)};
+                }
+            }
+            publish_shared();
+            pipeline.full[turn % STAGES].arrive();
+        }
+    }
+}
+
+// Stores a warp's 16 filters at POINTS points. They pass through shared memory 64 points at a time, so that
+// the lanes can write along rows; points of the grid that are not results are dropped.
+DEVICE void write_results(T* out, const f32 (&sums)[POINTS / 2], u16* staged, const Geometry& g, u32 filter, u32 first_point) {
+    typedef Choose<PAIRED, u32, u16> Unit;
+    constexpr int PER = sizeof(Unit) / 2;
+    const u32 lane = lane_index(), plane = g.out.height * g.out.width;
+    const u32 present = filter < g.out.channels ? g.out.channels - filter : 0;
+#pragma unroll
+    for (int slab = 0; slab < POINTS; slab += 64) {
+#pragma unroll
+        for (int column = 0; column < 64 && slab + column < POINTS; column += 16) {
+            const int at = (slab + column) / 2;
+            const auto word = [&](int i) { return i < POINTS / 2 ? pack<T>(sums[i], sums[i + 1]) : 0; };
+            asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                         :: "r"(shared_address(staged + lane % 16 * RESULT_PITCH + lane / 16 * 8 + column)),
+                            "r"(word(at)), "r"(word(at + 2)), "r"(word(at + 4)), "r"(word(at + 6)) : "memory");
+        }
+        __syncwarp();
+#pragma unroll 1
+        for (u32 column = lane * PER; column < 64; column += 32 * PER) {
+            const u32 point = first_point + slab + column, line = point / g.grid_width, image = line / g.grid_height;
+            const u32 y = line % g.grid_height, x = point % g.grid_width;
+            if (slab + column >= POINTS || image >= g.batch || y >= g.out.height || x >= g.out.width) continue;
+            T* to = out + ((u64)image * g.out.channels + filter) * plane + (y * g.out.width + x);
+            Unit units[16];
+#pragma unroll
+            for (int f = 0; f < 16; f++) units[f] = *(const Unit*)(staged + f * RESULT_PITCH + column);
+#pragma unroll
+            for (int f = 0; f < 16; f++) {
+                if (f < present) *(Unit*)(to + f * plane) = units[f];
+            }
+        }
+        __syncwarp();
+    }
+}
+
+// Two warpgroups each multiply 64 filters at POINTS points. While one stores, the other has the tensor cores.
+DEVICE void consume(const Pipeline& pipeline, T* out, u16* staged, const Geometry& g) {
+    const u32 group = shuffle(threadIdx.x / 128, 0);
+    const u32 own_filter = FILTERS == 128 ? group * 64 : 0, own_point = FILTERS == 128 ? 0 : group * POINTS;
+    f32 sums[POINTS / 2] = {};
+    u32 turn = 0;
+    for (u32 tile = blockIdx.x; tile < g.tiles; tile += gridDim.x) {
+#pragma unroll 1
+        for (u32 step = 0; step < g.steps; step++, turn++) {
+            const u64 weights = operand(shared_address(pipeline.weights(turn)) + own_filter * 16, FILTERS * 16, 128);
+            const u64 points = operand(shared_address(pipeline.points(turn)) + own_point * 16, g.span * 16, 128);
+            pipeline.full[turn % STAGES].wait(turn / STAGES);
+            begin_products();
+#pragma unroll
+            for (int shift = 0; shift < SHIFTS; shift++) {
+                const u64 a = weights + shift * FILTERS * 2, b = points + (shift / SHIFTS_X * g.shift_y + shift % SHIFTS_X * g.shift_x);
+                const u32 keep = shift > 0 ? 1 : step;
+                MULTIPLY;
+            }
+            finish_products(sums);
+            pipeline.empty[turn % STAGES].arrive();
+        }
+        const u32 filter = tile % g.filter_tiles * FILTERS + own_filter + warp_index() % 4 * 16;
+        write_results(out, sums, staged + warp_index() * 16 * RESULT_PITCH, g, filter, tile / g.filter_tiles * TILE_POINTS + own_point);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(256 + 128 * PRODUCERS, 1)
+conv_shifted(T* out, const T* in, const T* packed, const __grid_constant__ Geometry g) {
+    extern __shared__ __align__(128) char shared[];
+    __shared__ Barrier full[STAGES], empty[STAGES];
+    if (threadIdx.x < STAGES) {
+        full[threadIdx.x].init(128 + 1);
+        empty[threadIdx.x].init(256);
+        publish_shared();
+    }
+    __syncthreads();
+    const Pipeline pipeline = {full, empty, shared + RESULT_BYTES, STEP_WEIGHTS * 2 + g.span * 32};
+    if (threadIdx.x >= 256) {
+        produce(pipeline, in, packed, g);
+    } else {
+        consume(pipeline, out, (u16*)shared, g);
+    }
+}
+#endif

@@ -1,0 +1,209 @@
+//! Convolution as matrix products through cuBLAS.
+//!
+//! The windows of the whole batch are the columns of a matrix whose rows are terms: a channel and a tap.
+//! Only a chunk of those columns exists at a time, which bounds the scratch memory. With W the filter,
+//! X the unfolded chunk of x and Y that of y, the three passes are Y = W X, dX = Wᵀ dY and dW += dY Xᵀ.
+//! Rows are padded with zeros to 16 bytes, which the library's fastest kernels need.
+
+use std::ops::Range;
+
+use wootz_core::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
+use wootz_queue::Fault;
+
+use super::{kernel, product, taps, weights};
+use crate::headers::{Divisor, WideDivisor, accumulator_size};
+use crate::libraries::cublas::Gemm;
+use crate::matmul::staging::{self, Stack};
+use crate::matmul::{Scale, accumulator, packed};
+use crate::runtime::{Builder, Grid, Ptr, params};
+use crate::stencil::{Planes, Window, reach};
+
+const SOURCE: &str = include_str!("unfolded.cu");
+const THREADS: usize = 256;
+/// Rows of a matrix that a thread moves. Terms, and columns, are padded to a multiple of this.
+const ROWS: usize = 8;
+/// Scratch memory for the two matrices of a chunk.
+pub(super) const CHUNK_BYTES: usize = 128 << 20;
+
+/// How the windows are cut into chunks.
+#[derive(Debug)]
+pub(super) struct Chunks {
+    /// Columns in the matrices.
+    leading: usize,
+    /// Each chunk's windows, counted through the batch, and for dx the pixels that it completes.
+    ranges: Vec<(Range<usize>, Range<usize>)>,
+}
+
+fn padded_terms(op: &Conv) -> usize {
+    (op.inputs * taps(op)).next_multiple_of(ROWS)
+}
+
+/// Chunks of at most `bytes`, unless even the smallest would be too large.
+pub(super) fn chunks(op: &Conv, bytes: usize) -> Option<Chunks> {
+    let size = if op.pass == ConvPass::DataGrad { accumulator_size(op.dtype) } else { op.dtype.size() };
+    let column_bytes = op.groups * (padded_terms(op) + op.outputs.next_multiple_of(ROWS)) * size;
+    let most = bytes / column_bytes / ROWS * ROWS;
+    if most == 0 || weights(op) > i32::MAX as usize / ROWS {
+        return None;
+    }
+    let total = op.batch * op.rows.output * op.columns.output;
+    let ranges: Vec<_> = if op.pass == ConvPass::DataGrad {
+        bands(op, most)?
+    } else {
+        let step = total.div_ceil(total.div_ceil(most));
+        (0..total).step_by(step).map(|first| (first..total.min(first + step), 0..0)).collect()
+    };
+    let leading = ranges.iter().map(|(windows, _)| windows.len()).max()?.max(1).next_multiple_of(ROWS);
+    Some(Chunks { leading, ranges })
+}
+
+/// Cuts dx into whole images, or else bands of rows, each with all the windows that cover it.
+fn bands(op: &Conv, most: usize) -> Option<Vec<(Range<usize>, Range<usize>)>> {
+    let (rows, columns) = (op.rows, op.columns);
+    let (windows, pixels) = (rows.output * columns.output, rows.input * columns.input);
+    if windows <= most {
+        let step = op.batch.div_ceil(op.batch.div_ceil(most / windows));
+        let images = (0..op.batch).step_by(step).map(|first| first..op.batch.min(first + step));
+        return Some(
+            images.map(|n| (n.start * windows..n.end * windows, n.start * pixels..n.end * pixels)).collect(),
+        );
+    }
+    let height =
+        (most / columns.output * rows.stride).checked_sub(reach(rows)).filter(|&height| height > 0)?;
+    let band = |image: usize, top: usize| {
+        let bottom = rows.input.min(top + height);
+        let end = ((bottom - 1 + rows.before) / rows.stride + 1).min(rows.output);
+        let start = (top + rows.before).saturating_sub(reach(rows)).div_ceil(rows.stride).min(end);
+        let [start, end] = [start, end].map(|row| image * windows + row * columns.output);
+        let [top, bottom] = [top, bottom].map(|row| image * pixels + row * columns.input);
+        (start..end, top..bottom)
+    };
+    Some(
+        (0..op.batch)
+            .flat_map(|image| (0..rows.input).step_by(height).map(move |top| band(image, top)))
+            .collect(),
+    )
+}
+
+/// On failure it has added no step.
+pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fault> {
+    let (out, first, second) = (b.output(), b.input(0), b.input(1));
+    let (groups, filters, terms, leading) = (op.groups, op.outputs, padded_terms(op), chunks.leading);
+    let transposed = |matrix| Matrix { transposed: true, ..matrix };
+    let filter = |start| Stack { start, dtype: op.dtype, shape: [groups, filters, op.inputs * taps(op)] };
+    let (of_w, of_x) = (packed(filters, terms), packed(terms, leading));
+    let of_dy = packed(filters.next_multiple_of(ROWS), leading);
+    let (dy_shape, x_shape) = ([groups, filters.next_multiple_of(ROWS), leading], [groups, terms, leading]);
+    let ranges = chunks
+        .ranges
+        .iter()
+        .map(|(windows, pixels)| ([windows.start, windows.len(), leading].map(|n| n as u64), pixels));
+
+    if op.pass == ConvPass::FilterGrad {
+        let sum = Stack::scratch(b, accumulator(op.dtype), [groups, filters, terms]);
+        let [dy, x] = [dy_shape, x_shape].map(|shape| Stack::scratch(b, op.dtype, shape).start);
+        let several = chunks.ranges.len() > 1;
+        let call = product(op, [groups, filters, terms, leading], of_dy, transposed(of_x));
+        let call = Matmul { output: sum.dtype, beta: Coefficient::new(several.into(), 0.0), ..call };
+        let gemm = Gemm::new(b, &call, terms, [sum.start, dy, x], 0)?;
+        if several {
+            b.zero(sum.start, groups * filters * terms * sum.dtype.size());
+        }
+        for (chunk, _) in ranges {
+            unfold(op, b, x, first, chunk);
+            unfold(&identity(op), b, dy, second, chunk);
+            gemm.run(b, [sum.start, dy, x]);
+        }
+        staging::scale(b, filter(out), sum, Scale::REPLACE);
+        return Ok(());
+    }
+
+    let as_it_is = terms == op.inputs * taps(op) && second.align() == 16;
+    let padded = (!as_it_is).then(|| Stack::scratch(b, op.dtype, [groups, filters, terms]));
+    let w = padded.map_or(second, |stack| stack.start);
+    let (call, read_shape) = match op.pass {
+        ConvPass::Forward => (product(op, [groups, filters, leading, terms], of_w, of_x), x_shape),
+        _ => {
+            let call = product(op, [groups, terms, leading, filters], transposed(of_w), of_dy);
+            (Matmul { output: accumulator(op.dtype), ..call }, dy_shape)
+        }
+    };
+    let read = Stack::scratch(b, op.dtype, read_shape).start;
+    let made = Stack::scratch(b, call.output, [groups, call.m, leading]).start;
+    let gemm = Gemm::new(b, &call, leading, [made, w, read], 0)?;
+    if let Some(padded) = padded {
+        staging::pad(b, padded, filter(second), &packed(filters, op.inputs * taps(op)));
+    }
+    for (chunk, pixels) in ranges {
+        if op.pass == ConvPass::Forward {
+            unfold(op, b, read, first, chunk);
+            gemm.run(b, [made, w, read]);
+            spread(op, b, made, chunk);
+        } else {
+            unfold(&identity(op), b, read, first, chunk);
+            gemm.run(b, [made, w, read]);
+            fold(op, b, made, chunk, pixels);
+        }
+    }
+    Ok(())
+}
+
+/// The 1 × 1 convolution of y, whose unfolding merely gathers a chunk of it.
+fn identity(op: &Conv) -> Conv {
+    let [rows, columns] = [op.rows, op.columns].map(|Slide { output, .. }| Slide {
+        input: output,
+        output,
+        kernel: 1,
+        stride: 1,
+        dilation: 1,
+        before: 0,
+        after: 0,
+    });
+    Conv { inputs: op.outputs, rows, columns, ..*op }
+}
+
+/// A chunk is its first window, its number of windows and the length of a matrix's rows.
+fn unfold(op: &Conv, b: &mut Builder, matrix: Ptr, images: Ptr, chunk: [u64; 3]) {
+    let vec = 8 / op.dtype.size();
+    let kernel =
+        kernel(op, SOURCE, "unfold").define("THREADS", THREADS).define("ROWS", ROWS).define("VEC", vec);
+    let (column_sets, row_sets) = (chunk[2] as usize / vec, padded_terms(op) / ROWS);
+    let params = params![
+        matrix,
+        images,
+        chunk,
+        Planes::new(op.rows.output, op.columns.output),
+        Window::new(op.rows, op.columns),
+        op.groups as u64,
+        op.inputs as u32,
+        padded_terms(op) as u32,
+        Divisor::new(column_sets),
+        Divisor::new(row_sets),
+    ];
+    b.launch(kernel, Grid::new((op.groups * row_sets * column_sets).div_ceil(THREADS), THREADS), params);
+}
+
+fn spread(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3]) {
+    let kernel = kernel(op, SOURCE, "spread").define("THREADS", THREADS).define("ROWS", ROWS);
+    let (channels, columns) = (op.groups * op.outputs, chunk[1] as usize);
+    let plane = WideDivisor::new(op.rows.output * op.columns.output);
+    let params = params![b.output(), matrix, chunk, plane, channels as u64, Divisor::new(columns)];
+    b.launch(kernel, Grid::new((channels.div_ceil(ROWS) * columns).div_ceil(THREADS), THREADS), params);
+}
+
+fn fold(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3], pixels: &Range<usize>) {
+    let params = params![
+        b.output(),
+        matrix,
+        chunk,
+        Planes::new(op.rows.input, op.columns.input),
+        Window::new(op.rows, op.columns),
+        pixels.start as u64,
+        WideDivisor::new(pixels.len()),
+        op.groups as u64,
+        WideDivisor::new(op.inputs),
+        padded_terms(op) as u32,
+    ];
+    let grid = Grid::new((op.groups * op.inputs * pixels.len()).div_ceil(THREADS), THREADS);
+    b.launch(kernel(op, SOURCE, "fold").define("THREADS", THREADS), grid, params);
+}

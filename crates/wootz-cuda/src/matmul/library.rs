@@ -1,0 +1,85 @@
+//! Products through cuBLAS, with the copies that it needs for some.
+//!
+//! Operands go to the library where they lie, transposed or not. A copy in scratch memory is made of:
+//! - factors of a type that it lacks: i8 becomes f16, i16 becomes f32 and c32 becomes c64, all exactly;
+//! - a factor that is conjugated but not transposed, which BLAS has no letter for;
+//! - a result whose type it cannot make from those factors;
+//! - in a large product on tensor cores, any operand whose rows are not aligned to 16 bytes. The library's
+//!   kernels for those are several times slower.
+
+use wootz_core::DType;
+use wootz_core::task::{Coefficient, Matmul, Matrix};
+use wootz_queue::Fault;
+
+use super::staging::{self, Stack};
+use super::{Scale, accumulator, multiplications, packed};
+use crate::libraries::cublas::{self, Gemm};
+use crate::runtime::{Builder, Ptr};
+
+/// Multiplications from which aligned kernels save more than the launches of the copies cost.
+const PADDED_PRODUCT: usize = 1 << 28;
+/// The least that each element must be multiplied by, for its copy to pay.
+const PADDED_REUSE: usize = 48;
+
+/// Uses the library's suggestion number `rank`. On failure it has added no step.
+pub(super) fn plan(
+    op: &Matmul,
+    b: &mut Builder,
+    [c, left, right]: [Ptr; 3],
+    rank: usize,
+) -> Result<(), Fault> {
+    let input = match op.input {
+        DType::I8 => DType::F16,
+        DType::I16 => DType::F32,
+        DType::C32 => DType::C64,
+        native => native,
+    };
+    let tensor_cores = input.size() == 2 || (input == DType::F32 && op.tf32);
+    let realign = tensor_cores && multiplications(op) >= PADDED_PRODUCT && op.m.min(op.n) >= PADDED_REUSE;
+    let misaligned =
+        |start, matrix: &Matrix, dtype| realign && cublas::alignment(start, matrix, op.batch, dtype) < 16;
+    let needs_copy = |start, factor: &Matrix| {
+        input != op.input || (factor.conjugate && !factor.transposed) || misaligned(start, factor, op.input)
+    };
+    let copy_rows = |dtype: DType, columns: usize| columns.next_multiple_of(16 / dtype.size());
+
+    let native_output = op.output == input || op.output == accumulator(input);
+    let staged = !native_output || misaligned(c, &packed(op.m, op.n), op.output);
+    let mut call = Matmul { input, ..*op };
+    let mut copies = Vec::new();
+    let mut operands = [c, left, right];
+    for (factor, start, rows, columns) in [(&mut call.a, 1, op.m, op.k), (&mut call.b, 2, op.k, op.n)] {
+        if needs_copy(operands[start], factor) {
+            let (rows, columns) = if factor.transposed { (columns, rows) } else { (rows, columns) };
+            let count = if factor.batch_stride == 0 { 1 } else { op.batch };
+            let from = Stack { start: operands[start], dtype: op.input, shape: [count, rows, columns] };
+            let to = Stack::scratch(b, input, [count, rows, copy_rows(input, columns)]);
+            copies.push((to, from, *factor));
+            let batch_stride = if count == 1 { 0 } else { rows * to.shape[2] };
+            *factor = Matrix { leading: to.shape[2], batch_stride, conjugate: false, ..*factor };
+            operands[start] = to.start;
+        }
+    }
+
+    // A result is rounded to its type once: by the library if that is the last arithmetic, else by us.
+    let mut product = None;
+    if staged {
+        call.output = if native_output && op.beta.is_zero() { op.output } else { accumulator(input) };
+        call.beta = Coefficient::new(0.0, 0.0);
+        let stack = Stack::scratch(b, call.output, [op.batch, op.m, copy_rows(call.output, op.n)]);
+        operands[0] = stack.start;
+        product = Some(stack);
+    }
+    let leading = product.map_or(op.n, |stack| stack.shape[2]);
+    let gemm = Gemm::new(b, &call, leading, operands, rank)?;
+
+    for (to, from, storage) in copies {
+        staging::pad(b, to, from, &storage);
+    }
+    gemm.run(b, operands);
+    if let Some(product) = product {
+        let result = Stack { start: c, dtype: op.output, shape: [op.batch, op.m, op.n] };
+        staging::scale(b, result, product, Scale::new(Coefficient::new(1.0, 0.0), op.beta));
+    }
+    Ok(())
+}

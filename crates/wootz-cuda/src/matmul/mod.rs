@@ -1,0 +1,182 @@
+//! Matrix products.
+//!
+//! - With one row or one column of results, the time goes into reading the matrix, and [`matvec`] does it.
+//! - Short sums of small or thin matrices get a thread for each result (`small.cu`): cuBLAS's tiles would be
+//!   nearly empty, and a launch of our own is quicker.
+//! - The rest goes to cuBLAS through [`library`], which converts or pads what the library cannot take as it is.
+//!
+//! Our kernels take every pair of types as it is, and index with 64 bits.
+
+mod library;
+mod matvec;
+pub(crate) mod staging;
+
+use bytemuck::{Pod, Zeroable};
+use wootz_core::DType;
+use wootz_core::task::{Coefficient, Matmul, Matrix, Op};
+use wootz_queue::{Fault, FaultKind};
+
+use crate::headers::WideDivisor;
+use crate::libraries::cublas;
+use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
+
+/// The longest sum that a single thread adds up.
+const SHORT_SUM: usize = 64;
+/// Multiplications in a product that is over before cuBLAS would have launched it.
+const TINY_PRODUCT: usize = 1 << 21;
+/// Multiplications from which cuBLAS's suggestions are timed against each other.
+const RACED_PRODUCT: usize = 1 << 32;
+/// How many of them are.
+const RACED_SUGGESTIONS: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Strategy {
+    Matvec,
+    Small,
+    Library,
+}
+
+fn multiplications(op: &Matmul) -> usize {
+    (op.batch * op.m * op.n).saturating_mul(op.k)
+}
+
+fn strategy(op: &Matmul) -> Strategy {
+    let Matmul { m, n, k, .. } = *op;
+    let thin = k * m.min(n) <= 64 || m.max(n).max(k) <= 16;
+    if m.min(n) == 1 && k > 1 {
+        Strategy::Matvec
+    } else if k == 1 || (k <= SHORT_SUM && (thin || multiplications(op) <= TINY_PRODUCT)) {
+        Strategy::Small
+    } else if m.max(n).max(k).max(op.a.leading).max(op.b.leading) > cublas::LARGEST_EXTENT - 16 {
+        without_library(op)
+    } else {
+        Strategy::Library
+    }
+}
+
+/// Memory keeps some other extent small when one is too large for the library.
+fn without_library(op: &Matmul) -> Strategy {
+    if op.k <= SHORT_SUM || op.m.min(op.n) > SHORT_SUM { Strategy::Small } else { Strategy::Matvec }
+}
+
+/// Why the product cannot be done here, if it cannot.
+pub(crate) fn declines(op: &Matmul) -> Option<String> {
+    (strategy(op) == Strategy::Library).then(cublas::missing)?
+}
+
+pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
+    let operands = [b.output(), b.input(0), b.input(1)];
+    if strategy(op) != Strategy::Library || multiplications(op) < RACED_PRODUCT {
+        return multiply(op, b, operands);
+    }
+    let ranks: [usize; RACED_SUGGESTIONS] = std::array::from_fn(|rank| rank);
+    match b.plan_fastest(Op::Matmul(*op), &ranks, |&rank, b| library::plan(op, b, operands, rank)) {
+        Err(fault) if fault.kind == FaultKind::Unsupported => multiply(op, b, operands),
+        outcome => outcome,
+    }
+}
+
+/// Adds the product of `[c, a, b]` to the plan.
+pub(crate) fn multiply(op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Result<(), Fault> {
+    let mut strategy = strategy(op);
+    if strategy == Strategy::Library {
+        match library::plan(op, b, operands, 0) {
+            Err(fault) if fault.kind == FaultKind::Unsupported => strategy = without_library(op),
+            outcome => return outcome,
+        }
+    }
+    match strategy {
+        Strategy::Matvec => matvec::plan(op, b, operands),
+        _ => small(op, b, operands),
+    }
+    Ok(())
+}
+
+fn small(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3]) {
+    const THREADS: usize = 256;
+    let kernel = kernel(include_str!("small.cu"), "matmul_small", op.input, op.output)
+        .define("THREADS", THREADS)
+        .define("CONJUGATE_A", u8::from(op.a.conjugate))
+        .define("CONJUGATE_B", u8::from(op.b.conjugate));
+    let [of_a, of_b] = [op.a, op.b].map(|factor| {
+        let (row, column) = strides(&factor);
+        [factor.batch_stride, row, column].map(|stride| stride as u64)
+    });
+    let (count, m, n) = (op.batch * op.m * op.n, WideDivisor::new(op.m), WideDivisor::new(op.n));
+    let params = params![c, left, right, count as u64, m, n, op.k as u32, of_a, of_b, Scale::of(op)];
+    b.launch(kernel, Grid::new(count.div_ceil(THREADS), THREADS), params);
+}
+
+fn kernel(source: &'static str, entry: &'static str, input: DType, output: DType) -> Kernel {
+    Kernel::new(source, entry).define("IN", input.name()).define("OUT", output.name())
+}
+
+/// Elements between a factor's rows, and between its columns.
+fn strides(factor: &Matrix) -> (usize, usize) {
+    if factor.transposed { (1, factor.leading) } else { (factor.leading, 1) }
+}
+
+/// Matrices of `rows × columns` that follow each other with no gaps.
+pub(crate) fn packed(rows: usize, columns: usize) -> Matrix {
+    Matrix { transposed: false, leading: columns, batch_stride: rows * columns, conjugate: false }
+}
+
+/// The type that elements of `dtype` are multiplied and added in.
+pub(crate) fn accumulator(dtype: DType) -> DType {
+    match dtype {
+        DType::F64 => DType::F64,
+        DType::C32 | DType::C64 => DType::C64,
+        _ => DType::F32,
+    }
+}
+
+/// α and β, as a kernel's `Scale`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Scale([f64; 4]);
+
+impl Scale {
+    /// Replaces the old value with the product.
+    pub(crate) const REPLACE: Self = Self([1.0, 0.0, 0.0, 0.0]);
+
+    fn new(alpha: Coefficient, beta: Coefficient) -> Self {
+        Self([alpha.re(), alpha.im(), beta.re(), beta.im()])
+    }
+
+    fn of(op: &Matmul) -> Self {
+        Self::new(op.alpha, op.beta)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wootz_core::DType::{BF16, C32, C64, F16, F32, F64, I8, I16};
+    use wootz_core::task::{Coefficient, Matmul, Matrix, Op};
+
+    use super::packed;
+    use crate::runtime::offline::{H100, T4, compile};
+
+    /// Library calls are not among the kernels.
+    #[test]
+    fn every_kernel_compiles() {
+        let (pad, scale) = ("pad_matrices", "scale_matrices");
+        let cases: [(_, _, _, _, &[_]); _] = [
+            (&H100, F32, F32, [4096, 1, 8192], &["matvec_along"]),
+            (&T4, C32, C32, [3, 1, 1_000_001], &["matvec_along", "sum_parts"]),
+            (&H100, I8, F16, [1, 4097, 4096], &["matvec_across", "sum_parts"]),
+            (&T4, F64, F64, [1, 100_000, 9], &["matvec_across"]),
+            (&H100, F16, C64, [3, 4, 5], &["matmul_small"]),
+            (&H100, BF16, BF16, [1024, 1024, 1024], &[]),
+            (&H100, BF16, BF16, [1023, 1023, 1023], &[pad, pad, scale]),
+            (&T4, I16, F32, [200, 200, 200], &[pad, pad]),
+            (&T4, C32, C32, [200, 200, 200], &[pad, pad, scale]),
+            (&H100, F32, F32, [1 << 31, 9, 9], &["matmul_small"]),
+        ];
+        for (card, input, output, [m, n, k], kernels) in cases {
+            let (a, b) = (Matrix { conjugate: input.is_complex(), ..packed(m, k) }, packed(k, n));
+            let (alpha, beta) = (Coefficient::new(2.0, 0.0), Coefficient::new(1.0, 0.0));
+            let op = Matmul { input, output, batch: 1, m, n, k, a, b, alpha, beta, tf32: false };
+            assert_eq!(compile(card, &Op::Matmul(op), 16).kernels, kernels, "{op:?}");
+        }
+    }
+}

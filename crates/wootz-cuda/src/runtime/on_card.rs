@@ -1,0 +1,52 @@
+//! For tests: running a recipe that the planners would not necessarily choose.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use wootz_core::task::Operand;
+use wootz_queue::{Fault, Memory, Stream};
+
+use super::{Allocation, Builder, Call, Card, Gpu, Lane};
+
+/// The first card; or, unless `WOOTZ_TEST_DEVICES` asks for one, a visible note that there is none.
+pub(crate) fn gpu() -> Option<&'static Gpu> {
+    static GPU: LazyLock<Result<&'static Gpu, Fault>> = LazyLock::new(|| Gpu::open(0));
+    let absent = |fault: &&Fault| {
+        let asked = std::env::var("WOOTZ_TEST_DEVICES").is_ok_and(|names| names.contains("cuda"));
+        assert!(!asked, "a CUDA card was asked for: {fault}");
+        writeln!(std::io::stderr(), "skipped running on a CUDA card: {fault}").unwrap();
+    };
+    GPU.as_ref().inspect_err(absent).ok().copied()
+}
+
+/// Runs what `write` plans for `card` on the output and inputs in `contents`, each placed `offset` bytes
+/// into its memory, and gives the output. Scratch memory starts as NaNs.
+pub(crate) fn run(
+    gpu: &'static Gpu,
+    card: &Card,
+    contents: &[Vec<u8>],
+    offset: usize,
+    write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
+) -> Result<Vec<u8>, Fault> {
+    gpu.bind()?;
+    let align = 1 << (offset | 16).trailing_zeros();
+    let operands =
+        Vec::from_iter(contents.iter().map(|bytes| Operand { bytes: bytes.len(), align, is_output: false }));
+    let mut builder = Builder::new(card, Some(gpu), &operands);
+    write(&mut builder)?;
+    let plan = builder.load(gpu)?;
+
+    let filled = |offset: usize, bytes: &[u8]| {
+        let memory = Allocation::new(gpu, (offset + bytes.len()).next_multiple_of(16))?;
+        memory.write(offset, bytes).map(|()| memory)
+    };
+    let memory = contents.iter().map(|bytes| filled(offset, bytes)).collect::<Result<Vec<_>, _>>()?;
+    let scratch = filled(0, &vec![0xff; plan.scratch_bytes + 1])?;
+    let addresses = Vec::from_iter(memory.iter().map(|memory| memory.address + offset as u64));
+    let mut lane = Lane::new(gpu)?;
+    let launched =
+        plan.run(&mut Call { lane: &mut lane, operands: &addresses, scratch: scratch.address, status: 0 });
+    lane.commit(false).wait().and(launched)?;
+    let mut output = vec![0; contents[0].len()];
+    memory[0].read(offset, &mut output).map(|()| output)
+}

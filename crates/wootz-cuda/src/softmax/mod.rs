@@ -1,0 +1,251 @@
+//! Softmax, log-softmax and their gradients.
+//!
+//! A line is read once and written once wherever the card can hold it in between:
+//! - Contiguous rows (`rows.cu`) stay in the registers of part of a warp, of a block or, on Hopper, of a
+//!   cluster of blocks. Rows of any length move in 16-byte vectors.
+//! - Lines along an inner axis (`columns.cu`) do the same, several side by side so that accesses coalesce.
+//! - Lines too short or narrow for either (`slabs.cu`) are staged in shared memory, many at a time.
+//!
+//! Longer lines take two passes of the first two kernels: one summarises each piece, `merge.cu` merges the
+//! summaries, and the other writes the results. Every sum is a tree of fixed shape, in f32 or f64.
+
+use wootz_core::task::{Lines, Softmax};
+
+use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type, vector_width};
+use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
+
+/// Values of a row that a thread holds, in 32-bit registers.
+const ROW_REGISTERS: usize = 32;
+/// Warps in a block above which a row is spread over a cluster.
+const ROW_WARPS: usize = 8;
+/// Threads in a block whose rows each take a warp or less.
+const SHORT_ROW_THREADS: usize = 128;
+/// Values that a thread holds when it has whole lines along an inner axis.
+const WHOLE_COLUMN_REGISTERS: usize = 48;
+/// Values that a thread holds when it shares such lines with others.
+const COLUMN_REGISTERS: usize = 32;
+/// Bytes of each operand that a block stages.
+const SLAB_BYTES: usize = 8192;
+/// Threads in a block that stages slabs.
+const SLAB_THREADS: usize = 128;
+/// Rows that start off a vector boundary are staged below this length.
+const RAGGED_ROW: usize = 256;
+/// The largest cluster that every card with clusters can run.
+const LARGEST_CLUSTER: usize = 8;
+
+pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
+    let operands = [b.output(), b.input(0), b.input(usize::from(op.grad))];
+    let align = operands.iter().map(|operand| operand.align()).min().unwrap_or(1);
+    let largest_cluster = if b.card().major >= 9 { LARGEST_CLUSTER } else { 1 };
+    let planner = Planner { op, operands, size: op.dtype.size(), align, largest_cluster };
+
+    let Lines { len, inner, .. } = op.lines;
+    let awkward = match inner {
+        1 => align < 16 || (len * planner.size % 16 != 0 && len < RAGGED_ROW),
+        _ => inner * planner.size < 64 || vector_width(planner.size, align, inner) * planner.size < 4,
+    };
+    if awkward && len * inner * planner.size <= SLAB_BYTES {
+        planner.slabs(b);
+    } else if inner == 1 {
+        planner.rows(b);
+    } else {
+        planner.columns(b);
+    }
+}
+
+struct Planner<'a> {
+    op: &'a Softmax,
+    /// The output and the two inputs; without a gradient the input is there twice.
+    operands: [Ptr; 3],
+    size: usize,
+    align: usize,
+    largest_cluster: usize,
+}
+
+/// How a line is shared among blocks.
+#[derive(Clone, Copy)]
+struct Pieces {
+    count: usize,
+    /// Whether they run as one cluster, and so need one pass only.
+    clustered: bool,
+}
+
+impl Planner<'_> {
+    fn kernel(&self, source: &'static str, entry: &'static str) -> Kernel {
+        Kernel::new(source, entry)
+            .define("T", c_type(self.op.dtype))
+            .define("LOG", u8::from(self.op.log))
+            .define("GRAD", u8::from(self.op.grad))
+    }
+
+    /// How many positions fit in `registers`, with `operands` values held for each.
+    fn positions(&self, registers: usize, operands: usize) -> usize {
+        registers * 4 / accumulator_size(self.op.dtype) / operands
+    }
+
+    fn slabs(&self, b: &mut Builder) {
+        let Lines { outer, len, inner } = self.op.lines;
+        let slab = len * inner;
+        let spread = outer.div_ceil(4 * b.card().multiprocessors);
+        let most = (SLAB_BYTES / self.size / slab).min(spread.max(256usize.div_ceil(slab))).min(outer);
+        let lanes =
+            (1 << (SLAB_THREADS / (most * inner)).max(1).ilog2()).min(len.next_power_of_two()).min(32);
+        // A round of lines that is nearly empty takes as long as a full one.
+        let round = SLAB_THREADS / lanes;
+        let per_block =
+            if most * inner > round { (most * inner / round * round / inner).max(1) } else { most };
+        let area = (per_block * slab * self.size).next_multiple_of(16) + 32;
+        let kernel = self
+            .kernel(include_str!("slabs.cu"), "softmax_slabs")
+            .define("THREADS", SLAB_THREADS)
+            .define("LANES", lanes);
+        let grid =
+            Grid::new(outer.div_ceil(per_block), SLAB_THREADS).shared(area * (2 + usize::from(self.op.grad)));
+        let [out, first, second] = self.operands;
+        let inner = Divisor::new(inner);
+        b.launch(
+            kernel,
+            grid,
+            params![out, first, second, outer as u64, len as u32, inner, per_block as u32, area as u32],
+        );
+    }
+
+    fn rows(&self, b: &mut Builder) {
+        let Lines { outer: rows, len, .. } = self.op.lines;
+        let vec = if len < 16 { vector_width(self.size, self.align, len) } else { self.align / self.size };
+        let ragged = len % vec != 0;
+        let vectors = len / vec;
+        let held = if self.op.grad && !self.op.log { 2 } else { 1 };
+        let most_items = self.positions(ROW_REGISTERS, held) / vec;
+        // A small array is spread thinly, as far as that needs no further blocks in a row.
+        let thin = (rows * vectors / (512 * b.card().multiprocessors)).max(vectors.div_ceil(1024));
+        let items = thin.clamp(1, most_items);
+
+        let fewest_lanes = if ragged { 16 } else { 4.min(vectors.next_power_of_two()) };
+        let lanes = vectors.div_ceil(items).next_power_of_two().clamp(fewest_lanes, 32);
+        let warps = vectors.div_ceil(32 * items);
+        let (pieces, block_warps) = if warps > 32 * self.largest_cluster {
+            (Pieces { count: warps.div_ceil(8), clustered: false }, 8)
+        } else {
+            let most = if items < most_items { 1 } else { self.largest_cluster };
+            let count = warps.div_ceil(ROW_WARPS).next_power_of_two().min(most);
+            (Pieces { count, clustered: true }, warps.div_ceil(count))
+        };
+        let (blocks, threads) = match warps {
+            1 => ((rows * lanes).div_ceil(SHORT_ROW_THREADS), SHORT_ROW_THREADS),
+            _ => (rows * pieces.count, 32 * block_warps),
+        };
+        let kernel = self
+            .kernel(include_str!("rows.cu"), "softmax_rows")
+            .define("VEC", vec)
+            .define("ITEMS", vectors.div_ceil(lanes * block_warps * pieces.count))
+            .define("LANES", lanes)
+            .define("WIDE", u8::from(warps > 1))
+            .define("RAGGED", u8::from(ragged));
+        let [out, first, second] = self.operands;
+        self.passes(b, kernel, Grid::new(blocks, threads), pieces, |b, kernel, grid, summaries| {
+            let pieces = Divisor::new(pieces.count);
+            b.launch(kernel, grid, params![out, first, second, summaries, rows as u64, len as u64, pieces]);
+        });
+    }
+
+    fn columns(&self, b: &mut Builder) {
+        let Lines { outer, len, inner } = self.op.lines;
+        let held = 1 + usize::from(self.op.grad);
+        let widest = vector_width(self.size, self.align, inner).min(4);
+        let whole = self.positions(WHOLE_COLUMN_REGISTERS, held);
+        let (vec, across, down, pieces) = if len <= whole {
+            (widest.min(1 << (whole / len).ilog2()), 128, 1, Pieces { count: 1, clustered: true })
+        } else {
+            let items = self.positions(COLUMN_REGISTERS, held) / widest;
+            let shape = |bytes: usize, threads: usize| {
+                let across = (bytes / (widest * self.size)).min((inner / widest).next_power_of_two()).min(32);
+                let down =
+                    len.div_ceil(items).next_power_of_two().max(widest).clamp(64 / across, threads / across);
+                (across, down, len.div_ceil(down * items))
+            };
+            // Wide tiles of small blocks are fastest; narrower and larger ones hold longer lines.
+            let fitting = [(128, 256), (128, 512), (64, 512), (32, 512)]
+                .map(|(bytes, threads)| shape(bytes, threads))
+                .into_iter()
+                .find(|&(_, _, count)| count <= self.largest_cluster);
+            let (across, down, count) = fitting.unwrap_or_else(|| shape(128, 256));
+            let clustered = fitting.is_some();
+            let count = if clustered { count.next_power_of_two() } else { count };
+            (widest, across, down, Pieces { count, clustered })
+        };
+        // Tiles run on from one outer index into the next, unless that would scatter a narrow tile's reads.
+        let narrow = down > 1 && inner / vec <= across;
+        let slots = if narrow { across } else { inner / vec };
+        let kernel = self
+            .kernel(include_str!("columns.cu"), "softmax_columns")
+            .define("VEC", vec)
+            .define("ITEMS", len.div_ceil(down * pieces.count))
+            .define("ACROSS", across)
+            .define("DOWN", down);
+        let grid = Grid::new((outer * slots).div_ceil(across) * pieces.count, across * down);
+        let [out, first, second] = self.operands;
+        self.passes(b, kernel, grid, pieces, |b, kernel, grid, summaries| {
+            let (slots, pieces) = (WideDivisor::new(slots), Divisor::new(pieces.count));
+            let [outer, len, inner] = [outer, len, inner].map(|extent| extent as u64);
+            b.launch(kernel, grid, params![out, first, second, summaries, outer, len, inner, slots, pieces]);
+        });
+    }
+
+    /// Runs a kernel that holds pieces of lines in registers, in one pass or two.
+    fn passes(
+        &self,
+        b: &mut Builder,
+        kernel: Kernel,
+        grid: Grid,
+        pieces: Pieces,
+        launch: impl Fn(&mut Builder, Kernel, Grid, Ptr),
+    ) {
+        let staged =
+            |stage: &str, cluster: usize| kernel.clone().define("STAGE", stage).define("CLUSTER", cluster);
+        if pieces.clustered {
+            let unused = self.operands[0];
+            return launch(b, staged("Whole", pieces.count), grid.cluster(pieces.count), unused);
+        }
+        let lines = self.op.lines.outer * self.op.lines.inner;
+        let summary = 2 * accumulator_size(self.op.dtype);
+        let (summaries, totals) = (b.scratch(lines * pieces.count * summary), b.scratch(lines * summary));
+        launch(b, staged("Summarise", 1), grid, summaries);
+        let (group, threads) = if pieces.count > 512 { (1024, 1024) } else { (32, 128) };
+        let merge = self
+            .kernel(include_str!("merge.cu"), "softmax_merge")
+            .define("GROUP", group)
+            .define("THREADS", threads);
+        let merge_grid = Grid::new((lines * group).div_ceil(threads), threads);
+        b.launch(merge, merge_grid, params![totals, summaries, lines as u64, pieces.count as u32]);
+        launch(b, staged("Finish", 1), grid, totals);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wootz_core::DType::{BF16, F16, F32, F64};
+    use wootz_core::task::{Lines, Op, Softmax};
+
+    use crate::runtime::offline::{H100, T4, compile};
+
+    #[test]
+    fn every_kernel_compiles() {
+        let (rows, columns, merge) = ("softmax_rows", "softmax_columns", "softmax_merge");
+        let cases: [(_, _, _, &[_]); _] = [
+            (&H100, F32, [4, 32, 1], &[rows]),
+            (&T4, BF16, [9000, 1001, 1], &[rows]),
+            (&H100, F16, [512, 128_257, 1], &[rows]),
+            (&T4, F32, [512, 128_256, 1], &[rows, merge, rows]),
+            (&H100, F64, [32, 21, 1000], &[columns]),
+            (&H100, F16, [1, 2000, 4096], &[columns]),
+            (&T4, F32, [1, 1 << 20, 3], &[columns, merge, columns]),
+            (&H100, F16, [1 << 20, 10, 1], &["softmax_slabs"]),
+            (&T4, F64, [1000, 50, 3], &["softmax_slabs"]),
+        ];
+        for (i, (card, dtype, [outer, len, inner], kernels)) in cases.into_iter().enumerate() {
+            let op = Softmax { dtype, lines: Lines { outer, len, inner }, log: i & 1 > 0, grad: i & 2 > 0 };
+            assert_eq!(compile(card, &Op::Softmax(op), 16).kernels, kernels, "{op:?}");
+        }
+    }
+}

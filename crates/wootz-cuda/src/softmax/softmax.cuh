@@ -1,0 +1,88 @@
+// The arithmetic that every softmax kernel shares. Defines: T, LOG, GRAD.
+// `first` is an element of x, or of dy for a gradient; `second` is an element of y.
+#pragma once
+#include "block.cuh"
+
+typedef Acc<T> Real;
+
+// What a launch does: all the work, or one of the two passes over lines that are cut into pieces.
+enum Stage { Whole, Summarise, Finish };
+
+// The fast form's error is far below the rounding of a half-precision result.
+DEVICE Real exponential(Real x) {
+    if constexpr (is_half<T>) {
+        f32 power;
+        asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"((f32)x * 1.44269504f));
+        return power;
+    } else {
+        return exp(x);
+    }
+}
+
+// Ignores NaN, which reaches the result through the sum.
+struct Peak {
+    DEVICE Real operator()(Real a, Real b) const { return fmax(a, b); }
+};
+
+// What is subtracted before exponentiating. A stretch of only -inf must add zero to its line, not NaN.
+DEVICE Real base(Real peak) { return peak == least<Real>() ? 0 : peak; }
+
+// Stands in for `first` beyond the end of a line.
+DEVICE T absent() { return narrow<T>(GRAD ? 0 : least<Real>()); }
+
+// A stretch of a line: its maximum and the sum of its terms. Gradients have only the sum.
+struct alignas(2 * sizeof(Real)) Summary {
+    Real peak, sum;
+
+    static DEVICE Summary empty() { return {least<Real>(), 0}; }
+
+    DEVICE Real term(Real first, Real second) const {
+        if constexpr (GRAD) return LOG ? first : first * second;
+        else return exponential(first - base(peak));
+    }
+
+    // What the terms are multiplied by when the maximum rises to `higher`.
+    DEVICE Real rescale(Real higher) const { return GRAD ? 1 : exponential(peak - base(higher)); }
+};
+
+// Merges the summaries `get(i)` for i = `from`, `from + step`... below `count`, and those of the other
+// threads in a group of `Group`.
+template <int Group, class Get> DEVICE Summary merge(u32 from, u32 step, u32 count, Get get) {
+    Summary total = Summary::empty();
+    if constexpr (!GRAD) {
+#pragma unroll 4
+        for (u32 i = from; i < count; i += step) total.peak = Peak()(total.peak, get(i).peak);
+        total.peak = block_reduce<Group>(total.peak, Peak());
+    }
+#pragma unroll 4
+    for (u32 i = from; i < count; i += step) total.sum += get(i).sum * get(i).rescale(total.peak);
+    total.sum = block_reduce<Group>(total.sum, Sum());
+    return total;
+}
+
+// Turns the elements of a stretch into results, once its whole line is known.
+struct Finisher {
+    Summary own;
+    Real peak, factor;
+
+    DEVICE Finisher(Summary own, Summary line) : own(own), peak(line.peak) {
+        factor = GRAD ? line.sum : LOG ? log(line.sum) : own.rescale(line.peak) / line.sum;
+    }
+
+    DEVICE T operator()(Real first, Real second) const {
+        if constexpr (GRAD) return narrow<T>(LOG ? first - exponential(second) * factor : second * (first - factor));
+        else return narrow<T>(LOG ? first - peak - factor : own.term(first, second) * factor);
+    }
+};
+
+// Blocks of a cluster hand each other summaries. A block may be written to only once it runs, so each
+// calls `cluster_announce` as it starts, `cluster_await` before it sends, and `cluster_sync` after.
+DEVICE void cluster_announce() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+DEVICE void cluster_await() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// Stores to `slot` in the shared memory of the cluster's block number `rank`.
+DEVICE void cluster_send(Summary* slot, u32 rank, Summary summary) {
+    asm("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(rank));
+    *slot = summary;
+}
