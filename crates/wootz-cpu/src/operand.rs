@@ -8,7 +8,7 @@ use wootz_core::DType;
 
 use crate::element::Half;
 use crate::floats::Real;
-use crate::simd::Arch;
+use crate::simd::{self, Arch};
 
 /// An input, whose elements are read as `T`. A complex number counts as two elements.
 #[derive(Clone, Copy)]
@@ -36,8 +36,8 @@ impl<'a, T: Real> Source<'a, T> {
         match self {
             Self::Native(from) => to.copy_from_slice(&from[range]),
             Self::Half(half, from) => half.widen(arch, &from[range], cast_slice_mut(to)),
-            Self::I8(from) => widen_integers(arch, &from[range], cast_slice_mut(to)),
-            Self::I16(from) => widen_integers(arch, &from[range], cast_slice_mut(to)),
+            Self::I8(from) => simd::map(arch, &from[range], cast_slice_mut(to), f32::from),
+            Self::I16(from) => simd::map(arch, &from[range], cast_slice_mut(to), f32::from),
         }
     }
 
@@ -61,13 +61,6 @@ impl<'a, T: Real> Source<'a, T> {
         }
         (0..to.rows).for_each(|row| self.read(arch, at + row * stride, to.row(row)));
     }
-}
-
-fn widen_integers<I: Copy + Into<f32>>(arch: Arch, from: &[I], to: &mut [f32]) {
-    arch.dispatch(
-        #[inline(always)]
-        || to.iter_mut().zip(from).for_each(|(wide, &narrow)| *wide = narrow.into()),
-    );
 }
 
 /// The format of the 16-bit floats that `dtype` is made of, if it is.

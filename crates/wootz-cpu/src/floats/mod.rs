@@ -134,15 +134,15 @@ macro_rules! vectorize {
     ($arch:expr, $kernel:ident::<$t:ty, _ $(, $constant:tt)*>($($argument:expr),* $(,)?)) => {
         match $arch {
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Arch::V4(proof) => proof.vectorize(
+            $crate::simd::Arch::V4(proof) => proof.vectorize($crate::floats::once(
                 #[inline(always)]
                 || $kernel::<$t, <$t as $crate::floats::Real>::Avx512 $(, $constant)*>($($argument),*),
-            ),
+            )),
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Arch::V3(proof) => proof.vectorize(
+            $crate::simd::Arch::V3(proof) => proof.vectorize($crate::floats::once(
                 #[inline(always)]
                 || $kernel::<$t, <$t as $crate::floats::Real>::Avx2 $(, $constant)*>($($argument),*),
-            ),
+            )),
             _ => $crate::floats::apart(
                 #[inline(always)]
                 || $kernel::<$t, <$t as $crate::floats::Real>::Baseline $(, $constant)*>($($argument),*),
@@ -151,6 +151,13 @@ macro_rules! vectorize {
     };
 }
 pub(crate) use vectorize;
+
+/// Makes a closure `FnOnce`, for the reason that [`simd::run`](crate::simd::run) gives.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn once<R, F: FnOnce() -> R>(kernel: F) -> F {
+    kernel
+}
 
 /// Keeps the baseline kernel out of its caller, as the other levels are.
 #[inline(never)]

@@ -5,7 +5,7 @@ use wootz_core::task::Matrix;
 
 use crate::floats::{MAX_LANES, Real, transpose};
 use crate::operand::{Block, Rows, Source};
-use crate::simd::Arch;
+use crate::simd::{self, Arch};
 
 /// The complex numbers that are split at a time.
 const RUN: usize = 128;
@@ -107,7 +107,8 @@ impl<'a, T: Real> Factor<'a, T> {
         for (index, to) in to.chunks_mut(RUN).enumerate() {
             let at = 2 * (self.start + row * self.layout.leading + index * RUN);
             let pairs = self.source.view(arch, at..at + 2 * to.len(), &mut spare).as_chunks::<2>().0;
-            arch.dispatch(
+            simd::run(
+                arch,
                 #[inline(always)]
                 || {
                     to.iter_mut()
