@@ -225,6 +225,10 @@ impl Array {
         Arc::ptr_eq(&self.buffer, &other.buffer) && self.layout.overlaps(&other.layout)
     }
 
+    pub(crate) fn is_same_view(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.buffer, &other.buffer) && self.layout.is_same_view(&other.layout)
+    }
+
     /// What writing each of its elements does to its buffer. It is not a broadcast view.
     pub(crate) fn write_access(&self) -> Access {
         if self.len() * self.dtype.size() == self.buffer.len() { Access::Overwrite } else { Access::Write }

@@ -15,10 +15,16 @@ pub trait Backend: Driver + Any {
     /// Chooses a strategy for an accepted task and compiles its kernels. No lock is held, so it may be slow.
     /// Plans are cached and may be evicted: the same task must always get the same algorithm.
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault>;
+
+    /// Joins launches of this back end's plans into one plan that takes no operands, where that is quicker
+    /// than encoding them in turn. Their memory outlives it. No lock is held.
+    fn join(&self, _steps: &[(Arc<dyn Plan>, Args<'_>)]) -> Result<Option<Arc<dyn Plan>>, Fault> {
+        Ok(None)
+    }
 }
 
 /// A task, ready to be launched any number of times.
-pub trait Plan: Send + Sync {
+pub trait Plan: Any + Send + Sync {
     /// The scratch memory that a launch needs.
     fn scratch_bytes(&self) -> usize;
 
@@ -35,6 +41,8 @@ pub struct Args<'a> {
     pub operands: &'a [Region<'a>],
     /// Present when the plan asked for scratch. Its contents are arbitrary.
     pub scratch: Option<Region<'a>>,
+    /// For a [`Map`](crate::task::map::Map), the bits of its scalars. They change without a new plan.
+    pub scalars: &'a [u64],
     /// The launch's position in its batch: the number under which it reports a data error.
     pub slot: usize,
 }

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
-use wootz_queue::{Access, Binding};
+use wootz_queue::Access;
 
 use crate::backend::SCRATCH_ALIGN;
 use crate::error::{invalid, mismatch};
@@ -20,6 +20,8 @@ pub struct Call<'a> {
     pub(crate) steps: SmallVec<[Step<'a>; 1]>,
     /// A multiple of [`SCRATCH_ALIGN`].
     pub(crate) temporary_bytes: usize,
+    /// The bits of a map's numbers.
+    pub(crate) scalars: Vec<u64>,
     /// What it means if the launch reports a data error.
     pub(crate) data_error: &'static str,
 }
@@ -54,7 +56,7 @@ impl<'a> Place<'a> {
 impl<'a> Call<'a> {
     pub(crate) fn new(dst: &'a Array, dst_is_new: bool) -> Self {
         let (inputs, steps) = (SmallVec::new(), SmallVec::new());
-        Self { dst, dst_is_new, inputs, steps, temporary_bytes: 0, data_error: "" }
+        Self { dst, dst_is_new, inputs, steps, temporary_bytes: 0, scalars: Vec::new(), data_error: "" }
     }
 
     /// Checks `operation` and fills in the steps. An empty result has none.
@@ -66,9 +68,8 @@ impl<'a> Call<'a> {
     }
 
     /// What the launch does to each array.
-    pub(crate) fn bindings(&self) -> impl Iterator<Item = Binding<'_>> {
-        let reads = self.inputs.iter().map(|array| Binding { buffer: &array.buffer, access: Access::Read });
-        reads.chain([Binding { buffer: &self.dst.buffer, access: self.dst.write_access() }])
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = (&Array, Access)> {
+        self.inputs.iter().map(|&array| (array, Access::Read)).chain([(self.dst, self.dst.write_access())])
     }
 
     /// Checks the destination against what the operation gives.
@@ -105,9 +106,9 @@ impl<'a> Call<'a> {
         if array.is_packed() { Ok(Place::of(array)) } else { self.pack(array, &array.layout) }
     }
 
-    /// Copies an input to a temporary, walking it by `layout`, which is a permutation of its own.
+    /// Copies an input to a temporary, walking it by `layout`: its own, perhaps permuted or broadcast.
     pub(crate) fn pack(&mut self, array: &'a Array, layout: &Layout) -> Result<Place<'a>> {
-        let temporary = self.temporary(array.len() * array.dtype().size())?;
+        let temporary = self.temporary(layout.count * array.dtype().size())?;
         let axes = copy_axes(&Layout::packed(layout.shape.clone()), layout);
         self.step(Op::Copy(task::Copy { size: array.dtype().size(), axes }), temporary, &[Place::of(array)]);
         Ok(temporary)

@@ -163,6 +163,10 @@ impl Device {
         Ok(self.0.transfers.get_or_init(|| queue))
     }
 
+    pub(crate) fn is_transfer_queue(&self, queue: &Queue) -> bool {
+        self.0.transfers.get().is_some_and(|transfers| Arc::ptr_eq(&transfers.0, &queue.0))
+    }
+
     pub(crate) fn accepts(&self, task: &Task) -> Result<()> {
         match self.0.backend.declines(task) {
             Some(reason) => Err(Error::new(ErrorKind::Unsupported, format!("{self} declines: {reason}"))),

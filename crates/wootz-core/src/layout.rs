@@ -157,25 +157,41 @@ impl Layout {
     }
 }
 
-/// The axes of a copy between two views of one non-empty shape, in the form that [`crate::task::Copy`] has.
-pub fn copy_axes(dst: &Layout, src: &Layout) -> ArrayVec<CopyAxis, MAX_RANK> {
-    let mut axes: ArrayVec<CopyAxis, MAX_RANK> = (dst.moving_axes().zip(src.moving_axes()))
-        .map(|((extent, dst), (_, src))| CopyAxis { extent, dst, src })
-        .collect();
-    axes.sort_unstable_by_key(|axis| std::cmp::Reverse(axis.dst));
-    let mut merged: ArrayVec<CopyAxis, MAX_RANK> = ArrayVec::new();
-    for axis in axes {
-        match merged.last_mut() {
-            Some(outer) if outer.dst == axis.extent * axis.dst && outer.src == axis.extent * axis.src => {
-                *outer = CopyAxis { extent: outer.extent * axis.extent, ..axis };
+/// Simplifies a walk over a non-empty `shape` by several views, the first of which is written. Axes are put in
+/// order of its falling stride, those of extent 1 go, and neighbours merge where every view allows.
+/// It changes the strides in place and gives the new shape, which has at least one axis.
+pub fn merge_axes(shape: &[usize], views: &mut [Dims]) -> Dims {
+    let mut order: Dims = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
+    order.sort_unstable_by_key(|&axis| std::cmp::Reverse(views[0][axis]));
+    // For each run of axes that merge, its extent and its innermost axis.
+    let mut runs: ArrayVec<(usize, usize), MAX_RANK> = ArrayVec::new();
+    for axis in order {
+        match runs.last_mut() {
+            Some(run) if views.iter().all(|strides| strides[run.1] == shape[axis] * strides[axis]) => {
+                *run = (run.0 * shape[axis], axis);
             }
-            _ => merged.push(axis),
+            _ => runs.push((shape[axis], axis)),
         }
     }
-    if merged.is_empty() {
-        merged.push(CopyAxis { extent: 1, dst: 1, src: 1 });
+    if runs.is_empty() {
+        // A single element. The written view gets the stride of a packed one, and the others are not stepped.
+        views
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, strides)| *strides = Dims::from_iter([usize::from(index == 0)]));
+        return Dims::from_iter([1]);
     }
-    merged
+    views.iter_mut().for_each(|strides| *strides = runs.iter().map(|&(_, axis)| strides[axis]).collect());
+    runs.iter().map(|&(extent, _)| extent).collect()
+}
+
+/// The axes of a copy between two views of one non-empty shape, in the form that [`crate::task::Copy`] has.
+pub fn copy_axes(dst: &Layout, src: &Layout) -> ArrayVec<CopyAxis, MAX_RANK> {
+    let mut views = [dst.strides.clone(), src.strides.clone()];
+    let shape = merge_axes(&dst.shape, &mut views);
+    (0..shape.len())
+        .map(|axis| CopyAxis { extent: shape[axis], dst: views[0][axis], src: views[1][axis] })
+        .collect()
 }
 
 #[cfg(test)]

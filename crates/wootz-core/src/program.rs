@@ -13,8 +13,8 @@ use crate::task::MAX_OPERANDS;
 
 /// The plans of a [`Call`]'s steps. Its scratch memory holds the call's temporaries, then what the plans need.
 pub struct Program {
-    plans: SmallVec<[Arc<dyn Plan>; 4]>,
-    scratch_bytes: usize,
+    pub plans: SmallVec<[Arc<dyn Plan>; 4]>,
+    pub scratch_bytes: usize,
 }
 
 impl Program {
@@ -29,10 +29,6 @@ impl Program {
         Ok(program)
     }
 
-    pub fn scratch_bytes(&self) -> usize {
-        self.scratch_bytes
-    }
-
     pub fn encode(
         self,
         call: &Call<'_>,
@@ -40,22 +36,34 @@ impl Program {
         stream: &mut dyn Stream,
         slot: usize,
     ) -> Result<(), Fault> {
-        let scratch = || scratch.expect("the queue provides the scratch that a program asks for").memory();
         for (step, plan) in call.steps.iter().zip(self.plans) {
             let operands: ArrayVec<Region<'_>, MAX_OPERANDS> = (step.places.iter())
-                .map(|place| {
-                    let memory = match place.home {
-                        Home::Array(array) => array.buffer.memory(),
-                        Home::Temporary => scratch(),
-                    };
-                    Region { memory, offset: place.offset, bytes: place.bytes }
+                .map(|place| match place.home {
+                    Home::Array(array) => region(Some(&array.buffer), place.offset, place.bytes),
+                    Home::Temporary => region(scratch, place.offset, place.bytes),
                 })
                 .collect();
-            let bytes = plan.scratch_bytes();
-            let scratch =
-                (bytes > 0).then(|| Region { memory: scratch(), offset: call.temporary_bytes, bytes });
-            plan.encode(stream, &Args { operands: &operands, scratch, slot })?;
+            let scratch = scratch_region(&*plan, scratch, call.temporary_bytes);
+            plan.encode(stream, &Args { operands: &operands, scratch, scalars: &call.scalars, slot })?;
         }
         Ok(())
     }
+}
+
+/// A range of an array's buffer, or of the scratch memory.
+pub fn region(buffer: Option<&Buffer>, offset: usize, bytes: usize) -> Region<'_> {
+    Region {
+        memory: buffer.expect("the scratch that a program asks for is provided").memory(),
+        offset,
+        bytes,
+    }
+}
+
+/// The part of the scratch memory that `plan` gets, after a call's temporaries.
+pub fn scratch_region<'a>(
+    plan: &dyn Plan,
+    scratch: Option<&'a Buffer>,
+    temporary_bytes: usize,
+) -> Option<Region<'a>> {
+    Some(plan.scratch_bytes()).filter(|&bytes| bytes > 0).map(|bytes| region(scratch, temporary_bytes, bytes))
 }

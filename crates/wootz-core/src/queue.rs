@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::error::invalid;
 use crate::operation::Describe;
 use crate::program::Program;
-use crate::{Array, Device, Error, Operation, Result};
+use crate::{Array, Device, Error, Operation, Result, recording};
 
 /// A sequence of work that runs on a device in order, while the host goes on.
 ///
@@ -121,7 +121,10 @@ impl Queue {
             self.device().expect_holds("dst", dst)?;
             call.lower(operation)?;
             let program = Program::plan(&call)?;
-            let scratch = self.scratch(program.scratch_bytes())?;
+            let scratch = self.scratch(program.scratch_bytes)?;
+            if !self.device().is_transfer_queue(self) {
+                recording::note(name, &call, &program)?;
+            }
             Ok((program, scratch))
         };
         let (program, scratch) = prepare().map_err(|error: Error| error.within(name))?;
@@ -130,7 +133,8 @@ impl Queue {
         }
         let scratch = scratch.as_deref();
         let overwritten = scratch.map(|buffer| Binding { buffer, access: Access::Overwrite });
-        let bindings: SmallVec<[Binding<'_>; 6]> = call.bindings().chain(overwritten).collect();
+        let arrays = call.accesses().map(|(array, access)| Binding { buffer: &array.buffer, access });
+        let bindings: SmallVec<[Binding<'_>; 6]> = arrays.chain(overwritten).collect();
         let launch = Launch { name: Name::Static(name), bindings: &bindings, data_error: call.data_error };
         let outcome =
             self.0.queue.launch(launch, |stream, slot| program.encode(&call, scratch, stream, slot));

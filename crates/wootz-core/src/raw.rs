@@ -69,6 +69,9 @@ pub fn launch<'a>(
     uses: impl IntoIterator<Item = Use<'a>>,
     encode: impl FnOnce(&mut dyn Stream) -> Result<(), Fault>,
 ) -> Result<()> {
+    if crate::recording::is_recording() {
+        return Err(invalid!("{name}: only built-in operations can be recorded"));
+    }
     let mut bindings: SmallVec<[Binding<'_>; 8]> = SmallVec::new();
     for Use { array, reads, writes } in uses {
         let accesses = [reads.then_some(Access::Read), writes.then(|| array.write_access())];

@@ -24,6 +24,11 @@ enum Value {
 }
 
 impl Scalar {
+    /// Whether it was given as a float, even a whole one.
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self.0, Value::Float(_))
+    }
+
     fn complex(self) -> Complex<f64> {
         match self.0 {
             Value::Integer(value) => (value as f64).into(),

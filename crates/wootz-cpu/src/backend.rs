@@ -36,6 +36,9 @@ fn kernel_for(op: &Op) -> Kernel {
         Op::Softmax(op) => Kernel::new(op, softmax::scratch_bytes(op), softmax::run),
         Op::Conv(op) => Kernel::new(op, conv::scratch_bytes(op), conv::run),
         Op::Pool(op) => Kernel::new(op, pool::scratch_bytes(op), pool::run),
+        Op::Map(_) | Op::SegmentSoftmax(_) | Op::Gather(_) | Op::ScatterAdd(_) => {
+            Kernel::new(op, 0, |op, _| panic!("{op:?} has not landed yet"))
+        }
     }
 }
 

@@ -15,6 +15,7 @@
 //!
 //! - An [`Array`] lives on a [`Device`]. It is row-major, with a run-time [`DType`].
 //! - [`op`] has the operations. [`supports`] and [`check`] say whether a call would be accepted.
+//! - Rust's operators on arrays build an [`Expr`], which runs as one fused elementwise operation.
 //! - A [`Queue`] orders the work. Each thread has a default one, so most programs never name it.
 //! - [`kernel`] runs your own kernels on the same queue.
 //! - Bad input gives an [`Error`] and writes nothing.
@@ -29,6 +30,6 @@ pub mod kernel;
 pub use discovery::{Discovered, cpu, default_device, device, devices};
 pub use wootz_core::{
     Array, Combine, Complex, ConvOptions, Counters, DType, Device, DeviceKind, Element, Error, ErrorKind,
-    Event, MATMUL_TYPES, MATVECMUL_TYPES, MAX_RANK, Operation, PoolOptions, Queue, Result, Scalar, Transpose,
-    bf16, check, f16, op, supports,
+    Event, Expr, MATMUL_TYPES, MATVECMUL_TYPES, MAX_RANK, Operation, PoolOptions, Queue, Recording, Result,
+    Scalar, Transpose, bf16, check, concatenate, cumulative_lengths, f16, op, segment_ids, supports,
 };

@@ -15,6 +15,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! Elementwise work is written with Rust's operators, as an [`Expr`](crate::Expr).
+//!
 //! These hold for all of them:
 //! - Any input may be a strided or broadcast view, and the destination may be strided.
 //! - The destination must not overlap an input, unless the operation says that it can run in place. Two views
@@ -26,20 +28,24 @@ mod bounds;
 pub(crate) mod combine;
 pub(crate) mod conv;
 pub(crate) mod copy;
+mod index;
 pub(crate) mod matmul;
 pub(crate) mod pool;
 mod reduce;
-mod rules;
+pub(crate) mod rules;
 mod scan;
+mod segments;
 mod softmax;
 mod sort;
 mod window;
 
 pub use bounds::{SequenceBounds, sequence_bounds};
 pub use conv::{Conv, conv, conv_data_grad, conv_filter_grad};
+pub use index::{Gather, ScatterAdd, gather, scatter_add};
 pub use matmul::{Matmul, matmul, matvecmul};
 pub use pool::{Pool, maxpool, maxpool_grad, meanpool, meanpool_grad};
 pub use reduce::{Reduce, reduce};
 pub use scan::{Accumulate, accumulate};
+pub use segments::{SegmentSoftmax, segment_softmax, segment_softmax_grad};
 pub use softmax::{Softmax, logsoftmax, logsoftmax_grad, softmax, softmax_grad};
 pub use sort::{Sort, Sortperm, sort, sortperm};

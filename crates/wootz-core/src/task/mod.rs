@@ -7,6 +7,10 @@
 //! - The output overlaps no input, except where [`Operand::is_output`] says that it is the very same view.
 //! - An operand starts at a multiple of its element size, and perhaps at nothing coarser.
 
+pub mod map;
+
+use std::sync::Arc;
+
 use arrayvec::ArrayVec;
 
 use crate::{Combine, DType, MAX_RANK};
@@ -48,6 +52,10 @@ pub enum Op {
     Softmax(Softmax),
     Conv(Conv),
     Pool(Pool),
+    Map(Arc<map::Map>),
+    Gather(Gather),
+    ScatterAdd(ScatterAdd),
+    SegmentSoftmax(SegmentSoftmax),
 }
 
 /// Sets `count` packed elements to one value. No inputs.
@@ -373,4 +381,78 @@ pub struct Pool {
     pub rows: Slide,
     /// The window's horizontal movement.
     pub columns: Slide,
+}
+
+/// Packed indices into the middle axis of an `outer × len × inner` array, for `outer × count × inner` positions.
+/// An index outside `0..len` is a data error, and must not be followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Indexing {
+    /// `I32` or `I64`.
+    pub dtype: DType,
+    /// The array that is indexed.
+    pub lines: Lines,
+    /// Indices for each of its lines.
+    pub count: usize,
+    /// Whether the indices have the `outer` axis. If not, one set serves all along it.
+    pub per_outer: bool,
+    /// Whether the indices have the `inner` axis. If not, one index picks a whole run of `inner` elements.
+    pub per_inner: bool,
+}
+
+impl Indexing {
+    /// The shape of the indices.
+    pub fn index_lines(&self) -> Lines {
+        let Lines { outer, inner, .. } = self.lines;
+        Lines {
+            outer: if self.per_outer { outer } else { 1 },
+            len: self.count,
+            inner: if self.per_inner { inner } else { 1 },
+        }
+    }
+}
+
+/// `out[o, c, i] = src[o, indices[o, c, i], i]`, for inputs src and indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Gather {
+    /// Bytes in an element: 1, 2, 4 or 8.
+    pub size: usize,
+    /// How src is indexed.
+    pub indexing: Indexing,
+}
+
+/// `out[o, indices[o, c, i], i] += src[o, c, i]`, for inputs src, indices and order.
+///
+/// `order` is `I32`, shaped like the indices: for each of their lines, the positions `c` in stably ascending
+/// order of index. So the terms of each output element are one run of it, found by binary search and added in
+/// a fixed order with no atomics; and a line is in range if its first and last index are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ScatterAdd {
+    /// Any real type, for src and the output. Integers wrap, and long floating-point sums must stay accurate.
+    pub dtype: DType,
+    /// How the output is indexed.
+    pub indexing: Indexing,
+    /// Whether the sums start from the output's contents. If not they start from zero, and it is not read.
+    pub accumulate: bool,
+}
+
+/// Softmax of input x, or its gradient of inputs dy and y, over part of each row of `batch × heads × len × len`
+/// scores. Any of those inputs may be the output. The last input is `batch × 2 × len` bounds, of `I32`.
+///
+/// Row `r` covers columns `start[r]..end[r]`, cut off after column `r` if causal. The rest of the row is written
+/// as zeros, whatever the inputs hold there. With `start[r] >= end[r]` that is the whole row; otherwise, a negative
+/// start or an end beyond `len` is a data error, and must not be followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SegmentSoftmax {
+    /// Any real floating-point type, for all but the bounds.
+    pub dtype: DType,
+    /// How many packed sequences.
+    pub batch: usize,
+    /// How many matrices of scores share each one's bounds.
+    pub heads: usize,
+    /// The length of a packed sequence; below 2³¹.
+    pub len: usize,
+    /// Whether a position sees only itself and those before.
+    pub causal: bool,
+    /// Whether it is the gradient.
+    pub grad: bool,
 }

@@ -1,0 +1,122 @@
+//! Softmax within the segments of packed sequences.
+
+use arrayvec::ArrayVec;
+
+use super::rules::{expect_float, expect_one_of, expect_same_dtype, expect_shape};
+use crate::call::Call;
+use crate::error::mismatch;
+use crate::layout::Dims;
+use crate::operation::Describe;
+use crate::task::{self, Op};
+use crate::{Array, DType, Device, Result};
+
+/// [`softmax`](super::softmax) of attention scores, with each position seeing only its own segment.
+/// It can run in place.
+///
+/// `bounds` is the `i32` result of [`sequence_bounds`](super::sequence_bounds). With `[2, n]` bounds `x` is
+/// `[…, n, n]`, and with `[m, 2, n]` it is `[m, …, n, n]`. Row `r` is normalised over the columns of its segment.
+/// All its other columns are 0, whatever `x` holds there, and so is the whole row of a padding position.
+/// Bounds that reach outside a row make reading the result an [`InvalidData`](crate::ErrorKind::InvalidData) error.
+///
+/// ```
+/// # use wootz::{Array, DType, Operation, Result, op};
+/// # fn main() -> Result<()> {
+/// # let device = wootz::cpu();
+/// let bounds = op::sequence_bounds(&Array::from_slice(&device, &[3], &[5, 5, 0])?).run()?;
+/// let scores = Array::zeros(&device, DType::F32, &[3, 3])?;
+/// let weights = op::segment_softmax(&scores, &bounds).causal(true).run()?;
+/// assert_eq!(weights.to_vec::<f32>()?, [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0]);
+/// # Ok(()) }
+/// ```
+pub fn segment_softmax<'a>(x: &'a Array, bounds: &'a Array) -> SegmentSoftmax<'a> {
+    SegmentSoftmax { first: x, y: None, bounds, causal: false }
+}
+
+/// The gradient of [`segment_softmax`] for its input, from its output `y` and the gradient `dy` for that output.
+/// It is 0 outside each segment, whatever the inputs hold there. The destination may be `dy` or `y`.
+///
+/// ```
+/// # use wootz::{Array, Operation, Result, op};
+/// # fn main() -> Result<()> {
+/// # let device = wootz::cpu();
+/// let bounds = op::sequence_bounds(&Array::from_slice(&device, &[2], &[1, 1])?).run()?;
+/// let y = Array::from_slice(&device, &[2, 2], &[1f32, 0.0, 0.5, 0.5])?;
+/// let dy = Array::from_slice(&device, &[2, 2], &[3f32, f32::NAN, 1.0, 0.0])?;
+/// let dx = op::segment_softmax_grad(&dy, &y, &bounds).causal(true).run()?;
+/// assert_eq!(dx.to_vec::<f32>()?, [0.0, 0.0, 0.25, -0.25]);
+/// # Ok(()) }
+/// ```
+pub fn segment_softmax_grad<'a>(dy: &'a Array, y: &'a Array, bounds: &'a Array) -> SegmentSoftmax<'a> {
+    SegmentSoftmax { y: Some(y), ..segment_softmax(dy, bounds) }
+}
+
+/// The operation that [`segment_softmax`] and its gradient describe.
+#[derive(Clone, Debug)]
+#[must_use = "an operation does nothing until it is run or assigned"]
+pub struct SegmentSoftmax<'a> {
+    /// x, or for the gradient dy.
+    first: &'a Array,
+    /// Present for the gradient.
+    y: Option<&'a Array>,
+    bounds: &'a Array,
+    causal: bool,
+}
+
+impl SegmentSoftmax<'_> {
+    /// Whether a position sees only itself and those before it.
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// The `batch`, `heads` and `len` of the scores, the argument `name`.
+    fn extents(&self, name: &str) -> Result<[usize; 3]> {
+        let (scores, bounds) = (self.first.shape(), self.bounds.shape());
+        match (bounds, scores) {
+            (&[2, len], [heads @ .., rows, columns]) if [*rows, *columns] == [len; 2] => {
+                Ok([1, heads.iter().product(), len])
+            }
+            (&[batch, 2, len], [m, heads @ .., rows, columns])
+                if [*m, *rows, *columns] == [batch, len, len] =>
+            {
+                Ok([batch, heads.iter().product(), len])
+            }
+            _ => Err(mismatch!(
+                "`{name}` has shape {scores:?} and `bounds` {bounds:?}, expected [.., n, n] and [2, n], or [m, .., n, n] and [m, 2, n]"
+            )),
+        }
+    }
+}
+
+impl Describe for SegmentSoftmax<'_> {
+    fn name(&self) -> &'static str {
+        if self.y.is_some() { "segment_softmax_grad" } else { "segment_softmax" }
+    }
+
+    fn home(&self) -> Option<&Device> {
+        Some(self.first.device())
+    }
+
+    fn result(&self) -> Result<(DType, Dims)> {
+        self.first.result()
+    }
+
+    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
+        let (first, name) = (self.first, if self.y.is_some() { "dy" } else { "x" });
+        expect_float(name, first)?;
+        expect_one_of("bounds", self.bounds.dtype(), &[DType::I32])?;
+        let (dtype, [batch, heads, len]) = (first.dtype(), self.extents(name)?);
+        call.expect_dst(dtype, first.shape())?;
+        call.reads_perhaps_in_place(name, first)?;
+        call.reads("bounds", self.bounds)?;
+        if let Some(y) = self.y {
+            expect_shape("y", y, first.shape())?;
+            expect_same_dtype(("y", y), (name, first))?;
+            call.reads_perhaps_in_place("y", y)?;
+        }
+        call.data_error = "a segment's bounds reach outside its sequence";
+        let op =
+            task::SegmentSoftmax { dtype, batch, heads, len, causal: self.causal, grad: self.y.is_some() };
+        let inputs: ArrayVec<_, 3> = [first].into_iter().chain(self.y).chain([self.bounds]).collect();
+        call.finish(Op::SegmentSoftmax(op), &inputs)
+    }
+}
