@@ -21,11 +21,14 @@
 //! - Bad input gives an [`Error`] and writes nothing.
 //!
 //! The features `cuda` and `wgpu`, both on by default, add those back ends. Neither needs anything installed
-//! to build, and without a GPU everything runs on the CPU.
+//! to build, and without a GPU everything runs on the CPU. The feature `ndarray-0-17` adds conversions to
+//! and from that version of `ndarray`.
 
 mod discovery;
 pub mod io;
 pub mod kernel;
+#[cfg(feature = "ndarray-0-17")]
+pub mod ndarray_0_17;
 
 pub use discovery::{Discovered, cpu, default_device, device, devices};
 pub use wootz_core::{
