@@ -1,1 +1,34 @@
-//! Internal to wootz: the wgpu back end, for Metal, Vulkan and DX12.
+//! The wgpu back end of wootz: every operation as WGSL kernels, for Metal, Vulkan and DX12.
+//!
+//! This crate is internal. Use [`wootz`](https://docs.rs/wootz) instead.
+//!
+//! A family of operations is a module whose `plan` turns a task into a *recipe*: a list of dispatches, as plain data
+//! that needs no adapter. The runtime compiles a recipe's shaders and records its dispatches into command buffers.
+//!
+//! The kernels keep to rules that hold on every GPU:
+//! - No workgroup waits for another, and no result depends on timing. Whatever spans workgroups takes several dispatches.
+//! - The subgroup width is never assumed, and shared memory stands in where there are no subgroups.
+//! - A workgroup has at most 256 threads and 32 KiB of memory.
+//! - NaN is recognised by its bits, because Metal compiles with fast maths.
+//! - Only 32-bit arithmetic is needed. Narrower types are widened as they are loaded, and 64-bit integers are pairs of words.
+
+mod backend;
+mod bounds;
+mod conv;
+mod copy;
+mod fill;
+mod fold;
+mod matmul;
+mod pool;
+mod product;
+mod recipe;
+mod reduce;
+mod runtime;
+mod scan;
+mod softmax;
+mod sort;
+#[cfg(test)]
+mod tests;
+
+pub use backend::WgpuBackend;
+pub use runtime::{Adapter, adapters};

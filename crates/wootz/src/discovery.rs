@@ -103,6 +103,11 @@ fn adapters(kind: DeviceKind) -> Result<Vec<bool>, String> {
         #[cfg(feature = "cuda")]
         DeviceKind::Cuda => wootz_cuda::device_count().map(|count| vec![false; count]),
         DeviceKind::Cpu => Ok(vec![false]),
+        #[cfg(feature = "wgpu")]
+        DeviceKind::Wgpu => match wootz_wgpu::adapters() {
+            [] => Err("no Metal, Vulkan or DX12 adapter was found".into()),
+            found => Ok(found.iter().map(wootz_wgpu::Adapter::is_software).collect()),
+        },
         _ => Err(left_out(kind)),
     }
 }
@@ -116,6 +121,12 @@ fn open_gpu(kind: DeviceKind, index: usize) -> Result<(String, Arc<dyn Backend>)
         #[cfg(feature = "cuda")]
         DeviceKind::Cuda => {
             wootz_cuda::Cuda::open(index).map(|cuda| (cuda.name().into(), Arc::new(cuda) as _))
+        }
+        #[cfg(feature = "wgpu")]
+        DeviceKind::Wgpu => {
+            let adapter = &wootz_wgpu::adapters()[index];
+            let backend = wootz_wgpu::WgpuBackend::new(adapter).map_err(|fault| fault.message)?;
+            Ok((adapter.description(), Arc::new(backend)))
         }
         _ => Err(left_out(kind)),
     }

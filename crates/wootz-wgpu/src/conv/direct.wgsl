@@ -1,0 +1,39 @@
+// A thread computes ROWS results of a sweep, one below the other.
+
+fn run(workgroup_number: u32) {
+    let job = workgroup_number * THREADS + tid;
+    if job >= p.jobs {
+        return;
+    }
+    let bands = (p.results_y + ROWS - 1u) / ROWS;
+    let band = job / p.results_x;
+    let plane = band / bands;
+    let channel = plane % p.m;
+    let group = plane / p.m % p.batch;
+    let pixel = vec3(plane / p.m / p.batch, band % bands * ROWS, job % p.results_x);
+    let corner = group_spot(group) + pixel_spot(pixel);
+    let weights = a_line(group, channel);
+
+    // Not a constant, whose product with a row beyond the image might overflow and be refused.
+    let stride = STRIDE_Y;
+    var sums: array<f32, ROWS>;
+    for (var summed = 0u; summed < p.channels; summed++) {
+        for (var y = 0u; y < TAPS_Y; y++) {
+            for (var x = 0u; x < TAPS_X; x++) {
+                let weight = a_fetch(weights, weight_offset(vec3(summed, y, x)));
+                let column = corner + tap_spot(vec3(summed, 0u, x));
+                #for row in ROWS
+                // Once the loops are unrolled this is a constant, and results that share an element share its load.
+                let down = row * stride + y * DILATION_Y;
+                sums[row] = fma(weight, b_fetch(column, vec3(down * p.width, down, 0u)), sums[row]);
+                #end
+            }
+        }
+    }
+    let at = c_row(group, channel) + pixel_offset(pixel);
+    #for row in ROWS
+    if pixel.y + row < p.results_y {
+        c_put(at + row * p.output_y, sums[row]);
+    }
+    #end
+}

@@ -1,0 +1,203 @@
+//! A shader variant with its arguments, and the WGSL text that it stands for.
+
+use std::fmt::Write;
+
+use wootz_core::DType;
+
+use super::view::{Role, View};
+use super::{Card, Dispatch, MAX_THREADS, Ptr, template};
+
+/// All that a shader's text depends on, apart from the adapter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shader {
+    name: &'static str,
+    sources: Vec<&'static str>,
+    threads: usize,
+    team: Option<usize>,
+    constants: Vec<(&'static str, Constant)>,
+    aliases: Vec<(&'static str, &'static str)>,
+    /// Names, with their WGSL types.
+    params: Vec<(&'static str, &'static str)>,
+    views: Vec<View>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Constant {
+    Number(usize),
+    Flag(bool),
+}
+
+/// A shader and the arguments of one dispatch.
+#[derive(Clone)]
+pub(crate) struct Kernel {
+    shader: Shader,
+    params: Vec<u32>,
+    ptrs: Vec<Ptr>,
+}
+
+impl Kernel {
+    /// A kernel from a [template](super::template) that defines `fn run(group: u32)`.
+    pub fn new(name: &'static str, source: &'static str) -> Self {
+        let (constants, aliases, params, views) = Default::default();
+        let shader = Shader {
+            name,
+            sources: vec![source],
+            threads: MAX_THREADS,
+            team: None,
+            constants,
+            aliases,
+            params,
+            views,
+        };
+        Self { shader, params: Vec::new(), ptrs: Vec::new() }
+    }
+
+    /// Adds a template to the module. WGSL declarations may come in any order.
+    pub fn with(mut self, source: &'static str) -> Self {
+        self.shader.sources.push(source);
+        self
+    }
+
+    /// Sets `THREADS`, the size of a workgroup. A kernel with teams keeps the default, which every subgroup width divides.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.shader.threads = threads;
+        self
+    }
+
+    /// Divides the workgroup into teams of `TEAM` neighbouring threads, for `team_fold.wgsl` and `team_scan.wgsl`.
+    pub fn team(mut self, size: usize) -> Self {
+        debug_assert!(size.is_power_of_two() && size <= MAX_THREADS);
+        self.shader.team = Some(size);
+        self
+    }
+
+    /// Declares a `u32` constant. Each value is a shader of its own, so lengths belong in [`param`](Self::param).
+    pub fn number(mut self, name: &'static str, value: usize) -> Self {
+        self.shader.constants.push((name, Constant::Number(value)));
+        self
+    }
+
+    /// Declares a `bool` constant.
+    pub fn flag(mut self, name: &'static str, value: bool) -> Self {
+        self.shader.constants.push((name, Constant::Flag(value)));
+        self
+    }
+
+    /// Declares a name for a WGSL type.
+    pub fn alias(mut self, name: &'static str, wgsl_type: &'static str) -> Self {
+        self.shader.aliases.push((name, wgsl_type));
+        self
+    }
+
+    /// Passes `p.name`, a `u32`. It is taken modulo 2³², so a wrapped negative offset works in the shader's sums.
+    pub fn param(mut self, name: &'static str, value: usize) -> Self {
+        self.shader.params.push((name, "u32"));
+        self.params.push(value as u32);
+        self
+    }
+
+    /// Passes `p.name`, an `f32`.
+    pub fn float(mut self, name: &'static str, value: f32) -> Self {
+        self.shader.params.push((name, "f32"));
+        self.params.push(value.to_bits());
+        self
+    }
+
+    /// Binds elements to read and write, in chunks of `width`. See [`View`] for the functions that this declares.
+    pub fn output(self, name: &'static str, ptr: Ptr, dtype: DType, width: usize) -> Self {
+        self.view(View { name, dtype, width, role: Role::Output }, ptr)
+    }
+
+    /// Binds elements to read, in chunks of `width`. If they are also an output, bind that first.
+    pub fn input(self, name: &'static str, ptr: Ptr, dtype: DType, width: usize) -> Self {
+        // Metal takes two bindings never to overlap, so what is updated in place must go through one.
+        let mut bound = self.shader.views.iter().zip(&self.ptrs);
+        let same = bound.find(|(view, at)| {
+            view.role == Role::Output && **at == ptr && (view.dtype, view.width) == (dtype, width)
+        });
+        let role = same.map_or(Role::Input, |(view, _)| Role::SameAs(view.name));
+        self.view(View { name, dtype, width, role }, ptr)
+    }
+
+    fn view(mut self, view: View, ptr: Ptr) -> Self {
+        self.shader.views.push(view);
+        self.ptrs.push(ptr);
+        self
+    }
+
+    pub(super) fn into_dispatch(self, groups: [u32; 3]) -> Dispatch {
+        Dispatch { shader: self.shader, ptrs: self.ptrs, params: self.params, groups }
+    }
+}
+
+impl Shader {
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// For each binding in turn, the index of its view.
+    pub fn bindings(&self) -> impl Iterator<Item = usize> {
+        self.views.iter().enumerate().flat_map(|(index, view)| std::iter::repeat_n(index, view.bindings()))
+    }
+
+    /// The bytes in an element of each view.
+    pub fn element_sizes(&self) -> impl Iterator<Item = usize> {
+        self.views.iter().map(|view| view.dtype.size())
+    }
+
+    pub fn immediate_bytes(&self) -> usize {
+        size_of::<u32>() * (self.params.len() + self.views.len())
+    }
+
+    /// The whole WGSL module.
+    pub fn source(&self, card: &Card) -> String {
+        let mut text = String::new();
+        if card.short_integers && self.element_sizes().any(|size| size == 2) {
+            text += "enable wgpu_int16;\n";
+        }
+        text += "struct Params {\n";
+        for (name, wgsl_type) in &self.params {
+            writeln!(text, "    {name}: {wgsl_type},").unwrap();
+        }
+        for view in &self.views {
+            writeln!(text, "    {}_at: u32,", view.name).unwrap();
+        }
+        text += "}\n";
+        let mut binding = 0;
+        for view in &self.views {
+            text += &view.declarations(binding, card);
+            binding += view.bindings();
+        }
+
+        let mut scope = template::Scope::new();
+        for (name, constant) in self.all_constants(card) {
+            let (literal, value) = match constant {
+                Constant::Number(value) => (format!("{value}u"), value),
+                Constant::Flag(value) => (value.to_string(), value.into()),
+            };
+            writeln!(text, "const {name} = {literal};").unwrap();
+            scope.set(name, value);
+        }
+        for source in [include_str!("../wgsl/prelude.wgsl")].iter().chain(&self.sources) {
+            template::expand(source, &scope, &mut text);
+        }
+        // naga tells an array of an `alias` from an array of the type itself, so the names are replaced instead.
+        self.aliases
+            .iter()
+            .fold(text, |text, (name, wgsl_type)| template::replace_word(&text, name, wgsl_type))
+    }
+
+    fn all_constants(&self, card: &Card) -> impl Iterator<Item = (&'static str, Constant)> {
+        let subgroups = card.subgroups.clone().filter(|_| self.team.is_some_and(|team| team > 1));
+        let common = [
+            ("THREADS", Constant::Number(self.threads)),
+            ("TEAM", Constant::Number(self.team.unwrap_or(1))),
+            ("SUBGROUPS", Constant::Flag(subgroups.is_some())),
+            // Without subgroups, shared memory imitates ones of 16 threads.
+            ("MIN_LANES", Constant::Number(subgroups.as_ref().map_or(16, |widths| *widths.start()))),
+            ("LANES_VARY", Constant::Flag(subgroups.is_some_and(|widths| widths.start() != widths.end()))),
+            ("PACKS_TO_NEAREST", Constant::Flag(card.packs_to_nearest)),
+        ];
+        common.into_iter().chain(self.constants.iter().copied())
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds the adapters, and works out what the kernels may use on each.
+
+use std::sync::OnceLock;
+
+use wgpu::{Backend, DeviceType, Features};
+
+use crate::recipe::{Card, IMMEDIATE_BYTES, MAX_BINDINGS, MAX_THREADS, WORKGROUP_BYTES};
+
+const NVIDIA: u32 = 0x10de;
+
+/// A GPU, or a driver that imitates one, as reached through one graphics API.
+#[derive(Debug)]
+pub struct Adapter {
+    pub(super) raw: wgpu::Adapter,
+    info: wgpu::AdapterInfo,
+}
+
+/// Every adapter, best first: discrete GPUs, integrated ones, and software last. `WGPU_BACKEND` narrows the search.
+pub fn adapters() -> &'static [Adapter] {
+    static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
+    ADAPTERS.get_or_init(|| {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        // The default would switch on the drivers' validation layers in a user's debug build.
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        let descriptor = descriptor.with_env();
+        let backends = descriptor.backends;
+        let found = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+        let mut found: Vec<_> = found.into_iter().map(|raw| Adapter { info: raw.get_info(), raw }).collect();
+        found.sort_by_key(|adapter| match adapter.info.device_type {
+            _ if adapter.is_software() => 3,
+            DeviceType::DiscreteGpu => 0,
+            DeviceType::IntegratedGpu => 1,
+            _ => 2,
+        });
+        found
+    })
+}
+
+impl Adapter {
+    /// The adapter's name and its graphics API, for a person.
+    pub fn description(&self) -> String {
+        format!("{} ({:?})", self.info.name, self.info.backend)
+    }
+
+    /// Whether it runs on the host's processor, as lavapipe and WARP do.
+    pub fn is_software(&self) -> bool {
+        self.info.device_type == DeviceType::Cpu
+    }
+
+    /// What the adapter lacks that the kernels cannot do without.
+    pub(super) fn shortcoming(&self) -> Option<String> {
+        let limits = self.raw.limits();
+        let immediates =
+            if self.raw.features().contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };
+        let threads = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+        let needs = [
+            ("threads in a workgroup", threads, MAX_THREADS),
+            ("bytes of workgroup memory", limits.max_compute_workgroup_storage_size, WORKGROUP_BYTES),
+            ("storage buffers in a shader", limits.max_storage_buffers_per_shader_stage, MAX_BINDINGS),
+            ("bytes of immediate data", immediates, IMMEDIATE_BYTES),
+        ];
+        let (what, has, needed) = needs.into_iter().find(|&(_, has, needed)| (has as usize) < needed)?;
+        Some(format!("{} allows {has} {what}, and wootz needs {needed}", self.description()))
+    }
+
+    /// The features to open the device with: those that the built-in kernels use, and those that users' kernels may.
+    pub(super) fn features(&self) -> Features {
+        let mut wanted = Features::IMMEDIATES
+            | Features::TIMESTAMP_QUERY
+            | Features::SUBGROUP
+            | Features::SUBGROUP_BARRIER
+            | Features::SHADER_F16
+            | Features::SHADER_I16
+            | Features::SHADER_INT64;
+        if switched_off("WOOTZ_WGPU_SUBGROUPS") {
+            wanted.remove(Features::SUBGROUP | Features::SUBGROUP_BARRIER);
+        }
+        if switched_off("WOOTZ_WGPU_16BIT") {
+            wanted.remove(Features::SHADER_F16 | Features::SHADER_I16);
+        }
+        wanted & self.raw.features()
+    }
+
+    pub(super) fn card(&self) -> Card {
+        let (limits, features, info) = (self.raw.limits(), self.features(), &self.info);
+        let buffer_bytes = usize::try_from(limits.max_buffer_size).unwrap_or(usize::MAX);
+        let binding_bytes =
+            limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64);
+        let widths = info.subgroup_min_size as usize..=info.subgroup_max_size as usize;
+        Card {
+            subgroups: (features.contains(Features::SUBGROUP) && *widths.start() >= 4).then_some(widths),
+            short_integers: features.contains(Features::SHADER_I16),
+            packs_to_nearest: info.backend == Backend::Metal
+                || (info.backend == Backend::Vulkan && info.vendor == NVIDIA),
+            binding_bytes: binding_bytes as usize & !15,
+            binding_align: (limits.min_storage_buffer_offset_alignment as usize).max(16),
+            buffer_bytes,
+        }
+    }
+}
+
+fn switched_off(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| value == "0")
+}

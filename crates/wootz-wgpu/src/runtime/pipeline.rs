@@ -1,0 +1,75 @@
+//! Compiles the built-in shaders, and keeps those that were used most recently.
+
+use std::sync::{Arc, Mutex};
+
+use hashlink::LruCache;
+use wootz_queue::{Fault, FaultKind};
+
+use super::{Gpu, lock};
+use crate::recipe::Shader;
+
+/// Lengths are run-time parameters, so a shader serves many shapes and a program meets few. A guess.
+const CAPACITY: usize = 512;
+
+/// A compiled shader, with the layout of its one bind group.
+pub(super) struct Pipeline {
+    pub raw: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+}
+
+/// An evicting cache. A plan keeps its own pipelines alive.
+pub(crate) struct Pipelines(Mutex<LruCache<Shader, Arc<Pipeline>>>);
+
+impl Pipelines {
+    pub fn new() -> Self {
+        Self(Mutex::new(LruCache::new(CAPACITY)))
+    }
+
+    pub(super) fn get(&self, gpu: &Gpu, shader: &Shader) -> Result<Arc<Pipeline>, Fault> {
+        if let Some(pipeline) = lock(&self.0).get(shader) {
+            return Ok(Arc::clone(pipeline));
+        }
+        let source = shader.source(&gpu.card);
+        let pipeline = Arc::new(gpu.create(FaultKind::Compile, |device| compile(device, shader, source))?);
+        lock(&self.0).insert(shader.clone(), Arc::clone(&pipeline));
+        Ok(pipeline)
+    }
+}
+
+fn compile(device: &wgpu::Device, shader: &Shader, source: String) -> Pipeline {
+    let label = Some(shader.name());
+    let module = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+    // SAFETY: only this crate's kernels come here. Their loops end, they divide by extents that are at least 1, and
+    // their indices are bounded by the shapes that core checked, whatever the arrays hold.
+    let module =
+        unsafe { device.create_shader_module_trusted(module, wgpu::ShaderRuntimeChecks::unchecked()) };
+
+    // wgpu refuses one buffer bound both read-only and writable, and operands may be ranges of one buffer.
+    let ty = wgpu::BufferBindingType::Storage { read_only: false };
+    let entry = |binding| wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+        count: None,
+    };
+    let entries: Vec<_> = (0..shader.bindings().count() as u32).map(entry).collect();
+    let layout =
+        device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+    let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts: &[Some(&layout)],
+        immediate_size: shader.immediate_bytes() as u32,
+    });
+    let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&pipeline_layout),
+        module: &module,
+        entry_point: Some("main"),
+        compilation_options: wgpu::PipelineCompilationOptions {
+            constants: &[],
+            zero_initialize_workgroup_memory: false,
+        },
+        cache: None,
+    });
+    Pipeline { raw, layout }
+}

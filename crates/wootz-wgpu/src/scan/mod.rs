@@ -1,0 +1,93 @@
+//! Scans.
+//!
+//! A packed line belongs to a team, which carries its total from one tile to the next. A strided line belongs to one
+//! thread, beside those of the neighbouring lines. Where that leaves the GPU idle, lines are cut into parts: one
+//! dispatch totals each part, the totals are scanned in the same way, and a last dispatch scans each part from its
+//! carry. That reads the input twice. A single pass would have workgroups wait for each other, which may never end on
+//! Apple's GPUs.
+
+use wootz_core::task::{Lines, Scan};
+
+use crate::fold::{Chunking, Fold};
+use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for, tune};
+
+/// Loads that a thread has in flight.
+const LOADS: usize = 4;
+/// The most rounds of loads that a carry is passed through, which keeps rounding errors small.
+const MAX_ROUNDS: usize = 128;
+
+pub(crate) fn plan(op: &Scan, b: &mut Builder) {
+    scan(op, b.output(), b.input(0), b);
+}
+
+/// Scans `x` into `y`, which may be the same range.
+pub(crate) fn scan(op: &Scan, y: Ptr, x: Ptr, b: &mut Builder) {
+    scan_from(op, Fold::new(op.dtype, op.combine, op.init), y, x, b);
+}
+
+fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {
+    let Lines { outer, len, inner } = op.lines;
+    // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
+    let (kernel, width, steps, abreast, loads, jobs) = if inner == 1 {
+        let line = Chunking::new(op.dtype, &[y, x], len);
+        let loads = tune("SCAN_LOADS", LOADS).min(line.chunks.next_power_of_two());
+        let team = team_for(line.chunks.div_ceil(loads)).min(tune("SCAN_TEAM", 256));
+        let kernel = line.declare(Kernel::new("scan_rows", include_str!("rows.wgsl"))).team(team);
+        (kernel, line.width, line.chunks, team, loads, outer)
+    } else {
+        // Wider chunks of narrow elements would take too many registers once widened.
+        let width = chunk_width(op.dtype, &[y, x], &[inner, 4]);
+        let kernel = Kernel::new("scan_columns", include_str!("columns.wgsl"))
+            .number("W", width)
+            .param("columns", inner / width);
+        (kernel, width, len, 1, tune("SCAN_COLUMN_LOADS", 2 * LOADS), outer * inner / width)
+    };
+    let (parts, span) = split(steps, abreast * loads, (jobs * abreast).div_ceil(MAX_THREADS), inner > 1);
+    let groups = (jobs * parts * abreast).div_ceil(MAX_THREADS);
+    let kernel = kernel
+        .number("LOADS", loads)
+        .flag("REVERSE", op.reverse)
+        .flag("CARRIED", parts > 1)
+        .param("jobs", jobs * parts)
+        .param("steps", steps)
+        .param("parts", parts)
+        .param("span", span);
+
+    let mut last = fold
+        .declare(kernel.clone())
+        .flag("TOTALS", false)
+        .flag("EXCLUSIVE", op.exclusive)
+        .output("y", y, op.dtype, width);
+    if parts > 1 {
+        let lines = Lines { outer, len: parts, inner };
+        let totals = b.scratch(fold.wide, lines.count());
+        let totals_width = if inner == 1 { 1 } else { width };
+        let first =
+            fold.declare(kernel).flag("TOTALS", true).output("totals", totals, fold.wide, totals_width);
+        b.dispatch(first.input("x", x, op.dtype, width), groups);
+        scan_from(
+            &Scan { dtype: fold.wide, lines, exclusive: true, reverse: false, ..*op },
+            fold,
+            totals,
+            totals,
+            b,
+        );
+        last = last.input("carries", totals, fold.wide, totals_width);
+    }
+    b.dispatch(last.input("x", x, op.dtype, width), groups);
+}
+
+/// Cuts `steps`, which go `round` at a time, into parts, given that whole lines make `groups` workgroups.
+/// Returns how many parts there are, and the steps in each.
+fn split(steps: usize, round: usize, groups: usize, strided: bool) -> (usize, usize) {
+    let rounds = steps.div_ceil(round);
+    // Parts cost two more dispatches and half as much traffic again, so a GPU that is partly idle is still better.
+    if rounds <= 8 || (groups >= BUSY_GROUPS / 4 && rounds <= MAX_ROUNDS) {
+        return (1, steps);
+    }
+    let least = if strided { tune("SCAN_COLUMN_ROUNDS", 4) } else { 1 };
+    let span =
+        rounds.div_ceil((tune("SCAN_BUSY", 8) * BUSY_GROUPS).div_ceil(groups)).clamp(least, MAX_ROUNDS)
+            * round;
+    (steps.div_ceil(span), span)
+}

@@ -1,0 +1,86 @@
+//! Softmax, log-softmax and their gradients.
+//!
+//! Each needs a summary of its line (the maximum and a sum, or just a sum) and then a result for each element. A line
+//! that fits the registers of a workgroup is read once: by a team if it is packed, by a column of threads if it is
+//! strided. A longer one is cut into parts of that size, which are summarised, merged, and read again for the results.
+
+use wootz_core::DType;
+use wootz_core::task::{Lines, Softmax};
+
+use crate::fold::{Chunking, threads_across};
+use crate::recipe::{Builder, Kernel, MAX_THREADS, chunk_width, team_for, tune};
+
+/// Chunks that a thread holds when there is a choice.
+const LOADS: usize = 4;
+/// The most elements of a line's inputs that a thread holds.
+const MAX_HELD: usize = 64;
+
+pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
+    let Lines { outer, len, inner } = op.lines;
+    let (y, first, second) = (b.output(), b.input(0), b.input(usize::from(op.grad)));
+    let inputs = 1 + usize::from(op.grad);
+    let preferred = tune("SOFTMAX_LOADS", LOADS);
+    // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
+    let (kernel, width, steps, abreast, jobs) = if inner == 1 {
+        let line = Chunking::new(op.dtype, &[y, first, second], len);
+        let team = team_for(line.chunks.div_ceil(preferred));
+        (
+            line.declare(Kernel::new("softmax_rows", include_str!("rows.wgsl"))).team(team),
+            line.width,
+            line.chunks,
+            team,
+            outer,
+        )
+    } else {
+        let width = chunk_width(op.dtype, &[y, first, second], &[inner, 4]);
+        let across = threads_across(inner / width, len, tune("SOFTMAX_DEPTH", 2 * LOADS));
+        let kernel = Kernel::new("softmax_columns", include_str!("columns.wgsl"))
+            .number("W", width)
+            .number("ACROSS", across)
+            .param("len", len)
+            .param("columns", inner / width);
+        (kernel, width, len, MAX_THREADS / across, outer * inner / width)
+    };
+    let needed = steps.div_ceil(abreast);
+    let most = (MAX_HELD / (width * inputs)).min(16);
+    let loads =
+        if needed <= most { needed } else { (tune("SOFTMAX_PART", 16) / width).max(preferred).min(most) };
+    let parts = needed.div_ceil(loads);
+    let groups = jobs.div_ceil(MAX_THREADS / abreast) * parts;
+
+    let kernel = declare(kernel, op).number("LOADS", loads).param("jobs", jobs).param("parts", parts);
+    let stage = |summarises: bool, applies: bool| {
+        let mut kernel = kernel.clone().flag("SUMMARISES", summarises).flag("APPLIES", applies);
+        if applies {
+            kernel = kernel.output("y", y, op.dtype, width);
+        }
+        kernel = kernel.input("a", first, op.dtype, width);
+        if op.grad { kernel.input("b", second, op.dtype, width) } else { kernel }
+    };
+    if parts == 1 {
+        return b.dispatch(stage(true, true), groups);
+    }
+
+    // A summary is two floats, stored as one 64-bit element.
+    let lines = outer * inner;
+    let (partial, merged) = (b.scratch(DType::U64, lines * parts), b.scratch(DType::U64, lines));
+    b.dispatch(stage(true, false).output("summaries", partial, DType::U64, 1), groups);
+    let team = team_for(parts.div_ceil(LOADS));
+    let merge = declare(Kernel::new("softmax_merge", include_str!("merge.wgsl")), op)
+        .team(team)
+        .param("lines", lines)
+        .param("parts", parts)
+        .output("merged", merged, DType::U64, 1)
+        .input("partial", partial, DType::U64, 1);
+    b.dispatch(merge, lines.div_ceil(MAX_THREADS / team));
+    b.dispatch(stage(false, true).input("summaries", merged, DType::U64, 1), groups);
+}
+
+fn declare(kernel: Kernel, op: &Softmax) -> Kernel {
+    kernel
+        .with(include_str!("formulas.wgsl"))
+        .alias("Value", "f32")
+        .flag("LOG", op.log)
+        .flag("GRAD", op.grad)
+        .float("nan", f32::NAN)
+}

@@ -1,0 +1,146 @@
+//! Stable sorts.
+//!
+//! Lines of up to 2,048 elements go through a bitonic network in workgroup memory, several lines to a workgroup, with
+//! each element's index breaking ties. Longer lines get a radix sort, a byte at a time from the lowest. Each pass counts
+//! the digits of every tile, scans the counts, and moves the tiles' elements to their places. Elements travel as their
+//! own bits, and keys are worked out wherever they are needed, so NaNs keep their payloads.
+
+use wootz_core::task::{Lines, Scan, Sort};
+use wootz_core::{Combine, DType};
+
+use crate::fold::is_signed;
+use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, tune, value_type};
+use crate::scan::scan;
+
+/// Elements in the network of one workgroup: 8 for each thread, and 24 KiB with 64-bit keys.
+const NETWORK: usize = 8 * MAX_THREADS;
+/// Elements that a thread of a radix pass moves. A tile then fills the table that it was ranked in.
+const ITEMS: usize = 16;
+const DIGITS: usize = 256;
+
+/// An array that a pass reads or writes. Lines are packed in scratch, and may be strided in an operand.
+#[derive(Clone, Copy)]
+struct Place {
+    ptr: Ptr,
+    dtype: DType,
+    inner: usize,
+}
+
+pub(crate) fn plan(op: &Sort, b: &mut Builder) {
+    let Lines { outer, len, inner } = op.lines;
+    let bits = bits_type(op.dtype.size());
+    let input = Place { ptr: b.input(0), dtype: bits, inner };
+    let output = Place {
+        ptr: b.output(),
+        dtype: op.indices.map_or(bits, |indices| bits_type(indices.dtype.size())),
+        inner,
+    };
+    if len > NETWORK {
+        return radix_sort(op, input, output, b);
+    }
+    let padded = len.next_power_of_two();
+    let kernel = declare(Kernel::new("sort_network", include_str!("network.wgsl")), op)
+        .number("LEVELS", padded.ilog2() as usize)
+        .flag("STRIDED", inner > 1)
+        .param("lines", outer * inner)
+        .output("y", output.ptr, output.dtype, 1)
+        .input("x", input.ptr, bits, 1);
+    b.dispatch(kernel, (outer * inner).div_ceil(NETWORK / padded));
+}
+
+fn radix_sort(op: &Sort, input: Place, output: Place, b: &mut Builder) {
+    let Lines { outer, len, inner } = op.lines;
+    let items = tune("SORT_ITEMS", ITEMS);
+    let (passes, tiles) = (op.dtype.size(), len.div_ceil(items * MAX_THREADS));
+    let counted = Lines { outer: outer * inner, len: DIGITS * tiles, inner: 1 };
+    let counts = b.scratch(DType::U32, counted.count());
+
+    // Passes alternate between two places, ending in the first. The output can be that one, if it is wide enough.
+    let mut pair = |dtype: DType, may_use_output: bool| {
+        [0, 1].map(|turn| {
+            let shared = turn == 0 && may_use_output && output.dtype.size() >= dtype.size();
+            let used = passes > 2 - turn;
+            used.then(|| Place {
+                ptr: if shared { output.ptr } else { b.scratch(dtype, op.lines.count()) },
+                dtype,
+                inner: 1,
+            })
+        })
+    };
+    let keys = pair(bits_type(passes.max(4)), op.indices.is_none());
+    let indices = if op.indices.is_some() { pair(DType::U32, true) } else { [None; 2] };
+
+    let (mut from, mut from_indices) = (input, None::<Place>);
+    for pass in 0..passes {
+        let (turn, last) = ((passes - 1 - pass) % 2, pass == passes - 1);
+        let (to, to_indices) = match op.indices {
+            _ if !last => (keys[turn], indices[turn]),
+            Some(_) => (None, Some(output)),
+            None => (Some(output), None),
+        };
+        let begin = |name, source| {
+            declare(Kernel::new(name, source).with(include_str!("tile.wgsl")), op)
+                .number("ITEMS", items)
+                .param("tiles", tiles)
+                .param("shift", 8 * pass)
+                .param("x_inner", from.inner)
+                .input("x", from.ptr, from.dtype, 1)
+        };
+        b.dispatch(
+            begin("sort_count", include_str!("count.wgsl")).output("counts", counts, DType::U32, 1),
+            counted.outer * tiles,
+        );
+
+        let starts = Scan {
+            dtype: DType::U32,
+            combine: Combine::Sum,
+            init: None,
+            lines: counted,
+            exclusive: true,
+            reverse: false,
+        };
+        scan(&starts, counts, counts, b);
+
+        let mut kernel = begin("sort_scatter", include_str!("scatter.wgsl"))
+            .team(MAX_THREADS)
+            .flag("FIRST", pass == 0 && op.indices.is_some())
+            .flag("LAST", last && op.indices.is_some())
+            .number("SYNC", tune("SORT_SYNC", 0))
+            .param("y_inner", if last { inner } else { 1 })
+            .input("starts", counts, DType::U32, 1);
+        if let Some(from) = from_indices {
+            kernel = kernel.input("old_indices", from.ptr, from.dtype, 1);
+        }
+        for (name, place) in [("y", to), ("indices", to_indices)] {
+            if let Some(place) = place {
+                kernel = kernel.output(name, place.ptr, place.dtype, 1);
+            }
+        }
+        b.dispatch(kernel, counted.outer * tiles);
+        (from, from_indices) = (to.unwrap_or(from), to_indices);
+    }
+}
+
+/// Declares what `key.wgsl` needs.
+fn declare(kernel: Kernel, op: &Sort) -> Kernel {
+    let infinity = match op.dtype {
+        DType::F16 => 0x7c00,
+        DType::BF16 => 0x7f80,
+        DType::F32 => 0x7f80_0000,
+        _ => 0,
+    };
+    let size = op.dtype.size();
+    kernel
+        .with(include_str!("key.wgsl"))
+        .alias("Bits", value_type(bits_type(size)))
+        .flag("WIDE", size == 8)
+        .number("SIGN", 1 << (8 * size.min(4) - 1))
+        .number("INFINITY", infinity)
+        .flag("SIGNED", is_signed(op.dtype))
+        .flag("INDICES", op.indices.is_some())
+        .flag("WIDE_INDICES", op.indices.is_some_and(|indices| indices.dtype.size() == 8))
+        .param("descending", if op.descending { usize::MAX } else { 0 })
+        .param("flat", op.indices.is_some_and(|indices| indices.flat).into())
+        .param("len", op.lines.len)
+        .param("inner", op.lines.inner)
+}

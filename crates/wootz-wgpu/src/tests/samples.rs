@@ -1,0 +1,170 @@
+//! Tasks that between them reach every kernel, with every element type and every option that changes its text.
+
+use wootz_core::DType::{self, *};
+use wootz_core::task::*;
+use wootz_core::{Combine, MATMUL_TYPES};
+
+const FLOATS: [DType; 3] = [F16, BF16, F32];
+const REALS: [DType; 11] = [I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32];
+const COMBINES: [Combine; 4] = [Combine::Sum, Combine::Product, Combine::Max, Combine::Min];
+
+/// Short, ragged, long and strided lines, whole and in parts.
+const SHAPES: [Lines; 5] = [
+    Lines { outer: 9, len: 3, inner: 1 },
+    Lines { outer: 5, len: 1001, inner: 1 },
+    Lines { outer: 1, len: 1 << 20, inner: 1 },
+    Lines { outer: 2, len: 5, inner: 3 },
+    Lines { outer: 1, len: 9000, inner: 64 },
+];
+
+/// A task whose operands all have room for any of the samples.
+pub fn task(op: Op) -> Task {
+    let operand = Operand { bytes: 1 << 24, align: 16, is_output: false };
+    Task { op, operands: [operand; 3].into_iter().collect() }
+}
+
+/// Bit `n` of `choice`. Counting through choices pairs each option with each shape and each type sooner or later.
+fn bit(choice: usize, n: usize) -> bool {
+    choice >> n & 1 == 1
+}
+
+pub fn moves() -> Vec<Task> {
+    let axis = |extent, dst, src| CopyAxis { extent, dst, src };
+    let layouts = [
+        vec![axis(64, 1, 1)],
+        vec![axis(40, 50, 1), axis(50, 1, 40)],
+        (0..8).rev().map(|n| axis(2, 1 << n, 3)).collect(),
+    ];
+    let mut ops = Vec::new();
+    for size in [1, 2, 4, 8] {
+        ops.extend([1, 64, 1001].map(|count| Op::Fill(Fill { size, bits: 7, count })));
+        ops.extend(layouts.iter().map(|axes| Op::Copy(Copy { size, axes: axes.iter().copied().collect() })));
+    }
+    ops.into_iter().map(task).collect()
+}
+
+/// Each type, with each shape, and a choice of options that differs from its neighbours'.
+fn cases(types: &[DType]) -> impl Iterator<Item = (DType, Lines, usize)> {
+    let shapes = SHAPES.into_iter().enumerate();
+    types
+        .iter()
+        .enumerate()
+        .flat_map(move |(t, &dtype)| shapes.clone().map(move |(s, lines)| (dtype, lines, t + s)))
+}
+
+pub fn reductions() -> Vec<Task> {
+    let walk = |rank, extent, stride| Walk(std::iter::repeat_n(Axis { extent, stride }, rank).collect());
+    let reduce = |(dtype, Lines { outer, len, inner }, choice): (DType, Lines, usize)| {
+        let (kept, folded) = (walk(choice % 3 + 1, outer, len * inner), walk(choice / 4, 2, 1));
+        task(Op::Reduce(Reduce {
+            dtype,
+            combine: COMBINES[choice % 4],
+            init: None,
+            kept,
+            folded,
+            len,
+            inner,
+        }))
+    };
+    cases(&REALS).map(reduce).collect()
+}
+
+pub fn scans() -> Vec<Task> {
+    let scan = |(dtype, lines, choice): (DType, Lines, usize)| {
+        let (combine, exclusive, reverse) = (COMBINES[choice % 4], bit(choice, 2), bit(choice, 3));
+        let mut task = task(Op::Scan(Scan { dtype, combine, init: None, lines, exclusive, reverse }));
+        task.operands[1].is_output = choice % 3 == 0;
+        task
+    };
+    cases(&REALS).map(scan).collect()
+}
+
+pub fn sorts() -> Vec<Task> {
+    let sort = |(dtype, lines, choice): (DType, Lines, usize)| {
+        let indices = [None, Some(I32), Some(I64)][choice % 3].map(|dtype| Indices { dtype, flat: true });
+        task(Op::Sort(Sort { dtype, lines, descending: false, indices }))
+    };
+    cases(&REALS).map(sort).collect()
+}
+
+pub fn softmaxes() -> Vec<Task> {
+    let softmax =
+        |dtype, lines, grad, choice| task(Op::Softmax(Softmax { dtype, lines, log: bit(choice, 0), grad }));
+    cases(&FLOATS)
+        .flat_map(|(dtype, lines, choice)| [false, true].map(|grad| softmax(dtype, lines, grad, choice)))
+        .collect()
+}
+
+pub fn bounds() -> Vec<Task> {
+    let types = [I32, I64, F32];
+    let pairs = types.into_iter().flat_map(|input| types.map(|output| (input, output)));
+    pairs
+        .flat_map(|(input, output)| {
+            [7, 4096].map(|len| task(Op::Bounds(Bounds { input, output, rows: 3, len })))
+        })
+        .collect()
+}
+
+pub fn matmuls() -> Vec<Task> {
+    let real = |dtype: DType| !dtype.is_complex() && dtype != F64;
+    let pairs: Vec<_> = MATMUL_TYPES.iter().filter(|(input, output)| real(*input) && real(*output)).collect();
+    let sides = [1, 3, 16, 32, 64, 4096];
+    let shapes = sides.into_iter().flat_map(|m| sides.map(|n| (m, n)));
+    let matmul = |(choice, (m, n)): (usize, (usize, usize))| {
+        let (input, output) = *pairs[choice % pairs.len()];
+        let matrix = |transposed| Matrix { transposed, leading: 1 << 16, batch_stride: 0, conjugate: false };
+        let (a, b) = (matrix(bit(choice / 3, 0)), matrix(bit(choice / 3, 1)));
+        let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new((choice % 3) as f64, 0.0));
+        let (batch, k) = if choice % 5 == 1 { (1, 1 << 14) } else { (512, 40) };
+        task(Op::Matmul(Matmul { input, output, batch, m, n, k, a, b, alpha, beta, tf32: false }))
+    };
+    shapes.enumerate().map(matmul).collect()
+}
+
+pub fn slide(input: usize, kernel: usize, stride: usize, dilation: usize, before: usize) -> Slide {
+    let output = (input + before - (kernel - 1) * dilation - 1) / stride + 1;
+    Slide { input, output, kernel, stride, dilation, before, after: 0 }
+}
+
+pub fn convolutions() -> Vec<Task> {
+    let mut tasks = Vec::new();
+    for (choice, dtype) in FLOATS.into_iter().enumerate() {
+        let (rows, columns) = (slide(40, 3, choice + 1, 1, 1), slide(40, 2, 1, choice + 1, 0));
+        for pass in [ConvPass::Forward, ConvPass::DataGrad, ConvPass::FilterGrad] {
+            for (inputs, outputs) in [(1, 1), (32, 64), (2048, 2)] {
+                let flip = bit(choice, 0);
+                tasks.push(task(Op::Conv(Conv {
+                    dtype,
+                    pass,
+                    batch: 2,
+                    groups: 2,
+                    inputs,
+                    outputs,
+                    rows,
+                    columns,
+                    flip,
+                    tf32: false,
+                })));
+            }
+        }
+    }
+    tasks
+}
+
+pub fn pools() -> Vec<Task> {
+    let mut tasks = Vec::new();
+    for dtype in FLOATS {
+        for kind in [PoolKind::Max, PoolKind::Mean, PoolKind::MeanInside] {
+            for (rows, columns) in [
+                (slide(40, 3, 2, 1, 1), slide(40, 2, 1, 3, 0)),
+                (slide(40, 40, 1, 1, 0), slide(40, 9, 1, 1, 0)),
+            ] {
+                tasks.extend(
+                    [false, true]
+                        .map(|grad| task(Op::Pool(Pool { dtype, kind, grad, planes: 3, rows, columns }))),
+                );
+            }
+        }
+    }
+    tasks
+}

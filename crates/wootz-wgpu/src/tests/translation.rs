@@ -1,0 +1,123 @@
+//! Translates the shaders to Metal Shading Language and to HLSL, which takes no adapter.
+
+use std::collections::HashSet;
+
+use naga::back::{hlsl, msl};
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use wootz_core::task::Task;
+
+use super::samples;
+use crate::backend::recipe;
+use crate::recipe::{Card, IMMEDIATE_BYTES, MAX_BINDINGS, MAX_THREADS, Shader, WORKGROUP_BYTES};
+
+/// An adapter with nothing optional, such as DX12 with its older shader compiler.
+pub fn plain_card() -> Card {
+    Card {
+        subgroups: None,
+        short_integers: false,
+        packs_to_nearest: false,
+        binding_bytes: 1 << 30,
+        binding_align: 256,
+        buffer_bytes: 1 << 31,
+    }
+}
+
+fn apple_card() -> Card {
+    Card { subgroups: Some(4..=64), short_integers: true, packs_to_nearest: true, ..plain_card() }
+}
+
+fn translate(shader: &Shader, card: &Card) {
+    let (name, source) = (shader.name(), shader.source(card));
+    let module = naga::front::wgsl::parse_str(&source)
+        .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(&source)));
+    let mut capabilities = Capabilities::IMMEDIATES;
+    capabilities.set(Capabilities::SUBGROUP, card.subgroups.is_some());
+    capabilities.set(Capabilities::SHADER_INT16, card.short_integers);
+    let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
+    let info = info.unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(&source)));
+
+    let shared = module.global_variables.iter().filter(|(handle, variable)| {
+        variable.space == naga::AddressSpace::WorkGroup && !info.get_entry_point(0)[*handle].is_empty()
+    });
+    let shared: u32 = shared
+        .map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx()).next_multiple_of(16))
+        .sum();
+    assert!(shared as usize <= WORKGROUP_BYTES, "{name} takes {shared} bytes of workgroup memory");
+    assert!(module.entry_points[0].workgroup_size.iter().product::<u32>() as usize <= MAX_THREADS, "{name}");
+    assert!(shader.bindings().count() <= MAX_BINDINGS, "{name}");
+    assert!(shader.immediate_bytes() <= IMMEDIATE_BYTES, "{name}");
+
+    let options = msl::Options { lang_version: (2, 3), ..Default::default() };
+    let (text, written) = msl::write_string(&module, &info, &options, &Default::default())
+        .unwrap_or_else(|error| panic!("{name}: {error}"));
+    assert!(written.entry_point_names.iter().all(Result::is_ok) && text.contains("kernel void"), "{name}");
+
+    let shader_model = if card.short_integers { hlsl::ShaderModel::V6_2 } else { hlsl::ShaderModel::V5_1 };
+    let options =
+        hlsl::Options { shader_model, immediates_target: Some(Default::default()), ..Default::default() };
+    let mut text = String::new();
+    let written = hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None);
+    let written = written.unwrap_or_else(|error| panic!("{name}: {error}"));
+    assert!(written.entry_point_names.iter().all(Result::is_ok) && text.contains("[numthreads("), "{name}");
+}
+
+/// Translates every shader that `tasks` use, which must be those of the `expected` names.
+fn translate_all(tasks: &[Task], expected: &[&str]) {
+    for card in [apple_card(), plain_card()] {
+        let dispatches = tasks.iter().flat_map(|task| recipe(task, &card).unwrap().dispatches);
+        let shaders: HashSet<_> = dispatches.map(|dispatch| dispatch.shader).collect();
+        shaders.iter().for_each(|shader| translate(shader, &card));
+        assert_eq!(
+            shaders.iter().map(Shader::name).collect::<HashSet<_>>(),
+            expected.iter().copied().collect()
+        );
+    }
+}
+
+#[test]
+fn fills_and_copies() {
+    translate_all(&samples::moves(), &["fill", "copy", "copy_tiles"]);
+}
+
+#[test]
+fn reductions() {
+    translate_all(&samples::reductions(), &["reduce_rows", "reduce_columns"]);
+}
+
+#[test]
+fn scans() {
+    translate_all(&samples::scans(), &["scan_rows", "scan_columns"]);
+}
+
+#[test]
+fn sorts() {
+    translate_all(&samples::sorts(), &["sort_network", "sort_count", "sort_scatter", "scan_rows"]);
+}
+
+#[test]
+fn softmaxes() {
+    translate_all(&samples::softmaxes(), &["softmax_rows", "softmax_columns", "softmax_merge"]);
+}
+
+#[test]
+fn bounds() {
+    translate_all(&samples::bounds(), &["bounds", "scan_rows"]);
+}
+
+#[test]
+fn matmuls() {
+    translate_all(&samples::matmuls(), &["product_tiles", "product_thin", "product_finish"]);
+}
+
+#[test]
+fn convolutions() {
+    translate_all(
+        &samples::convolutions(),
+        &["conv_direct", "product_tiles", "product_thin", "product_finish"],
+    );
+}
+
+#[test]
+fn pools() {
+    translate_all(&samples::pools(), &["pool", "pool_grad"]);
+}
