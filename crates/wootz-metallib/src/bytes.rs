@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Debug};
 use std::ops::{Deref, Range};
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 /// Immutable bytes that are cheap to clone.
@@ -10,7 +11,7 @@ use std::sync::Arc;
 /// for as long as any of them does. Use `to_vec` for a copy that does not hold on to it.
 #[derive(Clone, Default)]
 pub struct Bytes {
-    buffer: Option<Arc<Vec<u8>>>,
+    buffer: Option<Arc<dyn AsRef<[u8]> + Send + Sync + RefUnwindSafe>>,
     range: Range<usize>,
 }
 
@@ -18,6 +19,10 @@ pub struct Bytes {
 pub(crate) type Identity = (*const u8, usize);
 
 impl Bytes {
+    pub(crate) fn owning(buffer: impl AsRef<[u8]> + Send + Sync + RefUnwindSafe + 'static) -> Self {
+        Self { range: 0..buffer.as_ref().len(), buffer: Some(Arc::new(buffer)) }
+    }
+
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.len());
         Self {
@@ -44,7 +49,7 @@ impl Deref for Bytes {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.buffer {
-            Some(buffer) => &buffer[self.range.start..self.range.end],
+            Some(buffer) => &(**buffer).as_ref()[self.range.start..self.range.end],
             None => &[],
         }
     }
@@ -58,7 +63,7 @@ impl AsRef<[u8]> for Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { range: 0..bytes.len(), buffer: Some(Arc::new(bytes)) }
+        Self::owning(bytes)
     }
 }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use crate::Bytes;
 use crate::container::{Front, HEADER_SIZE, MAGIC, is_fat};
 
 /// The slices of a fat file have 32-bit offsets and sizes.
@@ -19,13 +20,29 @@ pub(crate) fn read_stream(mut reader: impl Read) -> io::Result<Vec<u8>> {
 }
 
 /// Reads the whole of a file, unless it does not start as a library.
-pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read_file(path: &Path) -> io::Result<Bytes> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     file.by_ref().take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
     if bytes == MAGIC || is_fat(&bytes) {
+        #[cfg(target_os = "linux")]
+        if let Some(mut memory) = huge_pages(file.metadata()?.len()) {
+            bytes.chain(file).read_exact(&mut memory)?;
+            return Ok(Bytes::owning(memory));
+        }
         file.read_to_end(&mut bytes)?;
     }
-    Ok(bytes)
+    Ok(bytes.into())
+}
+
+/// Memory for a large file. Faulting in ordinary pages is most of the time that an edit takes: reading and freeing
+/// 153 MB took 130 ms with them and 20 ms with huge ones (AMD EPYC virtual machine). The file itself is not mapped,
+/// since it could then change under the library.
+#[cfg(target_os = "linux")]
+fn huge_pages(size: u64) -> Option<memmap2::MmapMut> {
+    const WORTHWHILE: usize = 4 << 20; // two huge pages
+    let memory =
+        memmap2::MmapMut::map_anon(usize::try_from(size).ok().filter(|size| *size >= WORTHWHILE)?).ok()?;
+    memory.advise(memmap2::Advice::HugePage).ok().map(|()| memory)
 }
 
 /// Writes a new file beside `path`, and renames it over `path` once it is complete. A link is followed, and the

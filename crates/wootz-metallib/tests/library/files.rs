@@ -77,3 +77,14 @@ fn a_directory_reads_no_module() {
     assert_eq!(directory.functions[3].module_size, Some(crate::foo().module.bytes().len() as u64));
     assert!(stream.position() <= crate::position(&bytes, b"CNST") as u64);
 }
+
+#[test]
+fn a_large_file_is_read_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut library = sample();
+    library.scripts[0].data = b"12345".repeat(1 << 20).into();
+    library.save(folder.path().join("large")).unwrap();
+    let read = Library::open(folder.path().join("large")).unwrap();
+    // What was read may go to another thread, and outlive the library.
+    assert_eq!(std::thread::spawn(move || read.scripts).join().unwrap(), library.scripts);
+}
