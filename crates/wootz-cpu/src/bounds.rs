@@ -12,7 +12,7 @@ use wootz_core::task::Bounds;
 use wootz_core::{Combine, DType};
 
 use crate::disjoint::Disjoint;
-use crate::fold::{BLOCK, Block, Direction, Folder, Ladder, Workspace};
+use crate::fold::{Ahead, BLOCK, Block, Direction, Folder, Ladder, Workspace};
 use crate::simd::{self, Arch};
 use crate::{BadData, Buffers, threads};
 
@@ -123,6 +123,7 @@ fn bounds_of<I: Id>(
         _ => Side::write::<I, i64>,
     };
     let sides = [Side::new(arch, op, false), Side::new(arch, op, true)];
+    let out_address = out.as_ptr().addr();
     let (out, valid) = (Disjoint::new(out), AtomicBool::new(true));
     let pieces = op.rows.div_ceil(piece_rows) * per_row;
     threads::for_each((0..pieces).step_by(ITEM_PIECES), |first| {
@@ -135,7 +136,8 @@ fn bounds_of<I: Id>(
             }
             let piece = Piece { ids, row, columns, outside: outside.get(index).copied().unwrap_or([0, len]) };
             for side in &sides {
-                Workspace::with(|space| write(side, &piece, side.spread(&piece, space), &out));
+                let next = out_address + side.offset(&piece, 0) * op.output.size();
+                Workspace::with(|space| write(side, &piece, side.spread(&piece, next, space), &out));
             }
         }
     });
@@ -223,8 +225,14 @@ impl Side {
         self.folder.identity as u32
     }
 
-    /// For each id, the edge of its run, counted from the start of the piece.
-    fn spread<'a, I: Id>(&self, piece: &Piece<'_, I>, space: &'a mut Workspace) -> &'a [u32] {
+    /// Where the results for a row of a piece start in the output.
+    #[inline(always)]
+    fn offset<I>(&self, piece: &Piece<'_, I>, row: usize) -> usize {
+        (2 * (piece.row + row) + usize::from(self.ends)) * self.len + piece.columns.start
+    }
+
+    /// For each id, the edge of its run, counted from the start of the piece. Prefetches from address `out`.
+    fn spread<'a, I: Id>(&self, piece: &Piece<'_, I>, out: usize, space: &'a mut Workspace) -> &'a [u32] {
         let (ids, rows, unmarked) = (piece.ids, piece.columns.len(), self.unmarked());
         let (marks, edges) = (&mut space.input[..ids.len()], &mut space.output[..ids.len()]);
         let between = &mut marks[usize::from(!self.ends)..];
@@ -243,7 +251,8 @@ impl Side {
             .iter_mut()
             .step_by(rows)
             .for_each(|mark| *mark = unmarked);
-        let block = Block { words: marks, rows, width: 1, pitch: 1, ladder: self.ladder.as_ref() };
+        let ahead = Ahead { input: ids.as_ptr_range().end.addr(), output: out };
+        let block = Block { words: marks, rows, width: 1, pitch: 1, ladder: self.ladder.as_ref(), ahead };
         self.folder.scan(
             block,
             Direction { exclusive: false, reverse: self.ends },
@@ -263,8 +272,7 @@ impl Side {
             #[inline(always)]
             move || {
                 for (row, (ids, edges)) in piece.ids.chunks(width).zip(edges.chunks(width)).enumerate() {
-                    let at =
-                        (2 * (piece.row + row) + usize::from(self.ends)) * self.len + piece.columns.start;
+                    let at = self.offset(piece, row);
                     // SAFETY: only this piece has these columns of this row.
                     let out = unsafe { out.slice(at * size_of::<N>()..(at + width) * size_of::<N>()) };
                     let origin = piece.columns.start as i64 - (row * width) as i64;

@@ -48,6 +48,21 @@ pub(crate) fn map<S: Copy, D>(arch: Arch, src: &[S], dst: &mut [D], f: impl Fn(S
     );
 }
 
+/// Asks for the cache line at `address`, which need not be valid.
+///
+/// A loop that does much with each vector has few loads in flight, too few to keep memory busy. On Zen 5, scans
+/// of arrays beyond the caches ran at a third of the speed of a copy without this.
+#[inline(always)]
+pub(crate) fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address));
+    }
+    let _ = address;
+}
+
 /// Whether so many equal pieces of work keep every thread busy to nearly the end.
 pub(crate) fn shares_evenly(pieces: usize, threads: usize) -> bool {
     5 * pieces >= 4 * pieces.next_multiple_of(threads)

@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 
 use super::operator::Operator;
-use super::{Block, Direction, Folder, Ladder, Pair};
+use super::{Ahead, Block, Direction, Folder, Ladder, Pair};
 use crate::lanes::{Kernel, MAX_WORDS, Vectors, dispatch};
+use crate::simd::prefetch;
 
 /// One call of a kernel; the [`Folder`] method of the same name describes it.
 pub(super) enum Call<'a> {
@@ -40,6 +41,34 @@ pub(super) fn run<O: Operator>(folder: &Folder, call: Call<'_>) {
         }
     }
     dispatch(folder.arch, Bound::<O>(call, folder.identity, PhantomData));
+}
+
+/// Bytes from `words` to `address`.
+#[inline(always)]
+fn lead(words: &[u32], address: usize) -> usize {
+    address.wrapping_sub(words.as_ptr().addr())
+}
+
+#[inline(always)]
+fn prefetch_from(words: &[u32], lead: usize) {
+    prefetch(words.as_ptr().addr().wrapping_add(lead));
+}
+
+/// The [`lead`] from a block to what follows its input, and its output.
+#[derive(Clone, Copy)]
+struct Leads([usize; 2]);
+
+impl Leads {
+    #[inline(always)]
+    fn new(Block { words, ahead: Ahead { input, output }, .. }: Block<'_>) -> Self {
+        Self([lead(words, input), lead(words, output)])
+    }
+
+    #[inline(always)]
+    fn prefetch(self, words: &[u32]) {
+        prefetch_from(words, self.0[0]);
+        prefetch_from(words, self.0[1]);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -80,7 +109,7 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
     /// Folds the runs of `len` words that start `pitch` apart and lie wholly in `words`.
     /// Also gives the offset of the next run.
     #[inline(always)]
-    fn fold_runs(self, words: &[u32], len: usize, pitch: usize) -> (V::u32s, usize) {
+    fn fold_runs(self, words: &[u32], len: usize, pitch: usize, lead: usize) -> (V::u32s, usize) {
         let (mut total, mut at) = (self.identity, 0);
         let four = 3 * pitch + len;
         if four <= words.len() {
@@ -88,6 +117,7 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
             let mut totals = [self.identity; 4];
             while let Some(group) = words.get(at..at + four) {
                 for (i, total) in totals.iter_mut().enumerate() {
+                    prefetch_from(&group[i * pitch..], lead);
                     *total = self.apply(*total, self.load(group, i * pitch, len));
                 }
                 at += 4 * pitch;
@@ -95,6 +125,7 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
             total = self.apply(self.apply(totals[0], totals[1]), self.apply(totals[2], totals[3]));
         }
         while let Some(run) = words.get(at..at + len) {
+            prefetch_from(run, lead);
             total = self.apply(total, self.v.load_part(run, self.identity));
             at += pitch;
         }
@@ -108,7 +139,12 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
         for (index, out) in out.chunks_mut(width).enumerate() {
             let line = &words[index * rows * pitch..][..(rows - 1) * pitch + width];
             for (i, out) in out.chunks_mut(V::WORDS).enumerate() {
-                let (total, _) = self.fold_runs(&line[i * V::WORDS..], out.len(), pitch);
+                let (total, _) = self.fold_runs(
+                    &line[i * V::WORDS..],
+                    out.len(),
+                    pitch,
+                    lead(block.words, block.ahead.input),
+                );
                 self.v.store_part(out, self.apply(seed, total));
             }
         }
@@ -118,17 +154,19 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
     #[inline(always)]
     fn fold_along(self, block: Block<'_>, ladder: &Ladder, seed: V::u32s, out: &mut [u32]) {
         let (v, span, rungs) = (self.v, ladder.span, self.rungs(ladder));
-        let gather = v.load(&ladder.totals);
+        let (gather, lead) = (v.load(&ladder.totals), lead(block.words, block.ahead.input));
         if ladder.packed {
             for (lines, out) in block.words.chunks(span).zip(out.chunks_mut(span / block.rows)) {
+                prefetch_from(lines, lead);
                 let scanned = self.climb(v.load_part(lines, self.identity), &rungs);
                 v.store_part(out, self.apply(seed, v.permute(scanned, gather)));
             }
             return;
         }
         for (line, out) in block.words.chunks(block.rows * block.width).zip(out.chunks_mut(block.width)) {
-            let (mut total, rest) = self.fold_runs(line, span, span);
+            let (mut total, rest) = self.fold_runs(line, span, span, lead);
             if rest < line.len() {
+                prefetch_from(&line[rest..], lead);
                 total = self.apply(total, v.load_part(&line[rest..], self.identity));
             }
             v.store_part(out, self.apply(seed, v.permute(self.climb(total, &rungs), gather)));
@@ -139,13 +177,14 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
     #[inline(always)]
     fn scan_across(self, block: Block<'_>, Scan { direction, base, out, totals }: Scan<'_>) {
         let Block { words, rows, width, .. } = block;
-        let line = rows * width;
+        let (line, leads) = (rows * width, Leads::new(block));
         let (first, step) = if direction.reverse { (line - width, width.wrapping_neg()) } else { (0, width) };
         for (words, out) in words.chunks(line).zip(out.chunks_mut(line)) {
             for (i, (base, totals)) in base.chunks(V::WORDS).zip(totals.chunks_mut(V::WORDS)).enumerate() {
                 let (len, base) = (base.len(), self.v.load_part(base, self.identity));
                 let (mut at, mut total) = (first + i * V::WORDS, self.identity);
                 for _ in 0..rows {
+                    leads.prefetch(&words[at..]);
                     let before = total;
                     total = self.apply(total, self.load(words, at, len));
                     let shown = if direction.exclusive { before } else { total };
@@ -164,13 +203,14 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
         let gather = v.load(&ladder.totals);
         let base = v.permute(v.load_part(base, self.identity), v.load(&ladder.repeat));
         let line = if ladder.packed { block.words.len() } else { block.rows * block.width };
-        let mut total = self.identity;
+        let (mut total, leads) = (self.identity, Leads::new(block));
         for (words, out) in block.words.chunks(line).zip(out.chunks_mut(line)) {
             total = self.identity;
             let mut left = words.len();
             while left > 0 {
                 let len = span.min(left);
                 let at = if direction.reverse { left - len } else { words.len() - left };
+                leads.prefetch(&words[at..]);
                 let scanned = self.climb(self.load(words, at, len), &rungs);
                 let shown =
                     if direction.exclusive { v.pick(scanned, rungs[0], self.identity) } else { scanned };

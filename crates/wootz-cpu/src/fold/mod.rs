@@ -53,6 +53,35 @@ pub(crate) struct Block<'a> {
     pub(crate) pitch: usize,
     /// From [`Folder::ladder`].
     pub(crate) ladder: Option<&'a Ladder>,
+    pub(crate) ahead: Ahead,
+}
+
+/// Where the input and the output go on. The kernels prefetch from there, at the offsets that they are working at.
+#[derive(Clone, Copy)]
+pub(crate) struct Ahead {
+    pub(crate) input: usize,
+    pub(crate) output: usize,
+}
+
+impl Ahead {
+    /// `bytes` on from the starts of the stored arrays.
+    pub(crate) fn new(input: &[u8], output: &[u8], bytes: isize) -> Self {
+        let [input, output] = [input, output].map(|array| array.as_ptr().addr().wrapping_add_signed(bytes));
+        Self { input, output }
+    }
+
+    /// For a block that is in the cache, and is followed by nothing.
+    pub(crate) fn none(words: &[u32]) -> Self {
+        Self::new(bytemuck::cast_slice(words), bytemuck::cast_slice(words), 0)
+    }
+
+    /// How far to look ahead of rows of `width` words, when the next block is `next_block` bytes on. Wide rows are
+    /// taken a column at a time, so only the next block is far enough.
+    pub(crate) fn distance(width: usize, next_block: usize) -> isize {
+        /// Zen 5 did as well with 1 to 4 KiB.
+        const NEAR: usize = 2048;
+        (if width <= crate::lanes::MAX_WORDS { NEAR } else { next_block.max(NEAR) }) as isize
+    }
 }
 
 /// Which elements of its line each result of a scan covers.

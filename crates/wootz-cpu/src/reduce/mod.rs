@@ -16,7 +16,7 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use wootz_core::task::{Reduce, Walk};
 
-use crate::fold::{self, BLOCK, Block, Folder, Ladder, STRIP, Storage, Workspace};
+use crate::fold::{self, Ahead, BLOCK, Block, Folder, Ladder, STRIP, Storage, Workspace};
 use crate::lanes::MAX_WORDS;
 use crate::simd::{self, Arch};
 use crate::{Buffers, threads};
@@ -61,7 +61,8 @@ fn short_lines(folder: &Folder, rows: usize, width: usize, src: &[u8], out: &mut
         Workspace::with(|space| {
             for (src, out) in src.chunks(block_out * rows).zip(out.chunks_mut(block_out)) {
                 let words = storage.read(folder.arch, src, &mut space.input);
-                let block = Block { words, rows, width, pitch: width, ladder: ladder.as_ref() };
+                let ahead = Ahead::new(src, out, Ahead::distance(width, rows * width * storage.size()));
+                let block = Block { words, rows, width, pitch: width, ladder: ladder.as_ref(), ahead };
                 storage
                     .write(folder.arch, out, &mut space.output, |out| folder.fold(block, folder.seed, out));
             }
@@ -178,11 +179,19 @@ impl Strips {
                         self.fold_part(folder, &input, strip, 0, space);
                     } else {
                         fold::start(&mut space.carry[..2 * columns], folder.identity);
-                        partials.fold(folder, strip * self.parts * self.strip, self.parts, columns, space);
+                        partials.fold(
+                            folder,
+                            strip * self.parts * self.strip,
+                            self.parts,
+                            columns,
+                            None,
+                            space,
+                        );
                     }
                     let (rows, width) = self.lines.unwrap_or((1, columns));
                     let words = &space.carry[..columns];
-                    let block = Block { words, rows, width, pitch: width, ladder: lines_ladder.as_ref() };
+                    let (ladder, ahead) = (lines_ladder.as_ref(), Ahead::none(words));
+                    let block = Block { words, rows, width, pitch: width, ladder, ahead };
                     let out =
                         out.split_off_mut(..columns / rows * size).expect("an item has its strips' output");
                     folder.storage.write(folder.arch, out, &mut space.output, |out| {
@@ -211,7 +220,14 @@ impl Strips {
             let (run, within) = (row / self.len, row % self.len);
             let rows = (self.len - within).min(end - row);
             let at = origin + self.folded.offset(run) * self.element_words + within * self.width;
-            input.fold(folder, at, rows, columns.len(), space);
+            // A run that is one block is followed by the next run, not by its neighbour in memory.
+            let next = self
+                .folded
+                .0
+                .last()
+                .filter(|_| self.len * self.width <= BLOCK)
+                .map(|axis| axis.stride * self.element_words);
+            input.fold(folder, at, rows, columns.len(), next, space);
             row += rows;
         }
         columns.len()
@@ -229,12 +245,26 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     /// Folds `width` columns of `rows` rows, from word `at`, into the carry.
-    fn fold(&self, folder: &Folder, at: usize, rows: usize, width: usize, space: &mut Workspace) {
+    /// The following call will start `next` words on, if that is given.
+    fn fold(
+        &self,
+        folder: &Folder,
+        at: usize,
+        rows: usize,
+        width: usize,
+        next: Option<usize>,
+        space: &mut Workspace,
+    ) {
         let Self { bytes, storage, pitch, ladder } = *self;
         let stored = |at: usize, words: usize| &bytes[at * storage.size()..][..words * storage.size()];
         let step = if storage == Storage::Word { STRIP_ROWS.max(BLOCK / width) } else { BLOCK / width };
         for first in (0..rows).step_by(step) {
             let (at, rows) = (at + first * pitch, step.min(rows - first));
+            let distance = match next {
+                Some(next) => (next * storage.size()) as isize,
+                None => Ahead::distance(width, rows * pitch * storage.size()),
+            };
+            let ahead = Ahead::new(stored(at, 0), &[], distance);
             let (words, pitch) = if storage == Storage::Word || pitch == width {
                 (storage.read(folder.arch, stored(at, (rows - 1) * pitch + width), &mut space.input), pitch)
             } else {
@@ -248,7 +278,7 @@ impl Rows<'_> {
                 (&space.input[..rows * width], width)
             };
             let totals = &mut space.totals[..width];
-            folder.fold(Block { words, rows, width, pitch, ladder }, folder.identity, totals);
+            folder.fold(Block { words, rows, width, pitch, ladder, ahead }, folder.identity, totals);
             folder.advance(&mut space.carry[..2 * width], totals);
         }
     }

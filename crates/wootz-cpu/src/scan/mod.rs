@@ -17,7 +17,7 @@ use wootz_core::task::Scan;
 
 use self::relay::Relay;
 use crate::disjoint::Disjoint;
-use crate::fold::{self, BLOCK, Block, Direction, Folder, Ladder, STRIP, Workspace};
+use crate::fold::{self, Ahead, BLOCK, Block, Direction, Folder, Ladder, STRIP, Workspace};
 use crate::lanes::MAX_WORDS;
 use crate::simd::{self, Arch};
 use crate::{Buffers, threads};
@@ -200,12 +200,24 @@ impl Job<'_> {
     /// A run's input, which is copied to `stage` if it needs converting or is to be overwritten.
     fn read<'a>(&'a self, run: &Run, stage: &'a mut [u32]) -> Block<'a> {
         let Folder { arch, storage, .. } = self.folder;
-        let words = match self.src {
-            Some(src) => storage.read(arch, &src[self.bytes(run)], stage),
-            // SAFETY: the run is this thread's, and the borrow ends with the copy.
-            None => storage.widen(arch, unsafe { self.out.slice(self.bytes(run)) }, stage),
+        // SAFETY: the run is this thread's, and the borrow ends with this function.
+        let out = &*unsafe { self.out.slice(self.bytes(run)) };
+        let src = self.src.map(|src| &src[self.bytes(run)]);
+        let words = match src {
+            Some(src) => storage.read(arch, src, stage),
+            None => storage.widen(arch, out, stage),
         };
-        Block { words, rows: run.rows, width: run.width, pitch: run.width, ladder: self.ladder.as_ref() }
+        let distance = Ahead::distance(run.width, run.rows * self.shape.width * storage.size());
+        let backwards = self.direction.reverse && self.shape.strategy != Strategy::ShortLines;
+        let ahead = Ahead::new(src.unwrap_or(out), out, if backwards { -distance } else { distance });
+        Block {
+            words,
+            rows: run.rows,
+            width: run.width,
+            pitch: run.width,
+            ladder: self.ladder.as_ref(),
+            ahead,
+        }
     }
 
     fn fold_run(&self, run: &Run, space: &mut Workspace) {

@@ -37,6 +37,8 @@ macro_rules! unrolled {
     };
 }
 
+pub(super) use unrolled;
+
 /// The keys fill more than half of the `R` vectors.
 #[inline(always)]
 fn sort_in<V: Vectors, K: Key, const R: usize>(v: V, words: &mut [u32]) {
@@ -65,13 +67,8 @@ pub(super) fn sort_vectors<V: Vectors, K: Key, const R: usize>(v: V, vectors: &m
         )*};
     }
     merges!([1] [3 1] [7 2 1] [15 4 2 1] [31 8 4 2 1] [63 16 8 4 2 1] [127 32 16 8 4 2 1] [255 64 32 16 8 4 2 1]);
-    for _ in 0..R.ilog2() {
-        let before = *vectors;
-        for r in 0..R / 2 {
-            vectors[2 * r] = interleave::<V, K, 0>(v, before[r], before[r + R / 2]);
-            vectors[2 * r + 1] = interleave::<V, K, 1>(v, before[r], before[r + R / 2]);
-        }
-    }
+    // A perfect shuffle for each bit of a vector's number transposes them.
+    unrolled!(_bit < R.ilog2(), { shuffle::<V, K, R>(v, vectors) });
 }
 
 /// Orders every pair of keys whose numbers differ in just the bits of `MASK`.
@@ -79,28 +76,42 @@ pub(super) fn sort_vectors<V: Vectors, K: Key, const R: usize>(v: V, vectors: &m
 fn compare<V: Vectors, K: Key, const R: usize, const MASK: usize>(v: V, vectors: &mut [V::u32s; R]) {
     let partner = v.load(&const { partners(MASK / R * K::WORDS) });
     let upper = v.load(&const { uppers(MASK / R * K::WORDS) });
-    for r in 0..R {
-        let other = r ^ (MASK % R);
-        if other < r {
-            continue;
+    if const { MASK.is_multiple_of(R) } {
+        for vector in vectors {
+            let (min, max) = K::min_max(v, *vector, v.permute(*vector, partner));
+            *vector = v.pick(max, upper, min);
         }
+        return;
+    }
+    let top_bit = const { (MASK % R + 1).next_power_of_two() / 2 };
+    for pair in 0..R / 2 {
+        let first = pair + pair / top_bit * top_bit;
+        let second = first ^ (MASK % R);
         if const { MASK < R } {
-            (vectors[r], vectors[other]) = K::min_max(v, vectors[r], vectors[other]);
+            (vectors[first], vectors[second]) = K::min_max(v, vectors[first], vectors[second]);
         } else {
-            let (min, max) = K::min_max(v, vectors[r], v.permute(vectors[other], partner));
-            vectors[r] = v.pick(max, upper, min);
-            if const { !MASK.is_multiple_of(R) } {
-                vectors[other] = v.permute(v.pick(min, upper, max), partner);
-            }
+            let (min, max) = K::min_max(v, vectors[first], v.permute(vectors[second], partner));
+            vectors[first] = v.pick(max, upper, min);
+            vectors[second] = v.permute(v.pick(min, upper, max), partner);
         }
+    }
+}
+
+/// Takes the keys of the first and second halves of the vectors in turn.
+#[inline(always)]
+fn shuffle<V: Vectors, K: Key, const R: usize>(v: V, vectors: &mut [V::u32s; R]) {
+    let before = *vectors;
+    for r in 0..R / 2 {
+        vectors[2 * r] = interleave::<V, K, 0>(v, before[r], before[r + R / 2]);
+        vectors[2 * r + 1] = interleave::<V, K, 1>(v, before[r], before[r + R / 2]);
     }
 }
 
 /// The keys of one half of `a` and of `b`, in turn.
 #[inline(always)]
 fn interleave<V: Vectors, K: Key, const HALF: usize>(v: V, a: V::u32s, b: V::u32s) -> V::u32s {
-    let doubled = v.load(&const { doubles(K::WORDS, HALF * V::WORDS / 2) });
-    v.pick(v.permute(b, doubled), v.load(&const { uppers(K::WORDS) }), v.permute(a, doubled))
+    let evens = v.permute(a, v.load(&const { doubles(K::WORDS, HALF * V::WORDS / 2, false) }));
+    v.pick(b, v.load(&const { doubles(K::WORDS, HALF * V::WORDS / 2, true) }), evens)
 }
 
 macro_rules! table {
@@ -123,7 +134,10 @@ const fn uppers(mask: usize) -> Table {
     table!(|lane| if lane > lane ^ mask { lane as u32 } else { FILL })
 }
 
-/// Each key from word `first` on, twice.
-const fn doubles(words: usize, first: usize) -> Table {
-    table!(|lane| (first + lane / (2 * words) * words + lane % words) as u32)
+/// Each key from word `first` on, twice; or with `odd`, only in the second of its places.
+const fn doubles(words: usize, first: usize, odd: bool) -> Table {
+    table!(|lane| match odd && lane & words == 0 {
+        true => FILL,
+        false => (first + lane / (2 * words) * words + lane % words) as u32,
+    })
 }

@@ -8,10 +8,14 @@ use pulp::cast;
 use pulp::x86::{V3, V4};
 
 use super::key::Key;
+use super::network::unrolled;
 use crate::lanes::Vectors;
+use crate::simd::prefetch;
 
 /// Vectors that are read from one end before choosing an end again.
 const BATCH: usize = 8;
+/// Bytes by which prefetches lead the reading at each end.
+const AHEAD: isize = 2048;
 /// The fewest vectors that [`partition`] takes.
 pub(super) const MIN_VECTORS: usize = 2 * BATCH;
 
@@ -79,40 +83,43 @@ impl Split for V3 {
 pub(super) fn partition<V: Split, K: Key>(v: V, keys: &mut [K], pivot: K) -> usize {
     let words: &mut [u32] = cast_slice_mut(keys);
     let (len, batch, pivot) = (words.len(), BATCH * V::WORDS, pivot.splat(v));
-    let held = [load_batch(v, words), load_batch(v, &words[len - batch..])];
-    let (mut unread, mut gaps) = (batch..len - batch, Gaps { left: 0, right: len });
+    assert!(len >= MIN_VECTORS * V::WORDS);
+    let (first, last) = (load_batch(v, words), load_batch(v, &words[len - batch..]));
+    let (mut unread, mut gaps) = (batch..len - batch, Gaps { words, left: 0, right: len });
 
-    // Make the unread words a whole number of batches. These are less than one, so they fit either gap.
+    // Make the unread words a whole number of batches.
     let odd = len % V::WORDS;
-    let part = v.load_part(&words[unread.start..][..odd], K::MIN.splat(v));
-    gaps.put::<V, K>(v, words, part, pivot);
+    let part = v.load_part(&gaps.words[unread.start..][..odd], K::MIN.splat(v));
+    // SAFETY: each gap holds a batch.
+    unsafe { gaps.put::<V, K>(v, part, pivot) };
     gaps.left -= V::WORDS - odd; // The padding went last among the lesser keys.
     unread.start += odd;
     while !unread.len().is_multiple_of(batch) {
-        let vector = v.load(&words[unread.start..]);
-        gaps.put::<V, K>(v, words, vector, pivot);
+        // SAFETY: reading keeps the left gap at a batch or more, and the right has lost less than a batch but one.
+        unsafe { gaps.put::<V, K>(v, v.load(&gaps.words[unread.start..]), pivot) };
         unread.start += V::WORDS;
     }
 
-    // The gaps total two batches. Reading beside the smaller leaves room for a whole batch in each.
     while !unread.is_empty() {
-        let at = if unread.start - gaps.left <= batch {
+        let (at, ahead) = if unread.start - gaps.left <= batch {
             unread.start += batch;
-            unread.start - batch
+            (unread.start - batch, AHEAD)
         } else {
             unread.end -= batch;
-            unread.end
+            (unread.end, -AHEAD)
         };
-        for vector in load_batch(v, &words[at..]) {
-            gaps.put::<V, K>(v, words, vector, pivot);
+        let next = gaps.words[at..].as_ptr().addr().wrapping_add_signed(ahead);
+        for line in 0..4 * batch / 64 {
+            prefetch(next.wrapping_add(64 * line));
         }
+        // SAFETY: the gaps totalled two batches, and reading beside the smaller has left a batch in each.
+        unsafe { gaps.put_batch::<V, K>(v, load_batch(v, &gaps.words[at..]), pivot) };
     }
 
-    // The gaps have met. The last vector fills what remains exactly, so its two stores are the same.
-    for batch in held {
-        for vector in batch {
-            gaps.put::<V, K>(v, words, vector, pivot);
-        }
+    // SAFETY: the gaps have met, and hold these two batches exactly. So the last vector's stores are the same.
+    unsafe {
+        gaps.put_batch::<V, K>(v, first, pivot);
+        gaps.put_batch::<V, K>(v, last, pivot);
     }
     gaps.left / K::WORDS
 }
@@ -121,26 +128,39 @@ pub(super) fn partition<V: Split, K: Key>(v: V, keys: &mut [K], pivot: K) -> usi
 fn load_batch<V: Vectors>(v: V, words: &[u32]) -> [V::u32s; BATCH] {
     let words = &words[..BATCH * V::WORDS];
     let mut vectors = [v.splat_u32s(0); BATCH];
-    for (i, vector) in vectors.iter_mut().enumerate() {
-        *vector = v.load(&words[i * V::WORDS..]);
-    }
+    unrolled!(i < BATCH, { vectors[i % BATCH] = v.load(&words[i * V::WORDS..]) });
     vectors
 }
 
 /// The words before `left` and from `right` on are partitioned.
-struct Gaps {
+struct Gaps<'a> {
+    words: &'a mut [u32],
     left: usize,
     right: usize,
 }
 
-impl Gaps {
-    /// Both gaps have room for a vector.
+impl Gaps<'_> {
+    /// # Safety
+    /// There is room for a vector between `left` and `right`.
     #[inline(always)]
-    fn put<V: Split, K: Key>(&mut self, v: V, words: &mut [u32], vector: V::u32s, pivot: V::u32s) {
+    unsafe fn put<V: Split, K: Key>(&mut self, v: V, vector: V::u32s, pivot: V::u32s) {
+        debug_assert!(self.left + V::WORDS <= self.right);
         let (split, below) = v.split::<K>(vector, pivot);
-        v.store(&mut words[self.left..], split);
-        v.store(&mut words[self.right - V::WORDS..], split);
+        for at in [self.left, self.right - V::WORDS] {
+            // SAFETY: `right` only falls from the length, so both vectors are in bounds.
+            unsafe { self.words.as_mut_ptr().add(at).cast::<V::u32s>().write_unaligned(split) };
+        }
         self.left += below;
         self.right -= V::WORDS - below;
+    }
+
+    /// # Safety
+    /// There is room for a batch between `left` and `right`.
+    #[inline(always)]
+    unsafe fn put_batch<V: Split, K: Key>(&mut self, v: V, vectors: [V::u32s; BATCH], pivot: V::u32s) {
+        // SAFETY: each vector takes one vector's room.
+        unsafe {
+            unrolled!(i < BATCH, { self.put::<V, K>(v, vectors[i % BATCH], pivot) });
+        }
     }
 }
