@@ -70,6 +70,9 @@ pub(crate) fn recipe(task: &Task, card: &Card) -> Result<Recipe, String> {
         Op::Softmax(op) => softmax::plan(op, admit(b, &[op.dtype])?),
         Op::Conv(op) => conv::plan(op, admit(b, &[op.dtype])?)?,
         Op::Pool(op) => pool::plan(op, admit(b, &[op.dtype])?)?,
+        Op::Map(_) | Op::Gather(_) | Op::ScatterAdd(_) | Op::SegmentSoftmax(_) => {
+            return Err("wgpu devices lack this operation".into());
+        }
     }
     builder.finish()
 }
