@@ -9,7 +9,7 @@ use wootz_queue::{Driver, Fault, Limits, Memory, Stream, concrete_mut};
 
 use crate::memory::{HostMemory, Span};
 use crate::stream::{Job, Worker};
-use crate::{bounds, conv, copy, fill, matmul, pool, reduce, scan, softmax, sort};
+use crate::{bounds, conv, copy, fill, index, matmul, pool, reduce, scan, softmax, sort};
 
 /// What a kernel works on.
 pub(crate) struct Buffers<'a> {
@@ -36,9 +36,9 @@ fn kernel_for(op: &Op) -> Kernel {
         Op::Softmax(op) => Kernel::new(op, softmax::scratch_bytes(op), softmax::run),
         Op::Conv(op) => Kernel::new(op, conv::scratch_bytes(op), conv::run),
         Op::Pool(op) => Kernel::new(op, pool::scratch_bytes(op), pool::run),
-        Op::Map(_) | Op::SegmentSoftmax(_) | Op::Gather(_) | Op::ScatterAdd(_) => {
-            Kernel::new(op, 0, |op, _| panic!("{op:?} has not landed yet"))
-        }
+        Op::Gather(op) => Kernel::checking(op, 0, index::gather::run),
+        Op::ScatterAdd(op) => Kernel::checking(op, 0, index::scatter::run),
+        Op::Map(_) | Op::SegmentSoftmax(_) => Kernel::new(op, 0, |op, _| panic!("{op:?} has not landed yet")),
     }
 }
 

@@ -13,6 +13,7 @@ mod element;
 mod fill;
 mod floats;
 mod fold;
+mod index;
 mod lanes;
 mod matmul;
 mod memory;

@@ -62,7 +62,8 @@ impl Storage {
         words
     }
 
-    fn narrow(self, arch: Arch, words: &[u32], dst: &mut [u8]) {
+    /// Stores `words` in `dst`.
+    pub(crate) fn narrow(self, arch: Arch, words: &[u32], dst: &mut [u8]) {
         match self {
             Self::Word => dst.copy_from_slice(cast_slice(words)),
             Self::Half(half) => half.narrow(arch, cast_slice(words), cast_slice_mut(dst)),

@@ -1,0 +1,56 @@
+//! Picks elements, or whole rows.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use wootz_core::task::{Gather, Indexing, Lines};
+
+use super::{ITEM, Indices, Piece, for_each_piece, index_line};
+use crate::{BadData, Buffers};
+
+/// Rows of fewer elements than this are moved an element at a time. A guess.
+const MIN_ROW: usize = 4;
+
+pub(crate) fn run(op: &Gather, buffers: Buffers<'_>) -> Result<(), BadData> {
+    let &[Some(src), Some(indices)] = buffers.inputs else { unreachable!("a gather is not in place") };
+    let (indexing, indices) = (&op.indexing, Indices::new(op.indexing.dtype, indices));
+    let gather = match op.size {
+        1 => gather::<u8>,
+        2 => gather::<u16>,
+        4 => gather::<u32>,
+        _ => gather::<u64>,
+    };
+    let shape = [indexing.count, indexing.lines.inner];
+    for_each_piece(buffers.out, op.size, shape, ITEM, &|piece, out| {
+        gather(indexing, src, indices, piece, out)
+    })
+}
+
+fn gather<T: Pod>(
+    indexing: &Indexing,
+    src: &[u8],
+    indices: Indices<'_>,
+    Piece { outer, rows, columns }: Piece,
+    out: &mut [u8],
+) -> Result<(), BadData> {
+    let Lines { len, inner, .. } = indexing.lines;
+    let (src, out) =
+        (&cast_slice::<_, T>(src)[outer * len * inner..][..len * inner], cast_slice_mut::<_, T>(out));
+    let (first, stride) = index_line(indexing, outer, 0);
+    if inner == 1 {
+        for (slot, row) in out.iter_mut().zip(rows) {
+            *slot = src[indices.checked(first + row, len)?];
+        }
+        return Ok(());
+    }
+    for (out, row) in out.chunks_mut(columns.len()).zip(rows) {
+        let at = first + row * stride;
+        if indexing.per_inner || inner < MIN_ROW {
+            for (slot, column) in out.iter_mut().zip(columns.clone()) {
+                let index = indices.checked(if indexing.per_inner { at + column } else { at }, len)?;
+                *slot = src[index * inner + column];
+            }
+        } else {
+            out.copy_from_slice(&src[indices.checked(at, len)? * inner..][columns.clone()]);
+        }
+    }
+    Ok(())
+}
