@@ -7,23 +7,27 @@ use wootz_core::task::{Op, Task};
 use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
 
 use crate::runtime::{Allocation, Builder, Gpu, Lane, UserKernel};
-use crate::{conv, matmul, pool, softmax};
+use crate::{bounds, conv, copy, fill, matmul, pool, reduce, scan, softmax, sort};
 
 /// Writes the recipe for `op`.
 pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
-    // For example: Op::Reduce(op) => reduce::plan(op, b),
     match op {
+        Op::Fill(op) => fill::plan(op, b),
+        Op::Copy(op) => copy::plan(op, b),
+        Op::Reduce(op) => reduce::plan(op, b),
+        Op::Scan(op) => scan::plan(op, b),
+        Op::Sort(op) => sort::plan(op, b),
+        Op::Bounds(op) => bounds::plan(op, b),
         Op::Matmul(op) => matmul::plan(op, b)?,
         Op::Softmax(op) => softmax::plan(op, b),
         Op::Conv(op) => conv::plan(op, b)?,
         Op::Pool(op) => pool::plan(op, b),
-        // cuda1's arms go here (delete this line).
         _ => {
             return Err(Fault::new(
                 wootz_queue::FaultKind::Unsupported,
                 format!("{op:?} has not landed yet"),
             ));
-        } // cuda2's arms go above the catch-all too; whoever lands last deletes it and these comments.
+        }
     }
     Ok(())
 }

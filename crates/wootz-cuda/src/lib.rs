@@ -5,13 +5,21 @@
 //! The driver and NVIDIA's libraries are loaded at run time.
 
 mod backend;
+mod bounds;
 mod conv;
+mod copy;
+mod fill;
 mod headers;
 mod libraries;
 mod matmul;
+#[cfg(test)]
+mod planning_tests;
 mod pool;
+mod reduce;
 mod runtime;
+mod scan;
 mod softmax;
+mod sort;
 mod stencil;
 
 pub use backend::Cuda;

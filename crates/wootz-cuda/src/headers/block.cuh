@@ -32,7 +32,8 @@ template <class Value> struct Scanned {
 };
 
 // An exclusive scan over a block of Threads, a multiple of 32.
-template <int Threads, class Value, class Op> DEVICE Scanned<Value> block_scan(Value value, Value identity, Op op) {
+template <int Threads, class Value, class Op>
+DEVICE Scanned<Value> block_scan(Value value, Value identity, Op op) {
     constexpr int warps = Threads / 32;
     __shared__ Value of_warp[warps];
     const Value through = warp_scan(value, op);

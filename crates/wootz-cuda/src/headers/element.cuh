@@ -178,6 +178,82 @@ template <int Count, class Elem> DEVICE u32 misalignment(const Elem* p) {
     return (u32)((u64)p / sizeof(Elem)) % Count;
 }
 
+// Loads 16 bytes from any element boundary, out of the one or two aligned vectors that hold them.
+// Allocations are whole vectors, so this stays inside one if the 16 bytes do.
+template <class Elem> DEVICE Vec<Elem, PER_VECTOR<Elem>> load_unaligned(const Elem* p) {
+    const u32 skew = (u32)(u64)p % 16 / sizeof(Elem) * sizeof(Elem);
+    const uint4* aligned = (const uint4*)((const u8*)p - skew);
+    const uint4 low = aligned[0], high = aligned[skew != 0];
+    u32 words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+    for (int i = 0; i < 6; i++) words[i] = skew & 8 ? words[i + 2] : words[i];
+#pragma unroll
+    for (int i = 0; i < 5; i++) words[i] = skew & 4 ? words[i + 1] : words[i];
+    Vec<u32, 4> shifted;
+#pragma unroll
+    for (int i = 0; i < 4; i++) shifted[i] = __funnelshift_r(words[i], words[i + 1], skew % 4 * 8);
+    return bit_cast<Vec<Elem, PER_VECTOR<Elem>>>(shifted);
+}
+
+// `load` or `load_unaligned`, as a kernel's settings choose.
+template <int Count, bool Aligned, class Elem> DEVICE Vec<Elem, Count> load_from(const Elem* p) {
+    if constexpr (Aligned) return load<Count>(p);
+    else return load_unaligned(p);
+}
+
+// A bit for each element of a vector that lies inside a run of `len`, given the vector's place in it.
+// `first` is above -Count.
+template <int Count, class Int> DEVICE u32 elements_inside(Int first, Int len) {
+    const u32 from = first < 0 ? -first : 0, to = max(min(len - first, (Int)Count), (Int)0);
+    return ((1u << to) - 1) >> from << from;
+}
+
+template <int Count> constexpr u32 ALL_ELEMENTS = (1u << Count) - 1;
+
+// Stores the elements whose bits are set in `which`.
+template <int Count, class Elem> DEVICE void store_some(Elem* p, const Vec<Elem, Count>& v, u32 which) {
+    if (which == ALL_ELEMENTS<Count>) {
+        store(p, v);
+    } else if (which != 0) {
+#pragma unroll
+        for (int i = 0; i < Count; i++)
+            if (which >> i & 1) p[i] = v[i];
+    }
+}
+
+// Starts to copy an aligned 16 bytes from global to shared memory, past the registers where the card can.
+DEVICE void start_copy(void* shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+    const u32 address = __cvta_generic_to_shared(shared);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(global) : "memory");
+#else
+    *(uint4*)shared = *(const uint4*)global;
+#endif
+}
+
+// Waits for this thread's copies. Other threads see them after the next barrier.
+DEVICE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// Accesses to a word of global memory that another running block may use. They order nothing else.
+DEVICE u32 load_relaxed(const u32* p) {
+    u32 word;
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(p));
+    return word;
+}
+
+DEVICE u64 load_relaxed(const u64* p) {
+    u64 word;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(p));
+    return word;
+}
+
+DEVICE void store_relaxed(u32* p, u32 word) { asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(p), "r"(word)); }
+DEVICE void store_relaxed(u64* p, u64 word) { asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(p), "l"(word)); }
+
 // Division by a run-time constant, as a multiplication. The host builds these (headers/mod.rs).
 // `n / d` and `n % d` are exact for every u32.
 struct Divisor {

@@ -14,6 +14,8 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("softmax.cuh", include_str!("../softmax/softmax.cuh")),
     ("stencil.cuh", include_str!("../stencil/stencil.cuh")),
     ("window.cuh", include_str!("../stencil/window.cuh")),
+    ("sort/keys.cuh", include_str!("../sort/keys.cuh")),
+    ("sort/radix.cuh", include_str!("../sort/radix.cuh")),
 ];
 
 /// What `element.cuh` calls a real type. The names are Rust's; complex types have none there.

@@ -1,0 +1,156 @@
+//! Long lines: one launch counts every digit, then one launch for each digit moves the keys.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{DIGITS, Job};
+use crate::headers::{Divisor, c_unsigned};
+use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
+
+const COUNT_THREADS: usize = 1024;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Cut {
+    pieces: Divisor,
+    span: u32,
+}
+
+/// Cuts a line into even pieces of at most `most` elements, a multiple of 32. Also gives their number.
+fn cut(len: usize, most: usize) -> (Cut, usize) {
+    let span = len.div_ceil(len.div_ceil(most)).next_multiple_of(32);
+    let pieces = len.div_ceil(span);
+    (Cut { pieces: Divisor::new(pieces), span: span as u32 }, pieces)
+}
+
+/// Where keys and their indices lie between two passes.
+#[derive(Clone, Copy)]
+struct Stage {
+    keys: Ptr,
+    indices: Ptr,
+}
+
+/// How the launch that counts digits divided the input, and where it left each block's number of NaNs.
+struct Census {
+    cut: Cut,
+    blocks: usize,
+    nan_counts: Ptr,
+}
+
+struct Sweep<'a> {
+    job: &'a Job<'a>,
+    /// Of a position in a line.
+    index_size: usize,
+    /// Of a count with its two-bit tag.
+    count_size: usize,
+}
+
+/// Sorts the input into `dst`: the output, or scratch memory of its size when the lines are transposed.
+pub(super) fn plan(job: &Job<'_>, dst: Ptr, b: &mut Builder<'_>) {
+    let size_for = |bits: u32| if job.len() >> bits == 0 { 4 } else { 8 };
+    let sweep = Sweep { job, index_size: size_for(32), count_size: size_for(30) };
+    let (passes, transposed) = (job.key_size(), job.op.lines.inner > 1);
+
+    // Passes write to each stage in turn. The last reads `even`, so `odd` can lie in its destination.
+    let even = (passes > 1 || transposed).then(|| sweep.stage(transposed.then(|| b.output()), b));
+    let odd = (passes > 2 || (passes == 2 && transposed)).then(|| sweep.stage(Some(dst), b));
+    let keys = match odd.or(even) {
+        Some(stage) if transposed => {
+            job.gather_lines(stage.keys, b);
+            stage.keys
+        }
+        _ => b.input(0),
+    };
+
+    let (threads, items) = sweep.block_layout(b.card());
+    let (cut, pieces) = cut(job.len(), threads * items);
+    let tiles = job.line_count() * pieces;
+    let histogram_bytes = job.line_count() * passes * DIGITS * sweep.count_size;
+    let counter_bytes = histogram_bytes + tiles * DIGITS * sweep.count_size;
+    let histograms = b.scratch(counter_bytes);
+    let progress = histograms.add(histogram_bytes);
+    b.zero(histograms, counter_bytes);
+    let census = sweep.count(histograms, keys, b);
+
+    let mut from = Stage { keys, indices: keys };
+    for pass in 0..passes {
+        let between = [even, odd][pass % 2].filter(|_| pass + 1 < passes);
+        let to = between.unwrap_or(Stage { keys: dst, indices: dst });
+        let kernel = sweep
+            .kernel("sort_pass", threads, items)
+            .define("BLOCKS", 1024 / threads)
+            .define("PREFETCH", 0)
+            .define("WINDOW", 4);
+        let grid = Grid::new(tiles, threads).shared(job.radix_shared_bytes(threads, items, sweep.index_size));
+        let (lines, pass) = (job.lines(), pass as u32);
+        b.launch(
+            kernel,
+            grid,
+            params![to.keys, to.indices, from.keys, from.indices, histograms, progress, lines, cut, pass],
+        );
+        from = to;
+    }
+    if job.op.dtype.is_float() && !job.is_indexed() {
+        let Census { cut, blocks, nan_counts } = census;
+        let kernel = sweep.kernel("sort_restore_nans", COUNT_THREADS, 2);
+        b.launch(
+            kernel,
+            Grid::new(blocks, COUNT_THREADS),
+            params![dst, nan_counts, b.input(0), job.lines(), cut],
+        );
+    }
+}
+
+impl Sweep<'_> {
+    fn kernel(&self, entry: &'static str, threads: usize, items: usize) -> Kernel {
+        self.job
+            .kernel(include_str!("sweep.cu"), entry, threads, items)
+            .define("INDEX", c_unsigned(self.index_size))
+            .define("COUNT", c_unsigned(self.count_size))
+    }
+
+    /// Finds memory for a stage: in `room`, which is as large as the output, as far as it goes.
+    fn stage(&self, room: Option<Ptr>, b: &mut Builder<'_>) -> Stage {
+        let (job, mut used) = (self.job, 0);
+        let count = job.op.lines.count();
+        let mut take = |size: usize| match room {
+            Some(room) if used + size <= job.result_size() => {
+                used += size;
+                room.add((used - size) * count)
+            }
+            _ => b.scratch(size * count),
+        };
+        // The wider goes first, which keeps both aligned.
+        if !job.is_indexed() {
+            let keys = take(job.key_size());
+            Stage { keys, indices: keys }
+        } else if job.key_size() > self.index_size {
+            Stage { keys: take(job.key_size()), indices: take(self.index_size) }
+        } else {
+            Stage { indices: take(self.index_size), keys: take(job.key_size()) }
+        }
+    }
+
+    /// The threads of a block, and the items for each.
+    fn block_layout(&self, card: &Card) -> (usize, usize) {
+        let job = self.job;
+        let registers = job.item_registers() + usize::from(job.is_indexed() && self.index_size == 8);
+        let (threads, items) = (512, [32, 16, 10, 8][registers - 1]);
+        let fits = job.radix_shared_bytes(threads, items, self.index_size) + 4096 <= card.shared_bytes;
+        let fills_card = job.op.lines.count() >= threads * items * card.multiprocessors;
+        if fits && fills_card { (threads, items) } else { (256, items.min(16)) }
+    }
+
+    /// Adds every digit of every key to its line's histograms.
+    fn count(&self, histograms: Ptr, keys: Ptr, b: &mut Builder<'_>) -> Census {
+        let job = self.job;
+        let copies = (if b.card().shared_bytes > 65 << 10 { 64 } else { 32 } / job.key_size()).min(32);
+        let even_share = job.op.lines.count().div_ceil(4 * b.card().multiprocessors);
+        let (cut, pieces) = cut(job.len(), even_share.clamp(1 << 14, 1 << 30).next_multiple_of(32));
+        let kernel = self.kernel("sort_count", COUNT_THREADS, 8).define("COPIES", copies);
+        let blocks = job.line_count() * pieces;
+        let grid = Grid::new(blocks, COUNT_THREADS).shared(job.key_size() * DIGITS * copies * 4);
+        let nan_counts = b.scratch(blocks * size_of::<u32>());
+        b.launch(kernel, grid, params![histograms, nan_counts, keys, job.lines(), cut]);
+        Census { cut, blocks, nan_counts }
+    }
+}
