@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Bytes, Error, Function, FunctionType, Library, Result, SourceArchive, Sources, derive};
+use crate::{
+    Bytes, Error, ErrorKind, Function, FunctionType, Library, Result, SourceArchive, Sources, derive,
+};
 
 impl Library {
     /// Adds a function at the end.
@@ -92,6 +94,10 @@ impl Library {
             let mut parsed = None;
             // Like Apple's linker, store once what several functions of a module have in common.
             let mut previous = Bytes::default();
+            // The limit on one function's data is in terms of the module, so its functions must share one too.
+            let size =
+                self.functions[indices[0]].module.bytes().len() + indices.len() * size_of::<Function>();
+            let mut budget = size.saturating_mul(derive::MAX_EXPANSION);
             for index in indices {
                 let function = &self.functions[index];
                 if ![FunctionType::KERNEL, FunctionType::VISIBLE, FunctionType::UNQUALIFIED]
@@ -104,6 +110,11 @@ impl Library {
                     None => parsed.insert(derive::parse(function.module.bytes()).map_err(function.blame())?),
                 };
                 let data = function.derive_from(module)?.encode().map_err(function.blame())?;
+                let stored_size = function.reflection_data.as_deref().map_or(0, <[u8]>::len);
+                budget = budget.checked_sub(data.len().max(stored_size)).ok_or_else(|| {
+                    let message = "the functions of its module have far more reflection data than the module could hold";
+                    function.blame()(Error::new(ErrorKind::LimitExceeded, message))
+                })?;
                 if function.reflection_data.as_deref() != Some(&data) {
                     if *previous != *data {
                         previous = data.into();
@@ -139,43 +150,57 @@ impl Library {
         if functions.is_empty() {
             return;
         }
-        let mut new_ids = HashMap::new();
+        let wanted: HashSet<_> =
+            functions.iter().filter_map(|function| function.source_id.as_ref()).collect();
+        let new_ids = match &other.sources {
+            Some(sources) if !wanted.is_empty() => self.adopt_archives(sources, &wanted),
+            _ => HashMap::new(),
+        };
         for function in functions {
-            function.source_id = function.source_id.take().and_then(|id| {
-                let sources = other.sources.as_ref()?;
-                let adopt = |id: &String| Some(self.adopt_archive(sources, sources.archive(id)?));
-                new_ids.entry(id).or_insert_with_key(adopt).clone()
-            });
+            function.source_id = function.source_id.as_ref().and_then(|id| new_ids.get(id)).cloned();
         }
-        for name in other.dynamic_header.iter().flat_map(|header| &header.linked_libraries) {
-            let linked = &mut self.dynamic_header.get_or_insert_default().linked_libraries;
-            if !linked.contains(name) {
-                linked.push(name.clone());
-            }
+        if let Some(theirs) =
+            other.dynamic_header.as_ref().filter(|header| !header.linked_libraries.is_empty())
+        {
+            let ours = self.dynamic_header.get_or_insert_default();
+            merge(&mut ours.linked_libraries, &theirs.linked_libraries, |name| name);
         }
-        let present: HashSet<_> = self.imports.iter().map(|import| import.name.clone()).collect();
-        self.imports.extend(other.imports.iter().filter(|import| !present.contains(&import.name)).cloned());
+        merge(&mut self.imports, &other.imports, |import| &import.name);
     }
 
-    /// Returns the id that the archive has here.
-    fn adopt_archive(&mut self, from: &Sources, archive: &SourceArchive) -> String {
+    /// Copies in the archives with the `wanted` ids, unless they are here already. Returns the ids that they have here.
+    fn adopt_archives(&mut self, from: &Sources, wanted: &HashSet<&String>) -> HashMap<String, String> {
         let has_directory = self.header.file_version >= crate::Header::FIRST_WITH_PLATFORM;
         let sources = self.sources.get_or_insert_with(|| Sources {
             link_options: from.link_options.clone(),
             working_directory: has_directory.then(|| from.working_directory.clone().unwrap_or_default()),
             archives: Vec::new(),
         });
-        if let Some(same) = sources.archives.iter().find(|present| present.data == archive.data) {
-            return same.id.clone();
+        let present: HashMap<_, _> =
+            sources.archives.iter().map(|archive| (&*archive.data, &archive.id)).collect();
+        let mut taken: HashSet<_> = sources.archives.iter().map(|archive| archive.id.clone()).collect();
+        let (mut new_ids, mut added, mut next) = (HashMap::new(), Vec::new(), 0);
+        for archive in from.archives.iter().filter(|archive| wanted.contains(&archive.id)) {
+            let id = present.get(&*archive.data).copied().cloned().unwrap_or_else(|| {
+                let mut id = archive.id.clone();
+                while !taken.insert(id.clone()) {
+                    (id, next) = (format!("{next}"), next + 1);
+                }
+                added.push(SourceArchive { id: id.clone(), ..archive.clone() });
+                id
+            });
+            new_ids.insert(archive.id.clone(), id);
         }
-        let taken: HashSet<_> = sources.archives.iter().map(|archive| &archive.id).collect();
-        let (mut id, mut next) = (archive.id.clone(), taken.len());
-        while taken.contains(&id) {
-            (id, next) = (next.to_string(), next + 1);
-        }
-        sources.archives.push(SourceArchive { id: id.clone(), ..archive.clone() });
-        id
+        sources.archives.extend(added);
+        new_ids
     }
+}
+
+/// Appends those of `theirs` whose names are new.
+fn merge<T: Clone>(ours: &mut Vec<T>, theirs: &[T], name: impl Fn(&T) -> &String) {
+    let present: HashSet<_> = ours.iter().map(&name).collect();
+    let new: Vec<_> = theirs.iter().filter(|item| !present.contains(name(item))).cloned().collect();
+    ours.extend(new);
 }
 
 /// Fails if one of the `new` functions has the name of an `old` one, or of another new one.

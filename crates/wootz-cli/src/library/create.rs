@@ -1,12 +1,11 @@
 //! `wootz lib create`.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use wootz_metallib::{Function, Library, Module};
+use wootz_metallib::{Function, Library};
 
 use super::about;
+use super::input::Input;
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -21,7 +20,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let modules = self.modules.iter().map(|path| read_module(path)).collect::<Result<Vec<_>>>()?;
+        let modules =
+            self.modules.iter().map(|path| Input::open(path)?.into_module()).collect::<Result<Vec<_>>>()?;
         let library = Library::from_modules(&modules).map_err(|error| {
             // If the fault lies in one module alone, that module's path says more than its number.
             let fault = |(module, path): (_, &PathBuf)| Function::from_module(module).err().map(about(path));
@@ -29,24 +29,4 @@ impl Args {
         })?;
         library.save(&self.output).map_err(about(&self.output))
     }
-}
-
-/// Whether a file starts as bitcode or as its wrapper does.
-pub fn is_module(start: &[u8]) -> bool {
-    start.starts_with(b"BC\xC0\xDE") || start.starts_with(b"\xDE\xC0\x17\x0B")
-}
-
-/// The first bytes of a file, and the file, from which the rest can be read.
-pub fn peek(path: &Path) -> Result<(Vec<u8>, File)> {
-    let (mut file, mut start) = (File::open(path).map_err(about(path))?, Vec::new());
-    Read::by_ref(&mut file).take(4).read_to_end(&mut start).map_err(about(path))?;
-    Ok((start, file))
-}
-
-pub fn read_module(path: &Path) -> Result<Module> {
-    let (mut bytes, mut file) = peek(path)?;
-    if is_module(&bytes) {
-        file.read_to_end(&mut bytes).map_err(about(path))?;
-    }
-    Module::from_bitcode(&bytes).map_err(about(path))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 use wootz_metallib::{Function, Library, Platform, Uuid};
 
-use super::create::{is_module, peek, read_module};
+use super::input::Input;
 use super::output::warn;
 use super::{about, function, open};
 use crate::failure::{Failure, Result};
@@ -164,10 +164,11 @@ impl<'a> Source<'a> {
     /// Functions made from a module get reflection data if the library that they join `wants_reflection`.
     fn open(argument: &'a str, host: &Library, wants_reflection: bool) -> Result<Self> {
         let (path, name) = split(argument);
-        let from_module = is_module(&peek(path)?.0);
+        let input = Input::open(path)?;
+        let from_module = input.is_module();
         let mut library = match from_module {
-            true => Library::new(Function::from_module(&read_module(path)?).map_err(about(path))?),
-            false => open(path)?,
+            true => Library::new(Function::from_module(&input.into_module()?).map_err(about(path))?),
+            false => input.into_library()?,
         };
         if let Some(name) = name {
             library.functions = vec![function(&library, path, name)?.clone()];

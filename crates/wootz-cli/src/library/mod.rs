@@ -3,6 +3,7 @@
 mod create;
 mod edit;
 mod extract;
+mod input;
 mod list;
 mod output;
 mod reflect;

@@ -190,7 +190,10 @@ impl<'a> MetadataSection<'a> {
 impl<'a> Metadata<'a> {
     fn new(public: Cursor<'a>, private: Cursor<'a>) -> Self {
         // The first group sets the library's convention. Any fault in it is reported when it is read for real.
-        let first = rules::PUBLIC.read(&mut public.clone(), |_, payload| Ok(drop(payload.take_rest())));
+        let first = rules::PUBLIC.read(&mut public.clone(), |_, payload| {
+            payload.take_rest();
+            Ok(())
+        });
         let section = |cursor: Cursor<'a>| MetadataSection { start: cursor.position(), cursor };
         let has_short_sizes = first.is_ok_and(|layout| layout.has_other_size);
         Self { public: section(public), private: section(private), has_short_sizes }

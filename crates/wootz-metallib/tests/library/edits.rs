@@ -174,3 +174,14 @@ fn deriving_changes_nothing_if_it_fails() {
     library.functions[1].name = "fill".to_owned();
     assert_eq!(kinds(&library), [WarningKind::DuplicateName, WarningKind::FunctionNotInModule]);
 }
+
+#[test]
+fn the_functions_of_a_module_share_the_limit_on_deriving() {
+    let mut library = Library::new(vec![foo(); 100]);
+    library.derive_reflection().unwrap();
+    assert_eq!(occurrences(&library.to_bytes().unwrap(), b"AIRR"), 1);
+
+    let shared = Some(vec![0; 1 << 20].into());
+    library.functions.iter_mut().for_each(|function| function.reflection_data.clone_from(&shared));
+    refused(library.derive_reflection(), ErrorKind::LimitExceeded, "far more reflection data");
+}
