@@ -123,7 +123,7 @@ fn bounds_of<I: Id>(
         _ => Side::write::<I, i64>,
     };
     let sides = [Side::new(arch, op, false), Side::new(arch, op, true)];
-    let out_address = out.as_ptr().addr();
+
     let (out, valid) = (Disjoint::new(out), AtomicBool::new(true));
     let pieces = op.rows.div_ceil(piece_rows) * per_row;
     threads::for_each((0..pieces).step_by(ITEM_PIECES), |first| {
@@ -136,7 +136,7 @@ fn bounds_of<I: Id>(
             }
             let piece = Piece { ids, row, columns, outside: outside.get(index).copied().unwrap_or([0, len]) };
             for side in &sides {
-                let next = out_address + side.offset(&piece, 0) * op.output.size();
+                let next = out.address(side.offset(&piece, 0) * op.output.size());
                 Workspace::with(|space| write(side, &piece, side.spread(&piece, next, space), &out));
             }
         }

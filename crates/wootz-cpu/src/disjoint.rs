@@ -18,6 +18,11 @@ impl<'a, T: Copy> Disjoint<'a, T> {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
 
+    /// Where an element is, for a prefetch.
+    pub(crate) fn address(&self, index: usize) -> usize {
+        self.start.wrapping_add(index).addr()
+    }
+
     /// A part of the slice.
     ///
     /// # Safety

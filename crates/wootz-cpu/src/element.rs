@@ -55,15 +55,6 @@ impl Half {
             Self::Bf16 => widen_bf16(bits),
         }
     }
-
-    /// [`narrow`](Self::narrow) for one element.
-    #[inline]
-    pub(crate) fn narrow_one(self, wide: f32) -> u16 {
-        match self {
-            Self::F16 => half::f16::from_f32(wide).to_bits(),
-            Self::Bf16 => narrow_bf16(wide),
-        }
-    }
 }
 
 #[inline(always)]

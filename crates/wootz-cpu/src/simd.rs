@@ -63,11 +63,6 @@ pub(crate) fn prefetch(address: usize) {
     let _ = address;
 }
 
-/// Whether so many equal pieces of work keep every thread busy to nearly the end.
-pub(crate) fn shares_evenly(pieces: usize, threads: usize) -> bool {
-    5 * pieces >= 4 * pieces.next_multiple_of(threads)
-}
-
 /// Every level that this machine can run, narrowest first.
 #[cfg(test)]
 pub(crate) fn levels() -> Vec<Arch> {

@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 use wootz_queue::{Fault, FaultKind, Fence, Stream, concrete};
 
 use crate::backend::{BadData, Bound};
-
-/// How long a thread polls before it sleeps. Waking one takes about as long.
-const SPIN: Duration = Duration::from_micros(40);
+use crate::threads::spin_for;
 
 pub(crate) enum Job {
     /// A built-in operation, and its launch's slot.
@@ -92,19 +90,6 @@ fn describe_panic(payload: &(dyn Any + Send)) -> String {
     let text =
         payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
     format!("a kernel panicked: {}", text.unwrap_or("no message"))
-}
-
-fn spin_for<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = poll() {
-            return Some(value);
-        }
-        if start.elapsed() > SPIN {
-            return None;
-        }
-        std::hint::spin_loop();
-    }
 }
 
 /// How and when a batch ended, once it has.

@@ -2,7 +2,10 @@
 //!
 //! The calling thread takes part, and items are claimed in order. Results must not depend on who took what.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -46,13 +49,109 @@ fn claim<I: Iterator>(items: &Mutex<I>) -> Option<I::Item> {
     items.lock().unwrap_or_else(PoisonError::into_inner).next()
 }
 
-/// Runs `work` on this thread and `threads - 1` helpers. Not generic, so that it is compiled once.
+/// Runs `work` on this thread and on those of `threads - 1` helpers that arrive before it returns here. A helper
+/// can take longer to wake than a job takes, so none is waited for. Not generic, so that it is compiled once.
 fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
-    match HELPERS.as_ref().filter(|_| threads > 1) {
-        None => work(),
-        Some(pool) => pool.in_place_scope(|scope| {
-            (1..threads).for_each(|_| scope.spawn(|_| work()));
-            work();
-        }),
+    let Some(pool) = HELPERS.as_ref().filter(|_| threads > 1) else { return work() };
+    // SAFETY: `work` is only called under the lock, and `Closing` takes it away before this function ends.
+    let lent = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Work>(work) };
+    let job = Arc::new(Job { work: RwLock::new(Some(lent)), panic: Mutex::new(None) });
+    let closing = Closing(&job);
+    for _ in 1..threads {
+        let job = Arc::clone(&job);
+        pool.spawn(move || job.help());
+    }
+    work();
+    drop(closing);
+    if let Some(panic) = job.panic.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        resume_unwind(panic);
+    }
+}
+
+type Work = &'static (dyn Fn() + Sync);
+
+struct Job {
+    /// Helpers hold this for reading while they work.
+    work: RwLock<Option<Work>>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Job {
+    fn help(&self) {
+        if let Ok(open) = self.work.try_read()
+            && let Some(work) = *open
+            && let Err(panic) = catch_unwind(AssertUnwindSafe(work))
+        {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+        }
+    }
+}
+
+/// When dropped, waits for the helpers that are at work and turns the rest away.
+struct Closing<'a>(&'a Job);
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        let work = &self.0.work;
+        let open = spin_for(|| work.try_write().ok());
+        *open.unwrap_or_else(|| work.write().unwrap_or_else(PoisonError::into_inner)) = None;
+    }
+}
+
+/// Polls for about as long as waking a thread takes, before the caller gives up and sleeps.
+pub(crate) fn spin_for<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+    const SPIN: Duration = Duration::from_micros(40);
+    let start = Instant::now();
+    loop {
+        if let Some(value) = poll() {
+            return Some(value);
+        }
+        if start.elapsed() > SPIN {
+            return None;
+        }
+        std::hint::spin_loop();
+    }
+}
+
+/// Whether so many equal pieces of work keep every thread busy to nearly the end.
+pub(crate) fn shares_evenly(pieces: usize, threads: usize) -> bool {
+    5 * pieces >= 4 * pieces.next_multiple_of(threads)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_item_is_done_by_the_time_that_the_call_returns() {
+        // Several queues may use the helpers at once, and an item may share out work of its own.
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| {
+                    for round in 1..200 {
+                        let mut slots = [0; 24];
+                        for_each(slots.chunks_mut(4), |part| {
+                            for_each(part.iter_mut(), |slot| *slot += round)
+                        });
+                        assert_eq!(slots, [round; 24]);
+                    }
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn a_panic_on_any_thread_reaches_the_caller() {
+        for failing in 0..8 {
+            let outcome = catch_unwind(|| {
+                for_each(0..8, |item| {
+                    std::thread::sleep(Duration::from_millis(1));
+                    if item == failing {
+                        resume_unwind(Box::new(item));
+                    }
+                });
+            });
+            assert_eq!(outcome.unwrap_err().downcast_ref(), Some(&failing));
+        }
     }
 }

@@ -5,6 +5,7 @@ use wootz_core::task::CopyAxis;
 
 use super::SIDE;
 use crate::disjoint::Disjoint;
+use crate::simd::prefetch;
 
 type Vector = [u8; 16];
 
@@ -28,6 +29,11 @@ pub(super) unsafe fn plane<T: Pod>(
     for top in (0..rows.extent).step_by(SIDE) {
         for left in (0..columns.extent).step_by(SIDE) {
             let (height, width) = (SIDE.min(rows.extent - top), SIDE.min(columns.extent - left));
+            // Stores this small and scattered would otherwise wait for memory a few at a time.
+            for row in top..top + height {
+                let first = dst.address(to + row * rows.dst + left);
+                (0..width * size_of::<T>()).step_by(64).for_each(|line| prefetch(first + line));
+            }
             for (column, staged) in stage[..width].iter_mut().enumerate() {
                 let from = &src[top + (left + column) * columns.src..][..height];
                 match from.first_chunk() {

@@ -43,6 +43,21 @@ pub(super) fn run<O: Operator>(folder: &Folder, call: Call<'_>) {
     dispatch(folder.arch, Bound::<O>(call, folder.identity, PhantomData));
 }
 
+/// Runs `$body` for each vector's worth of `$width` columns. Whole vectors get a copy of it with no masks.
+macro_rules! by_columns {
+    ($width:expr, |$column:ident, $len:ident| $body:block) => {
+        let (whole, rest) = ($width / V::WORDS, $width % V::WORDS);
+        for vector in 0..whole {
+            let ($column, $len) = (vector * V::WORDS, V::WORDS);
+            $body
+        }
+        if rest > 0 {
+            let ($column, $len) = (whole * V::WORDS, rest);
+            $body
+        }
+    };
+}
+
 /// Bytes from `words` to `address`.
 #[inline(always)]
 fn lead(words: &[u32], address: usize) -> usize {
@@ -138,15 +153,10 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
         let Block { words, rows, width, pitch, .. } = block;
         for (index, out) in out.chunks_mut(width).enumerate() {
             let line = &words[index * rows * pitch..][..(rows - 1) * pitch + width];
-            for (i, out) in out.chunks_mut(V::WORDS).enumerate() {
-                let (total, _) = self.fold_runs(
-                    &line[i * V::WORDS..],
-                    out.len(),
-                    pitch,
-                    lead(block.words, block.ahead.input),
-                );
-                self.v.store_part(out, self.apply(seed, total));
-            }
+            by_columns!(width, |column, len| {
+                let (total, _) = self.fold_runs(&line[column..], len, pitch, lead(words, block.ahead.input));
+                self.v.store_part(&mut out[column..][..len], self.apply(seed, total));
+            });
         }
     }
 
@@ -180,9 +190,8 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
         let (line, leads) = (rows * width, Leads::new(block));
         let (first, step) = if direction.reverse { (line - width, width.wrapping_neg()) } else { (0, width) };
         for (words, out) in words.chunks(line).zip(out.chunks_mut(line)) {
-            for (i, (base, totals)) in base.chunks(V::WORDS).zip(totals.chunks_mut(V::WORDS)).enumerate() {
-                let (len, base) = (base.len(), self.v.load_part(base, self.identity));
-                let (mut at, mut total) = (first + i * V::WORDS, self.identity);
+            by_columns!(width, |column, len| {
+                let (base, mut at, mut total) = (self.load(base, column, len), first + column, self.identity);
                 for _ in 0..rows {
                     leads.prefetch(&words[at..]);
                     let before = total;
@@ -191,8 +200,8 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
                     self.v.store_part(&mut out[at..][..len], self.apply(base, shown));
                     at = at.wrapping_add(step);
                 }
-                self.v.store_part(totals, total);
-            }
+                self.v.store_part(&mut totals[column..][..len], total);
+            });
         }
     }
 
@@ -228,18 +237,17 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
     fn advance(self, carry: &mut [u32], totals: &[u32]) {
         let v = self.v;
         let (sums, errors) = carry.split_at_mut(totals.len());
-        for ((sums, errors), x) in
-            sums.chunks_mut(V::WORDS).zip(errors.chunks_mut(V::WORDS)).zip(totals.chunks(V::WORDS))
-        {
-            let (mut sum, x) = (v.load_part(sums, self.identity), v.load_part(x, self.identity));
+        let errors = &mut errors[..totals.len()];
+        by_columns!(totals.len(), |column, len| {
+            let (mut sum, x) = (self.load(sums, column, len), self.load(totals, column, len));
             if O::COMPENSATED {
-                let mut error = v.load_part(errors, self.identity);
+                let mut error = self.load(errors, column, len);
                 O::accumulate(v, &mut sum, &mut error, x);
-                v.store_part(errors, error);
+                v.store_part(&mut errors[column..][..len], error);
             } else {
                 sum = self.apply(sum, x);
             }
-            v.store_part(sums, sum);
-        }
+            v.store_part(&mut sums[column..][..len], sum);
+        });
     }
 }

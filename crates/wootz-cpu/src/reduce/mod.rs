@@ -155,7 +155,7 @@ impl Strips {
         if self.parts > 1 {
             threads::for_each(partials.chunks_mut(self.strip).enumerate(), |(index, totals)| {
                 Workspace::with(|space| {
-                    let width = self.fold_part(folder, &input, index / self.parts, index % self.parts, space);
+                    let width = self.fold_part(folder, input, index / self.parts, index % self.parts, space);
                     totals[..width].copy_from_slice(&space.carry[..width]);
                 });
             });
@@ -176,17 +176,11 @@ impl Strips {
                 for strip in strips {
                     let columns = self.locate(strip).1.len();
                     if self.parts == 1 {
-                        self.fold_part(folder, &input, strip, 0, space);
+                        self.fold_part(folder, input, strip, 0, space);
                     } else {
-                        fold::start(&mut space.carry[..2 * columns], folder.identity);
-                        partials.fold(
-                            folder,
-                            strip * self.parts * self.strip,
-                            self.parts,
-                            columns,
-                            None,
-                            space,
-                        );
+                        let at = strip * self.parts * self.strip;
+                        Total { folder, input: partials, width: columns, blocks: 0, space }
+                            .add(at, self.parts, at);
                     }
                     let (rows, width) = self.lines.unwrap_or((1, columns));
                     let words = &space.carry[..columns];
@@ -206,29 +200,25 @@ impl Strips {
     fn fold_part(
         &self,
         folder: &Folder,
-        input: &Rows<'_>,
+        input: Rows<'_>,
         strip: usize,
         part: usize,
         space: &mut Workspace,
     ) -> usize {
         let (group, columns) = self.locate(strip);
         let origin = self.kept.offset(group) * self.element_words + columns.start;
-        let mut row = part * self.part_rows;
-        let end = (row + self.part_rows).min(self.folded.count() * self.len);
-        fold::start(&mut space.carry[..2 * columns.len()], folder.identity);
-        while row < end {
-            let (run, within) = (row / self.len, row % self.len);
-            let rows = (self.len - within).min(end - row);
-            let at = origin + self.folded.offset(run) * self.element_words + within * self.width;
-            // A run that is one block is followed by the next run, not by its neighbour in memory.
-            let next = self
-                .folded
-                .0
-                .last()
-                .filter(|_| self.len * self.width <= BLOCK)
-                .map(|axis| axis.stride * self.element_words);
-            input.fold(folder, at, rows, columns.len(), next, space);
-            row += rows;
+        let first = part * self.part_rows;
+        let mut left = self.part_rows.min(self.folded.count() * self.len - first);
+        let (mut run, mut within) = (first / self.len, first % self.len);
+        let mut at = origin + self.folded.offset(run) * self.element_words + within * self.width;
+        let after = at + if self.strip < self.width { columns.len() } else { self.len * self.width };
+        let mut total = Total { folder, input, width: columns.len(), blocks: 0, space };
+        while left > 0 {
+            let rows = (self.len - within).min(left);
+            (run, within, left) = (run + 1, 0, left - rows);
+            let next = if left == 0 { after } else { origin + self.folded.offset(run) * self.element_words };
+            total.add(at, rows, next);
+            at = next;
         }
         columns.len()
     }
@@ -243,43 +233,51 @@ struct Rows<'a> {
     ladder: Option<&'a Ladder>,
 }
 
-impl Rows<'_> {
-    /// Folds `width` columns of `rows` rows, from word `at`, into the carry.
-    /// The following call will start `next` words on, if that is given.
-    fn fold(
-        &self,
-        folder: &Folder,
-        at: usize,
-        rows: usize,
-        width: usize,
-        next: Option<usize>,
-        space: &mut Workspace,
-    ) {
-        let Self { bytes, storage, pitch, ladder } = *self;
+/// Folds `width` columns of rows into the workspace's carry.
+struct Total<'a> {
+    folder: &'a Folder,
+    input: Rows<'a>,
+    width: usize,
+    /// How many have been folded.
+    blocks: usize,
+    space: &'a mut Workspace,
+}
+
+impl Total<'_> {
+    /// Takes `rows` rows from word `start`. Reading will probably go on at word `next`.
+    fn add(&mut self, start: usize, rows: usize, next: usize) {
+        let Self { folder, input: Rows { bytes, storage, pitch, ladder }, width, .. } = *self;
+        let Workspace { input: stage, carry, totals, .. } = &mut *self.space;
         let stored = |at: usize, words: usize| &bytes[at * storage.size()..][..words * storage.size()];
         let step = if storage == Storage::Word { STRIP_ROWS.max(BLOCK / width) } else { BLOCK / width };
         for first in (0..rows).step_by(step) {
-            let (at, rows) = (at + first * pitch, step.min(rows - first));
-            let distance = match next {
-                Some(next) => (next * storage.size()) as isize,
-                None => Ahead::distance(width, rows * pitch * storage.size()),
+            let (at, is_last, rows) = (start + first * pitch, first + step >= rows, step.min(rows - first));
+            let distance = if is_last && (first == 0 || width < pitch) {
+                next.wrapping_sub(at) as isize * storage.size() as isize
+            } else {
+                Ahead::distance(width, rows * pitch * storage.size())
             };
             let ahead = Ahead::new(stored(at, 0), &[], distance);
             let (words, pitch) = if storage == Storage::Word || pitch == width {
-                (storage.read(folder.arch, stored(at, (rows - 1) * pitch + width), &mut space.input), pitch)
+                (storage.read(folder.arch, stored(at, (rows - 1) * pitch + width), stage), pitch)
             } else {
-                for row in 0..rows {
-                    storage.widen(
-                        folder.arch,
-                        stored(at + row * pitch, width),
-                        &mut space.input[row * width..],
-                    );
+                for (row, stage) in stage.chunks_mut(width).take(rows).enumerate() {
+                    storage.widen(folder.arch, stored(at + row * pitch, width), stage);
                 }
-                (&space.input[..rows * width], width)
+                (&stage[..rows * width], width)
             };
-            let totals = &mut space.totals[..width];
-            folder.fold(Block { words, rows, width, pitch, ladder, ahead }, folder.identity, totals);
-            folder.advance(&mut space.carry[..2 * width], totals);
+            let block = Block { words, rows, width, pitch, ladder, ahead };
+            // Often the first block is the only one, so it goes straight to the carry.
+            if self.blocks == 0 {
+                folder.fold(block, folder.identity, &mut carry[..width]);
+            } else {
+                if self.blocks == 1 {
+                    carry[width..2 * width].fill(0);
+                }
+                folder.fold(block, folder.identity, &mut totals[..width]);
+                folder.advance(&mut carry[..2 * width], &totals[..width]);
+            }
+            self.blocks += 1;
         }
     }
 }

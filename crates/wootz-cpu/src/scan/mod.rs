@@ -62,7 +62,7 @@ impl Shape {
         let strips = op.lines.outer * width.div_ceil(strip);
         let strategy = if len * width <= BLOCK && width <= STRIP {
             Strategy::ShortLines
-        } else if simd::shares_evenly(strips, threads) || len * strip < MIN_TILES * ITEM {
+        } else if threads::shares_evenly(strips, threads) || len * strip < MIN_TILES * ITEM {
             Strategy::Strips
         } else {
             Strategy::Tiles
@@ -111,6 +111,8 @@ struct Run {
     words: Range<usize>,
     rows: usize,
     width: usize,
+    /// Bytes from here to what is worth prefetching.
+    ahead: isize,
 }
 
 impl Job<'_> {
@@ -118,11 +120,12 @@ impl Job<'_> {
         let Shape { len: rows, width, strips: lines, .. } = self.shape;
         let (block, end) = (BLOCK / (rows * width) * rows * width, lines * rows * width);
         let item = ITEM / BLOCK * block;
+        let ahead = Ahead::distance(width, rows * width * self.folder.storage.size());
         threads::for_each((0..end).step_by(item), |first| {
             Workspace::with(|space| {
                 fold::start(&mut space.carry[..2 * width], self.folder.seed);
                 for at in (first..end.min(first + item)).step_by(block) {
-                    self.scan_run(&Run { words: at..end.min(at + block), rows, width }, space);
+                    self.scan_run(&Run { words: at..end.min(at + block), rows, width, ahead }, space);
                 }
             });
         });
@@ -177,18 +180,25 @@ impl Job<'_> {
         let (Shape { len, width: pitch, .. }, reverse) = (self.shape, self.direction.reverse);
         let (origin, width) = self.shape.locate(strip);
         let (step, end) = (if width == pitch { BLOCK / width } else { 1 }, rows.end);
+        let size = self.folder.storage.size();
+        let down = Ahead::distance(width, step * pitch * size) * if reverse { -1 } else { 1 };
+        // From the last row of a strip to the first of the next.
+        let across = ((width * size) as isize).wrapping_sub(down.wrapping_mul(len as isize - 1));
         rows.step_by(step).map(move |first| {
             let rows = step.min(end - first);
             let at = origin + pitch * if reverse { len - first - rows } else { first };
-            Run { words: at..at + rows * width, rows, width }
+            let ahead = if width < pitch && first + 1 == len { across } else { down };
+            Run { words: at..at + rows * width, rows, width, ahead }
         })
     }
 
     /// Scans rows of a strip, going on from the carry.
     fn scan_rows(&self, strip: usize, rows: Range<usize>, space: &mut Workspace) {
-        for run in self.runs(strip, rows) {
+        for (i, run) in self.runs(strip, rows).enumerate() {
+            if i > 0 {
+                self.folder.advance(&mut space.carry[..2 * run.width], &space.totals[..run.width]);
+            }
             self.scan_run(&run, space);
-            self.folder.advance(&mut space.carry[..2 * run.width], &space.totals[..run.width]);
         }
     }
 
@@ -207,9 +217,8 @@ impl Job<'_> {
             Some(src) => storage.read(arch, src, stage),
             None => storage.widen(arch, out, stage),
         };
-        let distance = Ahead::distance(run.width, run.rows * self.shape.width * storage.size());
-        let backwards = self.direction.reverse && self.shape.strategy != Strategy::ShortLines;
-        let ahead = Ahead::new(src.unwrap_or(out), out, if backwards { -distance } else { distance });
+
+        let ahead = Ahead::new(src.unwrap_or(out), out, run.ahead);
         Block {
             words,
             rows: run.rows,

@@ -28,8 +28,9 @@ use self::permutation::Numbering;
 use crate::copy::copy;
 use crate::{Buffers, simd, threads};
 
-/// Elements in the short lines that a thread claims at a time; their keys fit the first-level cache.
-const BATCH: usize = 4096;
+/// Elements in the short lines that a thread claims at a time: more if there are plenty, so that many threads
+/// do not queue to claim them. A guess.
+const BATCH: [usize; 2] = [4 << 10, 32 << 10];
 /// The shortest line that the threads sort together. A guess.
 const MIN_TOGETHER: usize = 4 * ITEM;
 /// A histogram is used for no fewer than this many elements for each of its bins, which it therefore undercuts
@@ -74,8 +75,9 @@ impl<'a> Plan<'a> {
         // Counting goes a line at a time, with a thread for each histogram.
         let parts = histograms.min(len / ITEM).min(threads);
         let together =
-            len >= MIN_TOGETHER && !simd::shares_evenly(lines, threads) && (!counts || parts > lines);
-        let (crew, batch) = if together { (threads, threads * MIN_TOGETHER) } else { (1, BATCH) };
+            len >= MIN_TOGETHER && !threads::shares_evenly(lines, threads) && (!counts || parts > lines);
+        let apart = (lines * len / (32 * threads)).clamp(BATCH[0], BATCH[1]);
+        let (crew, batch) = if together { (threads, threads * MIN_TOGETHER) } else { (1, apart) };
         let batch_lines = (batch / len).clamp(1, lines);
         let work_bytes = match op.indices {
             None if counts => bins(size) * size_of::<usize>() * if together { parts } else { 1 },

@@ -12,6 +12,9 @@ use super::crew::{Crew, ITEM};
 use super::key::{Bits, Codec};
 use crate::simd;
 
+/// Lines shorter than this are numbered without vector instructions, which take longer to set up. A guess.
+const SHORT: usize = 32;
+
 /// How the results are numbered: element `i` of line `l` gets `i * stride`, plus the line's offset if `flat`.
 #[derive(Clone, Copy)]
 pub(super) struct Numbering {
@@ -198,14 +201,23 @@ impl Numbered {
 
     fn in_place(self, crew: Crew, entries: &mut [i64]) {
         for (line, entries) in entries.chunks_mut(self.len).enumerate() {
-            crew.update(entries, self.of_line(line));
+            let index = self.of_line(line);
+            if self.len < SHORT {
+                entries.iter_mut().for_each(|entry| *entry = index(*entry));
+            } else {
+                crew.update(entries, index);
+            }
         }
     }
 
     fn narrow(self, crew: Crew, entries: &[i64], out: &mut [i32]) {
         for (line, (entries, out)) in entries.chunks(self.len).zip(out.chunks_mut(self.len)).enumerate() {
             let index = self.of_line(line);
-            crew.map(entries, out, move |entry| index(entry) as i32);
+            if self.len < SHORT {
+                out.iter_mut().zip(entries).for_each(|(slot, &entry)| *slot = index(entry) as i32);
+            } else {
+                crew.map(entries, out, move |entry| index(entry) as i32);
+            }
         }
     }
 }

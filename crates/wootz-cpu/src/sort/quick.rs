@@ -72,6 +72,8 @@ impl Sampler {
 
 #[cfg(target_arch = "x86_64")]
 mod vectorised {
+    use std::slice::ChunksMut;
+
     use bytemuck::{bytes_of, cast_slice, pod_read_unaligned};
     use smallvec::SmallVec;
 
@@ -80,6 +82,9 @@ mod vectorised {
     use super::{Cut, Key, Sampler};
 
     const _: () = assert!(MIN_VECTORS <= MAX_VECTORS);
+
+    /// Lines of fewer keys than this are not sorted in order.
+    const SHORT: usize = 32;
 
     /// Keys that are still to be sorted.
     struct Part<'a, K> {
@@ -113,15 +118,22 @@ mod vectorised {
         run(
             v,
             #[inline(always)]
-            move || quicksort(v, keys, len),
+            move || {
+                // A masked load waits for any recent store within a vector of it, so short neighbours take turns.
+                let turns = if len < SHORT { SHORT / 2 } else { 1 };
+                for turn in 0..turns.min(keys.len() / len) {
+                    quicksort(v, keys[turn * len..].chunks_mut(turns * len), len);
+                }
+            },
         );
     }
 
+    /// Sorts the first `len` keys of each chunk.
     #[inline(always)]
-    fn quicksort<V: Split, K: Key>(v: V, keys: &mut [K], len: usize) {
+    fn quicksort<V: Split, K: Key>(v: V, lines: ChunksMut<'_, K>, len: usize) {
         let (mut waiting, mut sampler) = (SmallVec::<[Part<'_, K>; 32]>::new(), Sampler::default());
         let mut lines =
-            keys.chunks_mut(len).map(|keys| Part { keys, floor: K::MIN, patience: 3 * len.ilog2() });
+            lines.map(|keys| Part { keys: &mut keys[..len], floor: K::MIN, patience: 3 * len.ilog2() });
         'parts: while let Some(Part { mut keys, mut floor, mut patience }) =
             waiting.pop().or_else(|| lines.next())
         {
