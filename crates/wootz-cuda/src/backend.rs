@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use wootz_core::backend::{Backend, Plan};
+use wootz_core::backend::{Args, Backend, Plan};
 use wootz_core::task::{Op, Task};
 use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
 
-use crate::runtime::{Allocation, Builder, Gpu, Lane, UserKernel};
-use crate::{bounds, conv, copy, fill, matmul, pool, reduce, scan, softmax, sort};
+use crate::runtime::{Allocation, Builder, Gpu, Graph, Lane, UserKernel};
+use crate::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, segments, softmax, sort};
 
 /// Writes the recipe for `op`.
 pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
@@ -22,12 +22,10 @@ pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
         Op::Softmax(op) => softmax::plan(op, b),
         Op::Conv(op) => conv::plan(op, b)?,
         Op::Pool(op) => pool::plan(op, b),
-        _ => {
-            return Err(Fault::new(
-                wootz_queue::FaultKind::Unsupported,
-                format!("{op:?} has not landed yet"),
-            ));
-        }
+        Op::Map(op) => map::plan(op, b),
+        Op::Gather(op) => index::plan_gather(op, b),
+        Op::ScatterAdd(op) => index::plan_scatter_add(op, b),
+        Op::SegmentSoftmax(op) => segments::plan(op, b),
     }
     Ok(())
 }
@@ -85,5 +83,9 @@ impl Backend for Cuda {
         let mut builder = Builder::new(&self.0.card, Some(self.0), &task.operands);
         plan(&task.op, &mut builder)?;
         Ok(Arc::new(builder.load(self.0)?))
+    }
+
+    fn join(&self, steps: &[(Arc<dyn Plan>, Args<'_>)]) -> Result<Option<Arc<dyn Plan>>, Fault> {
+        Ok(Some(Arc::new(Graph::capture(self.0, steps)?)))
     }
 }

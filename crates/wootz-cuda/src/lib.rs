@@ -10,7 +10,9 @@ mod conv;
 mod copy;
 mod fill;
 mod headers;
+mod index;
 mod libraries;
+mod map;
 mod matmul;
 #[cfg(test)]
 mod planning_tests;
@@ -18,6 +20,7 @@ mod pool;
 mod reduce;
 mod runtime;
 mod scan;
+mod segments;
 mod softmax;
 mod sort;
 mod stencil;

@@ -8,6 +8,7 @@ use wootz_queue::{Fault, FaultKind};
 
 use super::compiler::{Compiler, Target};
 use super::function::Functions;
+use super::graph::Graphs;
 use super::library::load_library;
 use super::race::Winners;
 use super::status::StatusWords;
@@ -46,6 +47,7 @@ pub(crate) struct Gpu {
     pub(super) target: Target,
     pub(super) functions: Functions,
     pub(super) winners: Winners,
+    pub(super) graphs: Graphs,
     pub(super) events: Events,
     pub(super) status_words: StatusWords,
     /// Set by the first fault that kills the context.
@@ -107,6 +109,7 @@ impl Gpu {
             target,
             functions: Functions::default(),
             winners: Winners::default(),
+            graphs: Graphs::default(),
             events: Events::default(),
             status_words: StatusWords::default(),
             lost: OnceLock::new(),

@@ -4,6 +4,7 @@ mod compiler;
 mod disk_cache;
 mod function;
 mod gpu;
+mod graph;
 mod library;
 mod memory;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod user;
 
 pub use gpu::device_count;
 pub(crate) use gpu::{Card, Gpu};
+pub(crate) use graph::Graph;
 pub(crate) use library::load_library;
 pub(crate) use memory::Allocation;
 pub(crate) use plan::Call;

@@ -44,8 +44,13 @@ pub(crate) fn run(
     let scratch = filled(0, &vec![0xff; plan.scratch_bytes + 1])?;
     let addresses = Vec::from_iter(memory.iter().map(|memory| memory.address + offset as u64));
     let mut lane = Lane::new(gpu)?;
-    let launched =
-        plan.run(&mut Call { lane: &mut lane, operands: &addresses, scratch: scratch.address, status: 0 });
+    let launched = plan.run(&mut Call {
+        lane: &mut lane,
+        operands: &addresses,
+        scratch: scratch.address,
+        status: 0,
+        scalars: &[],
+    });
     lane.commit(false).wait().and(launched)?;
     let mut output = vec![0; contents[0].len()];
     memory[0].read(offset, &mut output).map(|()| output)

@@ -1,6 +1,5 @@
 //! A recipe with its kernels loaded, and running it on a stream.
 
-use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -19,7 +18,7 @@ use super::{Builder, Gpu, Grid, Lane, Param, Ptr};
 pub(crate) struct Loaded {
     steps: Vec<Step<Arc<Function>>>,
     pub(super) scratch_bytes: usize,
-    uses_status: bool,
+    pub(super) uses_status: bool,
 }
 
 impl Builder<'_> {
@@ -31,6 +30,7 @@ impl Builder<'_> {
                 let sizes = params.iter().map(|param| match param {
                     Param::Pointer(_) => size_of::<u64>(),
                     Param::Bytes(bytes) => bytes.len(),
+                    Param::Scalars(count) => count * size_of::<u64>(),
                 });
                 match kernel.misfit(&grid, kernel.parameter_sizes(params.len()).as_deref(), sizes) {
                     Some(why) => {
@@ -48,6 +48,13 @@ impl Builder<'_> {
 }
 
 impl Loaded {
+    /// Enqueues a launch, whose data errors go to the word at `status`.
+    pub(super) fn run_on(&self, lane: &mut Lane, args: &Args<'_>, status: u64) -> Result<(), Fault> {
+        let operands: SmallVec<[u64; MAX_OPERANDS]> = args.operands.iter().map(address).collect();
+        let scratch = args.scratch.as_ref().map_or(0, address);
+        self.run(&mut Call { lane, operands: &operands, scratch, status, scalars: args.scalars })
+    }
+
     /// Enqueues the steps. The addresses in `call` are of memory that suits the task and outlives the work.
     pub(super) fn run(&self, call: &mut Call<'_>) -> Result<(), Fault> {
         let gpu = call.lane.gpu;
@@ -71,13 +78,7 @@ impl Plan for Loaded {
     fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
         let lane = concrete_mut::<Lane>(stream);
         let status = if self.uses_status { lane.status_address(args.slot)? } else { 0 };
-        let operands: SmallVec<[u64; MAX_OPERANDS]> = args.operands.iter().map(address).collect();
-        self.run(&mut Call {
-            lane,
-            operands: &operands,
-            scratch: args.scratch.as_ref().map_or(0, address),
-            status,
-        })
+        self.run_on(lane, args, status)
     }
 }
 
@@ -87,6 +88,7 @@ pub(crate) struct Call<'a> {
     pub(super) operands: &'a [u64],
     pub(super) scratch: u64,
     pub(super) status: u64,
+    pub(super) scalars: &'a [u64],
 }
 
 impl Call<'_> {
@@ -103,19 +105,6 @@ impl Call<'_> {
         self.lane.raw()
     }
 
-    /// This stream's own `T`, such as a library's handle, made on first use and dropped with the stream.
-    pub fn handle<T: Any + Send>(
-        &mut self,
-        make: impl FnOnce() -> Result<T, Fault>,
-    ) -> Result<&mut T, Fault> {
-        let handles = &mut self.lane.handles;
-        let index = handles.iter().position(|handle| handle.is::<T>()).unwrap_or(handles.len());
-        if index == handles.len() {
-            handles.push(Box::new(make()?));
-        }
-        Ok(concrete_mut(&mut *handles[index]))
-    }
-
     fn launch(&self, kernel: &Function, grid: &Grid, params: &[Param]) -> Result<(), Fault> {
         let addresses: SmallVec<[u64; 16]> = params
             .iter()
@@ -125,6 +114,7 @@ impl Call<'_> {
             .map(|(param, address)| match param {
                 Param::Pointer(_) => std::ptr::from_ref(address).cast_mut().cast(),
                 Param::Bytes(bytes) => bytes.as_ptr().cast_mut().cast(),
+                Param::Scalars(count) => self.scalars[..*count].as_ptr().cast_mut().cast(),
             })
             .collect();
         // SAFETY: `run` made the context current, `load` checked the grid and the arguments' sizes, and the

@@ -104,6 +104,8 @@ impl Ptr {
 pub(crate) enum Param {
     Pointer(Ptr),
     Bytes(Box<[u8]>),
+    /// The launch's own scalars, of which there are this many, as an array of `u64`.
+    Scalars(usize),
 }
 
 impl From<Ptr> for Param {

@@ -1,15 +1,14 @@
 //! A queue's CUDA stream. Launches start at once, and a batch is a run of them closed by one event.
 
-use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult};
 use wootz_queue::{Fault, Fence, Stream, concrete};
 
-use super::Gpu;
 use super::gpu::Handle;
 use super::status::StatusWord;
+use super::{Gpu, Graph};
 
 /// A younger batch is taken to be running, without asking the driver. An open batch never leaves this device
 /// idle, so the only effect is that a run of tiny launches does not pay for an event and a query each.
@@ -23,8 +22,8 @@ pub(crate) struct Lane {
     watched: Vec<(usize, StatusWord)>,
     /// What went wrong in the open batch outside any launch.
     fault: Option<Fault>,
-    /// Library handles that belong to this stream, one of each type.
-    pub(super) handles: Vec<Box<dyn Any + Send>>,
+    /// The graphs that the open batch launches.
+    pub(super) graphs: Vec<Arc<Graph>>,
 }
 
 impl Lane {
@@ -35,7 +34,7 @@ impl Lane {
         gpu.check(unsafe {
             sys::cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
         })?;
-        Ok(Self { gpu, stream: Handle(stream), watched: Vec::new(), fault: None, handles: Vec::new() })
+        Ok(Self { gpu, stream: Handle(stream), watched: Vec::new(), fault: None, graphs: Vec::new() })
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
@@ -74,6 +73,7 @@ impl Stream for Lane {
             event: self.record(timed),
             committed: Instant::now(),
             watched: std::mem::take(&mut self.watched),
+            _graphs: std::mem::take(&mut self.graphs),
             fault: self.fault.take(),
             outcome: OnceLock::new(),
         })
@@ -83,7 +83,6 @@ impl Stream for Lane {
 impl Drop for Lane {
     fn drop(&mut self) {
         if self.gpu.bind().is_ok() {
-            self.handles.clear();
             // SAFETY: we own the stream. The driver frees it once its work has ended, without blocking.
             unsafe { sys::cuStreamDestroy_v2(self.raw()) };
         }
@@ -94,6 +93,7 @@ struct Ending {
     event: Result<Event, Fault>,
     committed: Instant,
     watched: Vec<(usize, StatusWord)>,
+    _graphs: Vec<Arc<Graph>>,
     fault: Option<Fault>,
     outcome: OnceLock<Result<Vec<usize>, Fault>>,
 }

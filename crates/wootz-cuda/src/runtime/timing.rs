@@ -34,7 +34,7 @@ impl Builder<'_> {
         let (scratch, status) = (memory[operands.len()].address, memory[operands.len() + 1].address);
         let mut measure = |launches| {
             let start = lane.commit(true);
-            let call = &mut Call { lane: &mut lane, operands: &operands, scratch, status };
+            let call = &mut Call { lane: &mut lane, operands: &operands, scratch, status, scalars: &[] };
             let launched = (0..launches).try_for_each(|_| plan.run(call));
             let end = lane.commit(true);
             end.wait()?;

@@ -1,0 +1,109 @@
+// Gathering by indices, and adding by them. An index is checked before it is followed.
+#include "block.cuh"
+
+// Positions are outer × len × inner; the indices may lack the first or the last axis.
+struct Shape {
+    u64 positions;
+    WideDivisor len, inner;
+    // The length of the other array's lines.
+    u64 other_len;
+    // The indices' strides.
+    u64 index_outer, index_along, index_inner;
+};
+
+struct Position {
+    u64 outer, along, inner;
+
+    DEVICE Position(u64 position, const Shape& shape) {
+        const u64 line = position / shape.inner;
+        inner = position - line * shape.inner.value;
+        outer = line / shape.len;
+        along = line - outer * shape.len.value;
+    }
+
+    // Where this position's line of indices starts.
+    DEVICE u64 indices(const Shape& shape) const { return outer * shape.index_outer + inner * shape.index_inner; }
+
+    // The element at `at` on the matching line of the other array.
+    DEVICE u64 other(u64 at, const Shape& shape) const {
+        return (outer * shape.other_len + at) * shape.inner.value + inner;
+    }
+};
+
+#ifdef ENTRY_gather
+// A UNIT is an element, or up to 16 bytes of a run that one index picks.
+extern "C" __global__ __launch_bounds__(THREADS) void gather(
+    UNIT* __restrict__ out, const UNIT* __restrict__ src, const INDEX* __restrict__ indices, u32* status,
+    const Shape shape) {
+    const u64 first = (u64)blockIdx.x * (THREADS * UNROLL) + threadIdx.x;
+    UNIT held[UNROLL] = {};
+    bool is_bad = false;
+#pragma unroll
+    for (int turn = 0; turn < UNROLL; turn++) {
+        const Position at(min(first + turn * THREADS, shape.positions - 1), shape);
+        const u64 index = (i64)indices[at.indices(shape) + at.along * shape.index_along];
+        is_bad |= index >= shape.other_len;
+        if (index < shape.other_len) held[turn] = src[at.other(index, shape)];
+    }
+#pragma unroll
+    for (int turn = 0; turn < UNROLL; turn++) {
+        if (first + turn * THREADS < shape.positions) out[first + turn * THREADS] = held[turn];
+    }
+    if (is_bad) *status = 1;
+}
+#endif
+
+#ifdef ENTRY_scatter_add
+// Sums in blocks of this many terms, so that a long run stays accurate.
+constexpr u32 BLOCK_OF_TERMS = 256;
+
+// GROUP threads share WIDTH neighbouring outputs that have the same indices. They find the run of `order` whose
+// index is theirs, and take its terms in turn.
+extern "C" __global__ __launch_bounds__(THREADS) void scatter_add(
+    T* out, const T* __restrict__ src, const INDEX* __restrict__ indices, const i32* __restrict__ order, u32* status,
+    const Shape shape, u32 accumulate) {
+    const u64 position = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
+    const bool is_live = position < shape.positions;
+    const Position at(is_live ? position : 0, shape);
+    const u32 count = shape.other_len, member = threadIdx.x % GROUP;
+    const auto source = [&](u32 rank) { return (u64)order[at.indices(shape) + rank * shape.index_along]; };
+    const auto index = [&](u32 rank) { return (i64)indices[at.indices(shape) + source(rank) * shape.index_along]; };
+    // The first rank from `low` on whose index is at least `least`.
+    const auto search = [&](u32 low, i64 least) {
+        for (u32 high = count; low < high;) {
+            const u32 middle = low + (high - low) / 2;
+            if (index(middle) < least) low = middle + 1;
+            else high = middle;
+        }
+        return low;
+    };
+    if (at.along == 0 && member == 0 && (index(0) < 0 || index(count - 1) >= (i64)shape.len.value)) *status = 1;
+
+    const u32 start = search(0, at.along);
+    const u32 end = is_live && start < count && index(start) == at.along ? search(start, at.along + 1) : start;
+    Choose<is_float<T>, f64, Acc<T>> totals[WIDTH] = {};
+    for (u32 base = start + member; base < end; base += BLOCK_OF_TERMS * GROUP) {
+        Acc<T> sums[WIDTH] = {};
+        const u32 stop = min(end, base + BLOCK_OF_TERMS * GROUP);
+#pragma unroll 4
+        for (u32 rank = base; rank < stop; rank += GROUP) {
+            const Vec<T, WIDTH> terms = load<WIDTH>(src + at.other(source(rank), shape) * WIDTH);
+#pragma unroll
+            for (int lane = 0; lane < WIDTH; lane++) sums[lane] = Sum()(sums[lane], widen(terms[lane]));
+        }
+#pragma unroll
+        for (int lane = 0; lane < WIDTH; lane++) totals[lane] = Sum()(totals[lane], (decltype(+totals[0]))sums[lane]);
+    }
+#pragma unroll
+    for (int lane = 0; lane < WIDTH; lane++) totals[lane] = block_reduce<GROUP>(totals[lane], Sum());
+    if (!is_live || member != 0 || (accumulate && start == end)) return;
+
+    Vec<T, WIDTH> results = {};
+    if (accumulate) results = load<WIDTH>(out + position * WIDTH);
+#pragma unroll
+    for (int lane = 0; lane < WIDTH; lane++) {
+        results[lane] = narrow<T>(Sum()(widen(results[lane]), (Acc<T>)totals[lane]));
+    }
+    store(out + position * WIDTH, results);
+}
+#endif

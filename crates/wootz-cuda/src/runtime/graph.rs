@@ -1,0 +1,113 @@
+//! A run of plans as one CUDA graph.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cudarc::driver::sys;
+use wootz_core::backend::{Args, Plan};
+use wootz_queue::{Fault, Stream, concrete_mut};
+
+use super::gpu::Handle;
+use super::plan::Loaded;
+use super::{Allocation, Gpu, Lane};
+
+pub(crate) struct Graph {
+    gpu: &'static Gpu,
+    exec: Handle<sys::CUgraphExec>,
+    /// A graph's addresses are fixed, so its kernels report data errors here, and each launch copies that to
+    /// its own status word. Launches never overlap, since they write the same arrays.
+    status: Option<Allocation>,
+    /// Its kernels must stay loaded.
+    _plans: Vec<Arc<Loaded>>,
+}
+
+impl Graph {
+    /// Captures `steps` on a stream of their own. Nothing runs.
+    pub fn capture(gpu: &'static Gpu, steps: &[(Arc<dyn Plan>, Args<'_>)]) -> Result<Self, Fault> {
+        let loaded =
+            |plan: &Arc<dyn Plan>| (Arc::clone(plan) as Arc<dyn Any + Send + Sync>).downcast::<Loaded>();
+        let plans: Vec<_> =
+            steps.iter().map(|(plan, _)| loaded(plan).expect("a device joins its own plans")).collect();
+        let word = || gpu.graphs.spare_words().pop().map_or_else(|| Allocation::new(gpu, 4), Ok);
+        let status = plans.iter().any(|plan| plan.uses_status).then(word).transpose()?;
+        let status_address = status.as_ref().map_or(0, |word| word.address);
+        let mut lane = Lane::new(gpu)?;
+        let stream = lane.raw();
+
+        // Relaxed, so that other threads can go on allocating and waiting.
+        let _capturing = gpu.graphs.capturing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the context is current and the stream is ours. The capture is ended below, whatever happens.
+        gpu.check(unsafe { sys::cuStreamBeginCapture_v2(stream, mode) })?;
+        let mut encode = || {
+            if status.is_some() {
+                // SAFETY: the context is current, and the word is ours.
+                gpu.check(unsafe { sys::cuMemsetD32Async(status_address, 0, 1, stream) })?;
+            }
+            plans
+                .iter()
+                .zip(steps)
+                .try_for_each(|(plan, (_, args))| plan.run_on(&mut lane, args, status_address))
+        };
+        let encoded = encode();
+        let (mut graph, mut exec) = (std::ptr::null_mut(), std::ptr::null_mut());
+        // SAFETY: the stream is capturing, and both pointers outlive the calls. The executable graph does not
+        // need the one that it was made from.
+        unsafe {
+            let ended = gpu.check(sys::cuStreamEndCapture(stream, &mut graph));
+            let made = encoded
+                .and(ended)
+                .and_then(|()| gpu.check(sys::cuGraphInstantiateWithFlags(&mut exec, graph, 0)));
+            if !graph.is_null() {
+                sys::cuGraphDestroy(graph);
+            }
+            made?;
+        }
+        Ok(Self { gpu, exec: Handle(exec), status, _plans: plans })
+    }
+}
+
+impl Plan for Graph {
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
+        let lane = concrete_mut::<Lane>(stream);
+        self.gpu.bind()?;
+        lane.graphs.push(Arc::clone(&self));
+        // SAFETY: the context is current, and the launch binds all the memory that the graph names but our own.
+        self.gpu.check(unsafe { sys::cuGraphLaunch(self.exec.0, lane.raw()) })?;
+        if let Some(status) = &self.status {
+            let word = lane.status_address(args.slot)?;
+            // SAFETY: both are live words; the driver tells host from device memory by the address.
+            self.gpu.check(unsafe { sys::cuMemcpyAsync(word, status.address, 4, lane.raw()) })?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        self.gpu.graphs.spare_words().extend(self.status.take());
+        if self.gpu.bind().is_ok() {
+            // SAFETY: we own the graph, and the batches that launched it have ended.
+            unsafe { sys::cuGraphExecDestroy(self.exec.0) };
+        }
+    }
+}
+
+/// What a card's graphs share.
+#[derive(Default)]
+pub(super) struct Graphs {
+    /// Held during a capture. Waiting for the whole context would spoil one, so that takes it too.
+    pub capturing: Mutex<()>,
+    /// The status words of dropped graphs, kept because freeing device memory waits for the device.
+    spare_words: Mutex<Vec<Allocation>>,
+}
+
+impl Graphs {
+    fn spare_words(&self) -> MutexGuard<'_, Vec<Allocation>> {
+        self.spare_words.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
