@@ -18,6 +18,7 @@ mod huge;
 mod matmul;
 mod pool;
 mod property;
+mod queue;
 mod reduce;
 mod scan;
 mod softmax;

@@ -1,0 +1,94 @@
+//! What a launch costs through the public API: on the CPU, and on CUDA beside a bare launch by the driver.
+//!
+//! `cargo bench -p wootz --bench launch`
+
+use std::time::Instant;
+
+use wootz::{Array, DType, Device, Result, op};
+
+/// Microseconds for each of `count` launches, with the wait for them all.
+fn time(count: u32, mut launch: impl FnMut() -> Result<()>, wait: impl Fn() -> Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    (0..count).try_for_each(|_| launch())?;
+    wait()?;
+    Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(count))
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn resident_mib() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"))?;
+    Some(kib.parse::<f64>().ok()? / 1024.0)
+}
+
+/// A softmax of 4 × 32 elements.
+fn tiny_operation(device: &Device) -> Result<impl Fn() -> Result<()>> {
+    let (x, y) = (Array::zeros(device, DType::F32, &[4, 32])?, Array::zeros(device, DType::F32, &[4, 32])?);
+    Ok(move || y.assign(op::softmax(&x)))
+}
+
+fn a_million_launches(device: &Device) -> Result<()> {
+    let (launch, before) = (tiny_operation(device)?, device.counters());
+    launch()?;
+    println!("{device:?}: a million tiny softmaxes, with no wait");
+    for done in 1..=4 {
+        let each = time(250_000, &launch, || Ok(()))?;
+        let resident = resident_mib().map_or("unknown".into(), |mib| format!("{mib:.1} MiB"));
+        let counters = device.counters();
+        let (commits, held) = (counters.commits - before.commits, counters.allocated_bytes);
+        println!("  {:>7}: {each:.2} µs each, {commits} batches, {held} device bytes, {resident} resident", done * 250_000);
+    }
+    device.synchronize()
+}
+
+#[cfg(feature = "cuda")]
+fn beside_the_driver(card: &Device) -> Result<()> {
+    use cudarc::driver::sys;
+
+    const EMPTY_KERNEL: &std::ffi::CStr =
+        c".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry empty(.param .u64 y, .param .u64 x) { ret; }";
+    let expect = |result| assert_eq!(result, sys::CUresult::CUDA_SUCCESS);
+    let ours = tiny_operation(card)?;
+    let (mut module, mut kernel, mut stream) = (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
+    // SAFETY: wootz has loaded the driver and made its context current on this thread; the pointers outlive the calls.
+    unsafe {
+        expect(sys::cuModuleLoadData(&mut module, EMPTY_KERNEL.as_ptr().cast()));
+        expect(sys::cuModuleGetFunction(&mut kernel, module, c"empty".as_ptr()));
+        expect(sys::cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32));
+    }
+    let bare = || {
+        let mut address = 0u64;
+        let mut arguments = [(&raw mut address).cast(); 2];
+        // SAFETY: the kernel takes two 64-bit values and touches no memory.
+        expect(unsafe { sys::cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, arguments.as_mut_ptr(), std::ptr::null_mut()) });
+        Ok(())
+    };
+    let wait_for_bare = || {
+        // SAFETY: the stream is alive.
+        expect(unsafe { sys::cuStreamSynchronize(stream) });
+        Ok(())
+    };
+    let round = |_| Ok((time(10_000, bare, wait_for_bare)?, time(10_000, &ours, || card.synchronize())?));
+    let (bare, ours) = (0..9).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    let (bare, ours) = (median(bare), median(ours));
+    println!("  an empty kernel through the driver: {bare:.2} µs; the softmax through wootz: {ours:.2} µs, {:.2}x", ours / bare);
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let cpu = wootz::cpu();
+    a_million_launches(&cpu)?;
+    let one = Array::zeros(&cpu, DType::F32, &[1])?;
+    let rounds = (0..5).map(|_| time(200_000, || one.fill(1), || cpu.synchronize())).collect::<Result<_>>()?;
+    println!("  filling one element, which is all overhead: {:.2} µs", median(rounds));
+    #[cfg(feature = "cuda")]
+    match wootz::device("cuda") {
+        Ok(card) => a_million_launches(&card).and_then(|()| beside_the_driver(&card))?,
+        Err(absent) => println!("skipped: {absent}"),
+    }
+    Ok(())
+}
