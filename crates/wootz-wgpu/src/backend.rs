@@ -8,8 +8,8 @@ use wootz_core::task::{Op, Task};
 use wootz_queue::{Driver, Fault, FaultKind, Limits, Memory, Stream};
 
 use crate::recipe::{Builder, Card, Recipe};
-use crate::runtime::{Adapter, Buffer, CommandStream, CompiledRecipe, Gpu, Pipelines};
-use crate::{bounds, conv, copy, fill, matmul, pool, reduce, scan, softmax, sort};
+use crate::runtime::{Adapter, Buffer, CommandStream, CompiledRecipe, Gpu, Pipelines, UserKernel};
+use crate::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, softmax, sort};
 
 /// An opened adapter.
 pub struct WgpuBackend {
@@ -24,6 +24,14 @@ impl WgpuBackend {
     /// The adapter lacks something that the kernels need, or its driver refuses to open it.
     pub fn new(adapter: &Adapter) -> Result<Self, Fault> {
         Ok(Self { gpu: Arc::new(Gpu::open(adapter)?), pipelines: Pipelines::new() })
+    }
+
+    /// Compiles the compute entry point `entry` of a user's WGSL.
+    ///
+    /// # Errors
+    /// It does not compile, or it uses a resource that no argument can stand for.
+    pub fn compile(&self, source: &str, entry: &str) -> Result<UserKernel, Fault> {
+        UserKernel::compile(&self.gpu, source, entry)
     }
 }
 
@@ -70,9 +78,10 @@ pub(crate) fn recipe(task: &Task, card: &Card) -> Result<Recipe, String> {
         Op::Softmax(op) => softmax::plan(op, admit(b, &[op.dtype])?),
         Op::Conv(op) => conv::plan(op, admit(b, &[op.dtype])?)?,
         Op::Pool(op) => pool::plan(op, admit(b, &[op.dtype])?)?,
-        Op::Map(_) | Op::Gather(_) | Op::ScatterAdd(_) | Op::SegmentSoftmax(_) => {
-            return Err("wgpu devices lack this operation".into());
-        }
+        Op::Map(op) => map::plan(op, admit(b, &[])?)?,
+        Op::Gather(op) => index::gather(op, admit(b, &[])?),
+        Op::ScatterAdd(op) => index::scatter_add(op, admit(b, &[op.dtype])?),
+        Op::SegmentSoftmax(op) => softmax::segments(op, admit(b, &[op.dtype])?),
     }
     builder.finish()
 }

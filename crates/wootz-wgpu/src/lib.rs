@@ -10,7 +10,7 @@
 //! - The subgroup width is never assumed, and shared memory stands in where there are no subgroups.
 //! - A workgroup has at most 256 threads and 32 KiB of memory.
 //! - NaN is recognised by its bits, because Metal compiles with fast maths.
-//! - Only 32-bit arithmetic is needed. Narrower types are widened as they are loaded, and 64-bit integers are pairs of words.
+//! - Only 32-bit arithmetic is needed, except by expressions. Narrower types are widened as they are loaded, and 64-bit integers are pairs of words.
 
 mod backend;
 mod bounds;
@@ -18,6 +18,8 @@ mod conv;
 mod copy;
 mod fill;
 mod fold;
+mod index;
+mod map;
 mod matmul;
 mod pool;
 mod product;
@@ -31,4 +33,4 @@ mod sort;
 mod tests;
 
 pub use backend::WgpuBackend;
-pub use runtime::{Adapter, adapters};
+pub use runtime::{Adapter, UserArgument, UserKernel, adapters};

@@ -4,6 +4,7 @@
 //! the source is packed along another axis, 32 × 32 tiles turn in workgroup memory, so that both sides are coalesced.
 //! Views too large for one binding are halved until they fit.
 
+use wootz_core::MAX_RANK;
 use wootz_core::task::{Copy, CopyAxis};
 
 use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, chunk_width, value_type};
@@ -11,18 +12,6 @@ use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, chunk_width, v
 const TILE: usize = 32;
 /// Chunks that a thread of the plain kernel moves. A guess.
 const ITEMS: usize = 4;
-
-/// The names that each axis is passed under, innermost first.
-const AXES: [[&str; 3]; 8] = [
-    ["extent0", "dst0", "src0"],
-    ["extent1", "dst1", "src1"],
-    ["extent2", "dst2", "src2"],
-    ["extent3", "dst3", "src3"],
-    ["extent4", "dst4", "src4"],
-    ["extent5", "dst5", "src5"],
-    ["extent6", "dst6", "src6"],
-    ["extent7", "dst7", "src7"],
-];
 
 pub(crate) fn plan(op: &Copy, b: &mut Builder) {
     let axes: Vec<_> = op.axes.iter().rev().copied().collect();
@@ -75,9 +64,12 @@ fn copy(size: usize, mut axes: Vec<CopyAxis>, y: Ptr, x: Ptr, b: &mut Builder) {
         }
     };
     let mut kernel = kernel.with(include_str!("axes.wgsl")).number("RANK", axes.len()).number("W", width);
-    for (at, [extent, dst, src]) in AXES.into_iter().enumerate() {
+    for at in 0..MAX_RANK {
         let axis = axes.get(at).unwrap_or(&CopyAxis { extent: 1, dst: 0, src: 0 });
-        kernel = kernel.param(extent, axis.extent).param(dst, axis.dst).param(src, axis.src);
+        kernel = kernel
+            .param(format!("extent{at}"), axis.extent)
+            .param(format!("dst{at}"), axis.dst)
+            .param(format!("src{at}"), axis.src);
     }
     b.dispatch(
         kernel.alias("Value", value_type(dtype)).output("y", y, dtype, width).input("x", x, dtype, width),

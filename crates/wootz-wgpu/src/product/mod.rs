@@ -84,9 +84,9 @@ struct Tiling {
 }
 
 const TILINGS: [Tiling; 9] = [
-    Tiling { rows: 128, columns: 128, quads: [2, 2], speed: 100 },
-    Tiling { rows: 64, columns: 128, quads: [2, 2], speed: 92 },
-    Tiling { rows: 128, columns: 64, quads: [2, 2], speed: 92 },
+    Tiling { rows: 128, columns: 128, quads: [2, 2], speed: 80 },
+    Tiling { rows: 64, columns: 128, quads: [2, 2], speed: 100 },
+    Tiling { rows: 128, columns: 64, quads: [2, 2], speed: 98 },
     Tiling { rows: 64, columns: 64, quads: [2, 1], speed: 70 },
     Tiling { rows: 32, columns: 128, quads: [2, 1], speed: 60 },
     Tiling { rows: 128, columns: 32, quads: [2, 1], speed: 60 },

@@ -1,23 +1,27 @@
 //! A shader variant with its arguments, and the WGSL text that it stands for.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use wootz_core::DType;
 
 use super::view::{Role, View};
-use super::{Card, Dispatch, MAX_THREADS, Ptr, template};
+use super::{Card, Dispatch, IMMEDIATE_BYTES, MAX_THREADS, Ptr, template};
+
+type Text = Cow<'static, str>;
 
 /// All that a shader's text depends on, apart from the adapter.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shader {
     name: &'static str,
-    sources: Vec<&'static str>,
+    sources: Vec<Text>,
     threads: usize,
     team: Option<usize>,
     constants: Vec<(&'static str, Constant)>,
     aliases: Vec<(&'static str, &'static str)>,
     /// Names, with their WGSL types.
-    params: Vec<(&'static str, &'static str)>,
+    params: Vec<(Text, &'static str)>,
+    scalars: usize,
     views: Vec<View>,
 }
 
@@ -41,7 +45,8 @@ impl Kernel {
         let (constants, aliases, params, views) = Default::default();
         let shader = Shader {
             name,
-            sources: vec![source],
+            sources: vec![source.into()],
+            scalars: 0,
             threads: MAX_THREADS,
             team: None,
             constants,
@@ -53,8 +58,8 @@ impl Kernel {
     }
 
     /// Adds a template to the module. WGSL declarations may come in any order.
-    pub fn with(mut self, source: &'static str) -> Self {
-        self.shader.sources.push(source);
+    pub fn with(mut self, source: impl Into<Text>) -> Self {
+        self.shader.sources.push(source.into());
         self
     }
 
@@ -90,16 +95,22 @@ impl Kernel {
     }
 
     /// Passes `p.name`, a `u32`. It is taken modulo 2³², so a wrapped negative offset works in the shader's sums.
-    pub fn param(mut self, name: &'static str, value: usize) -> Self {
-        self.shader.params.push((name, "u32"));
+    pub fn param(mut self, name: impl Into<Text>, value: usize) -> Self {
+        self.shader.params.push((name.into(), "u32"));
         self.params.push(value as u32);
         self
     }
 
     /// Passes `p.name`, an `f32`.
     pub fn float(mut self, name: &'static str, value: f32) -> Self {
-        self.shader.params.push((name, "f32"));
+        self.shader.params.push((name.into(), "f32"));
         self.params.push(value.to_bits());
+        self
+    }
+
+    /// Passes the first `count` scalars of each launch, as `p.scalar0_low`, `p.scalar0_high` and so on.
+    pub fn scalars(mut self, count: usize) -> Self {
+        self.shader.scalars = count;
         self
     }
 
@@ -145,8 +156,14 @@ impl Shader {
         self.views.iter().map(|view| view.dtype.size())
     }
 
-    pub fn immediate_bytes(&self) -> usize {
-        size_of::<u32>() * (self.params.len() + self.views.len())
+    pub fn scalars(&self) -> usize {
+        self.scalars
+    }
+
+    /// The size of `p` if it is immediate data. If it is too large for that, it is a uniform, bound after the views.
+    pub fn immediate_bytes(&self) -> Option<usize> {
+        let bytes = size_of::<u32>() * (self.params.len() + 2 * self.scalars + self.views.len());
+        (bytes <= IMMEDIATE_BYTES).then_some(bytes)
     }
 
     /// The whole WGSL module.
@@ -159,6 +176,9 @@ impl Shader {
         for (name, wgsl_type) in &self.params {
             writeln!(text, "    {name}: {wgsl_type},").unwrap();
         }
+        for index in 0..self.scalars {
+            writeln!(text, "    scalar{index}_low: u32,\n    scalar{index}_high: u32,").unwrap();
+        }
         for view in &self.views {
             writeln!(text, "    {}_at: u32,", view.name).unwrap();
         }
@@ -167,6 +187,10 @@ impl Shader {
         for view in &self.views {
             text += &view.declarations(binding, card);
             binding += view.bindings();
+        }
+        match self.immediate_bytes() {
+            Some(_) => text += "var<immediate> p: Params;\n",
+            None => writeln!(text, "@group(0) @binding({binding}) var<uniform> p: Params;").unwrap(),
         }
 
         let mut scope = template::Scope::new();
@@ -178,7 +202,7 @@ impl Shader {
             writeln!(text, "const {name} = {literal};").unwrap();
             scope.set(name, value);
         }
-        for source in [include_str!("../wgsl/prelude.wgsl")].iter().chain(&self.sources) {
+        for source in [include_str!("../wgsl/prelude.wgsl").into()].iter().chain(&self.sources) {
             template::expand(source, &scope, &mut text);
         }
         // naga tells an array of an `alias` from an array of the type itself, so the names are replaced instead.

@@ -30,9 +30,9 @@ pub(crate) use view::{bits_type, chunk_width, value_type};
 pub(crate) const MAX_THREADS: usize = 256;
 /// The most workgroup memory that a kernel uses, which is what Apple's GPUs have.
 pub(crate) const WORKGROUP_BYTES: usize = 32 << 10;
-/// The most buffers that a kernel binds.
+/// The most buffers that a kernel binds, unless it is an expression of many arrays.
 pub(crate) const MAX_BINDINGS: usize = 8;
-/// The most bytes of parameters that a kernel takes.
+/// The most bytes of parameters that are passed as immediate data.
 pub(crate) const IMMEDIATE_BYTES: usize = 128;
 /// The most workgroups along one dimension of a dispatch.
 const MAX_GROUPS: usize = 65_535;
@@ -46,6 +46,8 @@ pub(crate) struct Card {
     pub subgroups: Option<RangeInclusive<usize>>,
     /// Whether a shader can store 16 bits by themselves.
     pub short_integers: bool,
+    /// Whether a shader has `i64` and `u64`, which only expressions need.
+    pub long_integers: bool,
     /// Whether `pack2x16float` is known to round to nearest and to overflow to infinity. WGSL promises neither.
     pub packs_to_nearest: bool,
     /// The largest binding: a multiple of 16, below 2 GiB.
@@ -53,6 +55,8 @@ pub(crate) struct Card {
     /// Bindings start at multiples of this; at least 16.
     pub binding_align: usize,
     pub buffer_bytes: usize,
+    /// The most storage bindings of one shader.
+    pub bindings: usize,
 }
 
 impl Card {
@@ -99,7 +103,7 @@ pub(crate) struct Dispatch {
     pub shader: Shader,
     /// One for each of the shader's views.
     pub ptrs: Vec<Ptr>,
-    /// The immediate data, short of where each view starts in its binding.
+    /// The words of `p`, short of the launch's scalars and of where each view starts in its binding.
     pub params: Vec<u32>,
     pub groups: [u32; 3],
 }
@@ -186,6 +190,10 @@ impl<'a> Builder<'a> {
             .iter()
             .flat_map(|dispatch| &dispatch.ptrs)
             .try_for_each(|ptr| self.check_binding(*ptr))?;
+        let bindings = self.recipe.dispatches.iter().map(|dispatch| dispatch.shader.bindings().count()).max();
+        if let Some(needed) = bindings.filter(|needed| *needed > self.card.bindings) {
+            return Err(format!("it needs {needed} bindings, and this adapter has {}", self.card.bindings));
+        }
         let (needed, limit) = (self.recipe.scratch_bytes, self.card.buffer_bytes);
         if needed > limit {
             return Err(format!(

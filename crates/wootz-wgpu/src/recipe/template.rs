@@ -11,9 +11,10 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-const INCLUDES: [(&str, &str); 7] = [
+const INCLUDES: [(&str, &str); 8] = [
     ("column_fold.wgsl", include_str!("../wgsl/column_fold.wgsl")),
     ("fold.wgsl", include_str!("../wgsl/fold.wgsl")),
+    ("integer.wgsl", include_str!("../wgsl/integer.wgsl")),
     ("lanes.wgsl", include_str!("../wgsl/lanes.wgsl")),
     ("line.wgsl", include_str!("../wgsl/line.wgsl")),
     ("stage.wgsl", include_str!("../wgsl/stage.wgsl")),

@@ -86,15 +86,18 @@ impl Adapter {
         let buffer_bytes = usize::try_from(limits.max_buffer_size).unwrap_or(usize::MAX);
         let binding_bytes =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64);
-        let widths = info.subgroup_min_size as usize..=info.subgroup_max_size as usize;
+        let widths = crate::recipe::tune("MIN_LANES", info.subgroup_min_size as usize)
+            ..=info.subgroup_max_size as usize;
         Card {
             subgroups: (features.contains(Features::SUBGROUP) && *widths.start() >= 4).then_some(widths),
             short_integers: features.contains(Features::SHADER_I16),
+            long_integers: features.contains(Features::SHADER_INT64),
             packs_to_nearest: info.backend == Backend::Metal
                 || (info.backend == Backend::Vulkan && info.vendor == NVIDIA),
             binding_bytes: binding_bytes as usize & !15,
             binding_align: (limits.min_storage_buffer_offset_alignment as usize).max(16),
             buffer_bytes,
+            bindings: limits.max_storage_buffers_per_shader_stage as usize,
         }
     }
 }

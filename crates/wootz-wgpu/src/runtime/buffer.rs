@@ -37,8 +37,7 @@ impl Buffer {
             );
             return Err(Fault::new(FaultKind::OutOfMemory, message));
         }
-        let usage =
-            BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let raw =
             gpu.create(FaultKind::OutOfMemory, |device| device.create_buffer(&descriptor(bytes, usage)))?;
         Ok(Self { gpu: Arc::clone(gpu), raw, patching: Mutex::new(()) })

@@ -23,6 +23,7 @@ pub(crate) struct Gpu {
     core_queue: Arc<wgc::device::queue::Queue>,
     /// Bytes that host writes have staged since one last waited.
     pub(super) staged: AtomicUsize,
+    pub(super) idle: OnceLock<wgpu::ComputePipeline>,
     submitting: Mutex<()>,
     uncaught: Arc<Mutex<Option<Fault>>>,
     loss: Arc<OnceLock<String>>,
@@ -65,6 +66,7 @@ impl Gpu {
             core_device,
             core_queue,
             staged: AtomicUsize::new(0),
+            idle: OnceLock::new(),
             submitting: Mutex::new(()),
             uncaught,
             loss,

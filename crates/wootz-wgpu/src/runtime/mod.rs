@@ -6,6 +6,9 @@ mod gpu;
 mod pipeline;
 mod plan;
 mod stream;
+#[cfg(test)]
+mod tests;
+mod user;
 
 pub use adapter::{Adapter, adapters};
 pub(crate) use buffer::Buffer;
@@ -13,6 +16,7 @@ pub(crate) use gpu::Gpu;
 pub(crate) use pipeline::Pipelines;
 pub(crate) use plan::CompiledRecipe;
 pub(crate) use stream::CommandStream;
+pub use user::{UserArgument, UserKernel};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -45,20 +45,21 @@ fn compile(device: &wgpu::Device, shader: &Shader, source: String) -> Pipeline {
         unsafe { device.create_shader_module_trusted(module, wgpu::ShaderRuntimeChecks::unchecked()) };
 
     // wgpu refuses one buffer bound both read-only and writable, and operands may be ranges of one buffer.
-    let ty = wgpu::BufferBindingType::Storage { read_only: false };
-    let entry = |binding| wgpu::BindGroupLayoutEntry {
+    let views = shader.bindings().map(|_| wgpu::BufferBindingType::Storage { read_only: false });
+    let params = shader.immediate_bytes().is_none().then_some(wgpu::BufferBindingType::Uniform);
+    let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
         binding,
         visibility: wgpu::ShaderStages::COMPUTE,
         ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
         count: None,
     };
-    let entries: Vec<_> = (0..shader.bindings().count() as u32).map(entry).collect();
+    let entries: Vec<_> = (0..).zip(views.chain(params)).map(entry).collect();
     let layout =
         device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
     let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
         label,
         bind_group_layouts: &[Some(&layout)],
-        immediate_size: shader.immediate_bytes() as u32,
+        immediate_size: shader.immediate_bytes().unwrap_or(0) as u32,
     });
     let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
@@ -72,4 +73,26 @@ fn compile(device: &wgpu::Device, shader: &Shader, source: String) -> Pipeline {
         cache: None,
     });
     Pipeline { raw, layout }
+}
+
+/// Compiles a shader with every check that WGSL promises, and with a layout of the bindings that it uses.
+pub(super) fn checked_pipeline(device: &wgpu::Device, source: &str, entry: &str) -> wgpu::ComputePipeline {
+    let label = Some(entry);
+    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+        label,
+        source: wgpu::ShaderSource::Wgsl(source.into()),
+    });
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: None,
+        module: &module,
+        entry_point: Some(entry),
+        compilation_options: Default::default(),
+        cache: None,
+    })
+}
+
+/// A pipeline that does nothing.
+pub(super) fn idle_pipeline(device: &wgpu::Device) -> wgpu::ComputePipeline {
+    checked_pipeline(device, "@compute @workgroup_size(1) fn idle() {}", "idle")
 }

@@ -49,19 +49,26 @@ impl Plan for CompiledRecipe {
                 let buffer = concrete::<Buffer>(region.memory).raw.clone();
                 (Binding::Range { buffer, offset: start, bytes: end - start }, offset - start)
             };
-            let mut immediates = dispatch.params.clone();
+            let mut params = dispatch.params.clone();
+            let scalars = &args.scalars[..dispatch.shader.scalars()];
+            params.extend(scalars.iter().flat_map(|bits| [*bits as u32, (bits >> 32) as u32]));
             for (view, element_bytes) in dispatch.shader.element_sizes().enumerate() {
                 let start = match locate(view) {
                     (Binding::Status, _) => stream.status_word(args.slot),
                     (_, lead) => lead / element_bytes,
                 };
-                immediates.push(start as u32);
+                params.push(start as u32);
             }
-            let bindings = (0..).zip(dispatch.shader.bindings().map(|view| locate(view).0)).collect();
+            let mut bindings: Vec<_> =
+                (0..).zip(dispatch.shader.bindings().map(|view| locate(view).0)).collect();
+            if dispatch.shader.immediate_bytes().is_none() {
+                bindings.push((bindings.len() as u32, stream.uniform(bytemuck::cast_slice(&params))));
+                params.clear();
+            }
             stream.push(Command {
                 pipeline: Arc::clone(pipeline),
                 bindings,
-                immediates,
+                immediates: params,
                 groups: dispatch.groups,
             });
         }

@@ -9,10 +9,13 @@ use wootz_queue::{Fault, FaultKind, Fence, Stream, concrete};
 use super::Gpu;
 use super::buffer::descriptor;
 use super::gpu::Submission;
-use super::pipeline::Pipeline;
+use super::pipeline::{Pipeline, idle_pipeline};
 
 /// A batch's report to the host starts with a timestamp, and goes on with its status words.
 const STAMP_BYTES: usize = wgpu::QUERY_SIZE as usize;
+
+/// Every adapter can bind uniforms at multiples of this.
+const UNIFORM_ALIGN: usize = 256;
 
 /// One dispatch of an open batch.
 pub(super) struct Command {
@@ -31,6 +34,11 @@ pub(super) enum Binding {
     },
     /// The batch's status words, which start as zeros.
     Status,
+    /// A range of the batch's uniform values.
+    Uniform {
+        offset: usize,
+        bytes: usize,
+    },
 }
 
 pub(crate) struct CommandStream {
@@ -38,11 +46,18 @@ pub(crate) struct CommandStream {
     commands: Vec<Command>,
     /// For each status word of the open batch, the slot of its launch.
     reporters: Vec<usize>,
+    uniforms: Vec<u8>,
+}
+
+/// The buffers that are made for one batch, if it needs them.
+struct BatchBuffers {
+    status: Option<wgpu::Buffer>,
+    uniforms: Option<wgpu::Buffer>,
 }
 
 impl CommandStream {
     pub fn new(gpu: &Arc<Gpu>) -> Self {
-        Self { gpu: Arc::clone(gpu), commands: Vec::new(), reporters: Vec::new() }
+        Self { gpu: Arc::clone(gpu), commands: Vec::new(), reporters: Vec::new(), uniforms: Vec::new() }
     }
 
     pub(super) fn push(&mut self, command: Command) {
@@ -57,6 +72,14 @@ impl CommandStream {
         self.reporters.len() - 1
     }
 
+    /// Adds a value to those that are uploaded with the open batch.
+    pub(super) fn uniform(&mut self, value: &[u8]) -> Binding {
+        let offset = self.uniforms.len();
+        self.uniforms.extend(value);
+        self.uniforms.resize(self.uniforms.len().next_multiple_of(UNIFORM_ALIGN), 0);
+        Binding::Uniform { offset, bytes: value.len().next_multiple_of(16) }
+    }
+
     /// Records the open batch, and returns the buffer that its report goes to, if it has one.
     fn record(&self, encoder: &mut wgpu::CommandEncoder, stamped: bool) -> Option<wgpu::Buffer> {
         let device = &self.gpu.device;
@@ -64,6 +87,15 @@ impl CommandStream {
         let status = (status_bytes > 0).then(|| {
             device.create_buffer(&descriptor(status_bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC))
         });
+        let uniforms = (!self.uniforms.is_empty()).then(|| {
+            let buffer = device.create_buffer(&descriptor(
+                self.uniforms.len(),
+                BufferUsages::UNIFORM | BufferUsages::COPY_DST,
+            ));
+            self.gpu.queue.write_buffer(&buffer, 0, &self.uniforms);
+            buffer
+        });
+        let buffers = BatchBuffers { status, uniforms };
         let clock = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 1 };
         let clock = stamped.then(|| device.create_query_set(&clock));
         let timestamp_writes = clock.as_ref().map(|query_set| wgpu::ComputePassTimestampWrites {
@@ -77,11 +109,16 @@ impl CommandStream {
             timestamp_writes,
         });
         for command in &self.commands {
-            command.record(device, &mut pass, status.as_ref());
+            command.record(device, &mut pass, &buffers);
+        }
+        if stamped && self.commands.is_empty() {
+            // Apple's GPUs skip an empty pass, and its timestamp with it.
+            pass.set_pipeline(self.gpu.idle.get_or_init(|| idle_pipeline(device)));
+            pass.dispatch_workgroups(1, 1, 1);
         }
         drop(pass);
 
-        if status.is_none() && clock.is_none() {
+        if buffers.status.is_none() && clock.is_none() {
             return None;
         }
         let report = device.create_buffer(&descriptor(
@@ -96,7 +133,7 @@ impl CommandStream {
             encoder.resolve_query_set(clock, 0..1, &stamp, 0);
             encoder.copy_buffer_to_buffer(&stamp, 0, &report, 0, stamp.size());
         }
-        if let Some(status) = &status {
+        if let Some(status) = &buffers.status {
             encoder.copy_buffer_to_buffer(status, 0, &report, STAMP_BYTES as u64, status.size());
         }
         Some(report)
@@ -104,20 +141,17 @@ impl CommandStream {
 }
 
 impl Command {
-    fn record(&self, device: &wgpu::Device, pass: &mut wgpu::ComputePass<'_>, status: Option<&wgpu::Buffer>) {
+    fn record(&self, device: &wgpu::Device, pass: &mut wgpu::ComputePass<'_>, buffers: &BatchBuffers) {
         let entries = self.bindings.iter().map(|(binding, source)| {
-            let range = match source {
-                Binding::Range { buffer, offset, bytes } => {
-                    buffer.slice(*offset as u64..(offset + bytes) as u64)
-                }
-                Binding::Status => {
-                    status.expect("a command that binds the status words has taken one").slice(..)
-                }
+            let (buffer, offset, bytes) = match *source {
+                Binding::Range { ref buffer, offset, bytes } => (Some(buffer), offset, Some(bytes)),
+                Binding::Status => (buffers.status.as_ref(), 0, None),
+                Binding::Uniform { offset, bytes } => (buffers.uniforms.as_ref(), offset, Some(bytes)),
             };
             let range = wgpu::BufferBinding {
-                buffer: range.buffer(),
-                offset: range.offset(),
-                size: wgpu::BufferSize::new(range.size()),
+                buffer: buffer.expect("a batch has the buffers that its commands took a part of"),
+                offset: offset as u64,
+                size: bytes.and_then(|bytes| wgpu::BufferSize::new(bytes as u64)),
             };
             wgpu::BindGroupEntry { binding: *binding, resource: wgpu::BindingResource::Buffer(range) }
         });
@@ -145,6 +179,7 @@ impl Stream for CommandStream {
         let stamped = timed && self.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
         let submitted = self.gpu.submit(|encoder| self.record(encoder, stamped));
         self.commands.clear();
+        self.uniforms.clear();
         let reporters = std::mem::take(&mut self.reporters);
         Arc::new(BatchEnd { gpu: Arc::clone(&self.gpu), submitted, reporters, report: OnceLock::new() })
     }

@@ -5,7 +5,7 @@
 //! strided. A longer one is cut into parts of that size, which are summarised, merged, and read again for the results.
 
 use wootz_core::DType;
-use wootz_core::task::{Lines, Softmax};
+use wootz_core::task::{Lines, SegmentSoftmax, Softmax};
 
 use crate::fold::{Chunking, threads_across};
 use crate::recipe::{Builder, Kernel, MAX_THREADS, chunk_width, team_for, tune};
@@ -48,7 +48,8 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     let parts = needed.div_ceil(loads);
     let groups = jobs.div_ceil(MAX_THREADS / abreast) * parts;
 
-    let kernel = declare(kernel, op).number("LOADS", loads).param("jobs", jobs).param("parts", parts);
+    let kernel =
+        declare(kernel, op.log, op.grad).number("LOADS", loads).param("jobs", jobs).param("parts", parts);
     let stage = |summarises: bool, applies: bool| {
         let mut kernel = kernel.clone().flag("SUMMARISES", summarises).flag("APPLIES", applies);
         if applies {
@@ -66,7 +67,7 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     let (partial, merged) = (b.scratch(DType::U64, lines * parts), b.scratch(DType::U64, lines));
     b.dispatch(stage(true, false).output("summaries", partial, DType::U64, 1), groups);
     let team = team_for(parts.div_ceil(LOADS));
-    let merge = declare(Kernel::new("softmax_merge", include_str!("merge.wgsl")), op)
+    let merge = declare(Kernel::new("softmax_merge", include_str!("merge.wgsl")), op.log, op.grad)
         .team(team)
         .param("lines", lines)
         .param("parts", parts)
@@ -76,11 +77,32 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     b.dispatch(stage(false, true).input("summaries", merged, DType::U64, 1), groups);
 }
 
-fn declare(kernel: Kernel, op: &Softmax) -> Kernel {
+/// A team takes a row of scores. It reads only the row's segment, which stays in the cache between its passes.
+pub(crate) fn segments(op: &SegmentSoftmax, b: &mut Builder) {
+    let (y, first, second) = (b.output(), b.input(0), b.input(usize::from(op.grad)));
+    let line = Chunking::new(op.dtype, &[y, first, second], op.len);
+    let (rows, team) = (op.batch * op.heads * op.len, team_for(line.chunks.div_ceil(2 * LOADS)));
+    let mut kernel =
+        declare(line.declare(Kernel::new("segment_softmax", include_str!("segments.wgsl"))), false, op.grad)
+            .team(team)
+            .flag("CAUSAL", op.causal)
+            .param("rows", rows)
+            .param("heads", op.heads)
+            .output("y", y, op.dtype, line.width)
+            .output("status", b.status(), DType::U32, 1)
+            .input("a", first, op.dtype, line.width)
+            .input("bounds", b.input(1 + usize::from(op.grad)), DType::I32, 1);
+    if op.grad {
+        kernel = kernel.input("b", second, op.dtype, line.width);
+    }
+    b.dispatch(kernel, rows.div_ceil(MAX_THREADS / team));
+}
+
+fn declare(kernel: Kernel, log: bool, grad: bool) -> Kernel {
     kernel
         .with(include_str!("formulas.wgsl"))
         .alias("Value", "f32")
-        .flag("LOG", op.log)
-        .flag("GRAD", op.grad)
+        .flag("LOG", log)
+        .flag("GRAD", grad)
         .float("nan", f32::NAN)
 }

@@ -1,6 +1,7 @@
 //! Tasks that between them reach every kernel, with every element type and every option that changes its text.
 
 use wootz_core::DType::{self, *};
+use wootz_core::task::map::{Binary, Compare, Does, Instruction, Kind, Map, Strided, Unary};
 use wootz_core::task::*;
 use wootz_core::{Combine, MATMUL_TYPES};
 
@@ -20,7 +21,7 @@ const SHAPES: [Lines; 5] = [
 /// A task whose operands all have room for any of the samples.
 pub fn task(op: Op) -> Task {
     let operand = Operand { bytes: 1 << 24, align: 16, is_output: false };
-    Task { op, operands: [operand; 3].into_iter().collect() }
+    Task { op, operands: [operand; MAX_OPERANDS].into_iter().collect() }
 }
 
 /// Bit `n` of `choice`. Counting through choices pairs each option with each shape and each type sooner or later.
@@ -167,4 +168,69 @@ pub fn pools() -> Vec<Task> {
         }
     }
     tasks
+}
+
+/// For each type, one program with every instruction that its kind has, and one with every conversion.
+pub fn expressions() -> Vec<Task> {
+    use {Binary::*, Unary::*};
+    let program = |dtype: DType, code: Vec<Instruction>, scalars| {
+        let strided = |strides: [usize; 2]| Strided { dtype, strides: strides.into_iter().collect() };
+        let operands = [[64, 1], [64, 1], [1, 0], [1, 9]].map(strided).into();
+        let (shape, ramps) = ([9, 61].into_iter().collect(), vec![strided([0, 1]).strides]);
+        task(Op::Map(Map { shape, operands, ramps, scalars, code }.into()))
+    };
+    let mut tasks = Vec::new();
+    for dtype in REALS {
+        let kind = Kind::of(dtype);
+        let of = |kind| move |does| Instruction { kind, does };
+        let mut code =
+            Vec::from([Does::Load(0), Does::Load(1), Does::Load(2), Does::Scalar(0)].map(of(kind)));
+        let comparisons = [Compare::Equal, Compare::NotEqual, Compare::Less, Compare::LessOrEqual];
+        code.extend(comparisons.map(|how| Does::Compare(how, 0, 1)).map(of(Kind::U32)));
+        let (unary, binary, own): (&[_], &[_], _) = if dtype.is_float() {
+            let unary = &[Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf];
+            (unary, &[Pow], [Does::RoundTo(F16, 0), Does::RoundTo(BF16, 0)])
+        } else {
+            (&[Not], &[And, Or, Xor, Shl, Shr], [Does::Constant(0), Does::Constant(1 << 31)])
+        };
+        code.extend(own.map(of(kind)));
+        code.extend(unary.iter().chain(&[Neg, Abs]).map(|f| Does::Unary(*f, 0)).map(of(kind)));
+        code.extend(
+            binary
+                .iter()
+                .chain(&[Add, Sub, Mul, Div, Rem, Min, Max])
+                .map(|f| Does::Binary(*f, 0, 8))
+                .map(of(kind)),
+        );
+        code.extend([Does::Select(4, 0, 1), Does::Require { value: 0, holds: 4 }].map(of(kind)));
+        tasks.push(program(dtype, code, 1));
+
+        let mut code =
+            vec![of(kind)(Does::Load(0)), of(Kind::I64)(Does::Ramp(0)), of(Kind::U64)(Does::Scalar(63))];
+        code.push(of(Kind::U64)(Does::Threefry { key: 2, counter: 2 }));
+        code.extend(
+            [Kind::I32, Kind::U32, Kind::I64, Kind::U64, Kind::F32].map(|kind| of(kind)(Does::Convert(0))),
+        );
+        code.push(of(kind)(Does::Convert(1)));
+        tasks.push(program(dtype, code, 64));
+    }
+    tasks
+}
+
+pub fn indexing() -> Vec<Task> {
+    let both = |(dtype, lines, choice): (DType, Lines, usize)| {
+        let (index_type, per_outer, per_inner) = ([I32, I64][choice % 2], bit(choice, 1), bit(choice, 2));
+        let indexing = Indexing { dtype: index_type, lines, count: 40, per_outer, per_inner };
+        let scatter = ScatterAdd { dtype, indexing, accumulate: choice % 3 == 0 };
+        [Op::Gather(Gather { size: dtype.size(), indexing }), Op::ScatterAdd(scatter)].map(task)
+    };
+    cases(&REALS).flat_map(both).collect()
+}
+
+pub fn segment_softmaxes() -> Vec<Task> {
+    let softmax = |dtype, len, grad| SegmentSoftmax { dtype, batch: 1, heads: 2, len, causal: len > 9, grad };
+    let ops = FLOATS
+        .into_iter()
+        .flat_map(|dtype| [3, 1001].map(|len| [false, true].map(|grad| softmax(dtype, len, grad))));
+    ops.flatten().map(Op::SegmentSoftmax).map(task).collect()
 }

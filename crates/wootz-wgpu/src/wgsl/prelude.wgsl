@@ -1,7 +1,5 @@
 // The start of every built-in shader: the entry point, and conversions that do not rely on how a GPU treats NaN.
 
-var<immediate> p: Params;
-
 // This thread's number in its workgroup. With subgroups, each holds a run of consecutive numbers.
 var<private> tid: u32;
 
@@ -73,6 +71,7 @@ fn f16_pair(low: f32, high: f32) -> u32 {
 fn f16_pair(low: f32, high: f32) -> u32 {
     return f16_bits(low) | (f16_bits(high) << 16u);
 }
+#end
 
 // Rounds to nearest, with ties to even.
 fn f16_bits(x: f32) -> u32 {
@@ -83,4 +82,3 @@ fn f16_bits(x: f32) -> u32 {
     let bits = select(select(normal, subnormal, size < 0x38800000u), 0x7e00u, size > INFINITY_BITS);
     return bits | ((bitcast<u32>(x) >> 16u) & 0x8000u);
 }
-#end

@@ -3,7 +3,7 @@
 use wootz_core::raw::{self, Use};
 use wootz_cpu::closure::{Bytes, with_slices};
 
-use super::{Arg, check_arrays, invalid};
+use super::{Arg, check_arrays, check_overlaps, invalid};
 use crate::{DType, DeviceKind, Element, Queue, Result};
 
 /// Queues `kernel` on a CPU queue. It runs later, on the queue's thread, with the arrays in `args`.
@@ -46,16 +46,7 @@ pub fn launch_closure(
     check_arrays(queue, name, args)?;
     let uses: Option<Vec<Use<'_>>> = args.iter().map(Arg::as_use).collect();
     let uses = uses.ok_or_else(|| invalid(name, "a closure takes only arrays; let it capture its values"))?;
-    for (index, used) in uses.iter().enumerate() {
-        let clashes =
-            |other: &Use<'_>| (used.writes || other.writes) && raw::overlap(used.array, other.array);
-        if let Some(other) = uses[..index].iter().position(clashes) {
-            return Err(invalid(
-                name,
-                format_args!("`args[{index}]` overlaps `args[{other}]`, and one is written"),
-            ));
-        }
-    }
+    check_overlaps(name, args)?;
     let regions: Vec<_> = uses.iter().map(|used| (raw::region(used.array), used.writes)).collect();
     let dtypes: Vec<_> = uses.iter().map(|used| used.array.dtype()).collect();
     raw::launch(queue, &name.into(), uses, |stream| {

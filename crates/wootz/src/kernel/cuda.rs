@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wootz_core::raw;
 use wootz_cuda::{Cuda, UserArgument, UserKernel};
 
-use super::{Arg, Given, check_arrays, invalid};
+use super::{Arg, Given, check_arrays, check_queue, invalid};
 use crate::{Device, Queue, Result};
 
 /// The shape of a CUDA launch.
@@ -87,13 +87,7 @@ impl CudaKernel {
     /// The queue or an array is on another device, an array is strided, or the grid is beyond the card or the
     /// kernel. With a driver for CUDA 12.4 or later, the number or sizes of the arguments are wrong.
     pub unsafe fn launch(&self, queue: &Queue, grid: Grid, args: &[Arg<'_>]) -> Result<()> {
-        if *queue.device() != self.device {
-            let (ours, theirs) = (&self.device, queue.device());
-            return Err(invalid(
-                &self.name,
-                format_args!("it was compiled for {ours}, but the queue is on {theirs}"),
-            ));
-        }
+        check_queue(queue, &self.name, &self.device)?;
         check_arrays(queue, &self.name, args)?;
         if grid.blocks.contains(&0) {
             return Ok(());

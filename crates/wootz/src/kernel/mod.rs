@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | CPU | a Rust closure | [`launch_closure`] |
 //! | CUDA | CUDA C++ source | `CudaKernel` |
+//! | wgpu | WGSL source | `WgslKernel` |
 //!
 //! Each [`Arg`] says whether the kernel reads or writes its array. The queue orders the launch by that, and
 //! follows failures through it. Arrays must be [packed](crate::Array::is_packed); slices along the first axis are.
@@ -11,10 +12,14 @@
 mod closure;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "wgpu")]
+mod wgsl;
 
 pub use closure::{HostArgs, launch_closure};
 #[cfg(feature = "cuda")]
 pub use cuda::{CudaKernel, Grid};
+#[cfg(feature = "wgpu")]
+pub use wgsl::WgslKernel;
 use wootz_core::raw::{self, Use};
 
 use crate::{Array, Error, ErrorKind, Queue, Result};
@@ -82,4 +87,29 @@ fn check_arrays(queue: &Queue, name: &str, args: &[Arg<'_>]) -> Result<()> {
             .map_err(|e| invalid(name, e))?;
     }
     Ok(())
+}
+
+/// Checks that no written array overlaps another argument.
+fn check_overlaps(name: &str, args: &[Arg<'_>]) -> Result<()> {
+    let uses = || args.iter().enumerate().filter_map(|(index, arg)| Some((index, arg.as_use()?)));
+    for (index, used) in uses() {
+        let clashes = |other: Use<'_>| (used.writes || other.writes) && raw::overlap(used.array, other.array);
+        if let Some((other, _)) = uses().find(|&(at, other)| at < index && clashes(other)) {
+            return Err(invalid(
+                name,
+                format_args!("`args[{index}]` overlaps `args[{other}]`, and one is written"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that the queue is on the device that a kernel was compiled for.
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+fn check_queue(queue: &Queue, name: &str, ours: &crate::Device) -> Result<()> {
+    let theirs = queue.device();
+    if theirs == ours {
+        return Ok(());
+    }
+    Err(invalid(name, format_args!("it was compiled for {ours}, but the queue is on {theirs}")))
 }

@@ -23,3 +23,5 @@ mod reduce;
 mod scan;
 mod softmax;
 mod sort;
+#[cfg(feature = "wgpu")]
+mod wgsl;

@@ -1,0 +1,141 @@
+//! Translates a program to WGSL.
+
+use std::fmt::Write;
+
+use wootz_core::DType;
+use wootz_core::task::map::{Binary, Compare, Does, Kind, Map, Unary, Value};
+
+use crate::recipe::value_type;
+
+fn type_of(kind: Kind) -> &'static str {
+    match kind {
+        Kind::I32 => "i32",
+        Kind::U32 => "u32",
+        Kind::I64 => "i64",
+        Kind::U64 => "u64",
+        Kind::F32 | Kind::F64 => "f32",
+    }
+}
+
+fn is_long(kind: Kind) -> bool {
+    matches!(kind, Kind::I64 | Kind::U64)
+}
+
+/// Writes `fn evaluate(inputs…, ramps…, counts: bool) -> Value`. A requirement is only checked if the position `counts`.
+pub(super) fn evaluate(op: &Map) -> String {
+    let mut text = String::from("fn evaluate(");
+    for (index, input) in op.operands[1..].iter().enumerate() {
+        write!(text, "input{index}: {}, ", value_type(input.dtype)).unwrap();
+    }
+    for index in 0..op.ramps.len() {
+        write!(text, "ramp{index}: u32, ").unwrap();
+    }
+    text += "counts: bool) -> Value {\n";
+    for (index, instruction) in op.code.iter().enumerate() {
+        if let Does::Require { holds, .. } = instruction.does {
+            writeln!(text, "if counts && v{holds} == 0u {{ status_set(0u, 1u); }}").unwrap();
+        }
+        let value = expression(instruction.kind, instruction.does, |value| op.code[usize::from(value)].kind);
+        writeln!(text, "let v{index}: {} = {value};", type_of(instruction.kind)).unwrap();
+    }
+    let last = op.code.len() - 1;
+    text + &if is_long(op.code[last].kind) {
+        format!("return split(u64(v{last}));\n}}")
+    } else {
+        format!("return v{last};\n}}")
+    }
+}
+
+fn expression(kind: Kind, does: Does, kind_of: impl Fn(Value) -> Kind) -> String {
+    let ty = type_of(kind);
+    // A call keeps a constant from being folded by naga, which refuses results that overflow.
+    let from_words = |low: String, high: String| match kind {
+        Kind::I64 | Kind::U64 => format!("{ty}(join(vec2({low}, {high})))"),
+        _ => format!("bitcast<{ty}>(unfolded({low}))"),
+    };
+    match does {
+        Does::Load(input) if is_long(kind) => format!("{ty}(join(input{input}))"),
+        Does::Load(input) => format!("input{input}"),
+        Does::Ramp(ramp) => format!("i64(ramp{ramp})"),
+        Does::Scalar(index) => from_words(format!("p.scalar{index}_low"), format!("p.scalar{index}_high")),
+        Does::Constant(bits) => from_words(format!("{}u", bits as u32), format!("{}u", bits >> 32)),
+        Does::Convert(a) if kind_of(a) == Kind::F32 && kind != Kind::F32 => format!("saturate_{ty}(v{a})"),
+        // Widening a signed value extends its sign, even into an unsigned type.
+        Does::Convert(a) if kind_of(a) == Kind::I32 && kind == Kind::U64 => format!("u64(i64(v{a}))"),
+        Does::Convert(a) => format!("{ty}(v{a})"),
+        Does::RoundTo(DType::F16, a) => format!("unpack2x16float(f16_bits(v{a})).x"),
+        Does::RoundTo(_, a) => format!("bitcast<f32>(bf16_bits(v{a}) << 16u)"),
+        Does::Unary(function, a) => unary(kind, function, &format!("v{a}")),
+        Does::Binary(function, a, b) => binary(kind, function, &format!("v{a}"), &format!("v{b}")),
+        Does::Compare(how, a, b) => {
+            let operator = match how {
+                Compare::Equal => "==",
+                Compare::NotEqual => "!=",
+                Compare::Less => "<",
+                Compare::LessOrEqual => "<=",
+            };
+            match kind_of(a) {
+                Kind::F32 => format!(
+                    "u32(select((v{a} {operator} v{b}), {}, is_nan(v{a}) | is_nan(v{b})))",
+                    how == Compare::NotEqual
+                ),
+                _ => format!("u32((v{a}) {operator} (v{b}))"),
+            }
+        }
+        Does::Select(condition, then, otherwise) => {
+            format!("select(v{otherwise}, v{then}, v{condition} != 0u)")
+        }
+        Does::Threefry { key, counter } => format!("join(threefry(split(v{key}), split(v{counter})))"),
+        Does::Require { value, .. } => format!("v{value}"),
+    }
+}
+
+fn unary(kind: Kind, function: Unary, a: &str) -> String {
+    let ty = type_of(kind);
+    let name = match (function, kind) {
+        (Unary::Neg, Kind::F32) => return format!("bitcast<f32>(bitcast<u32>({a}) ^ SIGN_BIT)"),
+        (Unary::Neg, _) => return format!("{ty}(0) - {a}"),
+        (Unary::Abs, Kind::F32) => "magnitude",
+        (Unary::Abs, Kind::U32 | Kind::U64) => "",
+        (Unary::Abs, _) => return format!("select({a}, {ty}(0) - {a}, {a} < {ty}(0))"),
+        (Unary::Not, _) => "~",
+        (Unary::Floor, _) => "floor",
+        (Unary::Ceil, _) => "ceil",
+        (Unary::Round, _) => "round",
+        (Unary::Sqrt, _) => "precise_sqrt",
+        (Unary::Exp, _) => "precise_exp",
+        (Unary::Expm1, _) => "precise_expm1",
+        (Unary::Log, _) => "precise_log",
+        (Unary::Log1p, _) => "precise_log1p",
+        (Unary::Sin, _) => "precise_sin",
+        (Unary::Cos, _) => "precise_cos",
+        (Unary::Tanh, _) => "precise_tanh",
+        (Unary::Erf, _) => "precise_erf",
+    };
+    format!("{name}({a})")
+}
+
+fn binary(kind: Kind, function: Binary, a: &str, b: &str) -> String {
+    let ty = type_of(kind);
+    let call = |name: &str| format!("{name}({a}, {b})");
+    let infix = |operator: &str| format!("{a} {operator} {b}");
+    match (function, kind) {
+        (Binary::Add, _) => infix("+"),
+        (Binary::Sub, _) => infix("-"),
+        (Binary::Mul, _) => infix("*"),
+        (Binary::Div, Kind::F32) => call("precise_div"),
+        (Binary::Rem, Kind::F32) => call("precise_rem"),
+        (Binary::Div, _) => call(&format!("div_{ty}")),
+        (Binary::Rem, _) => call(&format!("rem_{ty}")),
+        (Binary::Min, Kind::F32) => call("nan_min"),
+        (Binary::Max, Kind::F32) => call("nan_max"),
+        (Binary::Min, _) => call("min"),
+        (Binary::Max, _) => call("max"),
+        (Binary::Pow, _) => call("precise_pow"),
+        (Binary::And, _) => infix("&"),
+        (Binary::Or, _) => infix("|"),
+        (Binary::Xor, _) => infix("^"),
+        (Binary::Shl, _) => format!("{a} << u32({b})"),
+        (Binary::Shr, _) => format!("{a} >> u32({b})"),
+    }
+}

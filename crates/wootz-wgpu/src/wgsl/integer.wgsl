@@ -1,0 +1,18 @@
+// Division and conversion for the integer type T, with every case defined. It holds values from MIN to below LIMIT.
+
+fn div_${T}(a: ${T}, b: ${T}) -> ${T} {
+    let zero = ${T}(0);
+    // The least value over -1 overflows, so -1 is not divided by either.
+    let negates = ${SIGNED} && b == ~zero;
+    let quotient = a / select(b, ${T}(1), b == zero || negates);
+    return select(select(quotient, zero - quotient, negates), zero, b == zero);
+}
+
+fn rem_${T}(a: ${T}, b: ${T}) -> ${T} {
+    return select(a - div_${T}(a, b) * b, ${T}(0), b == ${T}(0));
+}
+
+fn saturate_${T}(x: f32) -> ${T} {
+    let least = ${T}(${MIN});
+    return select(select(select(${T}(x), least, x <= f32(${MIN})), ~least, x >= ${LIMIT}), ${T}(0), is_nan(x));
+}
