@@ -9,7 +9,7 @@ use wootz_queue::{Driver, Fault, Limits, Memory, Stream, concrete_mut};
 
 use crate::memory::{HostMemory, Span};
 use crate::stream::{Job, Worker};
-use crate::{bounds, conv, copy, fill, index, matmul, pool, reduce, scan, softmax, sort};
+use crate::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, softmax, sort};
 
 /// What a kernel works on.
 pub(crate) struct Buffers<'a> {
@@ -24,7 +24,7 @@ pub(crate) struct Buffers<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct BadData;
 
-fn kernel_for(op: &Op) -> Kernel {
+fn kernel_for(op: &Op, in_place: &[bool]) -> Kernel {
     match op {
         Op::Fill(op) => Kernel::new(op, 0, fill::run),
         Op::Copy(op) => Kernel::new(op, 0, copy::run),
@@ -38,7 +38,16 @@ fn kernel_for(op: &Op) -> Kernel {
         Op::Pool(op) => Kernel::new(op, pool::scratch_bytes(op), pool::run),
         Op::Gather(op) => Kernel::checking(op, 0, index::gather::run),
         Op::ScatterAdd(op) => Kernel::checking(op, 0, index::scatter::run),
-        Op::Map(_) | Op::SegmentSoftmax(_) => Kernel::new(op, 0, |op, _| panic!("{op:?} has not landed yet")),
+        Op::SegmentSoftmax(op) => {
+            Kernel::checking(op, softmax::segments::scratch_bytes(op), softmax::segments::run)
+        }
+        Op::Map(op) => {
+            let plan = map::Plan::new(op, in_place);
+            Kernel {
+                scratch_bytes: plan.scratch_bytes(),
+                run: Box::new(move |buffers, scalars| plan.run(buffers, scalars)),
+            }
+        }
     }
 }
 
@@ -75,12 +84,13 @@ impl Backend for Cpu {
     }
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
-        let in_place = task.operands[1..].iter().map(|input| input.is_output).collect();
-        Ok(Arc::new(Planned { kernel: kernel_for(&task.op), in_place }))
+        let in_place: SmallVec<_> = task.operands[1..].iter().map(|input| input.is_output).collect();
+        Ok(Arc::new(Planned { kernel: kernel_for(&task.op, &in_place), in_place }))
     }
 }
 
-type Run = dyn Fn(Buffers<'_>) -> Result<(), BadData> + Send + Sync;
+/// Runs on a launch's buffers and scalars.
+type Run = dyn Fn(Buffers<'_>, &[u64]) -> Result<(), BadData> + Send + Sync;
 
 struct Kernel {
     scratch_bytes: usize,
@@ -102,7 +112,7 @@ impl Kernel {
         run: impl Fn(&O, Buffers<'_>) -> Result<(), BadData> + Send + Sync + 'static,
     ) -> Self {
         let op = op.clone();
-        Self { scratch_bytes, run: Box::new(move |buffers| run(&op, buffers)) }
+        Self { scratch_bytes, run: Box::new(move |buffers, _| run(&op, buffers)) }
     }
 }
 
@@ -119,8 +129,10 @@ impl Plan for Planned {
     fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
         let operands = args.operands.iter().map(Span::of).collect();
         let scratch = args.scratch.as_ref().map_or(Span::EMPTY, Span::of);
-        concrete_mut::<Worker>(stream)
-            .push(Job::Operation(Bound { plan: self, operands, scratch }, args.slot));
+        concrete_mut::<Worker>(stream).push(Job::Operation(
+            Bound { plan: self, operands, scratch, scalars: args.scalars.into() },
+            args.slot,
+        ));
         Ok(())
     }
 }
@@ -130,6 +142,7 @@ pub(crate) struct Bound {
     plan: Arc<Planned>,
     operands: SmallVec<[Span; 4]>,
     scratch: Span,
+    scalars: SmallVec<[u64; 4]>,
 }
 
 impl Bound {
@@ -141,6 +154,6 @@ impl Bound {
             let inputs = inputs.map(|(span, in_place)| (!in_place).then(|| span.as_slice()));
             (self.operands[0].as_mut_slice(), inputs.collect(), self.scratch.as_mut_slice())
         };
-        (self.plan.kernel.run)(Buffers { out, inputs: &inputs, scratch })
+        (self.plan.kernel.run)(Buffers { out, inputs: &inputs, scratch }, &self.scalars)
     }
 }

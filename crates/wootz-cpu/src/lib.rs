@@ -15,6 +15,7 @@ mod floats;
 mod fold;
 mod index;
 mod lanes;
+mod map;
 mod matmul;
 mod memory;
 mod operand;

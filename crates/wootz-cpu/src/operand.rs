@@ -30,6 +30,16 @@ impl<'a, T: Real> Source<'a, T> {
         }
     }
 
+    /// Its address and the size of a stored element, for prefetching.
+    pub(crate) fn memory(self) -> (*const u8, usize) {
+        match self {
+            Self::Native(data) => (data.as_ptr().cast(), size_of::<T>()),
+            Self::Half(_, data) => (data.as_ptr().cast(), 2),
+            Self::I8(data) => (data.as_ptr().cast(), 1),
+            Self::I16(data) => (data.as_ptr().cast(), 2),
+        }
+    }
+
     /// Fills `to` with the elements from `at` on.
     pub(crate) fn read(self, arch: Arch, at: usize, to: &mut [T]) {
         let range = at..at + to.len();
@@ -98,6 +108,11 @@ impl<'a, T: Real> Sink<'a, T> {
         Self { start: data.as_mut_ptr().cast(), len: data.len(), half: None, borrow: PhantomData }
     }
 
+    /// As [`Source::memory`].
+    pub(crate) fn memory(&self) -> (*const u8, usize) {
+        (self.start, if self.is_native() { size_of::<T>() } else { 2 })
+    }
+
     pub(crate) fn is_native(&self) -> bool {
         self.half.is_none()
     }
@@ -137,6 +152,24 @@ impl<'a, T: Real> Sink<'a, T> {
                 Some(half) => half.narrow(arch, cast_slice(from), self.stored(at, from.len())),
                 None => self.stored(at, from.len()).copy_from_slice(from),
             }
+        }
+    }
+
+    /// Stores the rows of `from`, which have `columns` elements, `stride` apart from `at` on.
+    ///
+    /// # Safety
+    /// See the type.
+    pub(crate) unsafe fn write_block(
+        &self,
+        arch: Arch,
+        at: usize,
+        stride: usize,
+        from: &[T],
+        columns: usize,
+    ) {
+        for (row, from) in from.chunks(if stride == columns { from.len() } else { columns }).enumerate() {
+            // SAFETY: passed on to the caller.
+            unsafe { self.write(arch, at + row * stride, from) };
         }
     }
 

@@ -103,6 +103,12 @@ impl Crew {
         threads::for_each(data.chunks_mut(size).enumerate(), |(index, chunk)| work(index * size, chunk));
     }
 
+    /// Calls `work` on runs of `tasks` that take `cycles` in all and need no scratch.
+    pub(crate) fn each(self, tasks: usize, cycles: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+        let runs = self.share(tasks, cycles, 0).runs;
+        threads::for_each(0..runs.count(), |run| work(runs.part(run)));
+    }
+
     /// Shares `tasks` that take `cycles` in all, and need `elements` of scratch while they run.
     pub(crate) fn share(self, tasks: usize, cycles: usize, elements: usize) -> Share {
         let useful = self.useful(cycles);

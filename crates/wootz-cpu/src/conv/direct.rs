@@ -1,16 +1,14 @@
 //! y or dx, as the product of the filter, where it lies, with a staged tile.
 //!
 //! A row of the product is a target channel, a column is a flat position, and a term is one tap of one source
-//! channel. Depthwise filters are the case of one row, for which the tile is made large and its taps share a copy.
-
-use wootz_core::task::ConvPass;
+//! channel. With few channels the tile is made large, and its taps share a copy.
 
 use super::{Context, Method, Operands};
 use crate::floats::{Real, lanes};
 use crate::operand::{Block, half_of};
 use crate::product::{Blend, Product, ROWS, Step, Steps, panel_width};
 use crate::share::{Cut, Share, carve, coordinates, room};
-use crate::window::{Axis, Channels, Layout, Results, Stage, Tiling};
+use crate::window::{Channels, Layout, Results, Stage, Tiling};
 
 // The sizes below were measured on Zen 5, with 48 KiB of L1 and 1 MiB of L2.
 
@@ -42,8 +40,7 @@ impl Direct {
     pub(super) fn new<T: Real>(context: Context) -> Self {
         let Context { arch, crew, op } = context;
         let ([(sources, _), (targets, _)], lanes) = (context.channels(), lanes::<T>(arch));
-        let axis = if op.pass == ConvPass::DataGrad { Axis::backward } else { Axis::forward };
-        let (rows, columns) = (axis(&op.rows), axis(&op.columns));
+        let (rows, columns) = context.axes();
         let (cycles, phases) = (context.cycles(lanes), (rows.phases.len() * columns.phases.len()).max(1));
 
         let all = op.batch * rows.positions * columns.positions;
@@ -122,17 +119,9 @@ impl<T: Real> Method<T> for Direct {
                 let (tile, block) = (layout.tile(tile), self.targets.part(block));
                 stage.prepare(&tile);
                 for group in self.groups.part(groups) {
-                    let to = Channels {
-                        per_image: op.groups * targets,
-                        first: group * targets + block.start,
-                        count: block.len(),
-                    };
+                    let to = Channels::of_group([op.groups, targets], group, block.clone());
                     for part in self.sources.parts() {
-                        let from = Channels {
-                            per_image: op.groups * sources,
-                            first: group * sources + part.start,
-                            count: part.len(),
-                        };
+                        let from = Channels::of_group([op.groups, sources], group, part.clone());
                         stage.load(operands.inputs[0], &tile, from);
                         let left = &operands.weights()
                             [group * group_len + part.start * source_stride + block.start * target_stride..];

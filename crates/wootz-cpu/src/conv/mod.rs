@@ -1,32 +1,39 @@
 //! Convolution and its two gradients.
 //!
-//! Every method works on staged tiles (see [`crate::window`]), a block of channels at a time, so scratch memory
+//! Every method works on tiles (see [`crate::window`]), a block of channels at a time, so scratch memory
 //! depends on the filters and the number of threads but not on the images.
 //!
 //! - [`direct`] computes y or dx as a matrix product whose right factor is the staged tile itself.
 //! - [`filter`] computes dw in the same way.
-//! - [`winograd`] and [`winograd_filter`] do 3 × 3 filters with 16 multiplications where those need 36.
+//! - [`depthwise`] does all three for filters of one channel, with a group in each lane.
+//! - [`winograd`] does all three for 3 × 3 filters, with 16 multiplications where those need 36.
 //!
 //! Some methods mix in terms that cancel or are multiplied by zero, which is wrong only if they are not finite.
 //! Such a method says when its result is not finite, and an exact one then starts again. So infinities and NaNs
 //! come out as the definition has them.
 
+mod blocks;
+mod depthwise;
 mod direct;
 mod filter;
 #[cfg(test)]
 mod tests;
+mod winograd;
 
 use bytemuck::cast_slice_mut;
 use wootz_core::DType;
 use wootz_core::task::{Conv, ConvPass, Slide};
 
+use self::depthwise::Depthwise;
 use self::direct::Direct;
 use self::filter::Filter;
+use self::winograd::{Winograd, WinogradFilter};
 use crate::Buffers;
 use crate::floats::Real;
 use crate::operand::{Sink, Source, half_of};
 use crate::share::{Crew, carve, room};
 use crate::simd::{self, Arch};
+use crate::window::Axis;
 
 pub(crate) fn scratch_bytes(op: &Conv) -> usize {
     scratch_on(simd::best(), Crew::available(), op)
@@ -91,9 +98,14 @@ trait Method<T: Real> {
 
 impl Context {
     fn method<T: Real>(&self, exact: bool) -> Box<dyn Method<T>> {
-        match self.op.pass {
-            ConvPass::FilterGrad => Box::new(Filter::new::<T>(*self, exact)),
-            _ => Box::new(Direct::new::<T>(*self)),
+        if let Some(depthwise) = Depthwise::new::<T>(*self) {
+            return Box::new(depthwise);
+        }
+        match (self.op.pass, !exact && winograd::suits(self)) {
+            (ConvPass::FilterGrad, true) => Box::new(WinogradFilter::new::<T>(*self)),
+            (ConvPass::FilterGrad, false) => Box::new(Filter::new::<T>(*self, exact)),
+            (_, true) => Box::new(Winograd::new::<T>(*self)),
+            (_, false) => Box::new(Direct::new::<T>(*self)),
         }
     }
 
@@ -126,6 +138,12 @@ impl Context {
         if !self.method::<T>(false).run(&operands, scratch) {
             self.method::<T>(true).run(&operands, scratch);
         }
+    }
+
+    /// The window along the rows and along the columns, from the pass's first input.
+    fn axes(&self) -> (Axis, Axis) {
+        let axis = if self.op.pass == ConvPass::DataGrad { Axis::backward } else { Axis::forward };
+        (axis(&self.op.rows), axis(&self.op.columns))
     }
 
     fn taps(&self) -> usize {

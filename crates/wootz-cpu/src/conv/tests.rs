@@ -113,6 +113,41 @@ fn several_tiles_and_blocks() {
 }
 
 #[test]
+fn depthwise_windows_and_bands() {
+    let rng = &mut Rng(5);
+    for dtype in FLOATS.into_iter().cycle().take(60) {
+        check_passes(
+            conv(dtype, [rng.pick(&[1, 3]), rng.pick(&[8, 19]), 1, 1], random_slide(rng), random_slide(rng)),
+            rng,
+        );
+    }
+    for (dtype, stride, padding) in
+        [(DType::F32, 1, [1, 1]), (DType::BF16, 2, [1, 0]), (DType::F32, 4, [40, 40])]
+    {
+        let op = conv(dtype, [2, 9, 1, 1], slide(45, 3, stride, 1, padding), slide(61, 3, stride, 1, [1, 1]));
+        assert!(Depthwise::new::<f32>(Context { arch: simd::best(), crew: Crew::available(), op }).is_some());
+        check_passes(op, rng);
+    }
+}
+
+#[test]
+fn winograd_with_odd_sizes_uneven_padding_and_several_blocks() {
+    let side = |len: usize, padding: [usize; 2]| slide(len, 3, 1, 1, padding);
+    let cases = [
+        (DType::F32, [1, 1, 33, 35], side(31, [1, 1]), side(18, [0, 3])),
+        (DType::F64, [9, 2, 32, 32], side(7, [0, 0]), side(4, [4, 1])),
+        (DType::BF16, [1, 1, 32, 32], side(4, [1, 1]), side(261, [1, 0])),
+        (DType::F32, [2, 1, 131, 33], side(12, [1, 1]), side(11, [1, 1])),
+        (DType::F16, [2, 1, 32, 131], side(12, [1, 1]), side(11, [1, 1])),
+    ];
+    for (dtype, sizes, rows, columns) in cases {
+        let op = conv(dtype, sizes, rows, columns);
+        assert!(winograd::suits(&Context { arch: simd::best(), crew: Crew::available(), op }), "{op:?}");
+        check_passes(op, &mut Rng(4));
+    }
+}
+
+#[test]
 fn an_infinity_reaches_only_the_sums_that_it_is_in() {
     let valid = slide(18, 3, 1, 1, [0, 0]);
     for sizes in [[2, 2, 1, 1], [1, 1, 32, 32]] {

@@ -12,8 +12,8 @@ const LN_2_HEAD: f64 = 355.0 / 512.0;
 const LN_2_TAIL: f64 = -2.121_944_400_546_905_8e-4;
 
 /// 1 / n!
-const EXP_SERIES: [f64; 14] = {
-    let (mut terms, mut n) = ([1.0; 14], 1);
+pub(crate) const INVERSE_FACTORIALS: [f64; 20] = {
+    let (mut terms, mut n) = ([1.0; 20], 1);
     while n < terms.len() {
         terms[n] = terms[n - 1] / n as f64;
         n += 1;
@@ -30,11 +30,18 @@ pub(crate) fn exp<T: Real, V: Vector<T>>(x: V) -> V {
     let power = x.mul_add(V::of(LOG2_E), rounder()) - rounder();
     let rest = power.mul_add(V::of(-LN_2_TAIL), power.mul_add(V::of(-LN_2_HEAD), x));
     let degree = if size_of::<T>() == 4 { 7 } else { 13 };
-    let mut series = V::of(EXP_SERIES[degree]);
-    for n in (0..degree).rev() {
-        series = series.mul_add(rest, V::of(EXP_SERIES[n]));
-    }
+    let series = polynomial(rest, &INVERSE_FACTORIALS[..=degree]);
     V::select(vanishes, V::zero(), series.scale(power))
+}
+
+/// The polynomial with these coefficients, constant term first.
+#[inline(always)]
+pub(crate) fn polynomial<T: Real, V: Vector<T>>(x: V, coefficients: &[f64]) -> V {
+    let mut sum = V::of(coefficients[coefficients.len() - 1]);
+    for &coefficient in coefficients.iter().rev().skip(1) {
+        sum = sum.mul_add(x, V::of(coefficient));
+    }
+    sum
 }
 
 /// The natural logarithm.

@@ -16,7 +16,7 @@ mod x86;
 use std::ops::{Add, Div, Mul, Sub};
 
 pub(crate) use real::Real;
-pub(crate) use transpose::transpose;
+pub(crate) use transpose::{transpose, turned};
 
 use crate::simd::Arch;
 
@@ -53,6 +53,7 @@ pub(crate) trait Vector<T: Real>:
     fn min(self, other: Self) -> Self;
 
     fn less(self, other: Self) -> Self::Mask;
+    fn equals(self, other: Self) -> Self::Mask;
     /// Whether `self` displaces `best` as a running maximum in which the first NaN wins.
     fn beats(self, best: Self) -> Self::Mask;
     /// True in the first `len` lanes.

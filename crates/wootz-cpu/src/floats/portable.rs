@@ -84,6 +84,11 @@ impl<T: Real, const N: usize> Vector<T> for Portable<T, N> {
     }
 
     #[inline(always)]
+    fn equals(self, other: Self) -> Self {
+        Self::test(|i| self.0[i] == other.0[i])
+    }
+
+    #[inline(always)]
     fn beats(self, best: Self) -> Self {
         Self::test(|i| ((self.0[i] > best.0[i]) | self.0[i].is_nan()) & !best.0[i].is_nan())
     }

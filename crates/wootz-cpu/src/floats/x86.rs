@@ -83,6 +83,7 @@ vector! {
 
     methods! {
         fn less(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0) }
         fn beats(self, best: Self) -> __mmask16 {
             _mm512_mask_cmp_ps_mask::<_CMP_NLE_UQ>(_mm512_cmp_ps_mask::<_CMP_ORD_Q>(best.0, best.0), self.0, best.0)
         }
@@ -114,6 +115,7 @@ vector! {
 
     methods! {
         fn less(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0) }
         fn beats(self, best: Self) -> __mmask8 {
             _mm512_mask_cmp_pd_mask::<_CMP_NLE_UQ>(_mm512_cmp_pd_mask::<_CMP_ORD_Q>(best.0, best.0), self.0, best.0)
         }
@@ -144,6 +146,7 @@ vector! {
 
     methods! {
         fn less(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0) }
         fn beats(self, best: Self) -> __m256 {
             _mm256_and_ps(_mm256_cmp_ps::<_CMP_ORD_Q>(best.0, best.0), _mm256_cmp_ps::<_CMP_NLE_UQ>(self.0, best.0))
         }
@@ -182,6 +185,7 @@ vector! {
 
     methods! {
         fn less(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_LT_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0) }
         fn beats(self, best: Self) -> __m256d {
             _mm256_and_pd(_mm256_cmp_pd::<_CMP_ORD_Q>(best.0, best.0), _mm256_cmp_pd::<_CMP_NLE_UQ>(self.0, best.0))
         }

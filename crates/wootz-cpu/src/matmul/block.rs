@@ -1,11 +1,13 @@
 //! Computes one block of a real product, by each of the methods.
 
+use wootz_core::task::Matmul;
+
 use super::factor::Factor;
-use super::plan::{BAND, DOT_BAND, Method, Plan, STREAMS};
+use super::plan::{BAND, DOT_BAND, Method, Plan, STREAMS, TINY, extent};
 use crate::floats::{Real, Span, Vector, lanes, sweep, transpose, vectorize};
 use crate::operand::{Block, Rows};
 use crate::product::{Blend, Dots, Product, Step, Steps, panel_width};
-use crate::share::chunks;
+use crate::share::{carve, chunks};
 use crate::simd::Arch;
 
 /// One thread's buffers.
@@ -37,7 +39,7 @@ impl<'a, T: Real> Worker<'a, T> {
             let (a, b, depth) = (a.from(0, stretch.start), b.from(stretch.start, 0), stretch.len());
             let (blend, out) = (blend.part(stretch.start == 0), &mut out);
             match self.plan.method {
-                Method::Tiny => self.tiny(a, b, depth, blend, out),
+                Method::Tiny => self.tiny(a, b, blend, out),
                 Method::FewColumns => self.dots(a, b.transpose(), depth, blend, out),
                 Method::FewRows => self.dots(b.transpose(), a, depth, blend, out),
                 Method::Streamed | Method::Packed => self.outer(a, b, depth, blend, out),
@@ -45,22 +47,27 @@ impl<'a, T: Real> Worker<'a, T> {
         }
     }
 
-    fn tiny(
-        &mut self,
-        a: Factor<'_, T>,
-        b: Factor<'_, T>,
-        depth: usize,
-        blend: Blend<T>,
-        out: &mut Block<'_, T>,
-    ) {
-        let left = a.view(self.arch, [out.rows(), depth], self.left);
-        let right = b.view(self.arch, [depth, out.columns()], self.right);
-        let ([down, along], [below, across]) = (strides(a, left), strides(b, right));
-        for row in 0..out.rows() {
-            for (column, result) in out.row(row).iter_mut().enumerate() {
-                let term =
-                    |i: usize| left.data[row * down + i * along] * right.data[i * below + column * across];
-                blend.apply((1..depth).fold(term(0), |sum, i| sum + term(i)), result);
+    fn tiny(&mut self, a: Factor<'_, T>, b: Factor<'_, T>, blend: Blend<T>, out: &mut Block<'_, T>) {
+        let (arch, op, lanes) = (self.arch, &self.plan.op, lanes::<T>(self.arch));
+        let [left, right, sums] = carve(self.packed, [TINY * lanes; 3]);
+        let extents = [extent(op.a, [op.m, op.k]), extent(op.b, [op.k, op.n]), op.m * op.n];
+        for items in chunks(0..out.rows(), lanes) {
+            for (factor, extent, to) in [(a, extents[0], &mut *left), (b, extents[1], &mut *right)] {
+                let from = factor.batch().from(items.start, 0).view(arch, [items.len(), extent], self.left);
+                transpose(arch, from, Block::new(to, [extent, items.len()], lanes));
+            }
+            vectorize!(arch, in_lanes::<T, _>(op, [left, right], blend.alpha, sums));
+            let (sums, mut out) = (Rows { data: sums, stride: lanes }, out.part(items, 0..extents[2]));
+            if blend.beta == T::ZERO {
+                transpose(arch, sums, out);
+                continue;
+            }
+            for item in 0..out.rows() {
+                let sums = sums.data[item..].iter().step_by(lanes);
+                out.row(item)
+                    .iter_mut()
+                    .zip(sums)
+                    .for_each(|(result, &sum)| *result = sum + blend.beta * *result);
             }
         }
     }
@@ -115,7 +122,7 @@ impl<'a, T: Real> Worker<'a, T> {
         for band in chunks(0..out.rows(), if in_place.is_some() { out.rows() } else { BAND }) {
             let left =
                 in_place.unwrap_or_else(|| a.from(band.start, 0).copy(arch, [band.len(), depth], self.left));
-            let [down, along] = strides(a, left);
+            let [down, along] = strides(a.is_transposed(), left.stride);
             let path = steps.strided(depth, Step { left: along, right: right.stride });
             let product = Product { left: left.data, right: right.data, panel, path };
             product.run(arch, |row| row * down, blend, out.part(band, 0..columns));
@@ -123,9 +130,26 @@ impl<'a, T: Real> Worker<'a, T> {
     }
 }
 
-/// The distances between the rows and between the columns of `factor`, given its stored rows.
-fn strides<T: Real>(factor: Factor<'_, T>, stored: Rows<'_, T>) -> [usize; 2] {
-    if factor.is_transposed() { [1, stored.stride] } else { [stored.stride, 1] }
+/// The distances between the rows and between the columns of a matrix, given that between its stored rows.
+fn strides(transposed: bool, stored: usize) -> [usize; 2] {
+    if transposed { [1, stored] } else { [stored, 1] }
+}
+
+/// A product of matrices whose elements are vectors.
+#[inline(always)]
+fn in_lanes<T: Real, V: Vector<T>>(op: &Matmul, [a, b]: [&[T]; 2], alpha: T, sums: &mut [T]) {
+    let [[down, along], [below, across]] =
+        [op.a, op.b].map(|matrix| strides(matrix.transposed, matrix.leading));
+    for row in 0..op.m {
+        for column in 0..op.n {
+            let mut sum = V::zero();
+            for i in 0..op.k {
+                let left = V::load(a, V::at((row * down + i * along) * V::LANES));
+                sum = left.mul_add(V::load(b, V::at((i * below + column * across) * V::LANES)), sum);
+            }
+            (sum * V::splat(alpha)).store(sums, V::at((row * op.n + column) * V::LANES));
+        }
+    }
 }
 
 /// Lays out the first `depth × columns` elements of `b` as panels, each with its rows one after another.

@@ -30,6 +30,14 @@ impl<'a, T: Real> Factor<'a, T> {
         Self { start: self.start + index * self.layout.batch_stride, ..self }
     }
 
+    /// The whole batch as one matrix, with a row for each of its own.
+    pub(super) fn batch(self) -> Self {
+        Self {
+            layout: Matrix { transposed: false, leading: self.layout.batch_stride, ..self.layout },
+            ..self
+        }
+    }
+
     /// The matrix from this row and column on.
     pub(super) fn from(self, row: usize, column: usize) -> Self {
         let [major, minor] = self.stored([row, column]);

@@ -2,7 +2,7 @@
 //!
 //! C is cut into blocks, which threads compute without waiting for each other; when there are too few blocks the
 //! sums are cut too, and their parts added in order afterwards. A block is computed by one of the
-//! [`Method`](plan::Method)s, always in `f32` or `f64`. Other types are converted a cache-sized piece at a time,
+//! [`Method`]s, always in `f32` or `f64`. Other types are converted a cache-sized piece at a time,
 //! so scratch memory does not grow with the operands. A complex product is four real ones.
 
 mod block;
@@ -19,7 +19,7 @@ use wootz_core::task::Matmul;
 use self::block::Worker;
 use self::factor::Factor;
 use self::finish::Finish;
-use self::plan::Plan;
+use self::plan::{Method, Plan};
 use crate::Buffers;
 use crate::floats::Real;
 use crate::operand::{Block, Sink};
@@ -80,15 +80,21 @@ fn multiply<T: Real>(arch: Arch, plan: &Plan, buffers: Buffers<'_>) {
         let [sums, packed, left, right] = carve(scratch, plan.buffers);
         let mut worker = Worker::new(arch, plan, [packed, left, right]);
         for task in tasks.map(|index| plan.task(index)) {
-            let (a, b) = (a.item(task.item).from(task.rows.start, task.depth.start), b.item(task.item));
-            let b = b.from(task.depth.start, task.columns.start);
+            let (a, b, stride) = match plan.method {
+                Method::Tiny => (a.item(task.rows.start), b.item(task.rows.start), op.m * op.n),
+                _ => (
+                    a.item(task.item).from(task.rows.start, task.depth.start),
+                    b.item(task.item).from(task.depth.start, task.columns.start),
+                    op.n,
+                ),
+            };
             let (shape, depth) = ([task.rows.len(), task.columns.len()], task.depth.len());
             let (at, area) =
-                ((task.item * op.m + task.rows.start) * op.n + task.columns.start, shape[0] * shape[1]);
+                ((task.item * op.m + task.rows.start) * stride + task.columns.start, shape[0] * shape[1]);
             if plan.is_direct() {
                 let blend = Blend { alpha: T::of(op.alpha.re()), beta: T::of(op.beta.re()) };
                 // SAFETY: with the sums uncut, each block of C belongs to one task.
-                worker.multiply(a, b, depth, blend, unsafe { c.block(at, shape, op.n) });
+                worker.multiply(a, b, depth, blend, unsafe { c.block(at, shape, stride) });
                 continue;
             }
             for part in 0..parts {
@@ -96,7 +102,7 @@ fn multiply<T: Real>(arch: Arch, plan: &Plan, buffers: Buffers<'_>) {
                     let out = match plan.depth.count() {
                         1 => Block::new(&mut sums[part * area..], shape, shape[1]),
                         // SAFETY: each piece of the sums has a copy of C, in which a block belongs to one task.
-                        _ => unsafe { split.block((task.piece * parts + part) * count + at, shape, op.n) },
+                        _ => unsafe { split.block((task.piece * parts + part) * count + at, shape, stride) },
                     };
                     let blend = Blend { alpha: if term.negative { -T::ONE } else { T::ONE }, beta: T::ZERO };
                     worker.multiply(
@@ -109,10 +115,10 @@ fn multiply<T: Real>(arch: Arch, plan: &Plan, buffers: Buffers<'_>) {
                 }
             }
             if plan.depth.count() == 1 {
-                let run = if shape[1] == op.n { area } else { shape[1] };
+                let run = if shape[1] == stride { area } else { shape[1] };
                 for row in 0..area / run {
                     // SAFETY: with the sums uncut, each block of C belongs to one task.
-                    unsafe { finish.store(at + row * op.n, run, &sums[row * run..], area) };
+                    unsafe { finish.store(at + row * stride, run, &sums[row * run..], area) };
                 }
             }
         }

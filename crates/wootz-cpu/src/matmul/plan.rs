@@ -31,13 +31,13 @@ const NARROW: usize = 4;
 pub(super) const DOT_BAND: usize = 4;
 /// The most elements in a block of sums that is kept in scratch memory.
 const SUMS: usize = 128 << 10;
-/// With up to this many multiplications, setting up any kernel costs more than it saves.
-const TINY: usize = 64;
+/// With up to this many elements from the start of each matrix to its end, a batch is spread over the lanes.
+pub(super) const TINY: usize = 128;
 
 /// How a block of C is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Method {
-    /// Plain loops.
+    /// One small product in each lane. A block of C is then some whole products, each as a row.
     Tiny,
     /// Dot products of the rows of A with a few columns of B.
     FewColumns,
@@ -79,6 +79,15 @@ pub(super) fn parts(dtype: DType) -> usize {
     1 + usize::from(dtype.is_complex())
 }
 
+/// The elements from the start of a matrix to its end.
+pub(super) fn extent(matrix: Matrix, [rows, columns]: [usize; 2]) -> usize {
+    if matrix.transposed {
+        (columns - 1) * matrix.leading + rows
+    } else {
+        (rows - 1) * matrix.leading + columns
+    }
+}
+
 fn is_native(dtype: DType) -> bool {
     matches!(dtype, DType::F32 | DType::F64)
 }
@@ -88,9 +97,10 @@ impl Plan {
         let (op, swapped) = normalise(*op);
         let (Matmul { batch, m, n, k, .. }, method) = (op, choose(&op));
         let (lanes, width) = (lanes::<T>(arch), panel_width::<T>(arch));
+        let shape = if method == Method::Tiny { [1, batch, m * n] } else { [batch, m, n] };
         let (stretch, widest) = match method {
-            Method::Tiny => (k, n),
-            Method::FewColumns | Method::FewRows => (if is_native(op.input) { 8192 } else { 1024 }, n),
+            Method::Tiny => (k, m * n),
+            Method::FewColumns | Method::FewRows => (8192, n),
             Method::Streamed if k * n <= SMALL => (k, n),
             Method::Streamed => (STREAMS, if is_native(op.input) { 8192 / m } else { 512 }),
             Method::Packed => {
@@ -100,8 +110,8 @@ impl Plan {
         };
         let stretch = stretch.min(k);
         let in_scratch = !(is_native(op.input) && is_native(op.output));
-        let mut columns = Cut::at_most(n, widest.min(SUMS / NARROW), width);
-        let mut rows = Cut::at_most(m, if in_scratch { SUMS / columns.size } else { m }, ROWS);
+        let mut columns = Cut::at_most(shape[2], widest.min(SUMS / NARROW), width);
+        let mut rows = Cut::at_most(shape[1], if in_scratch { SUMS / columns.size } else { shape[1] }, ROWS);
         let mut depth = Cut { len: k, size: k };
 
         let across =
@@ -109,11 +119,11 @@ impl Plan {
         let each =
             (m * across).saturating_mul(k) / (2 * lanes) + (m * k + k * n + m * n) * size_of::<T>() / 16 + 50;
         let cycles = each.saturating_mul(batch * parts(op.input).pow(2));
-        let tasks = |cuts: [Cut; 3]| batch * cuts.map(Cut::count).iter().product::<usize>();
+        let tasks = |cuts: [Cut; 3]| shape[0] * cuts.map(Cut::count).iter().product::<usize>();
         while !crew.is_balanced(tasks([rows, columns, depth]), cycles) {
             // Cutting rows makes each part pack B again, which costs more than reading A again.
             let finer_rows = rows.finer(2 * ROWS).filter(|_| method != Method::Streamed);
-            match (finer_rows, columns.finer(width)) {
+            match (finer_rows, columns.finer(width).filter(|_| method != Method::Tiny)) {
                 _ if depth.size >= 16 * rows.size.max(columns.size).max(32) => {
                     depth = depth.finer(STREAMS).unwrap_or(depth);
                 }
@@ -127,7 +137,7 @@ impl Plan {
         let sums =
             if in_scratch && depth.count() == 1 { parts(op.input) * rows.size * columns.size } else { 0 };
         let [packed, left, right] = match method {
-            Method::Tiny => [0, m * k, k * n],
+            Method::Tiny => [3 * TINY * lanes, TINY * lanes, TINY * lanes],
             Method::FewColumns => [n * stretch, DOT_BAND * stretch, n * stretch],
             Method::FewRows => [m * stretch, DOT_BAND * stretch, m * stretch],
             Method::Streamed => [0, BAND.min(m) * stretch, stretch * columns.size],
@@ -158,7 +168,12 @@ impl Plan {
 
     #[inline]
     pub(super) fn task(&self, index: usize) -> Task {
-        let counts = [self.op.batch, self.depth.count(), self.rows.count(), self.columns.count()];
+        let counts = [
+            if self.method == Method::Tiny { 1 } else { self.op.batch },
+            self.depth.count(),
+            self.rows.count(),
+            self.columns.count(),
+        ];
         let [item, piece, row, column] = coordinates(index, counts);
         Task {
             item,
@@ -187,7 +202,8 @@ fn normalise(mut op: Matmul) -> (Matmul, bool) {
 }
 
 fn choose(op: &Matmul) -> Method {
-    if (op.m * op.n).saturating_mul(op.k) <= TINY {
+    let extents = [extent(op.a, [op.m, op.k]), extent(op.b, [op.k, op.n]), op.m * op.n];
+    if op.batch >= 8 && extents.iter().all(|&extent| extent <= TINY) {
         Method::Tiny
     } else if op.n <= NARROW && !op.a.transposed && op.k >= 16 * op.n {
         Method::FewColumns

@@ -2,7 +2,7 @@ use num_complex::Complex64;
 use wootz_core::MATMUL_TYPES;
 use wootz_core::task::{Coefficient, Matrix};
 
-use super::plan::{Method, parts};
+use super::plan::parts;
 use super::*;
 use crate::floats::samples::{assert_close, encode, outcome, rounded, setups, small};
 use crate::testing::{Rng, arch_name};
@@ -66,7 +66,7 @@ fn every_type_pair_and_layout() {
     let rng = &mut Rng(1);
     for &(input, output) in MATMUL_TYPES.iter().cycle().take(24 * MATMUL_TYPES.len()) {
         let [m, n, k] = [(); 3].map(|()| rng.pick(&[1, 1, 2, 3, 5, 8, 13, 17, 33, 70]));
-        let mut op = product([rng.pick(&[1, 1, 3]), m, n, k], [rng.below(2) == 0, rng.below(2) == 0]);
+        let mut op = product([rng.pick(&[1, 1, 3, 19]), m, n, k], [rng.below(2) == 0, rng.below(2) == 0]);
         for matrix in [&mut op.a, &mut op.b] {
             let (gap, rows) = (rng.pick(&[0, 0, 3, 100]), matrix.batch_stride / matrix.leading);
             matrix.leading += gap;

@@ -1,14 +1,17 @@
 //! Max and mean pooling, and their gradients.
 //!
-//! Most windows go through [`staged`] tiles (see [`crate::window`]), where a vector holds neighbouring windows.
-//! Windows that are very large, or wide and far apart as in global pooling, are taken [`singly`], with vectors
-//! along their rows. For the gradient of a maximum, and of a mean that is taken singly, a task owns a band of dx's
-//! rows, and adds to it the share of every window that touches the band, in order.
+//! Usually the planes are [`woven`], one to a lane. When there are too few for that, or their rows are too long,
+//! tiles are [`staged`] (see [`crate::window`]) and a vector holds neighbouring windows. Windows that are very
+//! large, as in global pooling, are taken [`singly`], with vectors along their rows.
+//!
+//! For most gradients a task owns a band of dx's rows, and adds to it the share of every window that touches the
+//! band, in order. So there are no atomics, and the sums do not depend on how the work was cut.
 
 mod singly;
 mod staged;
 #[cfg(test)]
 mod tests;
+mod woven;
 
 use std::ops::Range;
 
@@ -18,8 +21,9 @@ use wootz_core::task::{Pool, PoolKind, Slide};
 
 use self::singly::Singly;
 use self::staged::Staged;
+use self::woven::Woven;
 use crate::Buffers;
-use crate::floats::Real;
+use crate::floats::{MAX_LANES, Real};
 use crate::operand::{Sink, Source};
 use crate::share::{Crew, Cut};
 use crate::simd::{self, Arch};
@@ -38,9 +42,10 @@ pub(crate) fn run(op: &Pool, buffers: Buffers<'_>) {
 }
 
 fn scratch_on(arch: Arch, crew: Crew, op: &Pool) -> usize {
-    let share =
-        if is_staged(op) { Staged::new(arch, crew, op).share } else { Singly::new(arch, crew, op).share };
-    share.scratch() * op.dtype.size().max(4)
+    match op.dtype {
+        DType::F64 => 8 * Method::new::<f64>(arch, crew, op).scratch(),
+        _ => 4 * Method::new::<f32>(arch, crew, op).scratch(),
+    }
 }
 
 fn run_on(arch: Arch, crew: Crew, op: &Pool, buffers: Buffers<'_>) {
@@ -64,9 +69,37 @@ fn pool<T: Real>(arch: Arch, crew: Crew, op: &Pool, buffers: Buffers<'_>) {
         |index: usize| Source::new(op.dtype, buffers.inputs[index].expect("the output overlaps no input"));
     let (first, last) = (input(0), input(usize::from(op.grad && op.kind == PoolKind::Max)));
     let operands = Operands::<T> { first, last, out: Sink::new(op.dtype, buffers.out) };
-    match is_staged(op) {
-        true => Staged::new(arch, crew, op).run(&operands, cast_slice_mut(buffers.scratch)),
-        false => Singly::new(arch, crew, op).run(&operands, cast_slice_mut(buffers.scratch)),
+    let scratch = cast_slice_mut(buffers.scratch);
+    match Method::new::<T>(arch, crew, op) {
+        Method::Woven(plan) => plan.run(&operands, scratch),
+        Method::Staged(plan) => plan.run(&operands, scratch),
+        Method::Singly(plan) => plan.run(&operands, scratch),
+    }
+}
+
+enum Method {
+    Woven(Woven),
+    Staged(Box<Staged>),
+    Singly(Singly),
+}
+
+impl Method {
+    fn new<T: Real>(arch: Arch, crew: Crew, op: &Pool) -> Self {
+        let long_rows =
+            op.columns.dilation == 1 && op.columns.kernel >= 2 * MAX_LANES && op.kind != PoolKind::Max;
+        match Woven::new::<T>(arch, crew, op) {
+            Some(plan) if !long_rows => Self::Woven(plan),
+            _ if is_staged(op) => Self::Staged(Box::new(Staged::new(arch, crew, op))),
+            _ => Self::Singly(Singly::new(arch, crew, op)),
+        }
+    }
+
+    fn scratch(&self) -> usize {
+        match self {
+            Self::Woven(plan) => plan.share.scratch(),
+            Self::Staged(plan) => plan.share.scratch(),
+            Self::Singly(plan) => plan.share.scratch(),
+        }
     }
 }
 

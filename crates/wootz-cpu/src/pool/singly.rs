@@ -198,9 +198,15 @@ impl<T: Real> Reader<'_, T> {
     #[inline(always)]
     fn find(self, value: T, spare: &mut [T]) -> usize {
         for run in self.taps.runs() {
-            let mut x = self.source.view(self.arch, run.clone(), spare).iter().step_by(self.taps.step);
-            if let Some(tap) = x.position(|&x| x == value || x.is_nan()) {
-                return run.start + tap * self.taps.step;
+            let x = self.source.view(self.arch, run.clone(), spare);
+            let holds = |&x: &T| (x == value) | x.is_nan();
+            // Looking through a whole piece at once vectorises.
+            let misses = |piece: &&[T; 64]| {
+                self.taps.step == 1 && !piece.iter().fold(false, |found, x| found | holds(x))
+            };
+            let skipped = 64 * x.as_chunks().0.iter().take_while(misses).count();
+            if let Some(tap) = x[skipped..].iter().step_by(self.taps.step).position(holds) {
+                return run.start + skipped + tap * self.taps.step;
             }
         }
         unreachable!("a window holds its own maximum")

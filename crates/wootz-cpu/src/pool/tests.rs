@@ -61,7 +61,7 @@ fn random_windows_of_every_type() {
     for dtype in FLOATS.into_iter().cycle().take(120) {
         let [rows, columns] =
             [(); 2].map(|()| std::iter::repeat_with(|| random_slide(rng)).find(valid).unwrap());
-        check(dtype, rng.pick(&[1, 2, 9]), rows, columns, rng);
+        check(dtype, rng.pick(&[1, 2, 9, 19]), rows, columns, rng);
     }
 }
 
@@ -71,21 +71,28 @@ fn each_method_across_its_tiles_and_bands() {
         (|len: usize| slide(len, 3, 2, 1, [1, 1]), |len: usize| slide(len, len, len, 1, [0, 0]));
     let far = slide(2, 3, 1, 1 << 28, [1 << 28, 1 << 28]);
     let cases = [
-        (1, halve(190), halve(181), true),
-        (1, halve(4), halve(2500), true),
-        (150, halve(6), halve(7), true),
-        (5, whole(7), whole(7), false),
-        (2, whole(50), whole(50), false),
-        (1, slide(90, 3, 1, 2, [2, 1]), slide(40, 8, 8, 1, [3, 0]), false),
-        (1, slide(35, 33, 1, 1, [1, 1]), slide(70, 33, 2, 2, [2, 3]), false),
-        (2, far, far, false),
+        (1, halve(190), halve(181), "staged"),
+        (1, halve(4), halve(2500), "staged"),
+        (9, halve(3), halve(5500), "staged"),
+        (35, halve(6), halve(7), "woven"),
+        (9, halve(41), halve(70), "woven"),
+        (8, slide(60, 2, 25, 1, [0, 0]), halve(110), "woven"),
+        (1, whole(7), whole(7), "singly"),
+        (1, whole(50), whole(50), "singly"),
+        (1, slide(90, 3, 1, 2, [2, 1]), slide(40, 8, 8, 1, [3, 0]), "singly"),
+        (1, slide(35, 33, 1, 1, [1, 1]), slide(70, 33, 2, 2, [2, 3]), "singly"),
+        (1, far, far, "singly"),
+        (8, far, far, "woven"),
     ];
-    for (planes, rows, columns, staged) in cases {
+    for (planes, rows, columns, name) in cases {
         for (seed, dtype) in [(2, DType::F32), (3, DType::F64), (4, DType::F16)] {
-            assert_eq!(
-                is_staged(&Pool { dtype, kind: PoolKind::Max, grad: false, planes, rows, columns }),
-                staged
-            );
+            let op = Pool { dtype, kind: PoolKind::Max, grad: false, planes, rows, columns };
+            let method = match Method::new::<f32>(simd::best(), Crew::available(), &op) {
+                Method::Woven(_) => "woven",
+                Method::Staged(_) => "staged",
+                Method::Singly(_) => "singly",
+            };
+            assert_eq!(method, name, "{op:?}");
             check(dtype, planes, rows, columns, &mut Rng(seed));
         }
     }

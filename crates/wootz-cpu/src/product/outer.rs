@@ -8,6 +8,9 @@ use crate::simd::Arch;
 /// The rows of a register tile. Six by four vectors fills 32 registers, and six by two fills 16.
 pub(crate) const ROWS: usize = 6;
 
+/// The strips of rows that are checked and dispatched together.
+const STRIPS: usize = 8;
+
 /// The most terms that are added in one chain, which bounds the rounding error of a long sum.
 const CHAIN: usize = 1024;
 
@@ -48,28 +51,46 @@ impl<T: Real> Product<'_, T> {
         let mut first = 0;
         while first < rows {
             // Two strips of four keep the multipliers busier than one of six and one of two.
-            let count = if matches!(rows - first, 7 | 8) { 4 } else { ROWS.min(rows - first) };
-            let starts = std::array::from_fn(|i| row(first + i.min(count - 1)));
-            self.strip(arch, starts, blend, out.part(first..first + count, 0..columns));
+            let left = rows - first;
+            let spare = if matches!(left % ROWS, 1 | 2) { ROWS } else { 0 };
+            let (height, count) = match left {
+                ..=ROWS => (left, left),
+                7 | 8 => (4, left / 4 * 4),
+                _ => (ROWS, ((left - spare) / ROWS).min(STRIPS) * ROWS),
+            };
+            let mut starts = [0; STRIPS * ROWS];
+            (first..).zip(&mut starts[..count]).for_each(|(index, start)| *start = row(index));
+            self.strips(arch, &starts[..count], height, blend, out.part(first..first + count, 0..columns));
             first += count;
         }
     }
 
-    fn strip(&self, arch: Arch, starts: [usize; ROWS], blend: Blend<T>, mut out: Block<'_, T>) {
+    /// The rows that begin at `starts`, in whole strips of `height`.
+    fn strips(&self, arch: Arch, starts: &[usize], height: usize, blend: Blend<T>, mut out: Block<'_, T>) {
         let (lanes, width) = (lanes::<T>(arch), panel_width::<T>(arch));
         let (panels, rest) = (out.columns() >> width.ilog2(), out.columns() & (width - 1));
         let vectors = (rest + lanes - 1) >> lanes.ilog2();
         let end = (panels * self.panel + vectors * lanes) * usize::from(rest > 0);
         let end = end.max(panels.checked_sub(1).map_or(0, |last| last * self.panel + width));
         assert!(end + self.path.reach.right <= self.right.len());
-        assert!(starts.iter().all(|start| start + self.path.reach.left < self.left.len()));
+        assert!(starts.iter().max().is_some_and(|start| start + self.path.reach.left < self.left.len()));
 
-        let (rows, (out, stride)) = (out.rows(), out.raw());
-        let left = starts.map(|start| self.left[start..].as_ptr());
+        let (left, (out, stride)) = (self.left.as_ptr(), out.raw());
         for (index, steps) in self.path.steps.chunks(CHAIN).enumerate() {
             let (right, panel, blend) = (self.right.as_ptr(), self.panel, blend.part(index == 0));
-            let whole =
-                Tiles { left, right, panel, steps, out, stride, rows, count: panels, last: lanes, blend };
+            let whole = Tiles {
+                left,
+                starts,
+                right,
+                panel,
+                steps,
+                out,
+                stride,
+                height,
+                count: panels,
+                last: lanes,
+                blend,
+            };
             if panels > 0 {
                 whole.run(arch, width >> lanes.ilog2());
             }
@@ -82,16 +103,18 @@ impl<T: Real> Product<'_, T> {
     }
 }
 
-/// A row of register tiles. Only [`Product::strip`] makes one, having checked that all it reaches is in bounds.
+/// Strips of register tiles. Only [`Product::strips`] makes one, having checked that all it reaches is in bounds.
 struct Tiles<'a, T> {
-    /// Those past `rows` repeat the last.
-    left: [*const T; ROWS],
+    left: *const T,
+    starts: &'a [usize],
     right: *const T,
     panel: usize,
     steps: &'a [Step],
     out: *mut T,
     stride: usize,
-    rows: usize,
+    /// The rows in a strip.
+    height: usize,
+    /// The tiles in a strip.
     count: usize,
     /// The lanes of each row's last vector that are part of the result.
     last: usize,
@@ -101,11 +124,12 @@ struct Tiles<'a, T> {
 impl<T: Real> Tiles<'_, T> {
     #[inline]
     fn run(&self, arch: Arch, vectors: usize) {
-        match self.rows {
+        match self.height {
             1 => self.run_rows::<1>(arch, vectors),
             2 => self.run_rows::<2>(arch, vectors),
             3 => self.run_rows::<3>(arch, vectors),
             4 => self.run_rows::<4>(arch, vectors),
+            5 => self.run_rows::<5>(arch, vectors),
             _ => self.run_rows::<ROWS>(arch, vectors),
         }
     }
@@ -121,49 +145,65 @@ impl<T: Real> Tiles<'_, T> {
 }
 
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
 fn tiles<T: Real, V: Vector<T>, const R: usize, const C: usize>(tiles: &Tiles<'_, T>) {
     if const { C > widest(size_of::<V>()) } {
         unreachable!("a tile is no wider than a panel");
     }
-    let &Tiles { left, steps, stride, rows, last, blend, .. } = tiles;
+    for (strip, starts) in tiles.starts.as_chunks::<R>().0.iter().enumerate() {
+        let (left, out) = (
+            starts.map(|start| tiles.left.wrapping_add(start)),
+            tiles.out.wrapping_add(strip * R * tiles.stride),
+        );
+        for index in 0..tiles.count {
+            tile::<T, V, R, C>(
+                tiles,
+                left,
+                tiles.right.wrapping_add(index * tiles.panel),
+                out.wrapping_add(index * C * V::LANES),
+            );
+        }
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn tile<T: Real, V: Vector<T>, const R: usize, const C: usize>(
+    tiles: &Tiles<'_, T>,
+    left: [*const T; R],
+    right: *const T,
+    out: *mut T,
+) {
+    let &Tiles { steps, stride, last, blend, .. } = tiles;
     let reads = blend.beta != T::ZERO;
-    for tile in 0..tiles.count {
-        let right = tiles.right.wrapping_add(tile * tiles.panel);
-        let out = tiles.out.wrapping_add(tile * C * V::LANES);
-        if reads {
-            for r in 0..R {
-                (0..C).for_each(|c| prefetch(out.wrapping_add(r * stride + c * V::LANES)));
-            }
-        }
-        let mut sums = [[V::zero(); C]; R];
-        for step in steps {
-            let mut columns = [V::zero(); C];
-            for c in 0..C {
-                // SAFETY: `strip` checked the farthest vector of the farthest panel against `right`.
-                columns[c] = unsafe { V::read(right.add(step.right + c * V::LANES), V::LANES) };
-            }
-            for r in 0..R {
-                // SAFETY: `strip` checked the farthest step of each row against `left`.
-                let factor = V::splat(unsafe { *left[r].add(step.left) });
-                for c in 0..C {
-                    sums[r][c] = factor.mul_add(columns[c], sums[r][c]);
-                }
-            }
-        }
-        let (alpha, beta) = (V::splat(blend.alpha), V::splat(blend.beta));
+    if reads {
         for r in 0..R {
-            if r == ROWS - 1 && rows < ROWS {
-                break;
-            }
+            (0..C).for_each(|c| prefetch(out.wrapping_add(r * stride + c * V::LANES)));
+        }
+    }
+    let mut sums = [[V::zero(); C]; R];
+    for step in steps {
+        let mut columns = [V::zero(); C];
+        for c in 0..C {
+            // SAFETY: `strips` checked the farthest vector of the farthest panel against `right`.
+            columns[c] = unsafe { V::read(right.add(step.right + c * V::LANES), V::LANES) };
+        }
+        for r in 0..R {
+            // SAFETY: `strips` checked the farthest step of each row against `left`.
+            let factor = V::splat(unsafe { *left[r].add(step.left) });
             for c in 0..C {
-                let len = if c == C - 1 { last } else { V::LANES };
-                // SAFETY: these are rows and columns of the block that `strip` borrows.
-                unsafe {
-                    let to = out.add(r * stride + c * V::LANES);
-                    let sum = sums[r][c] * alpha;
-                    (if reads { V::read(to, len).mul_add(beta, sum) } else { sum }).write(to, len);
-                }
+                sums[r][c] = factor.mul_add(columns[c], sums[r][c]);
+            }
+        }
+    }
+    let (alpha, beta) = (V::splat(blend.alpha), V::splat(blend.beta));
+    for r in 0..R {
+        for c in 0..C {
+            let len = if c == C - 1 { last } else { V::LANES };
+            // SAFETY: these are rows and columns of the block that `strips` borrows.
+            unsafe {
+                let to = out.add(r * stride + c * V::LANES);
+                let sum = sums[r][c] * alpha;
+                (if reads { V::read(to, len).mul_add(beta, sum) } else { sum }).write(to, len);
             }
         }
     }

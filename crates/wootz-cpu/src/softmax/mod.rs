@@ -2,11 +2,13 @@
 //!
 //! All four take up to three passes over a line: its peak, a total, and the results. The array is cut into tiles
 //! of whole lines that stay in cache from pass to pass, so memory is read once. Vectors run along the lines if
-//! those are contiguous, and otherwise across them. Lines that are too long for a tile, or too few for the
+//! those are contiguous, and otherwise across them; very short lines are transposed first.
+//! Lines that are too long for a tile, or too few for the
 //! threads, are cut into segments: one sweep measures each segment, and a second writes the results.
 //! 16-bit floats, and inputs that are also the output, go through a copy of the tile.
 
 mod passes;
+pub(crate) mod segments;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +20,7 @@ use wootz_core::task::{Lines, Softmax};
 
 use self::passes::{Goal, Tile};
 use crate::Buffers;
-use crate::floats::{MAX_LANES, Real};
+use crate::floats::{MAX_LANES, Real, transpose};
 use crate::operand::{Block, Rows, Sink, Source, half_of};
 use crate::share::{Crew, Cut, Share, carve, coordinates, room};
 use crate::simd::{self, Arch};
@@ -29,6 +31,8 @@ const SMALL_TILE: usize = 2048;
 const WIDE_TILE: usize = 32 << 10;
 /// The most elements in a tile of whole lines, so that it stays in or near L2.
 const LARGE_TILE: usize = 256 << 10;
+/// With up to this many elements in `len × inner`, a tile is several of those, transposed.
+const SHORT: usize = 40;
 /// The most lines in a tile.
 const MOST_LINES: usize = 1024;
 
@@ -58,15 +62,20 @@ struct Plan {
     /// How many such sets of lines there are.
     sets: usize,
     segments: Cut,
-    /// The lengths of a thread's peaks, totals, partial totals, two inputs and output.
-    buffers: [usize; 6],
+    /// Whether tiles are transposed. `lines` then counts whole blocks of `len × inner`.
+    turned: bool,
+    /// The lengths of a thread's peaks, totals, partial totals, two inputs, output and spare tile.
+    buffers: [usize; 7],
     share: Share,
 }
 
 impl Plan {
     fn new(crew: Crew, op: &Softmax) -> Self {
         let Lines { outer, len, inner } = op.lines;
+        let turned = outer >= MAX_LANES
+            && (len * inner <= SHORT || (2..8).contains(&inner) && len * inner <= 16 * SHORT);
         let (mut lines, sets, unit) = match inner {
+            _ if turned => (Cut::at_most(outer, SMALL_TILE / (len * inner), MAX_LANES), 1, MAX_LANES),
             1 => (Cut::at_most(outer, (SMALL_TILE / len).min(MOST_LINES), 1), 1, 1),
             _ => (
                 Cut::at_most(inner, (WIDE_TILE / len).clamp(8 * MAX_LANES, MOST_LINES), MAX_LANES),
@@ -80,17 +89,26 @@ impl Plan {
             segments = Cut::at_most(len, WIDE_TILE / lines.size, MAX_LANES);
         }
         while sets * lines.count() * segments.count() < crew.useful(cycles) {
-            match (lines.finer(unit), segments.finer(16 * MAX_LANES)) {
+            match (lines.finer(unit), segments.finer(16 * MAX_LANES).filter(|_| !turned)) {
                 (Some(finer), _) => lines = finer,
                 (_, Some(finer)) => segments = finer,
                 _ => break,
             }
         }
-        let (each, tile) = (lines.size.next_multiple_of(MAX_LANES), lines.size * segments.size);
-        let second = if op.grad { tile } else { 0 };
-        let buffers = [each, each, each, tile, second, if half_of(op.dtype).is_some() { tile } else { 0 }];
+        let count = lines.size * if turned { inner } else { 1 };
+        let (each, tile) = (count.next_multiple_of(MAX_LANES), count * segments.size);
+        let only = |needed: bool| if needed { tile } else { 0 };
+        let buffers = [
+            each,
+            each,
+            each,
+            tile,
+            only(op.grad),
+            only(turned || half_of(op.dtype).is_some()),
+            only(turned),
+        ];
         let share = crew.share(sets * lines.count() * segments.count(), cycles, room(buffers));
-        Self { op: *op, lines, sets, segments, buffers, share }
+        Self { op: *op, lines, sets, segments, turned, buffers, share }
     }
 
     /// The lengths of the segments' peaks and totals, and of the threads' buffers.
@@ -105,6 +123,7 @@ impl Plan {
         let [set, part, segment] = coordinates(task, [self.sets, self.lines.count(), self.segments.count()]);
         let (lines, along) = (self.lines.part(part), self.segments.part(segment));
         let (at, shape, stride) = match inner {
+            _ if self.turned => (lines.start * len * inner, [lines.len(), len * inner], len * inner),
             1 => (lines.start * len + along.start, [lines.len(), along.len()], len),
             _ => ((set * len + along.start) * inner + lines.start, [along.len(), lines.len()], inner),
         };
@@ -147,7 +166,13 @@ fn normalise<T: Real>(arch: Arch, plan: &Plan, buffers: Buffers<'_>) {
     let job = Job::<T> { arch, plan, inputs, out: Sink::new(dtype, buffers.out) };
     let [peaks, totals, scratch] = carve(cast_slice_mut(buffers.scratch), plan.scratch());
     let sweep = |scratch: &mut [T], goal: Goal, measures: &[Sink<'_, T>; 2]| {
-        plan.share.run(scratch, &|scratch, tasks| job.tiles(goal, tasks, measures, scratch));
+        plan.share.run(scratch, &|scratch, tasks| {
+            if plan.turned {
+                job.turned_tiles(tasks, scratch)
+            } else {
+                job.tiles(goal, tasks, measures, scratch)
+            }
+        });
     };
     if plan.segments.count() == 1 {
         return sweep(scratch, Goal::Whole, &[Sink::native(peaks), Sink::native(totals)]);
@@ -172,7 +197,7 @@ fn merge<T: Real>(grad: bool, lines: usize, peaks: &mut [T], totals: &mut [T]) {
 impl<T: Real> Job<'_, T> {
     fn tiles(&self, goal: Goal, tasks: Range<usize>, measures: &[Sink<'_, T>; 2], scratch: &mut [T]) {
         let (arch, plan) = (self.arch, self.plan);
-        let [peaks, totals, partial, first, second, results] = carve(scratch, plan.buffers);
+        let [peaks, totals, partial, first, second, results, _] = carve(scratch, plan.buffers);
         for place in tasks.map(|task| plan.place(task)) {
             let count = place.lines.len();
             let slot = place.segment * plan.sets * plan.lines.len + place.lines.start;
@@ -189,7 +214,12 @@ impl<T: Real> Job<'_, T> {
                     measures[0].read(arch, slot, &mut peaks[..count]);
                     measures[1].read(arch, slot, totals);
                 }
-                Tile { x, y, out, peaks, totals, partial }.run(arch, &plan.op, goal);
+                Tile { x, y, out, peaks, totals, partial }.run(
+                    arch,
+                    &plan.op,
+                    plan.op.lines.inner == 1,
+                    goal,
+                );
                 if goal == Goal::Measure {
                     measures[0].write(arch, slot, &peaks[..count]);
                     measures[1].write(arch, slot, totals);
@@ -197,6 +227,41 @@ impl<T: Real> Job<'_, T> {
                     place.runs().for_each(|(at, run)| self.out.write(arch, at, &results[run]));
                 }
             }
+        }
+    }
+
+    /// Transposing blocks of `len × inner` gives `len` long rows, with all of their lines side by side.
+    fn turned_tiles(&self, tasks: Range<usize>, scratch: &mut [T]) {
+        let (arch, plan @ Plan { op, .. }) = (self.arch, self.plan);
+        let [peaks, totals, partial, first, second, results, spare] = carve(scratch, plan.buffers);
+        for place in tasks.map(|task| plan.place(task)) {
+            let ([blocks, each], lines) = (place.shape, place.shape[0] * op.lines.inner);
+            for (index, to) in
+                [&mut *first, &mut *second].into_iter().enumerate().take(1 + usize::from(op.grad))
+            {
+                // SAFETY: a tile of the output belongs to one task.
+                transpose(
+                    arch,
+                    unsafe { self.input(index, &place, spare) },
+                    Block::new(to, [each, blocks], blocks),
+                );
+            }
+            let [x, y] =
+                [&*first, if op.grad { second } else { first }].map(|data| Rows { data, stride: lines });
+            let out = Block::new(results, [op.lines.len, lines], lines);
+            Tile { x, y, out, peaks, totals: &mut totals[..lines], partial }.run(
+                arch,
+                op,
+                false,
+                Goal::Whole,
+            );
+            // SAFETY: a tile of the output belongs to one task.
+            let mut run = unsafe { self.out.run(arch, place.at..place.at + blocks * each, spare) };
+            transpose(
+                arch,
+                Rows { data: results, stride: blocks },
+                Block::new(run.elements(), place.shape, each),
+            );
         }
     }
 

@@ -14,7 +14,7 @@ use crate::simd::Arch;
 /// The terms that each lane adds up before they join the total, which bounds the rounding error of a long line.
 const CHAIN: usize = 128;
 
-/// How far ahead, in elements, the pass that computes most fetches what the other passes will want.
+/// How far ahead, in elements, a pass that works in cache fetches what later tiles will want.
 const AHEAD: usize = 2048;
 
 /// Which passes a tile gets.
@@ -44,8 +44,8 @@ pub(super) struct Tile<'a, T> {
 }
 
 impl<T: Real> Tile<'_, T> {
-    pub(super) fn run(&mut self, arch: Arch, op: &Softmax, goal: Goal) {
-        let along = op.lines.inner == 1;
+    /// `along` says that the lines are the rows.
+    pub(super) fn run(&mut self, arch: Arch, op: &Softmax, along: bool, goal: Goal) {
         match (op.log, op.grad) {
             (false, false) => vectorize!(arch, passes::<T, _, false, false>(self, along, goal)),
             (true, false) => vectorize!(arch, passes::<T, _, true, false>(self, along, goal)),
@@ -120,13 +120,13 @@ fn passes<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
             if keep {
                 sweep!(V, len, |span| (V::load(out, span) * factor).store(out, span));
             } else {
-                sweep!(V, len, |span| Formula::<LOG, GRAD>::result(
-                    V::load(x, span),
-                    V::load(y, span),
-                    peak,
-                    factor
-                )
-                .store(out, span));
+                sweep!(V, len, |span| {
+                    for line in [x.as_ptr(), y.as_ptr(), out.as_ptr()] {
+                        prefetch(line.wrapping_add(span.at + AHEAD));
+                    }
+                    Formula::<LOG, GRAD>::result(V::load(x, span), V::load(y, span), peak, factor)
+                        .store(out, span);
+                });
             }
         } else if keep {
             sweep!(V, len, |span| (V::load(out, span) * V::load(factors, span)).store(out, span));
@@ -163,6 +163,8 @@ fn measure_rows<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
                 sums = sums + term.pad(span, V::zero());
                 if !GRAD {
                     prefetch(x.as_ptr().wrapping_add(span.at + AHEAD));
+                }
+                if keep {
                     prefetch(out.as_ptr().wrapping_add(span.at + AHEAD));
                 }
                 if keep {
@@ -202,6 +204,9 @@ fn measure_columns<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
                     V::load(y, span),
                     V::load(peaks, V::at(span.at)),
                 );
+                // The next tile lies beside this one.
+                prefetch(x.as_ptr().wrapping_add(span.at + len));
+                prefetch(out.as_ptr().wrapping_add(span.at + if keep { len } else { 0 }));
                 (V::load(sums, V::at(span.at)) + term).store(sums, V::at(span.at));
                 if keep {
                     term.store(out, span);

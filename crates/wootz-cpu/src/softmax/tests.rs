@@ -1,3 +1,5 @@
+use wootz_core::task::SegmentSoftmax;
+
 use super::*;
 use crate::floats::samples::{FLOATS, assert_close, encode, outcome, rounded, setups, small, tolerance};
 use crate::testing::{Bytes, Rng, arch_name};
@@ -59,7 +61,8 @@ fn check_random(dtype: DType, [outer, len, inner]: [usize; 3], rng: &mut Rng) {
 fn small_shapes_of_every_type() {
     let rng = &mut Rng(1);
     for dtype in FLOATS.into_iter().cycle().take(48) {
-        let shape = [rng.pick(&[1, 2, 5]), rng.pick(&[1, 2, 7, 16, 33, 130]), rng.pick(&[1, 1, 2, 16, 19])];
+        let shape =
+            [rng.pick(&[1, 2, 5, 35]), rng.pick(&[1, 2, 7, 16, 33, 130]), rng.pick(&[1, 1, 2, 16, 19])];
         check_random(dtype, shape, rng);
     }
 }
@@ -86,5 +89,47 @@ fn masked_and_poisoned_lines_do_not_depend_on_the_length() {
             x[len * inner - 1] = last;
             check(&op, &x, &x);
         }
+    }
+}
+
+#[test]
+fn segments_ignore_and_zero_what_is_outside_them() {
+    let rng = &mut Rng(3);
+    for dtype in FLOATS.into_iter().cycle().take(16) {
+        let (len, causal, grad) = (rng.pick(&[1, 5, 37]), rng.below(2) == 0, rng.below(2) == 0);
+        let op = SegmentSoftmax { dtype, batch: 2, heads: 3, len, causal, grad };
+        let bounds: Vec<u64> = (0..4 * len).map(|_| rng.below(len + 1) as u64).collect();
+        let (mut x, mut y, mut want) =
+            (vec![f64::NAN; 6 * len * len], vec![f64::NAN; 6 * len * len], vec![0.0; 6 * len * len]);
+        for row in 0..6 * len {
+            let at = row / (3 * len) * 2 * len + row % len;
+            let end = (bounds[at + len] as usize).min(if causal { row % len + 1 } else { len });
+            let part = row * len + end.min(bounds[at] as usize)..row * len + end;
+            x[part.clone()].copy_from_slice(&small(rng, part.len()));
+            y[part.clone()].copy_from_slice(&small(rng, part.len()));
+            let plain =
+                Softmax { dtype, lines: Lines { outer: 1, len: part.len(), inner: 1 }, log: false, grad };
+            want[part.clone()].copy_from_slice(&reference(&plain, &x[part.clone()], &y[part]));
+        }
+        let (x, y, bounds) = (encode(dtype, &x), encode(dtype, &y), Bytes::pack(4, &bounds));
+        for (turn, (arch, crew)) in setups().into_iter().enumerate() {
+            let first = (turn % 3 > 0).then_some(&x[..]);
+            let inputs = if grad { vec![first, Some(&y), Some(&bounds)] } else { vec![first, Some(&bounds)] };
+            let run = |buffers: Buffers<'_>| segments::run_on(arch, crew, &op, buffers).unwrap();
+            let got = outcome(dtype, x.clone(), &inputs, segments::scratch_on(crew, &op), run);
+            assert_close(&got, &want, tolerance(dtype), 1e-4, &(op, arch_name(arch), crew));
+        }
+    }
+}
+
+#[test]
+fn only_a_segment_that_has_columns_can_reach_outside() {
+    let op = SegmentSoftmax { dtype: DType::F32, batch: 1, heads: 1, len: 1, causal: true, grad: false };
+    for (start, end, valid) in [(-1, 1, false), (0, 2, false), (1, -1, true), (9, 9, true), (0, 1, true)] {
+        let (bounds, mut scratch) =
+            (Bytes::pack(4, &[start as u64, end as u64]), Bytes::junk(segments::scratch_bytes(&op)));
+        let buffers =
+            Buffers { out: &mut Bytes::junk(4), inputs: &[None, Some(&bounds)], scratch: &mut scratch };
+        assert_eq!(segments::run(&op, buffers).is_ok(), valid);
     }
 }

@@ -85,15 +85,15 @@ impl Axis {
         Self { source: slide.output, step: 1, target: slide.input, spread: slide.stride, positions, ..axis }
     }
 
-    /// Pairs of targets, each from `taps` neighbouring sources. The first pair's start at `first`.
-    pub(crate) fn pairs(source: usize, target: usize, first: isize, taps: usize) -> Self {
+    /// Pairs of targets, each from four neighbouring sources. The first pair's start at `first`.
+    pub(crate) fn pairs(source: usize, target: usize, first: isize) -> Self {
         Self {
             source,
             step: 2,
             target,
             spread: 2,
             positions: target.div_ceil(2),
-            taps: (0..taps).map(|t| tap(t, first + t as isize, 0)).collect(),
+            taps: (0..4).map(|t| tap(t, first + t as isize, 0)).collect(),
             phases: smallvec![0, 1],
             copies: SmallVec::new(),
             reach: 0,
@@ -140,13 +140,13 @@ impl Axis {
 
     /// The target elements that `positions` make.
     #[inline]
-    pub(super) fn targets(&self, positions: &Range<usize>) -> Range<usize> {
+    pub(crate) fn targets(&self, positions: &Range<usize>) -> Range<usize> {
         positions.start * self.spread..self.target.min(positions.end * self.spread)
     }
 
     /// Whether some targets belong to no phase.
     #[inline]
-    pub(super) fn has_gaps(&self) -> bool {
+    pub(crate) fn has_gaps(&self) -> bool {
         self.phases.len() < self.spread.min(self.target)
     }
 }

@@ -6,16 +6,22 @@
 //!
 //! A gradient with respect to the images is the same thing seen from the other side. Elements whose coordinates
 //! agree modulo the stride form a *phase*, and each phase is an unstrided window over some of the taps.
+//!
+//! Where there are many planes that do not mix, [`weave`] is the better way.
 
 mod axis;
 mod layout;
 mod scatter;
 mod stage;
+mod weave;
+
+use std::ops::Range;
 
 pub(crate) use axis::Axis;
 pub(crate) use layout::{Layout, Tile, Tiling};
 pub(crate) use scatter::Results;
 pub(crate) use stage::Stage;
+pub(crate) use weave::{Fetcher, Strands, WEAVE_SPARE};
 
 /// Some channels of a batch of images: channel `c` of image `i` is plane `i * per_image + first + c`.
 #[derive(Clone, Copy)]
@@ -28,6 +34,17 @@ pub(crate) struct Channels {
 impl Channels {
     /// Makes every plane an image of its own.
     pub(crate) const SINGLE: Self = Self { per_image: 1, first: 0, count: 1 };
+
+    /// Some of one group's channels, of `[groups, each]`.
+    #[inline]
+    pub(crate) fn of_group([groups, each]: [usize; 2], group: usize, channels: Range<usize>) -> Self {
+        Self { per_image: groups * each, first: group * each, count: each }.part(channels)
+    }
+
+    #[inline]
+    pub(crate) fn part(self, channels: Range<usize>) -> Self {
+        Self { first: self.first + channels.start, count: channels.len(), ..self }
+    }
 
     #[inline]
     pub(crate) fn plane(self, image: usize, channel: usize) -> usize {

@@ -1,7 +1,8 @@
 //! Moves a kernel's flat results to their places in the target.
 
+use super::stage::copy;
 use super::{Axis, Channels, Layout, Tile};
-use crate::floats::{Real, Span, Vector, sweep, vectorize};
+use crate::floats::{Real, Span, Vector, prefetch, sweep, vectorize};
 use crate::operand::{Block, Sink};
 use crate::share::chunks;
 use crate::simd::Arch;
@@ -76,6 +77,9 @@ fn scatter<T: Real, V: Vector<T>>(
     let Layout { rows, columns, pitch, .. } = layout;
     let (down, across) = (rows.targets(&tile.rows), columns.targets(&tile.columns));
     let (len, gaps) = (across.len(), rows.has_gaps() || columns.has_gaps());
+    // What is written next is a later channel, or for single planes whatever follows.
+    let (memory, size) = target.memory();
+    let ahead = if channels.per_image > 1 { rows.target * columns.target } else { down.len() * len };
     let (phases, row_phase) = (&rows.phases[..], columns.phases.len() * results.phase);
     for (slot, image) in tile.images.clone().enumerate() {
         for channel in 0..channels.count {
@@ -86,6 +90,12 @@ fn scatter<T: Real, V: Vector<T>>(
                 // SAFETY: these lines are in the tile, which the caller of `Layout::scatter` has to itself.
                 let mut run = unsafe { target.run(arch, at..at + lines.len() * len, spare) };
                 let to = run.elements();
+                let next = memory.wrapping_add((at + ahead) * size);
+                (0..to.len() * size).step_by(64).for_each(|line| prefetch(next.wrapping_add(line)));
+                if rows.spread == 1 && columns.spread == 1 {
+                    copy::<T, V>(&results.data[from..], [*pitch, 1], [lines.len(), len], to, len);
+                    continue;
+                }
                 if gaps {
                     to.fill(T::ZERO);
                 }
@@ -94,7 +104,7 @@ fn scatter<T: Real, V: Vector<T>>(
                         let line = down.start + row * rows.spread + phase;
                         if lines.contains(&line) && !columns.phases.is_empty() {
                             let from = &results.data[from + index * row_phase + row * pitch..];
-                            weave::<T, V>(
+                            merge::<T, V>(
                                 columns,
                                 from,
                                 results.phase,
@@ -110,7 +120,7 @@ fn scatter<T: Real, V: Vector<T>>(
 
 /// Fills one line of the target from the phases of its columns, which lie `apart`.
 #[inline(always)]
-fn weave<T: Real, V: Vector<T>>(columns: &Axis, from: &[T], apart: usize, to: &mut [T]) {
+fn merge<T: Real, V: Vector<T>>(columns: &Axis, from: &[T], apart: usize, to: &mut [T]) {
     if columns.spread == 1 {
         sweep!(V, to.len(), |span| V::load(from, span).store(to, span));
     } else if columns.spread == 2 && columns.phases.len() == 2 {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::axis::Piece;
 use super::{Axis, Channels, Layout, Tile};
-use crate::floats::{MAX_LANES, Real, Span, Vector, sweep, vectorize};
+use crate::floats::{MAX_LANES, Real, Span, Vector, prefetch, sweep, vectorize};
 use crate::operand::Source;
 use crate::share::chunks;
 use crate::simd::Arch;
@@ -15,6 +15,9 @@ type Pieces = SmallVec<[Piece; 4]>;
 
 /// The most 16-bit elements that are converted at a time.
 const MOST_SPARE: usize = 16 << 10;
+
+/// How far ahead, in elements, the source is fetched.
+const AHEAD: usize = 1024;
 
 /// One thread's staged channels.
 pub(crate) struct Stage<'a, T> {
@@ -125,10 +128,18 @@ fn load<T: Real, V: Vector<T>>(
     let (width, step) = (layout.columns.source, layout.columns.step);
     let used = down.start * width + across.start..(down.end - 1) * width + across.end;
     let at_once = matches!(source, Source::Native(_)) || used.len() <= stage.spare.len();
+    // What is wanted next is a later channel, or for single planes whatever follows.
+    let (area, (memory, size)) = (layout.rows.source * width, source.memory());
+    let ahead =
+        if channels.per_image > 1 { area * AHEAD.div_ceil(used.len()) } else { used.len().max(AHEAD) };
     let (all_rows, all_columns) = (&stage.rows[..], &stage.columns[..]);
     for (slot, image) in tile.images.clone().enumerate() {
         for channel in 0..channels.count {
-            let plane = channels.plane(image, channel) * layout.rows.source * width;
+            let plane = channels.plane(image, channel) * area;
+            if used.len() <= 4 * layout.image_pitch * step * layout.rows.step {
+                let next = memory.wrapping_add((plane + used.start + ahead) * size);
+                (0..used.len() * size).step_by(64).for_each(|line| prefetch(next.wrapping_add(line)));
+            }
             let staged = &mut stage.data[channel * layout.channel_len() + slot * layout.image_pitch..];
             let view = if at_once {
                 source.view(arch, plane + used.start..plane + used.end, stage.spare)
@@ -155,7 +166,7 @@ fn load<T: Real, V: Vector<T>>(
 
 /// Copies a strided matrix into rows that lie `pitch` apart.
 #[inline(always)]
-fn copy<T: Real, V: Vector<T>>(
+pub(super) fn copy<T: Real, V: Vector<T>>(
     from: &[T],
     [down, step]: [usize; 2],
     [rows, len]: [usize; 2],
@@ -168,6 +179,11 @@ fn copy<T: Real, V: Vector<T>>(
     // SAFETY: each row reads within `reach` of its start and writes within `len`, and the last row is in bounds.
     unsafe {
         match step {
+            1 if len < V::LANES => {
+                for row in 0..rows {
+                    V::read(from.add(row * down), len).write(to.add(row * pitch), len);
+                }
+            }
             1 => {
                 for row in 0..rows {
                     let (from, to) = (from.add(row * down), to.add(row * pitch));

@@ -1,0 +1,302 @@
+//! Filters with one input and one output channel, with one group in each lane.
+//!
+//! A band of padded rows is woven, and each sum is then a list of factors times the vectors at a list of offsets.
+//! For y and dx there is a sum for each position, over the taps; for dw there is one for each tap, over the positions.
+
+use std::ops::Range;
+
+use wootz_core::task::{Conv, ConvPass};
+
+use super::blocks::Blocks;
+use super::{Context, Method, Operands};
+use crate::floats::{Real, Vector, lanes, transpose, vectorize};
+use crate::operand::{Rows, Source};
+use crate::share::{Cut, Share, carve, coordinates, room};
+use crate::window::{Axis, Fetcher, Strands, WEAVE_SPARE};
+
+/// The vectors that a padded band aims for, and the most that it may have.
+const BAND: (usize, usize) = (1024, 8 << 10);
+/// The sums that are made side by side: enough to keep the multipliers busy, and all of a 3 × 3 filter's taps.
+const ABREAST: usize = 9;
+
+pub(super) struct Depthwise {
+    context: Context,
+    rows: Axis,
+    columns: Axis,
+    /// The source row and column that the padded band starts at, for position zero.
+    origin: [isize; 2],
+    /// The rows that a band has beyond its positions' first, and its columns.
+    reach: usize,
+    pitch: usize,
+    /// Of the rows of positions.
+    bands: Cut,
+    /// The lengths of a thread's padded band, y or dy, filters and spare room.
+    buffers: [usize; 4],
+}
+
+/// The terms of some sums: sum `s` adds factor `f` times the vector at `s.0 + f.0`. The `.1`s say where each is kept.
+struct Sums {
+    sums: Vec<(usize, usize)>,
+    factors: Vec<(usize, usize)>,
+}
+
+impl Depthwise {
+    /// `None` for other filters, or if too many lanes would be idle or a band would be too large.
+    pub(super) fn new<T: Real>(context: Context) -> Option<Self> {
+        let (op, lanes) = (context.op, lanes::<T>(context.arch));
+        if op.inputs * op.outputs > 1 || 2 * op.groups < lanes {
+            return None;
+        }
+        let (rows, columns) = context.axes();
+        let ends = |axis: &Axis| {
+            Some((axis.taps.iter().map(|tap| tap.first).min()?, axis.taps.iter().map(|tap| tap.first).max()?))
+        };
+        let ((top, bottom), (left, right)) = (ends(&rows)?, ends(&columns)?);
+        // Every column of the source is held, so that its rows can be woven as one run.
+        let end =
+            (right + ((columns.positions - 1) * columns.step) as isize + 1).max(columns.source as isize);
+        let (origin, reach) = ([top, left.min(0)], (bottom - top) as usize);
+        let pitch = (end - origin[1]) as usize;
+        let height = (BAND.0 / (pitch * rows.spread * columns.spread.min(columns.target))).max(4 * reach);
+        let bands = Cut::at_most(rows.positions, height / rows.step, 1);
+        let band = ((bands.size - 1) * rows.step + reach + 1).saturating_mul(pitch);
+        let targets = (bands.size * rows.spread).saturating_mul(columns.positions * columns.spread);
+        if band.max(targets) > BAND.1 {
+            return None;
+        }
+        let buffers = [
+            band * lanes,
+            (targets + columns.positions * columns.spread) * lanes,
+            context.taps() * lanes,
+            WEAVE_SPARE,
+        ];
+        Some(Self { context, rows, columns, origin, reach, pitch, bands, buffers })
+    }
+
+    /// The bands of all images.
+    fn tiles(&self) -> usize {
+        self.context.op.batch * self.bands.count()
+    }
+
+    fn share(&self, lanes: usize) -> Share {
+        let Context { crew, op, .. } = self.context;
+        crew.share(self.tiles() * op.groups.div_ceil(lanes), self.context.cycles(lanes), room(self.buffers))
+    }
+
+    /// dw is shared out like that of a single group with many output channels, which is stored in the same way.
+    fn blocks(&self, lanes: usize) -> Blocks {
+        let op = Conv { groups: 1, outputs: self.context.op.groups, ..self.context.op };
+        let (channels, positions) = (
+            [1, op.outputs].map(|len| Cut { len, size: lanes.min(len) }),
+            self.bands.size * self.columns.positions,
+        );
+        Blocks::new(
+            Context { op, ..self.context },
+            [self.tiles(), positions],
+            channels,
+            lanes,
+            self.context.cycles(lanes),
+        )
+    }
+
+    /// For each phase, a sum for each position of a whole band, over the taps. Everything counts elements.
+    fn terms(&self, lanes: usize) -> Vec<Sums> {
+        let Self { rows, columns, origin, pitch, .. } = self;
+        let phases = (0..rows.phases.len())
+            .flat_map(|down| (0..columns.phases.len()).map(move |across| (down, across)));
+        let phase = |(down, across): (usize, usize)| {
+            let (mut sums, mut factors) = (Vec::new(), Vec::new());
+            for row in 0..self.bands.size {
+                let first = (row * rows.spread + rows.phases[down]) * columns.target;
+                for (column, target) in
+                    (columns.phases[across]..columns.target).step_by(columns.spread).enumerate()
+                {
+                    sums.push((
+                        (row * rows.step * pitch + column * columns.step) * lanes,
+                        (first + target) * lanes,
+                    ));
+                }
+            }
+            for row in rows.taps.iter().filter(|tap| tap.phase == down) {
+                for column in columns.taps.iter().filter(|tap| tap.phase == across) {
+                    let offset =
+                        (row.first - origin[0]) as usize * pitch + (column.first - origin[1]) as usize;
+                    factors
+                        .push((offset * lanes, self.context.stored_tap([row.index, column.index]) * lanes));
+                }
+            }
+            Sums { sums, factors }
+        };
+        phases.map(phase).collect()
+    }
+
+    fn place(&self, tile: usize, channels: &Range<usize>) -> Place {
+        let Self { rows, columns, context: Context { op, .. }, .. } = self;
+        let [image, band] = coordinates(tile, [op.batch, self.bands.count()]);
+        let positions = self.bands.part(band);
+        let (top, height) = (
+            (positions.start * rows.step) as isize + self.origin[0],
+            (positions.len() - 1) * rows.step + self.reach + 1,
+        );
+        let [start, end] =
+            [top, top + height as isize].map(|row| row.clamp(0, rows.source as isize) as usize);
+        let strands = |lines: Range<usize>, height: usize, width: usize| Strands {
+            at: ((image * op.groups + channels.start) * height + lines.start) * width,
+            len: lines.len() * width,
+            planes: channels.len(),
+            area: height * width,
+        };
+        let above = (start as isize - top).clamp(0, height as isize) as usize;
+        Place {
+            source: strands(start..end, rows.source, columns.source),
+            target: strands(rows.targets(&positions), rows.target, columns.target),
+            filled: above..above + (end - start),
+            height,
+            positions: positions.len(),
+        }
+    }
+
+    /// Weaves a band between its rows of padding. The padding at the sides is never overwritten.
+    fn load<T: Real>(&self, source: Source<'_, T>, place: &Place, band: &mut [T], spare: &mut [T]) {
+        let (arch, width) = (self.context.arch, self.columns.source);
+        let (lanes, row) = (lanes::<T>(arch), self.pitch * lanes::<T>(arch));
+        band[..place.filled.start * row].fill(T::ZERO);
+        band[place.filled.end * row..place.height * row].fill(T::ZERO);
+        if !place.filled.is_empty() {
+            let to = &mut band[place.filled.start * row + self.origin[1].unsigned_abs() * lanes..];
+            place.source.weave(arch, source, spare, to, [width, self.pitch - width]);
+        }
+    }
+
+    fn images<T: Real>(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
+        let (Context { arch, op, .. }, taps) = (self.context, self.context.taps());
+        let (lanes, gaps) = (lanes::<T>(arch), self.rows.has_gaps() || self.columns.has_gaps());
+        let (terms, groups) = (self.terms(lanes), Cut { len: op.groups, size: lanes });
+        let task = |index: usize| {
+            let [image, channels, band] = coordinates(index, [op.batch, groups.count(), self.bands.count()]);
+            (groups.part(channels), self.place(image * self.bands.count() + band, &groups.part(channels)))
+        };
+        self.share(lanes).run(scratch, &|scratch, tasks| {
+            let [band, results, filters, spare] = carve(scratch, self.buffers);
+            band.fill(T::ZERO);
+            if gaps {
+                results.fill(T::ZERO);
+            }
+            for index in tasks {
+                let ((channels, place), (_, next)) = (task(index), task(index + 1));
+                let weights =
+                    Strands { at: channels.start * taps, len: taps, planes: channels.len(), area: taps };
+                weights.weave(arch, operands.inputs[1], spare, filters, [usize::MAX, 0]);
+                self.load(operands.inputs[0], &place, band, spare);
+                let calls = place.target.len / ABREAST;
+                let wanted =
+                    [(operands.out.memory(), place.target), (operands.inputs[0].memory(), next.source)];
+                let mut fetchers = wanted.map(|(memory, strands)| Fetcher::new(memory, strands, calls));
+                for Sums { sums, factors } in &terms {
+                    let sums = &sums[..sums.len() / self.bands.size * place.positions];
+                    vectorize!(
+                        arch,
+                        add_up::<T, _>(band, sums, (factors, filters), results, false, &mut fetchers)
+                    );
+                }
+                // SAFETY: a band of some channels belongs to one task.
+                unsafe { place.target.unweave(arch, results, spare, &operands.out) };
+            }
+        });
+    }
+
+    fn filters<T: Real>(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
+        let (arch, lanes) = (self.context.arch, lanes::<T>(self.context.arch));
+        let Sums { sums: positions, factors: taps } = &self.terms(lanes)[0];
+        self.blocks(lanes).run(&operands.out, scratch, room(self.buffers), &|scratch, task, weights| {
+            let [band, dy, filters, spare] = carve(scratch, self.buffers);
+            let channels = task.dy.first..task.dy.first + task.dy.count;
+            band.fill(T::ZERO);
+            for tile in task.tiles.clone() {
+                let (place, next) = (self.place(tile, &channels), self.place(tile + 1, &channels));
+                self.load(operands.inputs[0], &place, band, spare);
+                place.target.weave(arch, operands.inputs[1], spare, dy, [usize::MAX, 0]);
+                let calls = place.target.len.div_ceil(CHAIN) * taps.len().div_ceil(ABREAST);
+                let wanted =
+                    [(operands.inputs[0].memory(), next.source), (operands.inputs[1].memory(), next.target)];
+                let mut fetchers = wanted.map(|(memory, strands)| Fetcher::new(memory, strands, calls));
+                for (index, positions) in positions[..place.target.len].chunks(CHAIN).enumerate() {
+                    let add = index > 0 || tile > task.tiles.start;
+                    vectorize!(
+                        arch,
+                        add_up::<T, _>(band, taps, (positions, dy), filters, add, &mut fetchers)
+                    );
+                }
+            }
+            transpose(arch, Rows { data: filters, stride: lanes }, weights);
+        });
+    }
+}
+
+/// The positions that are added up at a time for dw.
+const CHAIN: usize = 32;
+
+/// A band of some channels.
+struct Place {
+    source: Strands,
+    target: Strands,
+    /// The rows of the padded band that the source fills, and how many it has.
+    filled: Range<usize>,
+    height: usize,
+    /// Its rows of positions.
+    positions: usize,
+}
+
+impl<T: Real> Method<T> for Depthwise {
+    fn scratch(&self) -> usize {
+        let lanes = lanes::<T>(self.context.arch);
+        match self.context.op.pass {
+            ConvPass::FilterGrad => self.blocks(lanes).scratch(room(self.buffers)),
+            _ => self.share(lanes).scratch(),
+        }
+    }
+
+    fn is_exact(&self) -> bool {
+        true
+    }
+
+    fn run(&self, operands: &Operands<'_, T>, scratch: &mut [T]) -> bool {
+        match self.context.op.pass {
+            ConvPass::FilterGrad => self.filters(operands, scratch),
+            _ => self.images(operands, scratch),
+        }
+        true
+    }
+}
+
+/// Makes [`Sums`], and stores them in `out` or adds them to it.
+#[inline(always)]
+fn add_up<T: Real, V: Vector<T>>(
+    band: &[T],
+    sums: &[(usize, usize)],
+    (factors, values): (&[(usize, usize)], &[T]),
+    out: &mut [T],
+    add: bool,
+    fetchers: &mut [Fetcher; 2],
+) {
+    let farthest = |list: &[(usize, usize)]| list.iter().map(|entry| entry.0).max().unwrap_or(0);
+    assert!(farthest(sums) + farthest(factors) + V::LANES <= band.len());
+    for sums in sums.chunks(ABREAST) {
+        fetchers.iter_mut().for_each(Fetcher::advance);
+        let starts: [*const T; ABREAST] =
+            std::array::from_fn(|i| band.as_ptr().wrapping_add(sums[i.min(sums.len() - 1)].0));
+        let mut totals = [V::zero(); ABREAST];
+        for &(offset, place) in factors {
+            let factor = V::load(values, V::at(place));
+            for (total, start) in totals.iter_mut().zip(starts) {
+                // SAFETY: the farthest sum's farthest term is in the band.
+                *total = factor.mul_add(unsafe { V::read(start.add(offset), V::LANES) }, *total);
+            }
+        }
+        for (i, total) in totals.into_iter().enumerate() {
+            if let Some(&(_, place)) = sums.get(i) {
+                (if add { total + V::load(out, V::at(place)) } else { total }).store(out, V::at(place));
+            }
+        }
+    }
+}

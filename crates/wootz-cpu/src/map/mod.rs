@@ -1,0 +1,194 @@
+//! Elementwise expressions, interpreted a block of elements at a time.
+//!
+//! Each instruction is a vectorised loop over a block, from and to registers that stay in L1, so memory is passed
+//! over once however long the program is. Contiguous operands of the type that is computed in are used where they
+//! lie. What does not depend on the position is computed once, and a broadcast input is fetched again only when
+//! its part of the block changes.
+
+mod functions;
+mod kernels;
+mod program;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod walk;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use smallvec::{SmallVec, smallvec};
+use wootz_core::task::map::Map;
+
+use self::kernels::Io;
+use self::program::{Action, Program, Step};
+use self::walk::{Blocks, Place};
+use crate::disjoint::Disjoint;
+use crate::floats::prefetch;
+use crate::share::{Crew, Share};
+use crate::simd::{self, Arch};
+use crate::{BadData, Buffers};
+
+/// An expression, ready to run.
+pub(crate) struct Plan {
+    arch: Arch,
+    blocks: Blocks,
+    program: Program,
+    /// The bytes in a register.
+    register: usize,
+    share: Share,
+}
+
+impl Plan {
+    /// `in_place` says of each input whether it is the output.
+    pub(crate) fn new(op: &Map, in_place: &[bool]) -> Self {
+        Self::on(simd::best(), Crew::available(), op, in_place)
+    }
+
+    fn on(arch: Arch, crew: Crew, op: &Map, in_place: &[bool]) -> Self {
+        let blocks = Blocks::new(op);
+        let program = Program::new(op, &blocks, in_place);
+        let register = (program.widest * blocks.most()).next_multiple_of(64);
+        let cycles = op.shape.iter().product::<usize>().saturating_mul(program.cost) / 16;
+        let share = crew.share(blocks.count(), cycles, program.registers * register / 8);
+        Self { arch, blocks, program, register, share }
+    }
+
+    pub(crate) fn scratch_bytes(&self) -> usize {
+        8 * self.share.scratch()
+    }
+
+    pub(crate) fn run(&self, buffers: Buffers<'_>, scalars: &[u64]) -> Result<(), BadData> {
+        let (out, valid) = (Disjoint::new(buffers.out), AtomicBool::new(true));
+        self.share.run(cast_slice_mut::<u8, u64>(buffers.scratch), &|scratch, blocks| {
+            let registers = Disjoint::new(cast_slice_mut(scratch));
+            let (values, held) =
+                (smallvec![None; self.program.values], smallvec![None; self.blocks.walks.len()]);
+            let mut machine = Machine {
+                plan: self,
+                inputs: buffers.inputs,
+                out: &out,
+                scalars,
+                registers,
+                values,
+                held,
+                valid: true,
+            };
+            machine.run(blocks);
+            if !machine.valid {
+                valid.store(false, Ordering::Relaxed);
+            }
+        });
+        if valid.into_inner() { Ok(()) } else { Err(BadData) }
+    }
+}
+
+/// How far ahead, in bytes, contiguous operands are fetched.
+const AHEAD: usize = 2048;
+
+/// One thread's interpreter.
+struct Machine<'a> {
+    plan: &'a Plan,
+    inputs: &'a [Option<&'a [u8]>],
+    out: &'a Disjoint<'a, u8>,
+    scalars: &'a [u64],
+    registers: Disjoint<'a, u8>,
+    /// Where each instruction's value lies. It goes stale once its last reader has run.
+    values: SmallVec<[Option<*const [u8]>; 16]>,
+    /// For each operand and ramp, what its register holds: the first element's offset, and the rows and their length.
+    held: SmallVec<[Option<(usize, [usize; 2])>; 8]>,
+    valid: bool,
+}
+
+impl Machine<'_> {
+    fn run(&mut self, blocks: Range<usize>) {
+        let Plan { program, .. } = self.plan;
+        let largest = self.plan.blocks.place(0);
+        program.once.iter().for_each(|step| self.step(step, &largest));
+        let mut place = self.plan.blocks.place(blocks.start);
+        for _ in blocks {
+            program.each.iter().for_each(|step| self.step(step, &place));
+            self.plan.blocks.advance(&mut place);
+        }
+    }
+
+    #[inline]
+    fn step(&mut self, step: &Step, place: &Place) {
+        let Plan { arch, blocks, register, .. } = self.plan;
+        let (arch, len) = (*arch, place.shape[0] * place.shape[1]);
+        let range = |index: usize| index * register..index * register + len * step.size;
+        // SAFETY: a step's own register, and the spare one, differ from those of all values that are yet to be read.
+        // A block of the output belongs to one thread, and a step never writes it while it reads it.
+        unsafe {
+            let argument = |index: usize| self.values[step.arguments[index]].map_or(&[][..], |value| &*value);
+            let spare = || self.registers.slice(0..*register);
+            let to = match step.register {
+                Some(index) => self.registers.slice(range(index)),
+                None => self.out.slice(place.offsets[0] * step.size..(place.offsets[0] + len) * step.size),
+            };
+            let value: *const [u8] = match step.action {
+                Action::Compute(kernel) => {
+                    if step.register.is_none() {
+                        fetch_ahead(to);
+                    }
+                    kernel(arch, Io { to, from: [argument(0), argument(1), argument(2)], len });
+                    to
+                }
+                Action::Scalar(index) => transfer::splat(arch, self.scalars[index], step.size, to),
+                Action::Constant(bits) => transfer::splat(arch, bits, step.size, to),
+                Action::Borrow(operand) => {
+                    let bytes =
+                        place.offsets[operand] * step.size..(place.offsets[operand] + len) * step.size;
+                    let value = match self.inputs[operand - 1] {
+                        Some(input) => &input[bytes],
+                        None => self.out.slice(bytes),
+                    };
+                    fetch_ahead(value);
+                    value
+                }
+                Action::Load(walk, _) | Action::Ramp(walk)
+                    if self.held[walk] == Some((place.offsets[walk], place.shape)) =>
+                {
+                    to
+                }
+                Action::Load(operand, dtype) => {
+                    let part = blocks.part(operand, place);
+                    match self.inputs[operand - 1] {
+                        Some(input) => transfer::load(arch, dtype, input, part, spare(), to),
+                        None => transfer::load_output(arch, dtype, self.out, part, spare(), to),
+                    }
+                    self.held[operand] = Some((part.offset, place.shape));
+                    to
+                }
+                Action::Ramp(walk) => {
+                    transfer::ramp(arch, blocks.part(walk, place), cast_slice_mut(to));
+                    self.held[walk] = Some((place.offsets[walk], place.shape));
+                    to
+                }
+                Action::Require => {
+                    self.valid &=
+                        cast_slice::<u8, u32>(argument(1))[..len].iter().fold(1, |all, holds| all & holds)
+                            == 1;
+                    to.copy_from_slice(&argument(0)[..to.len()]);
+                    to
+                }
+                Action::Store(dtype) => {
+                    return transfer::store(
+                        arch,
+                        dtype,
+                        argument(0),
+                        blocks.part(0, place),
+                        spare(),
+                        self.out,
+                    );
+                }
+            };
+            self.values[step.value] = Some(value);
+        }
+    }
+}
+
+#[inline(always)]
+fn fetch_ahead(bytes: &[u8]) {
+    (0..bytes.len()).step_by(64).for_each(|line| prefetch(bytes.as_ptr().wrapping_add(line + AHEAD)));
+}

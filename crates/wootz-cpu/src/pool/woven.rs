@@ -1,0 +1,239 @@
+//! Pools a band of rows of many planes at once, with one plane in each lane.
+
+use std::ops::Range;
+
+use wootz_core::task::{Pool, PoolKind, Slide};
+
+use super::{Operands, cycles, inside, touching};
+use crate::floats::{Real, Vector, lanes, vectorize};
+use crate::share::{Crew, Cut, Share, carve, coordinates, room};
+use crate::simd::Arch;
+use crate::window::{Fetcher, Strands, WEAVE_SPARE};
+
+/// The vectors that a band of the image aims for, and the most that it may have.
+const BAND: (usize, usize) = (1024, 16 << 10);
+
+pub(super) struct Woven {
+    arch: Arch,
+    op: Pool,
+    planes: Cut,
+    /// Of the output's rows.
+    bands: Cut,
+    /// The lengths of a thread's x, y or dy, dx, and spare room.
+    buffers: [usize; 4],
+    pub share: Share,
+}
+
+/// The image's rows that `windows` span.
+fn spanned(rows: &Slide, windows: &Range<usize>) -> Range<usize> {
+    if windows.is_empty() {
+        return 0..0;
+    }
+    let end = (windows.end - 1) * rows.stride + (rows.kernel - 1) * rows.dilation + 1;
+    (windows.start * rows.stride).saturating_sub(rows.before)..rows.input.min(end - rows.before)
+}
+
+impl Woven {
+    /// `None` if too many lanes would be idle, or the band would be too large.
+    pub(super) fn new<T: Real>(arch: Arch, crew: Crew, op: &Pool) -> Option<Self> {
+        let (Pool { rows, columns, .. }, lanes) = (*op, lanes::<T>(arch));
+        let span = (rows.kernel - 1) * rows.dilation + 1;
+        // Tall enough that few rows are read twice.
+        let height =
+            (BAND.0 / columns.input).max(span).max(8 * span.saturating_sub(rows.stride)).max(rows.stride);
+        let (bands, windows) = if op.grad {
+            let bands = Cut::at_most(rows.input, height, rows.stride);
+            (bands, (bands.size + span).div_ceil(rows.stride).min(rows.output))
+        } else {
+            let bands = Cut::at_most(rows.output, height / rows.stride, 1);
+            (bands, bands.size)
+        };
+        let image =
+            rows.input.min(if op.grad { bands.size + 2 * span } else { windows * rows.stride + span })
+                * columns.input;
+        if 2 * op.planes < lanes || image.max(windows * columns.output) > BAND.1 {
+            return None;
+        }
+        let planes = Cut { len: op.planes, size: lanes };
+        let x = if op.grad && op.kind != PoolKind::Max { 0 } else { image * lanes };
+        let buffers =
+            [x, windows * columns.output * lanes, if op.grad { image * lanes } else { 0 }, WEAVE_SPARE];
+        let share = crew.share(planes.count() * bands.count(), cycles(op), room(buffers));
+        Some(Self { arch, op: *op, planes, bands, buffers, share })
+    }
+
+    fn task(&self, index: usize) -> Task {
+        let Pool { rows, columns, grad, .. } = self.op;
+        let [planes, band] = coordinates(index, [self.planes.count(), self.bands.count()]);
+        let (planes, band) = (self.planes.part(planes), self.bands.part(band));
+        let windows = if grad { touching(&rows, &band) } else { band.clone() };
+        let strands = |lines: &Range<usize>, height: usize, width: usize| Strands {
+            at: (planes.start * height + lines.start) * width,
+            len: lines.len() * width,
+            planes: planes.len(),
+            area: height * width,
+        };
+        let mut lines = spanned(&rows, &windows);
+        if grad {
+            lines = if lines.is_empty() {
+                band.clone()
+            } else {
+                lines.start.min(band.start)..lines.end.max(band.end)
+            };
+        }
+        let (x, y) =
+            (strands(&lines, rows.input, columns.input), strands(&windows, rows.output, columns.output));
+        Task {
+            top: lines.start,
+            windows,
+            x,
+            y,
+            out: if grad { strands(&band, rows.input, columns.input) } else { y },
+        }
+    }
+
+    pub(super) fn run<T: Real>(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
+        let (arch, op, lanes) = (self.arch, &self.op, lanes::<T>(self.arch));
+        let across: Vec<(usize, usize)> =
+            (0..op.columns.output).map(|column| inside(&op.columns, column)).collect();
+        let reads_x = !op.grad || op.kind == PoolKind::Max;
+        self.share.run(scratch, &|scratch, tasks| {
+            let [x, y, dx, spare] = carve(scratch, self.buffers);
+            for index in tasks {
+                let (task, next) = (
+                    self.task(index),
+                    self.task((index + 1).min(self.planes.count() * self.bands.count() - 1)),
+                );
+                if reads_x {
+                    task.x.weave(arch, operands.last, spare, x, [usize::MAX, 0]);
+                }
+                if op.grad {
+                    task.y.weave(arch, operands.first, spare, y, [usize::MAX, 0]);
+                    dx[..task.x.len * lanes].fill(T::ZERO);
+                }
+                let unless = |unused: bool, strands: Strands| Strands {
+                    planes: if unused { 0 } else { strands.planes },
+                    ..strands
+                };
+                let wanted = [
+                    (operands.out.memory(), task.out),
+                    (operands.last.memory(), unless(!reads_x, next.x)),
+                    (operands.first.memory(), unless(!op.grad, next.y)),
+                ];
+                let fetchers = wanted
+                    .map(|(memory, strands)| Fetcher::new(memory, strands, task.y.len.div_ceil(FETCH_EVERY)));
+                let band = Band { op, task: &task, across: &across, x, y, dx, fetchers };
+                match (op.kind == PoolKind::Max, op.grad) {
+                    (true, false) => vectorize!(arch, windows::<T, _, true, false>(band)),
+                    (true, true) => vectorize!(arch, windows::<T, _, true, true>(band)),
+                    (false, false) => vectorize!(arch, windows::<T, _, false, false>(band)),
+                    (false, true) => vectorize!(arch, windows::<T, _, false, true>(band)),
+                }
+                let results = if op.grad { &dx[(task.out.at - task.x.at) * lanes..] } else { &*y };
+                // SAFETY: a band of some planes belongs to one task.
+                unsafe { task.out.unweave(arch, results, spare, &operands.out) };
+            }
+        });
+    }
+}
+
+/// The windows between two rounds of fetching.
+const FETCH_EVERY: usize = 4;
+
+struct Task {
+    /// The first row of the image that it holds.
+    top: usize,
+    /// The rows of windows.
+    windows: Range<usize>,
+    x: Strands,
+    y: Strands,
+    out: Strands,
+}
+
+/// A task's woven arrays.
+struct Band<'a, T> {
+    op: &'a Pool,
+    task: &'a Task,
+    /// For each column of windows, its first tap inside the image and how many there are.
+    across: &'a [(usize, usize)],
+    x: &'a [T],
+    y: &'a mut [T],
+    dx: &'a mut [T],
+    fetchers: [Fetcher; 3],
+}
+
+/// Runs `body` on the span of each tap of a window, in row order.
+macro_rules! each_tap {
+    ($corner:expr, $counts:expr, $steps:expr, |$tap:ident| $body:expr) => {
+        match $counts {
+            // Loops this short cost more than their bodies unless they are unrolled.
+            [2, 2] => each_tap!(@loops $corner, [2, 2], $steps, $tap, $body),
+            [3, 3] => each_tap!(@loops $corner, [3, 3], $steps, $tap, $body),
+            counts => each_tap!(@loops $corner, counts, $steps, $tap, $body),
+        }
+    };
+    (@loops $corner:expr, $counts:expr, $steps:expr, $tap:ident, $body:expr) => {
+        for row in 0..$counts[0] {
+            for column in 0..$counts[1] {
+                let $tap = $corner + row * $steps[0] + column * $steps[1];
+                $body;
+            }
+        }
+    };
+}
+
+#[inline(always)]
+fn windows<T: Real, V: Vector<T>, const MAX: bool, const GRAD: bool>(band: Band<'_, T>) {
+    let Band { op: Pool { rows, columns, kind, .. }, task, across, x, y, dx, mut fetchers } = band;
+    let steps = [rows.dilation * columns.input * V::LANES, columns.dilation * V::LANES];
+    let (all, one) = (V::of((rows.kernel * columns.kernel) as f64), V::splat(T::ONE));
+    let len = if MAX && GRAD { x.len().min(dx.len()) } else { x.len().max(dx.len()) };
+    assert!((x.len() >= len || GRAD && !MAX) && (dx.len() >= len || !GRAD));
+    let (x, dx, mut window) = (x.as_ptr(), dx.as_mut_ptr(), 0usize);
+    for row in task.windows.clone() {
+        let (top, height) = inside(rows, row);
+        for &(left, width) in across {
+            if window.is_multiple_of(FETCH_EVERY) {
+                fetchers.iter_mut().for_each(Fetcher::advance);
+            }
+            let (corner, counts, result) = (
+                ((top - task.top) * columns.input + left) * V::LANES,
+                [height, width],
+                V::at(window * V::LANES),
+            );
+            assert!(corner + (height - 1) * steps[0] + (width - 1) * steps[1] + V::LANES <= len);
+            let divisor = if *kind == PoolKind::MeanInside { V::of((height * width) as f64) } else { all };
+            // SAFETY: the window's last tap has just been checked against whichever of x and dx are used.
+            unsafe {
+                if MAX {
+                    let (mut best, mut place, mut count) = (V::splat(-T::INFINITY), V::zero(), V::zero());
+                    each_tap!(corner, counts, steps, |tap| {
+                        let value = V::read(x.add(tap), V::LANES);
+                        let beats = value.beats(best);
+                        (best, place, count) =
+                            (V::select(beats, value, best), V::select(beats, count, place), count + one);
+                    });
+                    if GRAD {
+                        let dy = V::load(y, result);
+                        each_tap!(corner, counts, steps, |tap| {
+                            let old = V::read(dx.add(tap), V::LANES);
+                            V::select(place.equals(V::zero()), old + dy, old).write(dx.add(tap), V::LANES);
+                            place = place - one;
+                        });
+                    } else {
+                        best.store(y, result);
+                    }
+                } else if GRAD {
+                    let share = V::load(y, result) / divisor;
+                    each_tap!(corner, counts, steps, |tap| (V::read(dx.add(tap), V::LANES) + share)
+                        .write(dx.add(tap), V::LANES));
+                } else {
+                    let mut sum = V::zero();
+                    each_tap!(corner, counts, steps, |tap| sum = sum + V::read(x.add(tap), V::LANES));
+                    (sum / divisor).store(y, result);
+                }
+            }
+            window += 1;
+        }
+    }
+}
