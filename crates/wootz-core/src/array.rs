@@ -8,7 +8,7 @@ use wootz_queue::{Access, Buffer};
 
 use crate::error::invalid;
 use crate::layout::{Dims, Layout, checked_axis, checked_shape};
-use crate::{DType, Device, Error, Operation, Result, Scalar, op};
+use crate::{DType, Device, Error, Expr, Operation, Result, Scalar, op};
 
 /// A row-major array on a device, or a view of one.
 ///
@@ -49,13 +49,23 @@ impl Array {
         Self::full(device, dtype, shape, 0)
     }
 
-    /// An array with `value` everywhere.
+    /// An array with `value` everywhere: a number, or an [`Expr`], which is evaluated at each position.
+    ///
+    /// ```
+    /// # use wootz::{Array, DType, Expr, Result};
+    /// # fn main() -> Result<()> {
+    /// # let device = wootz::cpu();
+    /// let identity = Array::full(&device, DType::I32, &[2, 2], Expr::index(0).eq(Expr::index(1)))?;
+    /// assert_eq!(identity.to_vec::<i32>()?, [1, 0, 0, 1]);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// As [`Self::zeros`], or `dtype` cannot hold `value`.
-    pub fn full(device: &Device, dtype: DType, shape: &[usize], value: impl Into<Scalar>) -> Result<Self> {
-        let array = Self::alloc(device, dtype, shape)?;
-        array.fill(value)?;
+    pub fn full(device: &Device, dtype: DType, shape: &[usize], value: impl Into<Expr>) -> Result<Self> {
+        let (array, value) = (Self::alloc(device, dtype, shape)?, value.into());
+        // A fill needs no kernel of its own, and takes complex numbers too.
+        value.as_number().map_or_else(|| array.assign(&value), |number| array.fill(number))?;
         Ok(array)
     }
 

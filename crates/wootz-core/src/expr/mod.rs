@@ -97,6 +97,10 @@ impl Expr {
         Self { node: Arc::new(if depth > MAX_DEPTH { Node::TooDeep } else { node }), depth, home }
     }
 
+    pub(crate) fn as_number(&self) -> Option<Scalar> {
+        if let Node::Number(number) = *self.node { Some(number) } else { None }
+    }
+
     /// This value; but if `holds` is false anywhere, the launch reports the data error `otherwise`.
     pub(crate) fn require(self, holds: Self, otherwise: &'static str) -> Self {
         Self::new(Node::Require([self, holds], otherwise))
