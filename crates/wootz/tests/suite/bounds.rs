@@ -88,27 +88,10 @@ fn a_bad_id_is_a_data_error() {
         (F32, f64::NAN),
         (F32, f64::INFINITY),
     ];
-    on_each(|device| {
-        for (i, (dtype, id)) in bad.into_iter().enumerate() {
-            for (shape, at) in [([5, 100], turn(&[0, 499], i)), ([2, 20_001], turn(&[40_001, 12_345], i))] {
-                let bits = Values::Runs(30).with([(at, id)]).draw(
-                    dtype,
-                    shape[0] * shape[1],
-                    &mut random::Random::new(0),
-                );
-                let bytes: Vec<_> =
-                    bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(dtype.size())).collect();
-                let ids = Array::from_bytes(device, dtype, &shape, &bytes)?;
-                let kind = op::sequence_bounds(&ids).run()?.to_bytes().err().map(|error| error.kind());
-                assert_eq!(
-                    kind,
-                    Some(ErrorKind::InvalidData),
-                    "{device}: {dtype} {shape:?} with {id} at {at}"
-                );
-            }
-        }
-        Ok(())
-    });
+    check_data_errors(bad.into_iter().enumerate().flat_map(|(i, (dtype, id))| {
+        [([5, 100], turn(&[0, 499], i)), ([2, 20_001], turn(&[40_001, 12_345], i))]
+            .map(|(shape, at)| case(dtype, dtype, &shape, Values::Runs(30).with([(at, id)])))
+    }));
 }
 
 #[test]

@@ -7,13 +7,13 @@ use wootz::{Array, ConvOptions, Device, Operation, PoolOptions, Transpose, op};
 
 use crate::harness::{devices, on_each};
 
-fn array(device: &Device, dtype: DType, shape: &[usize]) -> Array {
+pub fn array(device: &Device, dtype: DType, shape: &[usize]) -> Array {
     Array::from_bytes(device, dtype, shape, &vec![0; dtype.size() * shape.iter().product::<usize>()]).unwrap()
 }
 
 /// `words` are the operation's name, with which the message starts, and what else it must mention.
 #[track_caller]
-fn refused(dst: &Array, operation: impl Operation, kind: ErrorKind, words: &[&str]) {
+pub fn refused(dst: &Array, operation: impl Operation, kind: ErrorKind, words: &[&str]) {
     let error = dst.assign(&operation).expect_err("it should be refused");
     assert_eq!(wootz::check(dst, &operation), Err(error.clone()));
     assert!(!wootz::supports(dst, &operation));

@@ -87,3 +87,26 @@ fn pool() {
         })
     });
 }
+
+#[test]
+fn segment_softmax() {
+    on_each_able(&[DType::F64], 0, |device| {
+        let x = random(device, &[2, 6, 6], 5)?;
+        let bounds = op::sequence_bounds(&Array::from_slice(device, &[6], &[1, 1, 1, 0, 2, 2])?).run()?;
+        [false, true].into_iter().try_for_each(|causal| {
+            let forward = |x: &Array| op::segment_softmax(x, &bounds).causal(causal).run();
+            agree("segment_softmax", &x, forward, |dy| {
+                op::segment_softmax_grad(dy, &forward(&x)?, &bounds).causal(causal).run()
+            })
+        })
+    });
+}
+
+#[test]
+fn gather() {
+    on_each_able(&[DType::F64], 0, |device| {
+        let (x, rows) = (random(device, &[4, 3], 6)?, Array::from_slice(device, &[5], &[2, 0, 2, 3, 2])?);
+        let backward = |dy: &Array| op::scatter_add(dy, &rows).axis(0).shape(x.shape()).run();
+        agree("gather", &x, |x| op::gather(x, &rows).axis(0).run(), backward)
+    });
+}

@@ -11,7 +11,7 @@ use crate::harness::random::Random;
 use crate::harness::*;
 use crate::matmul::Spec;
 use crate::reference::PRODUCT_TYPES;
-use crate::{bounds, pool, reduce, softmax};
+use crate::{bounds, index, map, pool, reduce, segments, softmax};
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name)
@@ -22,8 +22,8 @@ fn setting(name: &str, default: u64) -> u64 {
 fn holds(family: u64, make: impl Fn(&mut Random) -> Case) {
     let mut random = Random::new(setting("WOOTZ_TEST_SEED", 0) << 8 | family);
     let cases = (0..setting("WOOTZ_TEST_CASES", 50)).map(|_| disturb(make(&mut random), &mut random));
-    let (valid, all) = check_any(cases);
-    assert!(0 < valid && valid < all, "{valid} of {all} cases were valid, so only one side was tested");
+    let tally = check_any(cases);
+    assert!(tally.results > 0 && tally.refusals > 0, "only one side was tested: {tally:?}");
 }
 
 /// Gives the operands arbitrary layouts, sometimes in one buffer, and sometimes a wrong type or shape.
@@ -201,5 +201,43 @@ fn pool() {
 fn copy() {
     holds(8, |random| {
         Case::new(Call::Copy, [operand(random.pick(DType::ALL), &shape(random), Values::Bits)])
+    });
+}
+
+#[test]
+fn map() {
+    holds(9, |random| {
+        let full = shape(random);
+        let [a, b] = [0; 2].map(|_| -> Vec<_> {
+            let dropped = if random.one_in(3) { random.below(full.len() + 1) } else { 0 };
+            full[dropped..].iter().map(|&extent| if random.one_in(5) { 1 } else { extent }).collect()
+        });
+        let out = random.pick(&FLOATS);
+        map::mixture(out, (dtype(&[out], random), &a), (dtype(&reals(), random), &b))
+    });
+}
+
+#[test]
+fn index() {
+    holds(10, |random| {
+        let (whole, count) = (shape(random), extent(random).min(17));
+        let axis = (!random.one_in(4)).then(|| axis(&whole, random));
+        let each =
+            |(other, &extent)| if Some(other) == axis { count } else { random.pick(&[extent, extent, 1]) };
+        let indices = whole.iter().enumerate().map(each).collect();
+        let indices: Vec<_> = random.pick(&[vec![count], indices]);
+        let (dtype, index_type) = (dtype(&reals(), random), dtype(&[DType::I32, DType::I64], random));
+        match random.below(4) {
+            0 | 1 => index::gather(dtype, index_type, (&whole, &indices, axis)),
+            form => index::scatter(dtype, index_type, (&whole, &indices, axis), form == 2),
+        }
+    });
+}
+
+#[test]
+fn segments() {
+    holds(11, |random| {
+        let lead: Vec<_> = (0..random.below(4)).map(|_| extent(random).min(3)).collect();
+        segments::case(dtype(&FLOATS, random), &lead, extent(random).min(50), 4, random.below(4))
     });
 }

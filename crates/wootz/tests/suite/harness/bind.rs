@@ -1,6 +1,6 @@
 //! From a case's call to the library's operation.
 
-use wootz::{Array, ConvOptions, Operation, PoolOptions, Transpose, op};
+use wootz::{Array, ConvOptions, Expr, Operation, PoolOptions, Transpose, op};
 
 use super::case::{Call, Conv, Pass, Pool, Pooling, Product, Window};
 
@@ -9,6 +9,23 @@ impl Call {
         let (a, b) = (&inputs[0], &inputs[inputs.len() - 1]);
         match *self {
             Self::Copy => Box::new(a),
+            Self::Map { ref formulas, .. } => {
+                let rows = formulas.iter().map(|formula| (formula.build)(inputs)).enumerate();
+                let pick = |(_, rest), (row, expr)| (row, Expr::index(0).eq(row).select(expr, rest));
+                Box::new(rows.reduce(pick).expect("a formula").1)
+            }
+            Self::Gather { axis } => {
+                Box::new(axis.into_iter().fold(op::gather(a, b), |op, axis| op.axis(axis as isize)))
+            }
+            Self::ScatterAdd { axis, ref shape, from_zero } => {
+                let op = axis.into_iter().fold(op::scatter_add(a, b), |op, axis| op.axis(axis as isize));
+                Box::new(if from_zero { op.shape(shape) } else { op })
+            }
+            Self::SegmentSoftmax { causal, grad } => {
+                let op =
+                    if grad { op::segment_softmax_grad(a, &inputs[1], b) } else { op::segment_softmax(a, b) };
+                Box::new(op.causal(causal))
+            }
             Self::Reduce { combine, ref axes, init } => {
                 let axes: Vec<_> = axes.iter().map(|&axis| axis as isize).collect();
                 Box::new(init.into_iter().fold(op::reduce(combine, a).axes(&axes), op::Reduce::init))

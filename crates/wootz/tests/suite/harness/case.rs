@@ -7,6 +7,7 @@ use wootz::{Combine, Complex, DType};
 use super::data::Values;
 use super::layout::Layout;
 use crate::reference;
+use crate::reference::map::Formula;
 
 pub const COMBINES: [Combine; 4] = [Combine::Sum, Combine::Max, Combine::Product, Combine::Min];
 
@@ -23,6 +24,10 @@ pub enum Call {
     Softmax { axis: usize, log: bool, grad: bool },
     Conv(Conv),
     Pool(Pool),
+    SegmentSoftmax { causal: bool, grad: bool },
+    Gather { axis: Option<usize> },
+    ScatterAdd { axis: Option<usize>, shape: Vec<usize>, from_zero: bool },
+    Map { formulas: Vec<Formula>, out: DType },
 }
 
 /// `matmul`, or with `vector` `matvecmul`. `ta` and `tb` are `n`, `t` or `c`.
@@ -109,8 +114,8 @@ impl Case {
     /// Packed, aligned operands and a poisoned output. A call that is not valid gets one like its first input.
     pub fn new(call: Call, inputs: impl Into<Vec<Operand>>) -> Self {
         let inputs = inputs.into();
-        let (dtype, shape) =
-            reference::output(&call, &inputs).unwrap_or_else(|| (inputs[0].dtype, inputs[0].shape.clone()));
+        let (dtype, shape) = reference::output(&call, &inputs, None)
+            .unwrap_or_else(|| (inputs[0].dtype, inputs[0].shape.clone()));
         let output = operand(dtype, &shape, Values::Poison);
         Self { call, inputs, output, one_buffer: false, known: None }
     }

@@ -122,6 +122,8 @@ pub enum Values {
     Special,
     /// This many different whole numbers, around 0 where the type allows.
     Few(usize),
+    /// Whole numbers from 0 up to this.
+    Below(usize),
     /// Factors whose product over this many stays exact and in range: odd integers, or ±1 with a rare 2 or ½.
     Factors(usize),
     /// `start + step × index`.
@@ -167,6 +169,7 @@ impl Values {
                 Self::Special if random.one_in(8) => random.pick(&SPECIAL),
                 Self::Special => random.bell(),
                 Self::Few(count) => random.below(count) as f64 - (count / 2) as f64,
+                Self::Below(end) => random.below(end) as f64,
                 Self::Factors(len) if random.below(len + 3) < 3 => random.pick(&[2.0, 0.5]),
                 Self::Factors(_) => random.pick(&[1.0, -1.0]),
                 Self::Ramp(start, step) => start + step * index as f64,

@@ -18,7 +18,7 @@ pub use self::case::{COMBINES, Call, Case, operand};
 pub use self::data::{FLOATS, Values, reals};
 pub use self::devices::{on_each, on_each_able};
 pub use self::layout::Layout;
-pub use self::verify::{check, check_any, check_refused};
+pub use self::verify::{check, check_any, check_data_errors, check_refused};
 
 /// Takes the items in turn, so that a list of cases meets them all without being multiplied by them.
 pub fn turn<T: Clone>(items: &[T], index: usize) -> T {

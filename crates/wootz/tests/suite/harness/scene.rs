@@ -97,8 +97,14 @@ impl<'a> Scene<'a> {
         let Some(written) = output.span() else { return true };
         let strides = self.case.output.layout.strides(shape);
         let repeats = shape.iter().zip(strides).any(|(&extent, stride)| extent > 1 && stride == 0);
-        let may_be_in_place =
-            matches!(self.case.call, Call::Accumulate { .. } | Call::Softmax { .. } | Call::Copy);
+        let may_be_in_place = matches!(
+            self.case.call,
+            Call::Accumulate { .. }
+                | Call::Softmax { .. }
+                | Call::SegmentSoftmax { .. }
+                | Call::Map { .. }
+                | Call::Copy
+        );
         let conflicts = |input: &Placed| {
             let meets = input
                 .span()

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wootz::{Array, DType, Device, ErrorKind};
 
-use super::case::{Call, Case};
+use super::case::Case;
 use super::data;
 use super::devices::{self, say};
 use super::scene::{Buffer, Scene};
@@ -13,73 +13,109 @@ use crate::reference::{self, Expected};
 /// A test reports this many failures on a device in full, and counts the rest.
 const REPORTED: usize = 8;
 
+/// What must come of a call.
+enum Verdict {
+    Result(Expected),
+    Refusal,
+    DataError,
+}
+
+/// How many cases of each sort a test had.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub results: usize,
+    pub refusals: usize,
+    data_errors: usize,
+}
+
+impl Tally {
+    fn all(&self) -> usize {
+        self.results + self.refusals + self.data_errors
+    }
+
+    /// Guards against a test whose cases are not what it means them to be.
+    #[track_caller]
+    fn expect_only(&self, count: fn(&Self) -> usize) {
+        assert!(
+            count(self) == self.all() && self.all() > 0,
+            "the reference sees the test's cases as {self:?}"
+        );
+    }
+}
+
 /// Checks valid calls: each must be accepted and right.
 #[track_caller]
 pub fn check(cases: impl IntoIterator<Item = Case>) {
-    let (valid, all) = check_any(cases);
-    assert!(valid == all && all > 0, "the reference accepts only {valid} of the test's {all} cases");
+    check_any(cases).expect_only(|tally| tally.results);
 }
 
 /// Checks calls that break a rule: each must be refused, and write nothing.
 #[track_caller]
 pub fn check_refused(cases: impl IntoIterator<Item = Case>) {
-    let (valid, all) = check_any(cases);
-    assert!(valid == 0 && all > 0, "the reference accepts {valid} of the test's {all} cases");
+    check_any(cases).expect_only(|tally| tally.refusals);
 }
 
-/// Checks calls of either sort, and counts the valid ones and all.
+/// Checks valid calls on bad data: each must be accepted, and spoil its output alone.
 #[track_caller]
-pub fn check_any(cases: impl IntoIterator<Item = Case>) -> (usize, usize) {
+pub fn check_data_errors(cases: impl IntoIterator<Item = Case>) {
+    check_any(cases).expect_only(|tally| tally.data_errors);
+}
+
+/// Checks calls of any sort.
+#[track_caller]
+pub fn check_any(cases: impl IntoIterator<Item = Case>) -> Tally {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");
     let verbose = std::env::var_os("WOOTZ_TEST_VERBOSE").is_some();
-    let (mut valid, mut all, mut failures) = (0, 0, vec![0; devices::all().len()]);
-    for case in cases {
+    let (mut tally, mut failures) = (Tally::default(), vec![0; devices::all().len()]);
+    for (number, case) in cases.into_iter().enumerate() {
         let scene = Scene::new(&case);
-        let expected = expectation(&scene);
+        let verdict = judge(&scene);
         for (device, failures) in devices::all().iter().zip(&mut failures) {
             if verbose {
-                say(format!("{test}, case {all}, on {device}: {case}"));
+                say(format!("{test}, case {number}, on {device}: {case}"));
             }
-            let outcome = catch_unwind(AssertUnwindSafe(|| verify(device, &scene, expected.as_ref())));
+            let outcome = catch_unwind(AssertUnwindSafe(|| verify(device, &scene, &verdict)));
             if let Err(fault) = outcome.unwrap_or_else(|_| Err("it panicked".into())) {
                 *failures += 1;
                 if *failures <= REPORTED {
-                    say(format!("FAILED {test}, case {all}, on {device}: {case}\n    => {fault}"));
+                    say(format!("FAILED {test}, case {number}, on {device}: {case}\n    => {fault}"));
                 }
             }
         }
-        valid += usize::from(expected.is_some());
-        all += 1;
+        match verdict {
+            Verdict::Result(_) => tally.results += 1,
+            Verdict::Refusal => tally.refusals += 1,
+            Verdict::DataError => tally.data_errors += 1,
+        }
     }
+    let all = tally.all();
     let failed = devices::all().iter().zip(failures).filter(|(_, count)| *count > 0);
     let failed: Vec<_> =
         failed.map(|(device, count)| format!("{count} of {all} cases failed on {device}")).collect();
     assert!(failed.is_empty(), "{}", failed.join("; "));
-    (valid, all)
+    tally
 }
 
-/// The right result, or `None` if the call must be refused.
-fn expectation(scene: &Scene<'_>) -> Option<Expected> {
+fn judge(scene: &Scene<'_>) -> Verdict {
     let Case { call, inputs, output, known, .. } = scene.case;
-    let (dtype, mut shape) = reference::output(call, inputs)?;
-    if matches!(call, Call::Copy) && reference::broadcasts(&shape, &output.shape) {
-        shape.clone_from(&output.shape);
-    }
-    if dtype != output.dtype || shape != output.shape || !scene.output_is_writable() {
-        return None;
+    let dtype = output.dtype;
+    if reference::output(call, inputs, Some(output)) != Some((dtype, output.shape.clone()))
+        || !scene.output_is_writable()
+    {
+        return Verdict::Refusal;
     }
     let data = scene.data();
-    let expected = reference::evaluate(call, &data[0], &data[1..]);
+    let Some(expected) = reference::evaluate(call, &data[0], &data[1..]) else { return Verdict::DataError };
     assert_eq!(expected.len(), data[0].bits.len(), "the reference's size for {}", scene.case);
     if let Some(known) = known {
         let agrees = |index| expected.admits(dtype, index, data::encode(dtype, known[index % known.len()]));
         assert!((0..expected.len()).all(agrees), "the reference is wrong about {}", scene.case);
     }
-    Some(expected)
+    Verdict::Result(expected)
 }
 
-fn verify(device: &Device, scene: &Scene<'_>, expected: Option<&Expected>) -> Result<(), String> {
+fn verify(device: &Device, scene: &Scene<'_>, verdict: &Verdict) -> Result<(), String> {
     let call = &scene.case.call;
     let (buffers, views) = scene.upload(device).map_err(|error| format!("making the operands: {error}"))?;
     let supported = wootz::supports(&views[0], &*call.operation(&views[1..]));
@@ -88,13 +124,21 @@ fn verify(device: &Device, scene: &Scene<'_>, expected: Option<&Expected>) -> Re
     if supported != outcome.is_ok() {
         return Err(format!("`supports` is {supported}, but the call gave {outcome:?}"));
     }
+    if let (Ok(()), Verdict::DataError) = (&outcome, verdict) {
+        return match buffers[0].to_bytes() {
+            Err(error) if error.kind() == ErrorKind::InvalidData => download(&buffers[1..]).map(drop),
+            other => Err(format!("expected a data error, but reading gave {:?}", other.map(drop))),
+        };
+    }
     let mut after = download(&buffers)?;
-    match (outcome, expected) {
-        (Ok(()), None) => return Err("it was accepted, though it breaks a rule".into()),
-        (Err(_), None) => {}
-        (Err(error), Some(_)) if error.kind() == ErrorKind::Unsupported && may_decline(device, scene) => {}
-        (Err(error), Some(_)) => return Err(format!("it was refused ({:?}): {error}", error.kind())),
-        (Ok(()), Some(expected)) => {
+    match (outcome, verdict) {
+        (Ok(()), Verdict::Refusal | Verdict::DataError) => {
+            return Err("it was accepted, though it breaks a rule".into());
+        }
+        (Err(_), Verdict::Refusal) => {}
+        (Err(error), _) if error.kind() == ErrorKind::Unsupported && may_decline(device, scene) => {}
+        (Err(error), _) => return Err(format!("it was refused ({:?}): {error}", error.kind())),
+        (Ok(()), Verdict::Result(expected)) => {
             compare(scene, &after[0], expected)?;
             // The second call meets a cached plan, and scratch memory that the first has used.
             let (buffers, views) = scene.upload(device).map_err(|error| error.to_string())?;

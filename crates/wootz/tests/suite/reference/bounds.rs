@@ -2,7 +2,6 @@
 
 use wootz::DType;
 
-use super::Expected;
 use crate::harness::case::Operand;
 use crate::harness::data::{self, Data};
 
@@ -16,11 +15,15 @@ pub fn shape(ids: &Operand, out: DType) -> Option<Vec<usize>> {
     }
 }
 
-pub fn bounds(ids: &Data, out: DType) -> Expected {
+/// The bits of the bounds, or `None` if an id is not allowed.
+pub fn of(ids: &Data, out: DType) -> Option<Vec<u64>> {
     let len = ids.shape[ids.shape.len() - 1];
-    let id =
-        |&bits: &u64| if ids.dtype.is_float() { data::real(ids.dtype, bits) as i128 } else { bits.into() };
-    let ids: Vec<i128> = ids.bits.iter().map(id).collect();
+    let id = |&bits: &u64| match data::real(ids.dtype, bits) {
+        id if id < 0.0 || id.fract() != 0.0 => None,
+        id if ids.dtype.is_float() => Some(id as u128),
+        _ => Some(bits.into()),
+    };
+    let ids = ids.bits.iter().map(id).collect::<Option<Vec<_>>>()?;
     let mut results = Vec::new();
     for row in ids.chunks(len.max(1)) {
         let (mut starts, mut ends) = (Vec::new(), Vec::new());
@@ -32,5 +35,5 @@ pub fn bounds(ids: &Data, out: DType) -> Expected {
         }
         results.extend(starts.into_iter().chain(ends));
     }
-    Expected::Bits(results)
+    Some(results)
 }

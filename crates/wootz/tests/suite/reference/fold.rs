@@ -30,7 +30,11 @@ pub fn reduce(input: &Data, combine: Combine, axes: &[usize], init: Option<f64>)
     for (target, &bits) in positions(0, &input.shape, &strides).into_iter().zip(&input.bits) {
         folds[target].take(bits);
     }
-    let mut results = room(input.dtype, folds.len());
+    results(input.dtype, &folds)
+}
+
+pub fn results(dtype: DType, folds: &[Fold]) -> Expected {
+    let mut results = room(dtype, folds.len());
     folds.iter().enumerate().for_each(|(index, fold)| fold.store(&mut results, index));
     results
 }
@@ -68,7 +72,7 @@ fn room(dtype: DType, count: usize) -> Expected {
 
 /// A running result: `integer` for the integer types, and the other fields for floats.
 #[derive(Clone, Copy)]
-struct Fold {
+pub struct Fold {
     dtype: DType,
     combine: Combine,
     integer: i128,
@@ -79,7 +83,7 @@ struct Fold {
 }
 
 impl Fold {
-    fn new(dtype: DType, combine: Combine, init: Option<f64>) -> Self {
+    pub fn new(dtype: DType, combine: Combine, init: Option<f64>) -> Self {
         let (integer, real) = match combine {
             Combine::Sum => (0, 0.0),
             Combine::Product => (1, 1.0),
@@ -91,7 +95,7 @@ impl Fold {
         fold
     }
 
-    fn take(&mut self, bits: u64) {
+    pub fn take(&mut self, bits: u64) {
         if self.dtype.is_integer() {
             let value = data::integer(self.dtype, bits);
             self.integer = match self.combine {

@@ -1,7 +1,9 @@
 //! Each operation by its definition, in f64 or wide integers, sharing no code with the library.
 
-mod bounds;
+pub mod bounds;
 mod fold;
+mod index;
+pub mod map;
 mod product;
 mod softmax;
 mod sort;
@@ -14,17 +16,26 @@ use crate::harness::case::{Call, Operand};
 use crate::harness::data::{self, Data};
 use crate::harness::layout::{Layout, positions};
 
-/// The type and shape of the result, or `None` if the call is not valid.
-pub fn output(call: &Call, inputs: &[Operand]) -> Option<(DType, Vec<usize>)> {
+/// The type and shape of the result, or `None` if the call is not valid. Some operations adapt to a `dst`.
+pub fn output(call: &Call, inputs: &[Operand], dst: Option<&Operand>) -> Option<(DType, Vec<usize>)> {
     let Operand { dtype, ref shape, .. } = inputs[0];
-    if inputs.iter().any(|input| input.dtype != dtype) {
+    let last = &inputs[inputs.len() - 1];
+    let alike = match call {
+        Call::Map { .. } => &[],
+        Call::Gather { .. } | Call::ScatterAdd { .. } | Call::SegmentSoftmax { .. } => {
+            &inputs[..inputs.len() - 1]
+        }
+        _ => inputs,
+    };
+    if alike.iter().any(|input| input.dtype != dtype) {
         return None;
     }
+    let same_floats = dtype.is_float() && alike.iter().all(|input| input.shape == *shape);
     let along = |axis: usize, valid: bool| {
         (valid && axis < shape.len().max(1) && !dtype.is_complex()).then(|| shape.clone())
     };
     Some(match *call {
-        Call::Copy => (dtype, shape.clone()),
+        Call::Copy => (dtype, elementwise_shape(inputs, dst)?),
         Call::Reduce { combine, ref axes, init } => (dtype, fold::reduced(&inputs[0], combine, axes, init)?),
         Call::Accumulate { axis, init, .. } => {
             (dtype, along(axis, init.is_none_or(|init| holds(dtype, init.into())))?)
@@ -33,43 +44,78 @@ pub fn output(call: &Call, inputs: &[Operand]) -> Option<(DType, Vec<usize>)> {
         Call::Sortperm { axis, out, .. } => (out, along(axis, matches!(out, DType::I32 | DType::I64))?),
         Call::Bounds { out } => (out, bounds::shape(&inputs[0], out)?),
         Call::Product(product) => (product.out, product::shape(&product, &inputs[0], &inputs[1])?),
-        Call::Softmax { axis, .. } => {
-            (dtype, along(axis, dtype.is_float() && inputs.iter().all(|input| input.shape == *shape))?)
+        Call::Softmax { axis, .. } => (dtype, along(axis, same_floats)?),
+        Call::SegmentSoftmax { .. } => {
+            (same_floats && softmax::fits_bounds(shape, last)).then(|| (dtype, shape.clone()))?
+        }
+        Call::Gather { axis } => (dtype, index::picked_shape(shape, last, axis)?),
+        Call::ScatterAdd { axis, shape: ref whole, from_zero } => {
+            let whole = dst.filter(|_| !from_zero).map_or(whole, |dst| &dst.shape);
+            (!dtype.is_complex() && index::picked_shape(whole, last, axis)? == *shape)
+                .then(|| (dtype, whole.clone()))?
+        }
+        Call::Map { out, .. } => {
+            let out =
+                dst.map(|dst| dst.dtype).filter(|dtype| dtype.is_float() && out.is_float()).unwrap_or(out);
+            (
+                out,
+                elementwise_shape(inputs, dst)
+                    .filter(|_| !inputs.iter().any(|input| input.dtype.is_complex()))?,
+            )
         }
         Call::Conv(conv) => (dtype, window::conv_shape(&conv, inputs).filter(|_| dtype.is_float())?.to_vec()),
         Call::Pool(pool) => (dtype, window::pool_shape(&pool, inputs).filter(|_| dtype.is_float())?.to_vec()),
     })
 }
 
-pub fn broadcasts(from: &[usize], to: &[usize]) -> bool {
+fn elementwise_shape(inputs: &[Operand], dst: Option<&Operand>) -> Option<Vec<usize>> {
+    let shape = dst.map_or_else(|| map::shape(inputs), |dst| Some(dst.shape.clone()))?;
+    inputs.iter().all(|input| broadcasts(&input.shape, &shape)).then_some(shape)
+}
+
+/// For each element of shape `to`, the one of shape `from` that is repeated there.
+fn broadcast_positions(from: &[usize], to: &[usize]) -> Vec<usize> {
+    let strides = from.iter().zip(Layout::default().strides(from));
+    let strides = strides.map(|(&extent, stride)| if extent == 1 { 0 } else { stride });
+    positions(0, to, &(from.len()..to.len()).map(|_| 0).chain(strides).collect::<Vec<_>>())
+}
+
+fn broadcasts(from: &[usize], to: &[usize]) -> bool {
     from.len() <= to.len()
         && from.iter().rev().zip(to.iter().rev()).all(|(from, to)| from == to || *from == 1)
 }
 
-/// The result of a valid call, whose output holds `old` beforehand.
-pub fn evaluate(call: &Call, old: &Data, inputs: &[Data]) -> Expected {
+/// The result of a valid call, whose output holds `old` beforehand, or `None` for a data error.
+pub fn evaluate(call: &Call, old: &Data, inputs: &[Data]) -> Option<Expected> {
     let first = &inputs[0];
-    match *call {
-        Call::Copy => {
-            let strides = Layout::default().strides(&first.shape);
-            let kept =
-                first.shape.iter().zip(strides).map(|(&extent, stride)| if extent == 1 { 0 } else { stride });
-            let strides: Vec<_> = (first.shape.len()..old.shape.len()).map(|_| 0).chain(kept).collect();
-            Expected::Bits(positions(0, &old.shape, &strides).into_iter().map(|at| first.bits[at]).collect())
-        }
+    Some(match *call {
+        Call::Copy => Expected::Bits(
+            broadcast_positions(&first.shape, &old.shape).into_iter().map(|at| first.bits[at]).collect(),
+        ),
         Call::Reduce { combine, ref axes, init } => fold::reduce(first, combine, axes, init),
         Call::Accumulate { combine, axis, init, exclusive, reverse } => {
             fold::accumulate(first, combine, axis, init, exclusive, reverse)
         }
         Call::Sort { axis, reverse } => sort::sort(first, axis, reverse),
         Call::Sortperm { axis, reverse, along_axis, .. } => sort::sortperm(first, axis, reverse, along_axis),
-        Call::Bounds { out } => bounds::bounds(first, out),
+        Call::Bounds { out } => Expected::Bits(bounds::of(first, out)?),
         Call::Product(product) => product::multiply(&product, first, &inputs[1], old),
-        Call::Softmax { axis, log, grad: false } => softmax::forward(first, axis, log),
-        Call::Softmax { axis, log, grad: true } => softmax::gradient(first, &inputs[1], axis, log),
+        Call::Softmax { axis, log, grad: false } => Expected::Near(softmax::forward(first, axis, log)),
+        Call::Softmax { axis, log, grad: true } => {
+            Expected::Near(softmax::gradient(first, &inputs[1], axis, log))
+        }
         Call::Conv(conv) => window::convolve(&conv, first, &inputs[1], &old.shape),
         Call::Pool(pool) => window::pool(&pool, inputs),
-    }
+        Call::SegmentSoftmax { causal, .. } => {
+            let (bounds, scores) = inputs.split_last()?;
+            Expected::Near(softmax::in_segments(scores, bounds, causal)?)
+        }
+        Call::Gather { axis } => index::gather(first, &inputs[1], axis, &old.shape)?,
+        Call::ScatterAdd { axis, from_zero, .. } => {
+            index::scatter_add(first, &inputs[1], axis, old, from_zero)?
+        }
+        Call::Map { ref formulas, .. } => map::map(formulas, inputs, old),
+    })
 }
 
 pub enum Expected {
