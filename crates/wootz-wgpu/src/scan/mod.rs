@@ -1,20 +1,21 @@
 //! Scans.
 //!
-//! A packed line belongs to a team, which carries its total from one tile to the next. A strided line belongs to one
-//! thread, beside those of the neighbouring lines. Where that leaves the GPU idle, lines are cut into parts: one
-//! dispatch totals each part, the totals are scanned in the same way, and a last dispatch scans each part from its
-//! carry. That reads the input twice. A single pass would have workgroups wait for each other, which may never end on
-//! Apple's GPUs.
+//! A packed line belongs to a team, and a strided one to a column of threads, which carry their total from one tile to
+//! the next. Where that leaves the GPU idle, lines are cut into parts: one dispatch totals each part, the totals are
+//! scanned in the same way, and a last dispatch scans each part from its carry. That reads the input twice. A single
+//! pass would have workgroups wait for each other, which may never end on Apple's GPUs.
 
 use wootz_core::task::{Lines, Scan};
 
-use crate::fold::{Chunking, Fold};
+use crate::fold::{Chunking, Fold, threads_across};
 use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for, tune};
 
 /// Loads that a thread has in flight.
 const LOADS: usize = 4;
 /// The most rounds of loads that a carry is passed through, which keeps rounding errors small.
 const MAX_ROUNDS: usize = 128;
+/// With this many workgroups, whole lines keep the GPU busy enough.
+const ENOUGH_GROUPS: usize = BUSY_GROUPS / 4;
 
 pub(crate) fn plan(op: &Scan, b: &mut Builder) {
     scan(op, b.output(), b.input(0), b);
@@ -37,18 +38,26 @@ fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {
     } else {
         // Wider chunks of narrow elements would take too many registers once widened.
         let width = chunk_width(op.dtype, &[y, x], &[inner, 4]);
+        let (columns, loads) =
+            (inner / width, tune("SCAN_COLUMN_LOADS", 2 * LOADS).min(len.next_power_of_two()));
+        // Narrower workgroups, down to one cache line, are better than parts.
+        let narrow =
+            (outer * columns / tune("SCAN_NARROW", ENOUGH_GROUPS)).max(128 / (width * op.dtype.size()));
+        let across = threads_across(columns.min(1 << narrow.ilog2()), len, loads);
         let kernel = Kernel::new("scan_columns", include_str!("columns.wgsl"))
             .number("W", width)
-            .param("columns", inner / width);
-        (kernel, width, len, 1, tune("SCAN_COLUMN_LOADS", 2 * LOADS), outer * inner / width)
+            .number("ACROSS", across)
+            .param("columns", columns);
+        (kernel, width, len, MAX_THREADS / across, loads, outer * columns)
     };
-    let (parts, span) = split(steps, abreast * loads, (jobs * abreast).div_ceil(MAX_THREADS), inner > 1);
-    let groups = (jobs * parts * abreast).div_ceil(MAX_THREADS);
+    let side_by_side = jobs.div_ceil(MAX_THREADS / abreast);
+    let (parts, span) = split(steps, abreast * loads, side_by_side);
+    let groups = side_by_side * parts;
     let kernel = kernel
         .number("LOADS", loads)
         .flag("REVERSE", op.reverse)
         .flag("CARRIED", parts > 1)
-        .param("jobs", jobs * parts)
+        .param("jobs", jobs)
         .param("steps", steps)
         .param("parts", parts)
         .param("span", span);
@@ -79,15 +88,13 @@ fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {
 
 /// Cuts `steps`, which go `round` at a time, into parts, given that whole lines make `groups` workgroups.
 /// Returns how many parts there are, and the steps in each.
-fn split(steps: usize, round: usize, groups: usize, strided: bool) -> (usize, usize) {
+fn split(steps: usize, round: usize, groups: usize) -> (usize, usize) {
     let rounds = steps.div_ceil(round);
     // Parts cost two more dispatches and half as much traffic again, so a GPU that is partly idle is still better.
-    if rounds <= 8 || (groups >= BUSY_GROUPS / 4 && rounds <= MAX_ROUNDS) {
+    if rounds <= 8 || (groups >= ENOUGH_GROUPS && rounds <= MAX_ROUNDS) {
         return (1, steps);
     }
-    let least = if strided { tune("SCAN_COLUMN_ROUNDS", 4) } else { 1 };
     let span =
-        rounds.div_ceil((tune("SCAN_BUSY", 8) * BUSY_GROUPS).div_ceil(groups)).clamp(least, MAX_ROUNDS)
-            * round;
+        rounds.div_ceil((tune("SCAN_BUSY", 8) * BUSY_GROUPS).div_ceil(groups)).clamp(1, MAX_ROUNDS) * round;
     (steps.div_ceil(span), span)
 }

@@ -13,20 +13,18 @@ fn chunk_of_step(index: u32) -> u32 {
     return select(index, p.steps - 1u - index, REVERSE && index < p.steps);
 }
 
-fn run(group: u32) {
-#if TOTALS
-    let job = group * (THREADS / TEAM) + tid / TEAM;
-#else
+fn run(in_order: u32) {
     // Going backwards starts with what the totalling pass has just left in the cache.
-    let job = select(group, p.groups - 1u - group, CARRIED) * (THREADS / TEAM) + tid / TEAM;
-#end
-    let line = line_at(min(job, p.jobs - 1u) / p.parts * p.len);
-    let start = job % p.parts * p.span + tid % TEAM;
+    let group = select(in_order, p.groups - 1u - in_order, CARRIED && !TOTALS);
+    let job = group / p.parts * (THREADS / TEAM) + tid / TEAM;
+    let part = group % p.parts;
+    let line = line_at(min(job, p.jobs - 1u) * p.len);
+    let start = part * p.span + tid % TEAM;
 
     var carry = select(seed(), identity(), TOTALS);
 #if !TOTALS
 #if CARRIED
-    carry = lift(carries_get(min(job, p.jobs - 1u)));
+    carry = lift(carries_get(min(job, p.jobs - 1u) * p.parts + part));
 #end
 #end
     for (var done = 0u; done < p.span; done += LOADS * TEAM) {
@@ -70,7 +68,7 @@ fn run(group: u32) {
 #if TOTALS
     let total = team_total(carry);
     if tid % TEAM == 0u && job < p.jobs {
-        totals_set(job, lower(total));
+        totals_set(job * p.parts + part, lower(total));
     }
 #end
 }

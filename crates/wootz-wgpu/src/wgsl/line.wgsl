@@ -36,16 +36,12 @@ fn store_in_line(line: Line, chunk: u32, values: array<Value, W>) {
     let at = line.begin + chunk * W - line.skew;
     if in_line(line, chunk, 0u) && in_line(line, chunk, W - 1u) {
         y_store(at, values);
-        return;
-    }
-#if RAGGED
-    if chunk < line.chunks {
+    } else if RAGGED && chunk < line.chunks {
         #for w in W
         if in_line(line, chunk, w) {
             y_set(at + w, values[w]);
         }
         #end
     }
-#end
 }
 #end
