@@ -160,10 +160,13 @@ impl Shader {
         self.scalars
     }
 
+    pub fn param_bytes(&self) -> usize {
+        size_of::<u32>() * (self.params.len() + 2 * self.scalars + self.views.len())
+    }
+
     /// The size of `p` if it is immediate data. If it is too large for that, it is a uniform, bound after the views.
     pub fn immediate_bytes(&self) -> Option<usize> {
-        let bytes = size_of::<u32>() * (self.params.len() + 2 * self.scalars + self.views.len());
-        (bytes <= IMMEDIATE_BYTES).then_some(bytes)
+        Some(self.param_bytes()).filter(|bytes| *bytes <= IMMEDIATE_BYTES)
     }
 
     /// The whole WGSL module.

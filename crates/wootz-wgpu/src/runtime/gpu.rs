@@ -16,6 +16,7 @@ use crate::recipe::Card;
 
 pub(crate) struct Gpu {
     pub card: Card,
+    pub(super) is_software: bool,
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     /// The layer below `device`, whose `poll` returns an error for a lost device where the public one panics.
@@ -61,6 +62,7 @@ impl Gpu {
         device.set_device_lost_callback(move |_, message| drop(slot.set(message)));
         Ok(Self {
             card: adapter.card(),
+            is_software: adapter.is_software(),
             device,
             queue,
             core_device,

@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use hashlink::LruCache;
-use wootz_queue::{Fault, FaultKind};
+use wootz_queue::{Fault, FaultKind, Stream};
 
-use super::{Gpu, lock};
+use super::stream::{Binding, Command};
+use super::{Buffer, CommandStream, Gpu, lock};
 use crate::recipe::Shader;
 
 /// Lengths are run-time parameters, so a shader serves many shapes and a program meets few. A guess.
@@ -25,12 +26,16 @@ impl Pipelines {
         Self(Mutex::new(LruCache::new(CAPACITY)))
     }
 
-    pub(super) fn get(&self, gpu: &Gpu, shader: &Shader) -> Result<Arc<Pipeline>, Fault> {
+    pub(super) fn get(&self, gpu: &Arc<Gpu>, shader: &Shader) -> Result<Arc<Pipeline>, Fault> {
         if let Some(pipeline) = lock(&self.0).get(shader) {
             return Ok(Arc::clone(pipeline));
         }
         let source = shader.source(&gpu.card);
         let pipeline = Arc::new(gpu.create(FaultKind::Compile, |device| compile(device, shader, source))?);
+        let immediate_bytes = shader.immediate_bytes();
+        let views = shader.bindings().map(|_| Need::Storage(16));
+        let params = immediate_bytes.is_none().then(|| Need::Uniform(shader.param_bytes()));
+        finish_compiling(gpu, &pipeline, (0..).zip(views.chain(params)), immediate_bytes.unwrap_or(0))?;
         lock(&self.0).insert(shader.clone(), Arc::clone(&pipeline));
         Ok(pipeline)
     }
@@ -95,4 +100,36 @@ pub(super) fn checked_pipeline(device: &wgpu::Device, source: &str, entry: &str)
 /// A pipeline that does nothing.
 pub(super) fn idle_pipeline(device: &wgpu::Device) -> wgpu::ComputePipeline {
     checked_pipeline(device, "@compute @workgroup_size(1) fn idle() {}", "idle")
+}
+
+/// A binding, with the fewest bytes that it takes.
+pub(super) enum Need {
+    Storage(usize),
+    Uniform(usize),
+}
+
+/// On a software adapter, dispatches no workgroups of a new pipeline and waits. lavapipe makes machine code at the first
+/// dispatch, in a thread of its own, and crashes if the process has begun to exit by then.
+pub(super) fn finish_compiling(
+    gpu: &Arc<Gpu>,
+    pipeline: &Arc<Pipeline>,
+    needs: impl Iterator<Item = (u32, Need)>,
+    immediate_bytes: usize,
+) -> Result<(), Fault> {
+    if !gpu.is_software {
+        return Ok(());
+    }
+    let mut stream = CommandStream::new(gpu);
+    let stand_in = |(number, need)| match need {
+        Need::Uniform(bytes) => Ok((number, stream.uniform(&vec![0; bytes]))),
+        Need::Storage(bytes) => {
+            let bytes = bytes.next_multiple_of(4);
+            Buffer::new(gpu, bytes)
+                .map(|buffer| (number, Binding::Range { buffer: buffer.raw, offset: 0, bytes }))
+        }
+    };
+    let bindings = needs.map(stand_in).collect::<Result<_, _>>()?;
+    let immediates = vec![0; immediate_bytes / size_of::<u32>()];
+    stream.push(Command { pipeline: Arc::clone(pipeline), bindings, immediates, groups: [0; 3] });
+    stream.commit(false).wait().map(drop)
 }

@@ -17,7 +17,7 @@ pub(crate) struct CompiledRecipe {
 }
 
 impl CompiledRecipe {
-    pub fn new(gpu: &Gpu, pipelines: &Pipelines, recipe: Recipe) -> Result<Self, Fault> {
+    pub fn new(gpu: &Arc<Gpu>, pipelines: &Pipelines, recipe: Recipe) -> Result<Self, Fault> {
         let compile =
             |dispatch: Dispatch| pipelines.get(gpu, &dispatch.shader).map(|pipeline| (dispatch, pipeline));
         let steps = recipe.dispatches.into_iter().map(compile).collect::<Result<_, _>>()?;

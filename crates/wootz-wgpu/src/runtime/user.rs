@@ -7,7 +7,7 @@ use wgpu::naga;
 use wootz_core::backend::Region;
 use wootz_queue::{Fault, FaultKind, Stream, concrete, concrete_mut};
 
-use super::pipeline::{Pipeline, checked_pipeline};
+use super::pipeline::{Need, Pipeline, checked_pipeline, finish_compiling};
 use super::stream::{Binding, Command};
 use super::{Buffer, CommandStream, Gpu};
 
@@ -61,7 +61,15 @@ impl UserKernel {
         });
         let pipeline = pipeline
             .map_err(|fault| if fault.kind == FaultKind::Compile { failed(fault.message) } else { fault })?;
-        Ok(Self { gpu: Arc::clone(gpu), pipeline: Arc::new(pipeline), parameters, declared })
+        let pipeline = Arc::new(pipeline);
+        let needs = parameters.iter().map(|&Parameter { binding, space, bytes, .. }| {
+            (
+                binding as u32,
+                if space == Space::Uniform { Need::Uniform(bytes) } else { Need::Storage(bytes) },
+            )
+        });
+        finish_compiling(gpu, &pipeline, needs, 0)?;
+        Ok(Self { gpu: Arc::clone(gpu), pipeline, parameters, declared })
     }
 
     /// Why the kernel cannot be launched like this, if it cannot.

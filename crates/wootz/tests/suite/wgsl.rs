@@ -195,3 +195,25 @@ fn functions_are_good_to_a_few_units_in_the_last_place() {
         Ok(())
     });
 }
+
+/// The test runs itself again, as a process that ends with work pending, some of which has a data error.
+#[test]
+fn pending_work_is_finished_at_exit() {
+    const CHILD: &str = "WOOTZ_TEST_EXIT_WITH_WORK_PENDING";
+    on_wgpu(|device| {
+        if std::env::var_os(CHILD).is_some() {
+            let ids = Array::from_slice(device, &[2], &[1, -1])?;
+            let x = Array::zeros(device, DType::F32, &[1 << 18])?;
+            let _pending = [op::sort(&x).run()?, op::sequence_bounds(&ids).run()?];
+            std::process::exit(0);
+        }
+        let child = std::process::Command::new(std::env::current_exe().unwrap())
+            .args(["--exact", "wgsl::pending_work_is_finished_at_exit"])
+            .envs([(CHILD, "1"), ("WOOTZ_TEST_DEVICES", &device.to_string())])
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&child.stderr);
+        assert!(child.status.success() && said.contains("sequence_bounds"), "{}: {said}", child.status);
+        Ok(())
+    });
+}
