@@ -1,4 +1,5 @@
-//! A kernel of your own between two built-in operations: a Rust closure on the CPU, and CUDA C++ if there is a card.
+//! A kernel of your own between two built-in operations: a Rust closure on the CPU, and CUDA C++ and WGSL where
+//! there is a device for them.
 //!
 //! It finds the longest Collatz sequence that starts at or below a million.
 
@@ -34,6 +35,24 @@ fn count_steps_with_cuda(steps: &Array, starts: &Array) -> Result<()> {
     unsafe { kernel.launch(&steps.device().default_queue()?, Grid::covering(COUNT), &args) }
 }
 
+#[cfg(feature = "wgpu")]
+fn count_steps_with_wgsl(steps: &Array, starts: &Array) -> Result<()> {
+    const SOURCE: &str = "
+        @group(0) @binding(0) var<storage, read_write> steps: array<u32>;
+        @group(0) @binding(1) var<storage> starts: array<i64>;
+
+        @compute @workgroup_size(256)
+        fn collatz(@builtin(global_invocation_id) id: vec3u) {
+            if id.x >= arrayLength(&steps) { return; }
+            var taken = 0u;
+            for (var n = starts[id.x]; n > 1; n = select(3 * n + 1, n >> 1u, (n & 1) == 0)) { taken++; }
+            steps[id.x] = taken;
+        }";
+    let kernel = wootz::kernel::WgslKernel::compile(steps.device(), SOURCE, "collatz")?;
+    let args = [Arg::write(steps), Arg::read(starts)];
+    kernel.launch(&steps.device().default_queue()?, [COUNT.div_ceil(256), 1, 1], &args)
+}
+
 fn report(device: &Device, count_steps: fn(&Array, &Array) -> Result<()>) -> Result<()> {
     let starts = Array::zeros(device, DType::I64, &[COUNT])?;
     starts.assign(Expr::flat_index() + 1)?;
@@ -50,6 +69,11 @@ fn main() -> Result<()> {
     #[cfg(feature = "cuda")]
     match wootz::device("cuda") {
         Ok(card) => report(&card, count_steps_with_cuda)?,
+        Err(absent) => println!("skipped: {absent}"),
+    }
+    #[cfg(feature = "wgpu")]
+    match wootz::device("wgpu") {
+        Ok(adapter) => report(&adapter, count_steps_with_wgsl)?,
         Err(absent) => println!("skipped: {absent}"),
     }
     Ok(())
