@@ -60,8 +60,9 @@ fn expression(kind: Kind, does: Does, kind_of: impl Fn(Value) -> Kind) -> String
         Does::Scalar(index) => from_words(format!("p.scalar{index}_low"), format!("p.scalar{index}_high")),
         Does::Constant(bits) => from_words(format!("{}u", bits as u32), format!("{}u", bits >> 32)),
         Does::Convert(a) if kind_of(a) == Kind::F32 && kind != Kind::F32 => format!("saturate_{ty}(v{a})"),
-        // Widening a signed value extends its sign, even into an unsigned type.
+        // The source's type decides whether widening extends the sign, but naga goes by the target's.
         Does::Convert(a) if kind_of(a) == Kind::I32 && kind == Kind::U64 => format!("u64(i64(v{a}))"),
+        Does::Convert(a) if kind_of(a) == Kind::U32 && kind == Kind::I64 => format!("i64(u64(v{a}))"),
         Does::Convert(a) => format!("{ty}(v{a})"),
         Does::RoundTo(DType::F16, a) => format!("unpack2x16float(f16_bits(v{a})).x"),
         Does::RoundTo(_, a) => format!("bitcast<f32>(bf16_bits(v{a}) << 16u)"),
