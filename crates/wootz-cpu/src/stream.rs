@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -10,6 +11,10 @@ use wootz_queue::{Fault, FaultKind, Fence, Stream, concrete};
 
 use crate::backend::{BadData, Bound};
 use crate::threads::spin_for;
+
+/// A younger batch is taken to be running. Handing a batch to the worker and hearing back moves several cache
+/// lines between cores, which takes longer than a tiny operation does, so a run of those should share batches.
+const SHORTEST_BATCH: Duration = Duration::from_micros(10);
 
 pub(crate) enum Job {
     /// A built-in operation, and its launch's slot.
@@ -53,8 +58,9 @@ impl Stream for Worker {
     }
 
     fn commit(&mut self, timed: bool) -> Arc<dyn Fence> {
-        let fence = Arc::new(Ending::default());
-        let batch = Batch { jobs: std::mem::take(&mut self.open), fence: Arc::clone(&fence), timed };
+        let fence = Arc::new(Ending::new());
+        let next = Vec::with_capacity(self.open.len());
+        let batch = Batch { jobs: std::mem::replace(&mut self.open, next), fence: Arc::clone(&fence), timed };
         if self.batches.send(batch).is_err() {
             fence.finish(Err(Fault::new(FaultKind::Lost, "the queue's thread has ended")), timed);
         }
@@ -92,27 +98,39 @@ fn describe_panic(payload: &(dyn Any + Send)) -> String {
     format!("a kernel panicked: {}", text.unwrap_or("no message"))
 }
 
-/// How and when a batch ended, once it has.
-#[derive(Default)]
-struct Ending(OnceLock<(Result<Vec<usize>, Fault>, Option<Instant>)>);
+/// A batch's end.
+struct Ending {
+    /// How and when it ended, once it has. Only a timed batch has the time.
+    end: OnceLock<(Result<Vec<usize>, Fault>, Option<Instant>)>,
+    committed: Instant,
+    was_waited_for: AtomicBool,
+}
 
 impl Ending {
+    fn new() -> Self {
+        Self { end: OnceLock::new(), committed: Instant::now(), was_waited_for: AtomicBool::new(false) }
+    }
+
     fn finish(&self, outcome: Result<Vec<usize>, Fault>, timed: bool) {
-        self.0.get_or_init(|| (outcome, timed.then(Instant::now)));
+        self.end.get_or_init(|| (outcome, timed.then(Instant::now)));
     }
 }
 
 impl Fence for Ending {
     fn is_done(&self) -> bool {
-        self.0.get().is_some()
+        (self.committed.elapsed() > SHORTEST_BATCH || self.was_waited_for.load(Ordering::Relaxed))
+            && self.end.get().is_some()
     }
 
     fn wait(&self) -> Result<Vec<usize>, Fault> {
-        self.0.get().or_else(|| spin_for(|| self.0.get())).unwrap_or_else(|| self.0.wait()).0.clone()
+        let (outcome, _) =
+            self.end.get().or_else(|| spin_for(|| self.end.get())).unwrap_or_else(|| self.end.wait());
+        self.was_waited_for.store(true, Ordering::Relaxed);
+        outcome.clone()
     }
 
     fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault> {
-        let times = self.0.wait().1.zip(concrete::<Self>(earlier).0.wait().1);
+        let times = self.end.wait().1.zip(concrete::<Self>(earlier).end.wait().1);
         Ok(times.map_or(Duration::ZERO, |(end, start)| end.saturating_duration_since(start)))
     }
 }
