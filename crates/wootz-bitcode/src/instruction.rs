@@ -1,6 +1,6 @@
 //! Function bodies.
 
-use crate::{TypeId, Value, ValueId};
+use crate::{AttributesId, TypeId, Value, ValueId};
 
 /// An index into [`Body::blocks`].
 pub type BlockId = usize;
@@ -125,7 +125,7 @@ pub enum Op {
     /// Arguments that are metadata are left out.
     Call {
         callee: ValueId,
-        arguments: Vec<ValueId>,
+        arguments: Vec<ValueId>, attributes: AttributesId,
     },
     Phi(Vec<(ValueId, BlockId)>),
     Return(Option<ValueId>),
@@ -173,7 +173,7 @@ impl Op {
             | Self::InsertElement { vector: a, element: b, index: c }
             | Self::ShuffleVector { first: a, second: b, mask: c } => [a, b, c].into_iter().for_each(visit),
             Self::GetElementPtr { base: first, indices: ref rest, .. }
-            | Self::Call { callee: first, arguments: ref rest } => {
+            | Self::Call { callee: first, arguments: ref rest, .. } => {
                 visit(first);
                 rest.iter().copied().for_each(visit);
             }

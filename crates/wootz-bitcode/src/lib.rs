@@ -1,7 +1,7 @@
 //! Internal to wootz: a reader for the LLVM bitcode in AIR modules. It has no stable API.
 //!
 //! [`Module::parse`] reads types, globals, constants, module-level metadata and whole function bodies.
-//! Attributes, debug locations and the contents of debug information are skipped. [`air`] reads what
+//! Most attributes and the contents of debug information are skipped. [`air`] reads what
 //! Apple's compiler puts in the metadata.
 //!
 //! # What a parsed module guarantees
@@ -20,6 +20,7 @@
 #![forbid(unsafe_code)]
 
 pub mod air;
+mod attributes;
 mod bitstream;
 mod error;
 mod instruction;
@@ -28,6 +29,7 @@ mod nesting;
 mod read;
 mod types;
 
+pub use attributes::{ArgumentAttributes, AttributesId};
 pub use error::{Error, ErrorKind};
 pub use instruction::{BinaryOp, BlockId, Body, CastOp, Instruction, Op, Predicate};
 pub use module::{Constant, Function, Global, Metadata, MetadataId, Module, Value, ValueId, ValueKind};

@@ -1,5 +1,6 @@
 //! A parsed module: its globals, functions, constants and metadata.
 
+use crate::attributes::AttributeTable;
 use crate::{Body, Error, Op, TypeId, Types};
 
 /// One LLVM module.
@@ -15,6 +16,7 @@ pub struct Module {
     pub functions: Vec<Function>,
     /// The values that all functions can use. A body's own values are numbered on from these.
     pub(crate) values: Vec<Value>,
+    pub(crate) attributes: AttributeTable,
     pub(crate) metadata: Vec<Metadata>,
     /// The values that stood directly in tuples before LLVM 3.6, and so had no number of their own.
     pub(crate) inline_metadata: Vec<Metadata>,

@@ -3,7 +3,7 @@
 use super::{Fields, Reader, block};
 use crate::bitstream::{Entry, Header, Record};
 use crate::error::{Error, ErrorKind, Result};
-use crate::{BlockId, Body, Instruction, Op, Type, TypeId, ValueId, ValueKind};
+use crate::{AttributesId, BlockId, Body, Instruction, Op, Type, TypeId, ValueId, ValueKind};
 
 mod code {
     pub const BLOCK_COUNT: u64 = 1;
@@ -231,7 +231,7 @@ impl Reader<'_> {
     fn call(&mut self, fields: &mut Fields<'_>) -> Result<Decoded> {
         const STATES_TYPE: u64 = 1 << 15;
         const HAS_MATH_FLAGS: u64 = 1 << 17;
-        let (_attributes, flags) = (fields.next()?, fields.next()?);
+        let (attributes, flags) = (AttributesId(fields.next()?), fields.next()?);
         if flags & HAS_MATH_FLAGS != 0 {
             fields.next()?;
         }
@@ -252,7 +252,7 @@ impl Reader<'_> {
         if *variadic {
             arguments.extend(fields.all(|fields| Ok(self.typed(fields)?.0))?);
         }
-        Ok((Op::Call { callee, arguments }, (types[*result] != Type::Void).then_some(*result)))
+        Ok((Op::Call { callee, arguments, attributes }, (types[*result] != Type::Void).then_some(*result)))
     }
 
     /// The value `distance` before the next one. A forward reference wraps round.

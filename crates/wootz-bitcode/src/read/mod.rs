@@ -1,5 +1,6 @@
 //! Turns the records of a module block into a [`Module`].
 
+mod attributes;
 mod constants;
 mod fields;
 mod function;
@@ -16,6 +17,8 @@ use crate::{Constant, Function, Global, MAX_NESTING, Module, Type, TypeId, Value
 mod block {
     pub const INFO: u64 = 0;
     pub const MODULE: u64 = 8;
+    pub const ATTRIBUTE_LISTS: u64 = 9;
+    pub const ATTRIBUTE_GROUPS: u64 = 10;
     pub const CONSTANTS: u64 = 11;
     pub const FUNCTION: u64 = 12;
     pub const SYMBOLS: u64 = 14;
@@ -79,6 +82,7 @@ impl Reader<'_> {
                 Entry::Record => self.module_record(&record)?,
                 Entry::Block(inner) => match inner.id {
                     block::INFO => self.stream.read_block_info(&inner)?,
+                    block::ATTRIBUTE_LISTS | block::ATTRIBUTE_GROUPS => self.read_attributes(&inner)?,
                     block::TYPES => self.read_types(&inner)?,
                     block::CONSTANTS => self.read_constants(&inner)?,
                     block::METADATA => self.read_metadata(&inner)?,
