@@ -125,7 +125,8 @@ pub enum Op {
     /// Arguments that are metadata are left out.
     Call {
         callee: ValueId,
-        arguments: Vec<ValueId>, attributes: AttributesId,
+        arguments: Vec<ValueId>,
+        attributes: AttributesId,
     },
     Phi(Vec<(ValueId, BlockId)>),
     Return(Option<ValueId>),

@@ -1,5 +1,5 @@
 //! The `wootz` command.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod bench;
 mod call;

@@ -32,6 +32,11 @@ pub fn alloc(device: &Device, dtype: DType, shape: &[usize]) -> Result<Array> {
     Array::alloc(device, dtype, shape)
 }
 
+/// The bits of `value` as one element of type `dtype`. `name` is the argument that an error blames.
+pub fn scalar_bits(value: crate::Scalar, name: &str, dtype: DType) -> Result<u64> {
+    value.to_bits(name, dtype)
+}
+
 /// An array that a user's kernel is given, and what the kernel does to it.
 #[derive(Clone, Copy)]
 pub struct Use<'a> {

@@ -57,3 +57,8 @@ pub fn with_atomics(
         kernel(&spans.into_iter().map(|span| unsafe { span.as_atomics() }).collect::<Vec<_>>())
     })));
 }
+
+/// Calls `work` up to `most` times, side by side on the back end's threads, and waits for them all.
+pub fn side_by_side(most: usize, work: impl Fn() + Sync) {
+    crate::threads::for_each(0..most.min(crate::threads::count()), |_| work());
+}

@@ -17,7 +17,7 @@
 //! - [`op`] has the operations. [`supports`] and [`check`] say whether a call would be accepted.
 //! - Rust's operators on arrays build an [`Expr`], which runs as one fused elementwise operation.
 //! - A [`Queue`] orders the work. Each thread has a default one, so most programs never name it.
-//! - [`kernel`] runs your own kernels on the same queue.
+//! - [`kernel`] runs your own kernels on the same queue, and [`metal`] runs those of a `.metallib`.
 //! - Bad input gives an [`Error`] and writes nothing.
 //!
 //! The features `cuda` and `wgpu`, both on by default, add those back ends. Neither needs anything installed
@@ -27,6 +27,7 @@
 mod discovery;
 pub mod io;
 pub mod kernel;
+pub mod metal;
 #[cfg(feature = "ndarray-0-17")]
 pub mod ndarray_0_17;
 

@@ -7,6 +7,7 @@ mod input;
 mod list;
 mod output;
 mod reflect;
+mod run;
 mod signature;
 mod verify;
 
@@ -31,6 +32,8 @@ pub enum Command {
     Extract(extract::Args),
     /// Make a library from AIR modules
     Create(create::Args),
+    /// Run a kernel on the CPU, which checks its memory accesses, or on CUDA
+    Run(run::Args),
 }
 
 impl Command {
@@ -42,6 +45,7 @@ impl Command {
             Self::Reflect(args) => args.run(),
             Self::Extract(args) => args.run(),
             Self::Create(args) => args.run(),
+            Self::Run(args) => args.run(),
         }
     }
 }

@@ -19,6 +19,7 @@ mod huge;
 mod index;
 mod map;
 mod matmul;
+mod metal;
 mod pool;
 mod property;
 mod queue;

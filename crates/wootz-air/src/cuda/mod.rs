@@ -1,0 +1,177 @@
+//! Translates a program to CUDA C++. A threadgroup is a one-dimensional block, and a simdgroup is a warp.
+//!
+//! The entry point takes the grid's size in threads as a `uint3`, and then each of [`buffers`]: a pointer, or
+//! where [`Shape::by_value`] says so, the bytes themselves.
+
+mod divergence;
+mod expression;
+mod flow;
+
+use std::fmt::Write;
+
+use self::divergence::Divergence;
+use crate::error::{Error, Result};
+use crate::ir::{Input, LANES, Origin, RegionKind, Space};
+use crate::{Dispatch, Program};
+
+/// The name of the entry point in [`source`].
+pub const ENTRY: &str = "air_kernel";
+/// The size of a buffer that is passed by value must be a multiple of this.
+pub const VALUE_ALIGN: usize = 16;
+/// CUDA's limits on the blocks along each axis.
+const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+const AXES: [char; 3] = ['x', 'y', 'z'];
+
+/// The facts about a launch that are compiled into the kernel. Knowing the block's size lets the compiler fit its
+/// registers to it, and turns the built-in arguments into shifts and constants.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    group: [u32; 3],
+    /// For each axis, whether the last threadgroup is cut short.
+    clipped: [bool; 3],
+    /// Whether the threadgroups are numbered along x alone, as there are too many along y or z for CUDA.
+    flat: bool,
+    threadgroup_bytes: Vec<usize>,
+    /// For each of the kernel's arguments, its size if it is passed by value.
+    pub by_value: Vec<Option<usize>>,
+}
+
+impl Shape {
+    /// The shape of a [checked](Dispatch::check) dispatch, with every buffer passed as a pointer.
+    pub fn new(dispatch: &Dispatch) -> Result<Self> {
+        let flat = dispatch.groups().iter().zip(MAX_BLOCKS).any(|(&groups, limit)| groups > limit);
+        if flat && dispatch.group_count() > MAX_BLOCKS[0].into() {
+            return Err(Error::unsupported(format_args!(
+                "a grid of {} threadgroups",
+                dispatch.group_count()
+            )));
+        }
+        Ok(Self {
+            group: dispatch.group,
+            clipped: std::array::from_fn(|axis| !dispatch.grid[axis].is_multiple_of(dispatch.group[axis])),
+            flat,
+            threadgroup_bytes: dispatch.threadgroup_bytes.clone(),
+            by_value: vec![None; dispatch.threadgroup_bytes.len()],
+        })
+    }
+
+    /// The blocks to launch along each axis. Each has [`Dispatch::group_threads`] threads.
+    pub fn blocks(&self, dispatch: &Dispatch) -> [usize; 3] {
+        if self.flat {
+            [dispatch.group_count() as usize, 1, 1]
+        } else {
+            dispatch.groups().map(|groups| groups as usize)
+        }
+    }
+
+    /// Whether all lanes of a warp have the same value of an input.
+    fn is_uniform(&self, input: Input) -> bool {
+        match input {
+            Input::Thread => false,
+            Input::Position(axis) => {
+                let stride: u32 = self.group[..axis].iter().product();
+                self.group[axis] == 1
+                    || (stride.is_multiple_of(LANES as u32) && !self.clipped[..axis].contains(&true))
+            }
+            _ => true,
+        }
+    }
+}
+
+/// The arguments that the entry point takes, in order.
+pub fn buffers(program: &Program) -> impl Iterator<Item = usize> {
+    program.regions.iter().filter_map(|region| {
+        if let RegionKind::Buffer(argument) = region.kind { Some(argument) } else { None }
+    })
+}
+
+/// A whole translation unit, which needs no headers.
+pub fn source(program: &Program, shape: &Shape) -> String {
+    let mut out = Text(include_str!("prelude.cuh").into());
+    let mut parameters = String::from("uint3 grid");
+    let mut variables = Text(String::new());
+    for (index, region) in program.regions.iter().enumerate() {
+        let mut variable = |space, size: usize, align: usize| {
+            let qualifier = if space == Space::Threadgroup { "__shared__ " } else { "" };
+            variables.line(format_args!("{qualifier}__align__({align}) char m{index}[{}];", size.max(1)));
+        };
+        match &region.kind {
+            RegionKind::Nothing => {}
+            &RegionKind::Variable { space, size, align } => variable(space, size, align.min(16)),
+            &RegionKind::ThreadgroupArgument(argument) => {
+                variable(Space::Threadgroup, shape.threadgroup_bytes[argument], 16)
+            }
+            &RegionKind::Buffer(argument) => match shape.by_value[argument] {
+                None => parameters += &format!(", char* m{index}"),
+                Some(size) => {
+                    parameters += &format!(", const __grid_constant__ Value<{size}> v{index}");
+                    variables.line(format_args!("const char* const m{index} = v{index}.bytes;"));
+                }
+            },
+            RegionKind::Constant { bytes, align } => {
+                let significant = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+                let list: Vec<_> = bytes[..significant].iter().map(u8::to_string).collect();
+                let (align, size) = (align.min(&16), bytes.len().max(1));
+                out.line(format_args!(
+                    "__device__ __align__({align}) const u8 m{index}[{size}] = {{{}}};",
+                    list.join(",")
+                ));
+            }
+        }
+    }
+    let threads: u32 = shape.group.iter().product();
+    out.line(format_args!(
+        "extern \"C\" __global__ void __launch_bounds__({threads}) {ENTRY}({parameters}) {{"
+    ));
+    out.0 += &variables.0;
+    inputs(shape, &mut out);
+    for (index, register) in program.registers.iter().enumerate() {
+        if register.origin == Origin::Computed {
+            out.line(format_args!("{} r{index};", expression::c_type(register.ty)));
+        }
+    }
+    flow::emit(program, &Divergence::of(program, |input| shape.is_uniform(input)), &mut out);
+    out.line(format_args!("}}"));
+    out.0
+}
+
+/// Defines what [`expression`] calls the inputs, and `live`, the lanes that exist. Surplus threads leave here.
+fn inputs(shape: &Shape, out: &mut Text) {
+    if shape.flat {
+        let [x, y, _] = shape.group;
+        out.line(format_args!("const u32 across = (grid.x - 1) / {x} + 1, down = (grid.y - 1) / {y} + 1;"));
+        out.line(format_args!("const uint3 group = {{blockIdx.x % across, blockIdx.x / across % down, blockIdx.x / across / down}};"));
+    } else {
+        out.line(format_args!("const uint3 group = blockIdx;"));
+    }
+    let [x, y, z] = shape.group;
+    out.line(format_args!("const uint3 unclipped = {{{x}, {y}, {z}}};"));
+    out.line(format_args!("uint3 size = unclipped;"));
+    for (axis, _) in AXES.into_iter().zip(shape.clipped).filter(|&(_, clipped)| clipped) {
+        out.line(format_args!("size.{axis} = min(size.{axis}, grid.{axis} - group.{axis} * size.{axis});"));
+    }
+    out.line(format_args!("const u32 thread = threadIdx.x, threads = size.x * size.y * size.z;"));
+    let is_clipped = shape.clipped.contains(&true);
+    out.line(format_args!(
+        "{}",
+        if is_clipped { "if (thread >= threads) return;" } else { "__builtin_assume(thread < threads);" }
+    ));
+    // The outermost axis that has any length needs no remainder.
+    let position = match (y, z) {
+        (1, 1) => "thread, 0, 0",
+        (_, 1) => "thread % size.x, thread / size.x, 0",
+        _ => "thread % size.x, thread / size.x % size.y, thread / size.x / size.y",
+    };
+    out.line(format_args!("const uint3 position = {{{position}}};"));
+    let all_whole = !is_clipped && (x * y * z).is_multiple_of(LANES as u32);
+    let live = if all_whole { "ALL" } else { "ALL >> (32 - min(threads - thread / 32 * 32, 32u))" };
+    out.line(format_args!("const u32 live = {live};"));
+}
+
+struct Text(String);
+
+impl Text {
+    fn line(&mut self, text: std::fmt::Arguments<'_>) {
+        writeln!(self.0, "{text}").expect("writing to a string cannot fail");
+    }
+}

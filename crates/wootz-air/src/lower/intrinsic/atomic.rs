@@ -1,0 +1,50 @@
+//! `air.atomic.*`. Metal's atomics are relaxed, so the order and scope arguments are not looked at.
+
+use super::super::Lowering;
+use super::Call;
+use super::simd::combiner;
+use crate::ir::{Access, Atomic, Inst, Op, Reg, Ty, Typed, math};
+
+impl Lowering<'_> {
+    pub(super) fn atomic(&mut self, call: &Call<'_>) -> Option<Vec<Reg>> {
+        let name = match call.words[..] {
+            ["fence"] => {
+                self.b.push(Inst::Fence);
+                return Some(Vec::new());
+            }
+            ["global" | "local", name, ..] => name,
+            _ => return None,
+        };
+        let pointer = call.pointer(&self.b, 0)?;
+        let mut value = match name {
+            "load" => self.b.undefined(*call.result.first()?),
+            "cmpxchg" => call.scalar(2)?,
+            _ => call.scalar(1)?,
+        };
+        let ty = Some(self.b.ty(value)).filter(|&ty| matches!(ty, Ty::U32 | Ty::U64 | Ty::Float))?;
+        let update =
+            |name| combiner(name, ty, call.is_signed()).map(|(op, _)| Atomic::Update(Typed::on(op, ty)));
+        let op = match name {
+            "load" => Atomic::Load,
+            "store" | "xchg" => Atomic::Exchange,
+            "cmpxchg" => Atomic::CompareExchange(self.load(call.pointer(&self.b, 1)?, ty, false)),
+            "add" => update(name)?,
+            "sub" => {
+                value = match ty {
+                    Ty::Float => self.b.math(&math::NEGATE, &[value]),
+                    _ => self.b.op_with(Op::MUL, value, u64::MAX),
+                };
+                update("add")?
+            }
+            "min" | "max" | "and" | "or" | "xor" if ty != Ty::Float => update(name)?,
+            _ => return None,
+        };
+        let access = Access { bytes: ty.bytes(), volatile: true };
+        let old = self.b.define(ty, |dst| Inst::Atomic { dst, op, pointer, value, access });
+        // The expected value comes by pointer, and is replaced by the one that was found.
+        if name == "cmpxchg" {
+            self.store(call.pointer(&self.b, 1)?, old, false);
+        }
+        Some(call.result.iter().map(|_| old).collect())
+    }
+}
