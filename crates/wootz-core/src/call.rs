@@ -179,7 +179,7 @@ impl<'a> Call<'a> {
         };
         let operand = |place: &Place<'_>, is_output| Operand {
             bytes: place.bytes,
-            align: 1 << (place.offset | 16).trailing_zeros(),
+            align: 1 << (place.offset | 32).trailing_zeros(),
             is_output,
         };
         let operands = inputs.iter().map(|input| operand(input, is_output(input)));

@@ -32,7 +32,7 @@ pub const MAX_OPERANDS: usize = 8;
 pub struct Operand {
     /// Bytes from its first element to the end of its last.
     pub bytes: usize,
-    /// The largest power of two, at most 16, that divides its byte offset in its buffer.
+    /// The largest power of two, at most 32, that divides its byte offset in its buffer.
     pub align: u8,
     /// Whether this input is the very same view as the output.
     pub is_output: bool,

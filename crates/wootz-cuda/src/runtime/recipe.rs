@@ -161,7 +161,7 @@ impl<'a> Builder<'a> {
     }
 
     fn operand(&self, index: usize) -> Ptr {
-        Ptr { base: Base::Operand(index), offset: 0, base_align: self.operands[index].align }
+        Ptr { base: Base::Operand(index), offset: 0, base_align: self.operands[index].align.min(16) }
     }
 
     pub fn output(&self) -> Ptr {
