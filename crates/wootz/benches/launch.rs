@@ -40,7 +40,10 @@ fn a_million_launches(device: &Device) -> Result<()> {
         let resident = resident_mib().map_or("unknown".into(), |mib| format!("{mib:.1} MiB"));
         let counters = device.counters();
         let (commits, held) = (counters.commits - before.commits, counters.allocated_bytes);
-        println!("  {:>7}: {each:.2} µs each, {commits} batches, {held} device bytes, {resident} resident", done * 250_000);
+        println!(
+            "  {:>7}: {each:.2} µs each, {commits} batches, {held} device bytes, {resident} resident",
+            done * 250_000
+        );
     }
     device.synchronize()
 }
@@ -53,7 +56,8 @@ fn beside_the_driver(card: &Device) -> Result<()> {
         c".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry empty(.param .u64 y, .param .u64 x) { ret; }";
     let expect = |result| assert_eq!(result, sys::CUresult::CUDA_SUCCESS);
     let ours = tiny_operation(card)?;
-    let (mut module, mut kernel, mut stream) = (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
+    let (mut module, mut kernel, mut stream) =
+        (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
     // SAFETY: wootz has loaded the driver and made its context current on this thread; the pointers outlive the calls.
     unsafe {
         expect(sys::cuModuleLoadData(&mut module, EMPTY_KERNEL.as_ptr().cast()));
@@ -64,7 +68,21 @@ fn beside_the_driver(card: &Device) -> Result<()> {
         let mut address = 0u64;
         let mut arguments = [(&raw mut address).cast(); 2];
         // SAFETY: the kernel takes two 64-bit values and touches no memory.
-        expect(unsafe { sys::cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, arguments.as_mut_ptr(), std::ptr::null_mut()) });
+        expect(unsafe {
+            sys::cuLaunchKernel(
+                kernel,
+                1,
+                1,
+                1,
+                32,
+                1,
+                1,
+                0,
+                stream,
+                arguments.as_mut_ptr(),
+                std::ptr::null_mut(),
+            )
+        });
         Ok(())
     };
     let wait_for_bare = || {
@@ -75,7 +93,10 @@ fn beside_the_driver(card: &Device) -> Result<()> {
     let round = |_| Ok((time(10_000, bare, wait_for_bare)?, time(10_000, &ours, || card.synchronize())?));
     let (bare, ours) = (0..9).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
     let (bare, ours) = (median(bare), median(ours));
-    println!("  an empty kernel through the driver: {bare:.2} µs; the softmax through wootz: {ours:.2} µs, {:.2}x", ours / bare);
+    println!(
+        "  an empty kernel through the driver: {bare:.2} µs; the softmax through wootz: {ours:.2} µs, {:.2}x",
+        ours / bare
+    );
     Ok(())
 }
 
@@ -83,7 +104,8 @@ fn main() -> Result<()> {
     let cpu = wootz::cpu();
     a_million_launches(&cpu)?;
     let one = Array::zeros(&cpu, DType::F32, &[1])?;
-    let rounds = (0..5).map(|_| time(200_000, || one.fill(1), || cpu.synchronize())).collect::<Result<_>>()?;
+    let rounds =
+        (0..5).map(|_| time(200_000, || one.fill(1), || cpu.synchronize())).collect::<Result<_>>()?;
     println!("  filling one element, which is all overhead: {:.2} µs", median(rounds));
     #[cfg(feature = "cuda")]
     match wootz::device("cuda") {

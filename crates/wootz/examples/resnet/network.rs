@@ -78,13 +78,20 @@ pub struct ResNet {
 
 impl ResNet {
     pub fn new(tensors: &Tensors) -> Result<Self> {
-        let block = |index: usize| {
-            let stride = if index > 0 && index.is_multiple_of(2) { 2 } else { 1 };
-            Block::new(tensors, &format!("layer{}.{}", index / 2 + 1, index % 2), stride)
-        };
+        // As many blocks as there are, so that a deeper network's weights are not cut short unnoticed.
+        let mut blocks = Vec::new();
+        for stage in 1..=4 {
+            for index in 0.. {
+                let name = format!("layer{stage}.{index}");
+                if index >= 2 && !tensors.contains_key(&format!("{name}.conv1.weight")) {
+                    break;
+                }
+                blocks.push(Block::new(tensors, &name, if stage > 1 && index == 0 { 2 } else { 1 })?);
+            }
+        }
         Ok(Self {
             stem: Layer::new(tensors, "conv1", "bn1", 2)?,
-            blocks: (0..8).map(block).collect::<Result<_>>()?,
+            blocks,
             weight: tensor(tensors, "fc.weight")?.transpose()?,
             bias: tensor(tensors, "fc.bias")?.clone(),
         })

@@ -45,7 +45,9 @@ fn a_panic_is_a_failure_that_names_the_kernel_and_leaves_no_stale_result() -> Re
 #[test]
 fn taking_an_argument_wrongly_fails_the_launch() -> Result<()> {
     let (queue, [a, b]) = queue_and_arrays();
-    for (mistake, expected) in ["holds i32, not f32", "read-only", "taken already", "no argument 2"].iter().enumerate() {
+    for (mistake, expected) in
+        ["holds i32, not f32", "read-only", "taken already", "no argument 2"].iter().enumerate()
+    {
         launch_closure(&queue, "muddled", &[Arg::read(&a), Arg::write(&b)], move |args| match mistake {
             0 => _ = args.read::<f32>(0),
             1 => _ = args.write::<i32>(0),
@@ -60,7 +62,8 @@ fn taking_an_argument_wrongly_fails_the_launch() -> Result<()> {
 #[test]
 fn arguments_that_could_race_or_be_misread_are_refused() -> Result<()> {
     let (queue, [a]) = queue_and_arrays();
-    let (front, middle, back, strided) = (a.slice(0, ..2)?, a.slice(0, 1..3)?, a.slice(0, 2..)?, a.step(0, 2)?);
+    let (front, middle, back, strided) =
+        (a.slice(0, ..2)?, a.slice(0, 1..3)?, a.slice(0, 2..)?, a.step(0, 2)?);
     let refused: [(&[Arg<'_>], _); 3] = [
         (&[Arg::read(&middle), Arg::write(&back)], "`args[1]` overlaps `args[0]`"),
         (&[Arg::read(&strided)], "`args[0]` is a strided view"),
@@ -68,7 +71,10 @@ fn arguments_that_could_race_or_be_misread_are_refused() -> Result<()> {
     ];
     for (args, expected) in refused {
         let error = launch_closure(&queue, "refused", args, |_| unreachable!()).unwrap_err();
-        assert!(error.kind() == ErrorKind::InvalidArgument && error.to_string().contains(expected), "{error}");
+        assert!(
+            error.kind() == ErrorKind::InvalidArgument && error.to_string().contains(expected),
+            "{error}"
+        );
     }
     let args = [Arg::read(&front), Arg::read(&front), Arg::read_write(&back)];
     launch_closure(&queue, "disjoint", &args, |args| args.write::<i32>(2).copy_from_slice(args.read(1)))?;

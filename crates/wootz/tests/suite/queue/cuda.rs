@@ -30,12 +30,17 @@ fn on_each_card(test: impl Fn(&Device) -> Result<()>) {
 #[test]
 fn a_kernel_is_ordered_with_operations_on_other_queues() {
     on_each_card(|card| {
-        let (apply, dawdle) = (CudaKernel::compile(card, SOURCE, "apply")?, CudaKernel::compile(card, SOURCE, "dawdle")?);
+        let (apply, dawdle) =
+            (CudaKernel::compile(card, SOURCE, "apply")?, CudaKernel::compile(card, SOURCE, "dawdle")?);
         let (x, y) = (Array::full(card, DType::I32, &[1000], 1)?, Array::zeros(card, DType::I32, &[1000])?);
         let (slow, other) = (Queue::new(card)?, Queue::new(card)?);
         // SAFETY: the arguments match, and the kernels write one element of `x` and the 1,000 of `y`.
         unsafe {
-            dawdle.launch(&slow, Grid::new([1; 3], [1; 3]), &[Arg::read_write(&x), Arg::value(&50_000_000i64)])?;
+            dawdle.launch(
+                &slow,
+                Grid::new([1; 3], [1; 3]),
+                &[Arg::read_write(&x), Arg::value(&50_000_000i64)],
+            )?;
             x.assign(op::accumulate(Combine::Sum, &x))?;
             let args = [Arg::write(&y), Arg::read(&x), Arg::value(&[2, -1]), Arg::value(&1000u32)];
             apply.launch(&other, Grid::covering(1000), &args)?;
@@ -48,11 +53,14 @@ fn a_kernel_is_ordered_with_operations_on_other_queues() {
 #[test]
 fn bad_source_and_bad_launches_are_refused_with_the_reason() {
     on_each_card(|card| {
-        for (source, entry, expected) in [("int x = no_such_name;", "k", "no_such_name"), (SOURCE, "absent", "`absent`")] {
+        for (source, entry, expected) in
+            [("int x = no_such_name;", "k", "no_such_name"), (SOURCE, "absent", "`absent`")]
+        {
             let error = CudaKernel::compile(card, source, entry).unwrap_err();
             assert!(error.kind() == ErrorKind::Compile && error.to_string().contains(expected), "{error}");
         }
-        let (dawdle, y) = (CudaKernel::compile(card, SOURCE, "dawdle")?, Array::zeros(card, DType::I32, &[1])?);
+        let (dawdle, y) =
+            (CudaKernel::compile(card, SOURCE, "dawdle")?, Array::zeros(card, DType::I32, &[1])?);
         let (one, args) = (Grid::new([1; 3], [1; 3]), [Arg::write(&y), Arg::value(&0i64)]);
         let on_the_host = Array::zeros(&wootz::cpu(), DType::I32, &[1])?;
         let refused: [(_, &[Arg<'_>], _); 4] = [
@@ -64,7 +72,10 @@ fn bad_source_and_bad_launches_are_refused_with_the_reason() {
         for (grid, args, expected) in refused {
             // SAFETY: the arguments match, and the kernel would write one element.
             let error = unsafe { dawdle.launch(&card.default_queue()?, grid, args) }.unwrap_err();
-            assert!(error.kind() == ErrorKind::InvalidArgument && error.to_string().contains(expected), "{error}");
+            assert!(
+                error.kind() == ErrorKind::InvalidArgument && error.to_string().contains(expected),
+                "{error}"
+            );
         }
         assert_eq!(y.to_vec::<i32>()?, [0]);
         Ok(())
@@ -75,12 +86,16 @@ fn bad_source_and_bad_launches_are_refused_with_the_reason() {
 fn a_fault_names_the_kernel_and_loses_the_device() {
     on_each_card(|card| {
         alone(card, &[], || {
-            let (doomed, y) = (CudaKernel::compile(card, SOURCE, "doomed")?, Array::zeros(card, DType::I32, &[1])?);
+            let (doomed, y) =
+                (CudaKernel::compile(card, SOURCE, "doomed")?, Array::zeros(card, DType::I32, &[1])?);
             card.synchronize()?;
             // SAFETY: the argument matches, and the kernel touches no memory.
             unsafe { doomed.launch(&card.default_queue()?, Grid::covering(1), &[Arg::write(&y)]) }?;
             let error = y.to_vec::<i32>().unwrap_err();
-            assert!(error.kind() == ErrorKind::DeviceLost && error.to_string().contains("`doomed`"), "{error}");
+            assert!(
+                error.kind() == ErrorKind::DeviceLost && error.to_string().contains("`doomed`"),
+                "{error}"
+            );
             assert_eq!(Array::zeros(card, DType::I32, &[1 << 20]).unwrap_err().kind(), ErrorKind::DeviceLost);
             Ok(())
         });

@@ -64,7 +64,8 @@ fn events_order_queues_and_tell_the_time() {
 fn a_data_error_spoils_only_its_outputs_and_what_follows_from_them() {
     on_each(|device| {
         let queue = Queue::new(device)?;
-        let (good, bad) = (Array::from_slice(device, &[2], &[1, 1])?, Array::from_slice(device, &[2], &[1, -1])?);
+        let (good, bad) =
+            (Array::from_slice(device, &[2], &[1, 1])?, Array::from_slice(device, &[2], &[1, -1])?);
         let before = queue.run(op::sequence_bounds(&good))?;
         let spoiled = queue.run(op::sequence_bounds(&bad))?;
         let after = queue.run(op::sequence_bounds(&good))?;
@@ -87,7 +88,8 @@ fn a_data_error_spoils_only_its_outputs_and_what_follows_from_them() {
 #[test]
 fn a_thread_that_ends_loses_no_work_and_no_error() {
     on_each(|device| {
-        let (a, bad) = (Array::full(device, DType::I32, &[4], 1)?, Array::full(device, DType::I32, &[4], -1)?);
+        let (a, bad) =
+            (Array::full(device, DType::I32, &[4], 1)?, Array::full(device, DType::I32, &[4], -1)?);
         let work = || {
             (0..3).try_for_each(|_| a.assign(op::accumulate(Combine::Sum, &a)))?;
             op::sequence_bounds(&bad).run()

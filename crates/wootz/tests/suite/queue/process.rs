@@ -32,7 +32,11 @@ fn failures_that_nobody_saw_are_printed_at_exit_and_no_others() {
             op::sequence_bounds(&bad).run().map(drop)
         });
         let printed = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(printed.matches("nothing waited for this failure: sequence_bounds").count(), 1, "{printed}");
+        assert_eq!(
+            printed.matches("nothing waited for this failure: sequence_bounds").count(),
+            1,
+            "{printed}"
+        );
         Ok(())
     });
 }
@@ -84,11 +88,18 @@ fn memory_levels_off_over_many_shapes_with_no_wait() {
         alone(device, &[], || {
             // Kept, the results would take 25 GB at every size. A software adapter gets a sample of them.
             let step = if device.kind() == DeviceKind::Wgpu { 97 } else { 1 };
-            let (tall, square) = (Array::zeros(device, DType::F32, &[20_000, 32])?, Array::zeros(device, DType::F32, &[32, 32])?);
+            let (tall, square) = (
+                Array::zeros(device, DType::F32, &[20_000, 32])?,
+                Array::zeros(device, DType::F32, &[32, 32])?,
+            );
             let mut halfway = None;
             for rows in (1..=20_000).step_by(step) {
                 drop(op::matmul(&tall.slice(0, ..rows)?, &square).run()?);
-                assert!(device.counters().allocated_bytes < 2 << 30, "{:?} at {rows} rows", device.counters());
+                assert!(
+                    device.counters().allocated_bytes < 2 << 30,
+                    "{:?} at {rows} rows",
+                    device.counters()
+                );
                 halfway = halfway.or_else(|| resident_bytes().filter(|_| rows > 10_000));
             }
             if let Some((halfway, end)) = halfway.zip(resident_bytes()) {

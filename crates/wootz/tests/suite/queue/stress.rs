@@ -52,7 +52,10 @@ impl World {
             5 => {
                 let at_least = self.counted.load(Ordering::SeqCst);
                 let seen = self.counter.to_vec::<u32>()?;
-                assert!(seen[0] >= at_least && seen.iter().all(|&count| count == seen[0]), "a torn or early read");
+                assert!(
+                    seen[0] >= at_least && seen.iter().all(|&count| count == seen[0]),
+                    "a torn or early read"
+                );
             }
             _ => self.step_on_a_pair(&queue, random)?,
         }
@@ -69,7 +72,10 @@ impl World {
         match random.below(10) {
             0..3 => {
                 queue.assign(&dst.array, &dst.array * 3 + &src.array)?;
-                dst.model.iter_mut().zip(&src.model).for_each(|(d, s)| *d = d.wrapping_mul(3).wrapping_add(*s));
+                dst.model
+                    .iter_mut()
+                    .zip(&src.model)
+                    .for_each(|(d, s)| *d = d.wrapping_mul(3).wrapping_add(*s));
             }
             3 => {
                 queue.assign(&dst.array, op::accumulate(Combine::Sum, &dst.array))?;
@@ -89,7 +95,10 @@ impl World {
                 dst.model[range.clone()].fill(random.bits() as u32);
                 dst.array.slice(0, range.clone())?.write(&dst.model[range])?;
             }
-            8 => assert!(src.array.slice(0, range.clone())?.to_vec::<u32>()? == src.model[range], "a wrong range"),
+            8 => assert!(
+                src.array.slice(0, range.clone())?.to_vec::<u32>()? == src.model[range],
+                "a wrong range"
+            ),
             _ => assert!(src.array.to_vec::<u32>()? == src.model, "an array differs from its model"),
         }
         Ok(())

@@ -208,3 +208,15 @@ fn lines(shape: &[usize], axis: usize) -> impl Iterator<Item = Vec<usize>> {
     (0..outer * inner)
         .map(move |line: usize| (0..len).map(|at| (line / inner * len + at) * inner + line % inner).collect())
 }
+
+#[test]
+fn a_comparison_admits_roundings_and_nothing_further() {
+    let admits = |dtype, value, slack, got| {
+        Expected::Near(vec![Near::real(value, slack)]).admits(dtype, 0, data::encode(dtype, got))
+    };
+    assert!(admits(DType::F16, 2049.5, 0.0, 2050.0) && !admits(DType::F16, 2049.5, 0.0, 2048.0));
+    assert!(admits(DType::F32, 1.0, 1e-5, 1.000_009) && !admits(DType::F32, 1.0, 1e-5, 1.000_011));
+    assert!(!admits(DType::F32, 1.0, 1e30, f64::NAN) && !admits(DType::F32, f64::NAN, 1e30, 1.0));
+    assert!(!admits(DType::F32, f64::INFINITY, 0.0, f32::MAX.into()));
+    assert!(!Expected::Near(vec![Near::real(f64::NAN, 0.0)]).admits(DType::F32, 0, data::poison(DType::F32)));
+}
