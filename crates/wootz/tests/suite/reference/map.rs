@@ -69,8 +69,8 @@ pub fn map(formulas: &[Formula], inputs: &[Data], output: &Data) -> Expected {
     let (mut x, mut n) = (vec![0.0; inputs.len()], vec![0; inputs.len()]);
     let (mut integers, mut reals) = (Vec::new(), Vec::new());
     for flat in 0..output.bits.len() {
-        for (slot, input) in inputs.iter().enumerate() {
-            let bits = input.bits[positions[slot][flat]];
+        for (slot, (input, positions)) in inputs.iter().zip(&positions).enumerate() {
+            let bits = input.bits[positions[flat]];
             (x[slot], n[slot]) = (data::real(input.dtype, bits), data::integer(input.dtype, bits));
         }
         let point = Point { x: &x, n: &n, flat, shape: &output.shape, dtype: inputs[0].dtype };
