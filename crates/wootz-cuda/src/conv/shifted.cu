@@ -56,16 +56,21 @@ struct Pipeline {
 };
 
 // The 16 folded channels of a step at one point of the grid.
-DEVICE void gather(u16 (&values)[16], const T* in, const Geometry& g, u32 step, u32 point, bool wanted) {
+DEVICE void gather(u32 (&values)[16], const T* in, const Geometry& g, u32 step, u32 point, bool wanted) {
     const u32 line = point / g.grid_width, image = line / g.grid_height, first = step * (16 / PHASES);
     const int y = line % g.grid_height * STRIDE_Y - g.top, x = point % g.grid_width * STRIDE_X - g.left;
     const u32 plane = g.in.height * g.in.width, present = wanted && image < g.batch ? g.in.channels - first : 0;
     const u16* corner = (const u16*)in + ((u64)image * g.in.channels + first) * plane + (y * (int)g.in.width + x);
 #pragma unroll
-    for (int e = 0; e < 16; e++) {
-        const int channel = e / PHASES, down = e % PHASES / STRIDE_X, across = e % STRIDE_X;
-        const bool inside = (channel < present) & ((u32)(y + down) < g.in.height) & ((u32)(x + across) < g.in.width);
-        values[e] = inside ? __ldg(corner + (channel * plane + down * g.in.width) + across) : 0;
+    for (int phase = 0; phase < PHASES; phase++) {
+        const int down = phase / STRIDE_X, across = phase % STRIDE_X;
+        const u32 channels = ((u32)(y + down) < g.in.height) & ((u32)(x + across) < g.in.width) ? present : 0;
+        const u16* line = stepped(corner, g.in.width, down);
+#pragma unroll
+        for (int channel = 0; channel < 16 / PHASES; channel++) {
+            const u16* pixel = stepped(line, plane, channel) + across;
+            values[channel * PHASES + phase] = channel < channels ? __ldg(pixel) : 0;
+        }
     }
 }
 
@@ -79,7 +84,7 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
             uint4* points = (uint4*)pipeline.points(turn);
 #pragma unroll 1
             for (u32 round = 0; round < g.span; round += 128 * DEPTH) {
-                u16 values[DEPTH][16];
+                u32 values[DEPTH][16];
 #pragma unroll
                 for (int d = 0; d < DEPTH; d++) {
                     const u32 at = round + d * 128 + thread;
@@ -134,7 +139,7 @@ DEVICE void write_results(T* out, const f32 (&sums)[POINTS / 2], u16* staged, co
             for (int f = 0; f < 16; f++) units[f] = *(const Unit*)(staged + f * RESULT_PITCH + column);
 #pragma unroll
             for (int f = 0; f < 16; f++) {
-                if (f < present) *(Unit*)(to + f * plane) = units[f];
+                if (f < present) *(Unit*)stepped(to, plane, f) = units[f];
             }
         }
         __syncwarp();

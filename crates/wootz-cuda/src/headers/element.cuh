@@ -173,6 +173,14 @@ template <int Count, class Elem> DEVICE void store_once(Elem* p, const Vec<Elem,
     __stcs((Access<Vec<Elem, Count>>*)p, bit_cast<Access<Vec<Elem, Count>>>(v));
 }
 
+// `p + times * stride`, in global memory, for a stride below 4 GiB. It is one instruction, where the compiler
+// would rebuild the whole address from its parts under each access's condition.
+template <class Element> DEVICE Element* stepped(Element* p, u32 stride, u32 times) {
+    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(p) : "r"(stride * (u32)sizeof(Element)), "r"(times));
+    __builtin_assume(__isGlobal(p));
+    return p;
+}
+
 // How many elements `p` lies past a boundary of Count elements.
 template <int Count, class Elem> DEVICE u32 misalignment(const Elem* p) {
     return (u32)((u64)p / sizeof(Elem)) % Count;
