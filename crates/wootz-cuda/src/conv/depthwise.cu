@@ -7,11 +7,11 @@ typedef Acc<T> Real;
 DEVICE int stored_tap(int tap) { return FLIP ? TAPS - 1 - tap : tap; }
 
 #ifdef ENTRY_depthwise
-// WAY is Forward for y from x, and Backward for dx from dy.
+// DIRECTION is Forward for y from x, and Backward for dx from dy.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
-depthwise(T* out, const T* in, const T* __restrict__ w, Tiling tiling, Image out_image, Image in_image, WideDivisor channels) {
-    run_stencil<WAY>(out, in, tiling, out_image, in_image, [&](const Patch<WAY>& patch, const Tile<T>& from, const Tile<T>& to) {
-        const T* filter = w + (to.region.first_plane + patch.plane) % channels * TAPS;
+depthwise(T* out, const T* in, const T* __restrict__ w, Tiling tiling, Image out_image, Image in_image, Divisor channels) {
+    run_stencil<DIRECTION>(out, in, tiling, out_image, in_image, [&](const Patch<DIRECTION>& patch, const Tile<T>& from, const Tile<T>& to) {
+        const T* filter = w + (u64)(((u32)to.region.first_plane + patch.plane) % channels) * TAPS;
         Real weights[TAPS];
 #pragma unroll
         for (int tap = 0; tap < TAPS; tap++) weights[tap] = widen(filter[stored_tap(tap)]);
@@ -35,17 +35,19 @@ depthwise_filter_grad(Real* parts, const T* x, const T* dy, Tiling tiling, Image
     const Region region = tile_region(tiling, dy_image, tile);
     const u32 plane = threadIdx.x / LANES, per_plane = tiling.patches.down.value * tiling.patches.across.value;
     Real sums[TAPS] = {};
+    Stager stager;
     for (u64 image = slice * images; image < min((slice + 1) * images, batch); image++) {
         Region of_image = region;
         of_image.first_plane += image * tiling.planes;
         const Tile<T> gradients(dy, dy_image, of_image);
         const Tile<T> pixels(x, x_image, source_region<Forward>(tiling, of_image, x_image));
-        pixels.fetch(x);
-        gradients.fetch(dy);
-        await_staged();
+        pixels.fetch(stager, x);
+        gradients.fetch(stager, dy);
+        await_tiles(stager);
 #pragma unroll 1
         for (u32 index = threadIdx.x % LANES; index < per_plane && plane < region.planes; index += LANES) {
             const Patch<Forward> patch(tiling.patches, region, plane * per_plane + index);
+            if (!patch.exists(region)) continue;
             const auto sources = patch.read(pixels, T{});
 #pragma unroll
             for (int r = 0; r < Rows<Forward>::RESULTS; r++) {

@@ -3,26 +3,28 @@
 use wootz_core::task::{Conv, ConvPass};
 
 use super::{kernel, sum_filter_parts};
-use crate::headers::{Divisor, WideDivisor};
+use crate::headers::Divisor;
 use crate::runtime::{Builder, Card, Grid, params};
 use crate::stencil::{Direction, Stencil};
 
 /// Each weight takes a register.
 const MOST_WEIGHTS: usize = 81;
-/// Threads in a block of the filter's gradient.
-const GRADIENT_THREADS: usize = 256;
 /// Blocks for each multiprocessor that the filter's gradient is spread over.
 const GRADIENT_BLOCKS: usize = 16;
 
 /// The stencil for `op`, if it is depthwise and has a small window.
 pub(super) fn stencil(op: &Conv, card: &Card) -> Option<Stencil> {
-    if op.inputs > 1 || op.outputs > 1 || op.rows.kernel * op.columns.kernel > MOST_WEIGHTS {
+    if op.batch * op.groups > u32::MAX as usize
+        || op.inputs > 1
+        || op.outputs > 1
+        || op.rows.kernel * op.columns.kernel > MOST_WEIGHTS
+    {
         return None;
     }
     let (size, slides) = (op.dtype.size(), [op.rows, op.columns]);
     let mut stencil = Stencil::new(direction(op), slides, op.batch * op.groups, size, card)?;
     if op.pass == ConvPass::FilterGrad {
-        stencil = stencil.over(op.groups, GRADIENT_THREADS);
+        stencil = stencil.over(op.groups, stencil.most_threads());
     }
     (stencil.images(size).2 + 1024 <= card.shared_bytes).then_some(stencil)
 }
@@ -36,12 +38,12 @@ pub(super) fn plan(op: &Conv, stencil: &Stencil, b: &mut Builder) {
     let (results, sources, shared) = stencil.images(op.dtype.size());
     let (out, first, second, tiling) = (b.output(), b.input(0), b.input(1), stencil.tiling());
     if op.pass != ConvPass::FilterGrad {
-        let kernel = kernel("depthwise").define("WAY", format!("{:?}", direction(op)));
+        let kernel = kernel("depthwise");
         let grid = Grid::new(stencil.blocks(), stencil.threads()).shared(shared);
         return b.launch(
             kernel,
             grid,
-            params![out, first, second, tiling, results, sources, WideDivisor::new(op.groups)],
+            params![out, first, second, tiling, results, sources, Divisor::new(op.groups)],
         );
     }
 
@@ -49,7 +51,7 @@ pub(super) fn plan(op: &Conv, stencil: &Stencil, b: &mut Builder) {
     let images = op.batch.div_ceil((GRADIENT_BLOCKS * b.card().multiprocessors).div_ceil(tiles)).min(256);
     let slices = op.batch.div_ceil(images);
     let count = slices * stencil.tiles()[0] * stencil.tiles()[1];
-    let lanes = (1 << (GRADIENT_THREADS / stencil.tile_planes).ilog2())
+    let lanes = (1 << (stencil.most_threads() / stencil.tile_planes).ilog2())
         .min(stencil.patches_per_plane().next_power_of_two());
     let grid = Grid::new(tiles * slices, (stencil.tile_planes * lanes).next_multiple_of(32)).shared(shared);
     sum_filter_parts(op, b, count, |b, parts| {

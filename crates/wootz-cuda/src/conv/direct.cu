@@ -65,7 +65,8 @@ conv_direct(T* out, const T* __restrict__ in, const T* __restrict__ w, u64 posit
                     const Vec<Real, MAKE> factors = load<MAKE>(weights + (c * stage_taps.value + t) * MAKE);
 #pragma unroll
                     for (int p = 0; p < POINTS; p++) {
-                        const Real value = widen(inside[p] ? source[p][c * read_plane] : T{});
+                        const Real value = widen(inside[p] ? *source[p] : T{});
+                        source[p] = advanced(source[p], read_plane);
 #pragma unroll
                         for (int m = 0; m < MAKE; m++) sums[p][m] += value * factors[m];
                     }

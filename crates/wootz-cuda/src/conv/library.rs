@@ -40,15 +40,13 @@ pub(super) fn offers(op: &Conv, b: &Builder) -> Vec<Offer> {
     let tensor_cores = op.dtype.size() == 2 || (op.dtype == DType::F32 && op.tf32);
     let multiple = if tensor_cores && op.groups == 1 { 16 / op.dtype.size() } else { 1 };
     let [inputs, outputs] = [op.inputs, op.outputs].map(|channels| channels.next_multiple_of(multiple));
-    let align = [b.output(), b.input(0), b.input(1)].iter().map(|operand| operand.align()).min().unwrap_or(1);
-    let mut layouts =
-        [(Layout::Planar, *op, align), (Layout::ChannelsLast, Conv { inputs, outputs, ..*op }, 16)];
-    if tensor_cores {
-        layouts.reverse();
+    let mut layouts = vec![(Layout::ChannelsLast, Conv { inputs, outputs, ..*op })];
+    // Some engines fault on operands that are less aligned, whatever the library has been told about them.
+    if [b.output(), b.input(0), b.input(1)].iter().all(|operand| operand.align() == 16) {
+        layouts.insert(usize::from(tensor_cores), (Layout::Planar, *op));
     }
-    let offer = |(layout, padded, align)| {
-        Some(Offer { layout, padded, engines: Engines::find(b, &padded, layout, align)? })
-    };
+    let offer =
+        |(layout, padded)| Some(Offer { layout, padded, engines: Engines::find(b, &padded, layout)? });
     layouts.into_iter().filter_map(offer).collect()
 }
 

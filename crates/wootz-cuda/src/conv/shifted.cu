@@ -65,11 +65,10 @@ DEVICE void gather(u32 (&values)[16], const T* in, const Geometry& g, u32 step, 
     for (int phase = 0; phase < PHASES; phase++) {
         const int down = phase / STRIDE_X, across = phase % STRIDE_X;
         const u32 channels = ((u32)(y + down) < g.in.height) & ((u32)(x + across) < g.in.width) ? present : 0;
-        const u16* line = stepped(corner, g.in.width, down);
+        const u16* line = advanced(corner, down * g.in.width);
 #pragma unroll
-        for (int channel = 0; channel < 16 / PHASES; channel++) {
-            const u16* pixel = stepped(line, plane, channel) + across;
-            values[channel * PHASES + phase] = channel < channels ? __ldg(pixel) : 0;
+        for (int channel = 0; channel < 16 / PHASES; channel++, line = advanced(line, plane)) {
+            values[channel * PHASES + phase] = channel < channels ? __ldg(line + across) : 0;
         }
     }
 }
@@ -93,7 +92,7 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
                 if (round == 0) {
                     if (turn >= STAGES) pipeline.empty[turn % STAGES].wait(turn / STAGES - 1);
                     const T* weights = packed + (u64)(tile % g.filter_tiles * g.steps + step) * STEP_WEIGHTS;
-                    if (thread == 0) pipeline.full[turn % STAGES].copy(shared_address(pipeline.weights(turn)), weights, STEP_WEIGHTS * 2);
+                    if (thread == 0) pipeline.full[turn % STAGES].copy(pipeline.weights(turn), weights, STEP_WEIGHTS * 2);
                 }
 #pragma unroll
                 for (int d = 0; d < DEPTH; d++) {
@@ -138,8 +137,8 @@ DEVICE void write_results(T* out, const f32 (&sums)[POINTS / 2], u16* staged, co
 #pragma unroll
             for (int f = 0; f < 16; f++) units[f] = *(const Unit*)(staged + f * RESULT_PITCH + column);
 #pragma unroll
-            for (int f = 0; f < 16; f++) {
-                if (f < present) *(Unit*)stepped(to, plane, f) = units[f];
+            for (int f = 0; f < 16; f++, to = advanced(to, plane)) {
+                if (f < present) *(Unit*)to = units[f];
             }
         }
         __syncwarp();
@@ -178,7 +177,7 @@ conv_shifted(T* out, const T* in, const T* packed, const __grid_constant__ Geome
     extern __shared__ __align__(128) char shared[];
     __shared__ Barrier full[STAGES], empty[STAGES];
     if (threadIdx.x < STAGES) {
-        full[threadIdx.x].init(128 + 1);
+        full[threadIdx.x].init(128);
         empty[threadIdx.x].init(256);
         publish_shared();
     }

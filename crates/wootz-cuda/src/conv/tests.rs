@@ -94,7 +94,11 @@ fn check_every_way(op: Conv, offset: usize) {
         ];
         // Sums of small whole numbers are exact, but for the final rounding and Winograd's fractions.
         let expected = bytes(op.dtype, &results[out]);
-        let close = |(got, want): (&[u8], &[u8])| (value(op.dtype, got) - value(op.dtype, want)).abs() < 0.02;
+        let first_error = |got: Vec<u8>| {
+            let [got, want] =
+                [&got, &expected].map(|bytes| bytes.chunks(size).map(|bytes| value(op.dtype, bytes)));
+            got.zip(want).enumerate().find(|(_, (got, want))| got.is_nan() || (got - want).abs() > 0.02)
+        };
         for way in 0.. {
             let mut name = None;
             let outcome = on_card::run(gpu, &card, &contents, offset * size, |b| {
@@ -107,11 +111,12 @@ fn check_every_way(op: Conv, offset: usize) {
                 ways.get(way).map_or(Ok(()), |way| way.plan(&op, b))
             });
             let Some(name) = name else { break };
-            match outcome.map(|got| got.chunks(size).zip(expected.chunks(size)).position(|pair| !close(pair)))
-            {
+            match outcome.map(first_error) {
                 Err(fault) if fault.kind == FaultKind::Unsupported && name.starts_with("Library") => {}
                 Ok(None) => {}
-                Ok(Some(at)) => failures.push(format!("{pass:?} by {name}: wrong at {at}")),
+                Ok(Some((at, (got, want)))) => {
+                    failures.push(format!("{pass:?} by {name}: {got} at {at}, not {want}"))
+                }
                 Err(fault) => failures.push(format!("{pass:?} by {name}: {fault}")),
             }
         }

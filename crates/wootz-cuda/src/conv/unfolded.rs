@@ -105,7 +105,7 @@ pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fa
         let several = chunks.ranges.len() > 1;
         let call = product(op, [groups, filters, terms, leading], of_dy, transposed(of_x));
         let call = Matmul { output: sum.dtype, beta: Coefficient::new(several.into(), 0.0), ..call };
-        let gemm = Gemm::new(b, &call, terms, [sum.start, dy, x], 0)?;
+        let gemm = Gemm::new(b, &call, [sum.start, dy, x], 0)?;
         if several {
             b.zero(sum.start, groups * filters * terms * sum.dtype.size());
         }
@@ -130,7 +130,7 @@ pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fa
     };
     let read = Stack::scratch(b, op.dtype, read_shape).start;
     let made = Stack::scratch(b, call.output, [groups, call.m, leading]).start;
-    let gemm = Gemm::new(b, &call, leading, [made, w, read], 0)?;
+    let gemm = Gemm::new(b, &call, [made, w, read], 0)?;
     if let Some(padded) = padded {
         staging::pad(b, padded, filter(second), &packed(filters, op.inputs * taps(op)));
     }

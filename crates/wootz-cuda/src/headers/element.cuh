@@ -173,10 +173,10 @@ template <int Count, class Elem> DEVICE void store_once(Elem* p, const Vec<Elem,
     __stcs((Access<Vec<Elem, Count>>*)p, bit_cast<Access<Vec<Elem, Count>>>(v));
 }
 
-// `p + times * stride`, in global memory, for a stride below 4 GiB. It is one instruction, where the compiler
-// would rebuild the whole address from its parts under each access's condition.
-template <class Element> DEVICE Element* stepped(Element* p, u32 stride, u32 times) {
-    asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(p) : "r"(stride * (u32)sizeof(Element)), "r"(times));
+// `p + by`, in global memory. Without this the compiler rebuilds each address from its parts, under the
+// condition of its access, at several times the cost.
+template <class Element> DEVICE Element* advanced(Element* p, u64 by) {
+    asm("add.u64 %0, %0, %1;" : "+l"(p) : "l"(by * sizeof(Element)));
     __builtin_assume(__isGlobal(p));
     return p;
 }

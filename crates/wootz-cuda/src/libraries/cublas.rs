@@ -139,18 +139,12 @@ pub(crate) struct Gemm {
 }
 
 impl Gemm {
-    /// Takes the library's suggestion number `rank` for operands aligned as `[c, a, b]` are, with `leading`
-    /// elements between the rows of C. Both types must be the library's own, and only a transposed factor
+    /// Takes the library's suggestion number `rank` for operands aligned as `[c, a, b]` are.
+    /// Both types must be the library's own, and only a transposed factor
     /// can be conjugated. Adds no step.
-    pub(crate) fn new(
-        b: &mut Builder,
-        op: &Matmul,
-        leading: usize,
-        operands: [Ptr; 3],
-        rank: usize,
-    ) -> Result<Self, Fault> {
+    pub(crate) fn new(b: &mut Builder, op: &Matmul, operands: [Ptr; 3], rank: usize) -> Result<Self, Fault> {
         let size = op.input.size();
-        let strides = [op.m * leading * op.output.size(), op.a.batch_stride * size, op.b.batch_stride * size];
+        let strides = [op.m * op.n * op.output.size(), op.a.batch_stride * size, op.b.batch_stride * size];
         let mut gemm = Self { strides, pieces: Vec::new() };
         let Some(gpu) = b.gpu() else { return Ok(gemm) };
         let library = LIBRARY.as_ref().map_err(|why| Fault::new(FaultKind::Unsupported, why))?;
@@ -168,8 +162,7 @@ impl Gemm {
                     (Arc::clone(prepared), *workspace)
                 }
                 _ => {
-                    let prepared =
-                        Prepared::new(library, handle, &Matmul { batch, ..*op }, leading, operands, rank)?;
+                    let prepared = Prepared::new(library, handle, &Matmul { batch, ..*op }, operands, rank)?;
                     let bytes = prepared.suggestion.workspace;
                     (Arc::new(prepared), if bytes > 0 { b.scratch(bytes) } else { operands[0] })
                 }
@@ -211,7 +204,6 @@ impl Prepared {
         library: &'static Functions,
         handle: &'static Object,
         op: &Matmul,
-        leading: usize,
         operands: [Ptr; 3],
         rank: usize,
     ) -> Result<Self, Fault> {
@@ -254,7 +246,7 @@ impl Prepared {
             PreferenceKey::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
             reduction,
         )?;
-        let c = Matrix { transposed: false, leading, batch_stride: op.m * leading, conjugate: false };
+        let c = Matrix { transposed: false, leading: op.n, batch_stride: op.m * op.n, conjugate: false };
         for (key, operand, matrix, dtype) in [
             (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, operands[2], op.b, op.input),
             (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, operands[1], op.a, op.input),

@@ -169,9 +169,9 @@ pub(crate) struct Engines {
 }
 
 impl Engines {
-    /// For a cross-correlation whose operands are aligned to `align` bytes. There are none if the library is
+    /// For a cross-correlation whose operands are aligned to 16 bytes. There are none if the library is
     /// missing or switched off, or declines.
-    pub(crate) fn find(b: &Builder, op: &Conv, layout: Layout, align: usize) -> Option<Self> {
+    pub(crate) fn find(b: &Builder, op: &Conv, layout: Layout) -> Option<Self> {
         let gpu = b.gpu()?;
         if shapes(op).iter().any(|shape| shape.iter().product::<usize>() > i32::MAX as usize) {
             return None;
@@ -180,7 +180,7 @@ impl Engines {
         static HANDLES: PerCard<Handles> = PerCard::new();
         let handles =
             HANDLES.get(gpu, || Ok(Handles { planning: library.handle()?, launching: library.handle()? }));
-        Self::query(library, handles.ok()?, op, layout, align).ok()
+        Self::query(library, handles.ok()?, op, layout).ok()
     }
 
     fn query(
@@ -188,9 +188,8 @@ impl Engines {
         handles: &'static Handles,
         op: &Conv,
         layout: Layout,
-        align: usize,
     ) -> Result<Self, Fault> {
-        let (operation, mut parts) = operation(library, op, layout, align)?;
+        let (operation, mut parts) = operation(library, op, layout)?;
         let handle = lock(&handles.planning);
         let graph = library
             .descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?
@@ -291,7 +290,6 @@ fn operation(
     library: &'static Functions,
     op: &Conv,
     layout: Layout,
-    align: usize,
 ) -> Result<(Descriptor, Vec<Descriptor>), Fault> {
     let (dtype, accumulator) = match op.dtype {
         DType::F16 => (cudnnDataType_t::CUDNN_DATA_HALF, cudnnDataType_t::CUDNN_DATA_FLOAT),
@@ -311,7 +309,7 @@ fn operation(
             .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, &[id])?
             .numbers(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)?
             .numbers(CUDNN_ATTR_TENSOR_STRIDES, strides)?
-            .numbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, [align])?;
+            .numbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, [16])?;
         parts.push(tensor.finish()?);
     }
 

@@ -4,7 +4,7 @@
 //! - factors of a type that it lacks: i8 becomes f16, i16 becomes f32 and c32 becomes c64, all exactly;
 //! - a factor that is conjugated but not transposed, which BLAS has no letter for;
 //! - a result whose type it cannot make from those factors;
-//! - in a large product on tensor cores, any operand whose rows are not aligned to 16 bytes. The library's
+//! - in a large product on tensor cores, any operand whose rows are not whole, aligned units of 16 bytes. The library's
 //!   kernels for those are several times slower.
 
 use wootz_core::DType;
@@ -36,42 +36,53 @@ pub(super) fn plan(
     };
     let tensor_cores = input.size() == 2 || (input == DType::F32 && op.tf32);
     let realign = tensor_cores && multiplications(op) >= PADDED_PRODUCT && op.m.min(op.n) >= PADDED_REUSE;
+    // An extent is padded if some operand's rows run along it. Rows of C run along n.
+    let padded = |extent: usize, along_rows| {
+        extent.next_multiple_of(if realign && along_rows { 16 / input.size() } else { 1 })
+    };
+    let (m, n, k) = (
+        padded(op.m, op.a.transposed),
+        padded(op.n, true),
+        padded(op.k, !op.a.transposed || op.b.transposed),
+    );
     let misaligned =
         |start, matrix: &Matrix, dtype| realign && cublas::alignment(start, matrix, op.batch, dtype) < 16;
-    let needs_copy = |start, factor: &Matrix| {
-        input != op.input || (factor.conjugate && !factor.transposed) || misaligned(start, factor, op.input)
-    };
-    let copy_rows = |dtype: DType, columns: usize| columns.next_multiple_of(16 / dtype.size());
 
-    let native_output = op.output == input || op.output == accumulator(input);
-    let staged = !native_output || misaligned(c, &packed(op.m, op.n), op.output);
-    let mut call = Matmul { input, ..*op };
+    let mut call = Matmul { input, m, n, k, ..*op };
     let mut copies = Vec::new();
     let mut operands = [c, left, right];
-    for (factor, start, rows, columns) in [(&mut call.a, 1, op.m, op.k), (&mut call.b, 2, op.k, op.n)] {
-        if needs_copy(operands[start], factor) {
-            let (rows, columns) = if factor.transposed { (columns, rows) } else { (rows, columns) };
+    for (factor, start, shapes) in
+        [(&mut call.a, 1, [[op.m, op.k], [m, k]]), (&mut call.b, 2, [[op.k, op.n], [k, n]])]
+    {
+        let converted = input != op.input || (factor.conjugate && !factor.transposed);
+        if converted || shapes[0] != shapes[1] || misaligned(operands[start], factor, op.input) {
             let count = if factor.batch_stride == 0 { 1 } else { op.batch };
-            let from = Stack { start: operands[start], dtype: op.input, shape: [count, rows, columns] };
-            let to = Stack::scratch(b, input, [count, rows, copy_rows(input, columns)]);
-            copies.push((to, from, *factor));
-            let batch_stride = if count == 1 { 0 } else { rows * to.shape[2] };
-            *factor = Matrix { leading: to.shape[2], batch_stride, conjugate: false, ..*factor };
+            let [shape, [_, rows, columns]] =
+                shapes.map(
+                    |[rows, columns]| {
+                        if factor.transposed { [count, columns, rows] } else { [count, rows, columns] }
+                    },
+                );
+            let leading = columns.next_multiple_of(16 / input.size());
+            let to = Stack::scratch(b, input, [count, rows, leading]);
+            copies.push((to, Stack { start: operands[start], dtype: op.input, shape }, *factor));
+            let batch_stride = if count == 1 { 0 } else { rows * leading };
+            *factor = Matrix { leading, batch_stride, conjugate: false, ..*factor };
             operands[start] = to.start;
         }
     }
 
     // A result is rounded to its type once: by the library if that is the last arithmetic, else by us.
+    let native_output = op.output == input || op.output == accumulator(input);
     let mut product = None;
-    if staged {
+    if !native_output || (m, n) != (op.m, op.n) || misaligned(c, &packed(m, n), op.output) {
         call.output = if native_output && op.beta.is_zero() { op.output } else { accumulator(input) };
         call.beta = Coefficient::new(0.0, 0.0);
-        let stack = Stack::scratch(b, call.output, [op.batch, op.m, copy_rows(call.output, op.n)]);
+        let stack = Stack::scratch(b, call.output, [op.batch, m, n]);
         operands[0] = stack.start;
         product = Some(stack);
     }
-    let leading = product.map_or(op.n, |stack| stack.shape[2]);
-    let gemm = Gemm::new(b, &call, leading, operands, rank)?;
+    let gemm = Gemm::new(b, &call, operands, rank)?;
 
     for (to, from, storage) in copies {
         staging::pad(b, to, from, &storage);

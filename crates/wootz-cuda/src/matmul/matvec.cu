@@ -91,48 +91,86 @@ matvec_along(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ vec
 #endif
 
 #ifdef ENTRY_matvec_across
-// Sums run across stored rows. A group is ACROSS threads wide, each with ITEMS vectors of VEC outputs,
-// and DOWN threads deep.
+// Sums run across stored rows. A block is ACROSS threads wide and DOWN deep, and reads aligned vectors.
+// If RAGGED, rows start anywhere: DOWN is a multiple of VEC, so all of a thread's rows are skewed alike,
+// and the block reads one vector more than its outputs fill. What lies outside them is dropped.
 extern "C" __global__ void __launch_bounds__(THREADS)
 matvec_across(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ vector, Shape shape, Placement to, Scale scale) {
-    constexpr int GROUP = ACROSS * DOWN, OWN = ITEMS * VEC;
-    const Share share(shape, ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP);
-    const u32 down = threadIdx.x % GROUP / ACROSS;
-    const u64 first = share.unit * (ACROSS * OWN) + threadIdx.x % ACROSS * VEC;
-    const u32 reach = first < shape.outputs ? min(shape.outputs - first, (u64)ACROSS * OWN) : 0;
-    const u32 count = reach > 0 ? share.count : 0;
+    constexpr int DOWN = THREADS / ACROSS, WIDTH = (ACROSS - RAGGED) * VEC;
+    const Share share(shape, blockIdx.x);
+    const u32 down = threadIdx.x / ACROSS;
+    const u64 first = share.unit * WIDTH;
+    const int width = min(shape.outputs - first, (u64)WIDTH);
     matrix += share.batch * shape.matrix_batch + (share.from + down) * shape.leading + first;
     vector += share.batch * shape.vector_batch + (share.from + down) * shape.vector_stride;
+    const int column = threadIdx.x % ACROSS * VEC - misalignment<VEC>(matrix);
+    const u32 count = column < width ? share.count : 0;
+    matrix += column;
+
+    Value sums[VEC] = {};
+#pragma unroll 1
+    for (u32 row = down; row < count; row += UNROLL * DOWN) {
+        Vec<IN, VEC> entries[UNROLL] = {};
+        IN factors[UNROLL] = {};
+#pragma unroll
+        for (int i = 0; i < UNROLL; i++) {
+            if (row + i * DOWN < count) entries[i] = load<VEC>(matrix), factors[i] = *vector;
+            matrix = advanced(matrix, DOWN * shape.leading);
+            vector = advanced(vector, DOWN * shape.vector_stride);
+        }
+#pragma unroll
+        for (int i = 0; i < UNROLL * VEC; i++) sums[i % VEC] = multiply_add(entries[i / VEC][i % VEC], factors[i / VEC], sums[i % VEC]);
+    }
+
+    __shared__ Value of_row[DOWN][WIDTH + 1];
+#pragma unroll
+    for (int e = 0; e < VEC; e++) {
+        if ((u32)(column + e) < WIDTH) of_row[down][column + e] = sums[e];
+    }
+    __syncthreads();
+    for (int output = threadIdx.x; output < width; output += THREADS) {
+        Value sum = {};
+#pragma unroll 8
+        for (int row = 0; row < DOWN; row++) sum = sum + of_row[row][output];
+        share.emit(out, to, first + output, sum, scale);
+    }
+}
+#endif
+
+#ifdef ENTRY_matvec_short
+// Short sums across stored rows. Each of a group of ACROSS threads does all of ITEMS vectors of VEC outputs.
+extern "C" __global__ void __launch_bounds__(THREADS)
+matvec_short(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ vector, Shape shape, Placement to, Scale scale) {
+    constexpr int OWN = ITEMS * VEC, STEP = ACROSS * VEC;
+    const Share share(shape, ((u64)blockIdx.x * THREADS + threadIdx.x) / ACROSS);
+    const u64 first = share.unit * (ACROSS * OWN) + threadIdx.x % ACROSS * VEC;
+    if (first >= shape.outputs || share.count == 0) return;
+    const u32 reach = min(shape.outputs - first, (u64)ACROSS * OWN);
+    matrix += share.batch * shape.matrix_batch + share.from * shape.leading + first;
+    vector += share.batch * shape.vector_batch + share.from * shape.vector_stride;
 
     Value sums[OWN] = {};
-    constexpr int DEPTH = UNROLL;
-#pragma unroll DEPTH
-    for (u32 row = down; row < count; row += DOWN, matrix += DOWN * shape.leading, vector += DOWN * shape.vector_stride) {
-        const IN factor = *vector;
+#pragma unroll 1
+    for (u32 row = 0; row < share.count; row += UNROLL) {
+        Vec<IN, VEC> entries[UNROLL][ITEMS] = {};
+        IN factors[UNROLL] = {};
 #pragma unroll
-        for (int i = 0; i < ITEMS; i++) {
-            // Items beyond the last output repeat the first one, which keeps the loop free of branches.
-            const Vec<IN, VEC> entries = load<VEC>(matrix + (i * ACROSS * VEC < reach ? i * ACROSS * VEC : 0));
+        for (int r = 0; r < UNROLL; r++, matrix = advanced(matrix, shape.leading), vector = advanced(vector, shape.vector_stride)) {
+            const u32 present = row + r < share.count ? reach : 0;
+            if (present > 0) factors[r] = *vector;
 #pragma unroll
-            for (int e = 0; e < VEC; e++) sums[i * VEC + e] = multiply_add(entries[e], factor, sums[i * VEC + e]);
+            for (int i = 0; i < ITEMS; i++) {
+                if (i * STEP < present) entries[r][i] = load<VEC>(matrix + i * STEP);
+            }
+        }
+#pragma unroll
+        for (int s = 0; s < UNROLL * OWN; s++) {
+            sums[s % OWN] = multiply_add(entries[s / OWN][s % OWN / VEC][s % VEC], factors[s / OWN], sums[s % OWN]);
         }
     }
-
-    constexpr int WARPS = DOWN > 1 ? GROUP / 32 : 1;
-    __shared__ Value of_thread[OWN][WARPS > 1 ? THREADS : 1];
 #pragma unroll
     for (int o = 0; o < OWN; o++) {
-#pragma unroll
-        for (int mask = ACROSS; mask < GROUP && mask < 32; mask *= 2) sums[o] = sums[o] + shuffle_xor(sums[o], mask);
-        if constexpr (WARPS > 1) of_thread[o][threadIdx.x] = sums[o];
-    }
-    if constexpr (WARPS > 1) __syncthreads();
-    if (down > 0 || count == 0) return;
-#pragma unroll
-    for (int o = 0; o < OWN; o++) {
-#pragma unroll
-        for (int warp = 1; warp < WARPS; warp++) sums[o] = sums[o] + of_thread[o][threadIdx.x + 32 * warp];
-        const u32 offset = o / VEC * ACROSS * VEC + o % VEC;
+        const u32 offset = o / VEC * STEP + o % VEC;
         if (offset < reach) share.emit(out, to, first + offset, sums[o], scale);
     }
 }

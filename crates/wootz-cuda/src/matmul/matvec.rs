@@ -12,11 +12,16 @@ use super::{Scale, accumulator, kernel, strides};
 use crate::headers::{WideDivisor, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
+const SOURCE: &str = include_str!("matvec.cu");
 const THREADS: usize = 256;
 /// Rows that a thread sums along at once.
-const ALONG_ROWS: usize = 2;
+const ALONG_ROWS: usize = 1;
 /// Vectors of each row that a thread should have.
 const ALONG_DEPTH: usize = 8;
+/// Bytes in a row from which it finds its own vector boundaries.
+const RAGGED_BYTES: usize = 128;
+/// The most threads across a block whose sums run across the rows.
+const ACROSS_THREADS: usize = 32;
 /// Accesses of 16 bytes that a thread has in flight.
 const IN_FLIGHT: usize = 8;
 /// Threads for each multiprocessor below which the sums are cut into parts.
@@ -124,7 +129,7 @@ fn share_along(input: DType, output: DType, shape: &Shape, matrix: Ptr, vector: 
         0
     };
     // Long rows find their own vector boundaries; short ones make do with what all of them share.
-    let vec = if len * size >= 256 { 16 / size } else { even.max(1) };
+    let vec = if len * size >= RAGGED_BYTES { 16 / size } else { even.max(1) };
     let aligned = even == vec;
     let vectors = len.div_ceil(vec);
     let spread = (vectors * outputs * shape.batch as usize >> 17).clamp(1, ALONG_DEPTH);
@@ -133,7 +138,7 @@ fn share_along(input: DType, output: DType, shape: &Shape, matrix: Ptr, vector: 
     let wanted_rows = if aligned && vectors >= 4 * lanes { ALONG_ROWS } else { 4 };
     let rows = if outputs >= 16 * period * wanted_rows { wanted_rows } else { 1 };
     let period = if rows == 1 { 1 } else { period };
-    let kernel = kernel(include_str!("matvec.cu"), "matvec_along", input, output)
+    let kernel = kernel(SOURCE, "matvec_along", input, output)
         .define("VEC", vec)
         .define("ALIGNED", u8::from(aligned))
         .define("LANES", lanes)
@@ -144,20 +149,32 @@ fn share_along(input: DType, output: DType, shape: &Shape, matrix: Ptr, vector: 
 }
 
 fn share_across(input: DType, output: DType, shape: &Shape, matrix: Ptr) -> Sharing {
-    let (size, outputs, len) = (input.size(), shape.outputs as usize, shape.len as usize);
-    let vec =
-        vector_width(size, matrix.align(), outputs | (shape.leading | shape.matrix_batch) as usize).min(8);
-    let vectors = outputs / vec;
-    // Narrow accesses are made up for with more of them.
-    let items = ((16 / size).min(8) / vec).min(vectors.div_ceil(32));
-    let across = vectors.div_ceil(items).next_power_of_two().min(32);
-    let down = if len <= 32 { 1 } else { (len / 4).next_power_of_two().min(THREADS / across) };
-    let kernel = kernel(include_str!("matvec.cu"), "matvec_across", input, output)
+    let (size, outputs) = (input.size(), shape.outputs as usize);
+    let (steps, widest) = ((shape.leading | shape.matrix_batch) as usize, (16 / size).min(8));
+    if shape.len <= 32 {
+        let vec = vector_width(size, matrix.align(), outputs | steps).min(widest);
+        // Narrow accesses are made up for with more of them.
+        let items = (widest / vec).min((outputs / vec).div_ceil(32));
+        let across = (outputs / vec).div_ceil(items).next_power_of_two().min(32);
+        let kernel = kernel(SOURCE, "matvec_short", input, output)
+            .define("VEC", vec)
+            .define("ITEMS", items)
+            .define("ACROSS", across)
+            .define("UNROLL", 4);
+        return Sharing { kernel, units: outputs.div_ceil(across * items * vec), group: across, step: 2 };
+    }
+    let vec = widest.min(outputs.next_power_of_two());
+    let ragged = usize::from(vector_width(size, matrix.align(), steps) < vec);
+    let across = (outputs.div_ceil(vec) + ragged).next_power_of_two().min(ACROSS_THREADS).min(THREADS / vec);
+    let kernel = kernel(SOURCE, "matvec_across", input, output)
         .define("VEC", vec)
-        .define("ITEMS", items)
+        .define("RAGGED", ragged)
         .define("ACROSS", across)
-        .define("DOWN", down)
-        .define("UNROLL", if items > 2 { IN_FLIGHT / 2 } else { IN_FLIGHT });
-    let step = if down == 1 { 2 } else { down };
-    Sharing { kernel, units: vectors.div_ceil(across * items), group: across * down, step }
+        .define("UNROLL", IN_FLIGHT);
+    Sharing {
+        kernel,
+        units: outputs.div_ceil((across - ragged) * vec),
+        group: THREADS,
+        step: THREADS / across,
+    }
 }

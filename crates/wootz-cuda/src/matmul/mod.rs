@@ -94,17 +94,30 @@ pub(crate) fn multiply(op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Resu
 
 fn small(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3]) {
     const THREADS: usize = 256;
+    // Larger blocks of results share loads, as long as they leave enough threads.
+    let spare = op.batch * op.m * op.n / (2048 * b.card().multiprocessors);
+    let even = |extent: usize, most: usize| extent.div_ceil(extent.div_ceil(most));
+    let rows = even(op.m, spare.clamp(1, 4));
+    let columns = even(op.n, (spare / rows).min(op.n / 8).clamp(1, 2));
     let kernel = kernel(include_str!("small.cu"), "matmul_small", op.input, op.output)
         .define("THREADS", THREADS)
+        .define("ROWS", rows)
+        .define("COLUMNS", columns)
         .define("CONJUGATE_A", u8::from(op.a.conjugate))
         .define("CONJUGATE_B", u8::from(op.b.conjugate));
     let [of_a, of_b] = [op.a, op.b].map(|factor| {
         let (row, column) = strides(&factor);
         [factor.batch_stride, row, column].map(|stride| stride as u64)
     });
-    let (count, m, n) = (op.batch * op.m * op.n, WideDivisor::new(op.m), WideDivisor::new(op.n));
-    let params = params![c, left, right, count as u64, m, n, op.k as u32, of_a, of_b, Scale::of(op)];
-    b.launch(kernel, Grid::new(count.div_ceil(THREADS), THREADS), params);
+    let (down, across) = (op.m.div_ceil(rows), op.n.div_ceil(columns));
+    let grid = Grid::new((op.batch * down * across).div_ceil(THREADS), THREADS);
+    let ([batch, m, n], [down, across]) =
+        ([op.batch, op.m, op.n].map(|n| n as u64), [down, across].map(WideDivisor::new));
+    b.launch(
+        kernel,
+        grid,
+        params![c, left, right, batch, m, n, op.k as u32, down, across, of_a, of_b, Scale::of(op)],
+    );
 }
 
 fn kernel(source: &'static str, entry: &'static str, input: DType, output: DType) -> Kernel {
@@ -164,7 +177,7 @@ mod tests {
             (&H100, F32, F32, [4096, 1, 8192], &["matvec_along"]),
             (&T4, C32, C32, [3, 1, 1_000_001], &["matvec_along", "sum_parts"]),
             (&H100, I8, F16, [1, 4097, 4096], &["matvec_across", "sum_parts"]),
-            (&T4, F64, F64, [1, 100_000, 9], &["matvec_across"]),
+            (&T4, F64, F64, [1, 100_000, 9], &["matvec_short"]),
             (&H100, F16, C64, [3, 4, 5], &["matmul_small"]),
             (&H100, BF16, BF16, [1024, 1024, 1024], &[]),
             (&H100, BF16, BF16, [1023, 1023, 1023], &[pad, pad, scale]),

@@ -1,4 +1,5 @@
-// Products with short sums: one thread for each element of C. Defines: IN, OUT, CONJUGATE_A, CONJUGATE_B.
+// Products with short sums. A thread makes ROWS neighbouring rows of C at COLUMNS columns, which lie
+// `across` apart. Defines: IN, OUT, CONJUGATE_A, CONJUGATE_B.
 #include "product.cuh"
 
 struct Strides {
@@ -6,15 +7,31 @@ struct Strides {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-matmul_small(OUT* c, const IN* __restrict__ a, const IN* __restrict__ b, u64 count, WideDivisor m, WideDivisor n, u32 k,
-             Strides of_a, Strides of_b, Scale scale) {
-    const u64 index = (u64)blockIdx.x * THREADS + threadIdx.x;
-    if (index >= count) return;
-    const u64 line = index / n, matrix = line / m;
-    a += matrix * of_a.batch + line % m * of_a.row;
-    b += matrix * of_b.batch + index % n * of_b.column;
-    Number<IN> sum = {};
+matmul_small(OUT* c, const IN* __restrict__ a, const IN* __restrict__ b, u64 batch, u64 m, u64 n, u32 k, WideDivisor down,
+             WideDivisor across, Strides of_a, Strides of_b, Scale scale) {
+    const u64 index = (u64)blockIdx.x * THREADS + threadIdx.x, line = index / across, matrix = line / down;
+    if (matrix >= batch) return;
+    const u64 top = line % down * ROWS, left = index % across;
+    // Rows and columns beyond the last repeat it.
+    const IN *rows[ROWS], *columns[COLUMNS];
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) rows[r] = a + matrix * of_a.batch + min(top + r, m - 1) * of_a.row;
+#pragma unroll
+    for (int j = 0; j < COLUMNS; j++) columns[j] = b + matrix * of_b.batch + min(left + j * across.value, n - 1) * of_b.column;
+
+    Number<IN> sums[ROWS][COLUMNS] = {};
 #pragma unroll 4
-    for (u32 i = 0; i < k; i++, a += of_a.column, b += of_b.row) sum = sum + number<CONJUGATE_A>(*a) * number<CONJUGATE_B>(*b);
-    c[index] = scale.apply(sum, c + index);
+    for (u32 i = 0; i < k; i++) {
+#pragma unroll
+        for (int s = 0; s < ROWS * COLUMNS; s++) {
+            const int r = s / COLUMNS, j = s % COLUMNS;
+            sums[r][j] = sums[r][j] + number<CONJUGATE_A>(rows[r][i * of_a.column]) * number<CONJUGATE_B>(columns[j][i * of_b.row]);
+        }
+    }
+#pragma unroll
+    for (int s = 0; s < ROWS * COLUMNS; s++) {
+        const u64 row = top + s / COLUMNS, column = left + s % COLUMNS * across.value;
+        OUT* result = c + (matrix * m + row) * n + column;
+        if (row < m && column < n) *result = scale.apply(sums[s / COLUMNS][s % COLUMNS], result);
+    }
 }

@@ -1,9 +1,6 @@
 // Pooling with any window, and its gradients. Defines: T, KIND, and Tap, which can number a window's taps.
-#include "block.cuh"
+#include "pool.cuh"
 #include "window.cuh"
-
-typedef Acc<T> Real;
-enum class Kind { Max, Mean, MeanInside };
 
 struct Range {
     u32 first, end;
@@ -24,48 +21,33 @@ DEVICE Real divisor(const Window& window, u32 row, u32 column) {
 }
 
 #ifdef ENTRY_pool_general
-struct Candidate {
-    Real value;
-    Tap tap;
-};
-
-// The first NaN, or else the first maximum.
-struct Winner {
-    DEVICE Candidate operator()(Candidate a, Candidate b) const {
-        const bool a_nan = a.value != a.value, b_nan = b.value != b.value;
-        const bool tie = a.value == b.value || (a_nan && b_nan);
-        return (tie ? a.tap < b.tap : a_nan || a.value > b.value) ? a : b;
-    }
-};
-
 // DOWN x ACROSS threads share a window. With WINNERS the result is the winning tap, not its value.
 extern "C" __global__ void __launch_bounds__(THREADS)
 pool_general(Choose<WINNERS, Tap, T>* out, const T* x, u64 count, Planes windows, Window window) {
     constexpr int GROUP = DOWN * ACROSS;
-    typedef Choose<Kind::KIND == Kind::Max, Max, Sum> Op;
     const u64 index = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
     const u32 member = threadIdx.x % GROUP;
     const Position at = windows[min(index, count - 1)];
     const Range down = taps_inside(window.rows, at.row), across = taps_inside(window.columns, at.column);
 
-    Real total = Op::identity<Real>();
-    Candidate best = {least<Real>(), ~(Tap)0};
+    Real total = Fold::identity<Real>();
+    Candidate<Tap> best = Candidate<Tap>::none();
     for (u32 i = down.first + member / ACROSS; i < down.end; i += DOWN) {
         const T* line = x + at.plane * window.pixels() + (u64)window.rows.pixel(at.row, i) * window.columns.pixels.value;
-        Real of_line = Op::identity<Real>();
+        Real of_line = Fold::identity<Real>();
 #pragma unroll 8
         for (u32 j = across.first + member % ACROSS; j < across.end; j += ACROSS) {
             const Real value = widen(line[window.columns.pixel(at.column, j)]);
-            of_line = Op()(of_line, value);
+            of_line = Fold()(of_line, value);
             best = Winner()(best, {value, (Tap)i * window.columns.taps.value + j});
         }
-        total = Op()(total, of_line);
+        total = Fold()(total, of_line);
     }
 #if WINNERS
     const Tap result = block_reduce<GROUP>(best, Winner()).tap;
 #else
-    total = block_reduce<GROUP>(total, Op());
-    const T result = narrow<T>(Kind::KIND == Kind::Max ? total : total / divisor(window, at.row, at.column));
+    total = block_reduce<GROUP>(total, Fold());
+    const T result = narrow<T>(IS_MAX ? total : total / divisor(window, at.row, at.column));
 #endif
     if (index < count && member == 0) out[index] = result;
 }
@@ -97,7 +79,7 @@ pool_grad_general(T* dx, const T* dy, const Tap* winners, u64 count, Planes pixe
             Real of_line = 0;
             for_each_window(window.columns, at.column + e, [&](u32 column, u32 j) {
                 const Real share = widen(dy[line + column]);
-                if constexpr (Kind::KIND != Kind::Max) of_line += share * (1 / divisor(window, row, column));
+                if constexpr (!IS_MAX) of_line += share * (1 / divisor(window, row, column));
                 else if (winners[line + column] == (Tap)i * window.columns.taps.value + j) of_line += share;
             });
             sums[e] += of_line;

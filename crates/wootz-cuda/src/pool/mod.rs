@@ -12,13 +12,14 @@ use crate::stencil::{Direction, Planes, Stencil, Window};
 
 /// Taps that each of the threads sharing a large window should have.
 const TAPS_PER_THREAD: usize = 16;
+/// Vectors that each of the threads sharing a whole plane should have.
+const VECTORS_PER_THREAD: usize = 8;
 const THREADS: usize = 256;
 
 pub(crate) fn plan(op: &Pool, b: &mut Builder) {
-    if tiled(op, b).is_some() {
+    if global(op, b).or_else(|| tiled(op, b)).is_some() {
         return;
     }
-    let op = &flattened(op);
     let (out, first) = (b.output(), b.input(0));
     if !op.grad {
         return fold_windows(op, b, out, first);
@@ -51,8 +52,9 @@ fn tiled(op: &Pool, b: &mut Builder) -> Option<()> {
     let stencil = Stencil::new(way, [op.rows, op.columns], op.planes, size, b.card())?;
     let kernel = |entry| stencil.specialise(kernel(op, include_str!("tiled.cu"), entry));
     let limit = b.card().shared_bytes;
-    let grid =
-        |shared| (shared <= limit).then(|| Grid::new(stencil.blocks(), stencil.threads()).shared(shared));
+    let grid = |shared| {
+        (shared + 1024 <= limit).then(|| Grid::new(stencil.blocks(), stencil.threads()).shared(shared))
+    };
     let (out, first, tiling) = (b.output(), b.input(0), stencil.tiling());
 
     if op.grad && op.kind == PoolKind::Max {
@@ -73,18 +75,24 @@ fn tiled(op: &Pool, b: &mut Builder) -> Option<()> {
     Some(())
 }
 
-/// A window that covers its whole plane is the same as one along a single long row.
-fn flattened(op: &Pool) -> Pool {
+/// Plans the operation on whole planes, or does nothing if its window is any other or they are tiny.
+fn global(op: &Pool, b: &mut Builder) -> Option<()> {
     let covers =
         |slide: Slide| slide.kernel == slide.input && slide.dilation == 1 && slide.before + slide.after == 0;
-    let covering =
-        |len| Slide { input: len, output: 1, kernel: len, stride: len, dilation: 1, before: 0, after: 0 };
-    let pixels = op.rows.input * op.columns.input;
-    if covers(op.rows) && covers(op.columns) && pixels < 1 << 31 {
-        Pool { rows: covering(1), columns: covering(pixels), ..*op }
-    } else {
-        *op
+    let len = op.rows.input * op.columns.input;
+    if !covers(op.rows) || !covers(op.columns) || !(64..1 << 31).contains(&len) {
+        return None;
     }
+    let group = (len * op.dtype.size()).div_ceil(16 * VECTORS_PER_THREAD).next_power_of_two().clamp(16, 1024);
+    let threads = group.max(THREADS);
+    let kernel = kernel(op, include_str!("global.cu"), "pool_global")
+        .define("GRAD", u8::from(op.grad))
+        .define("GROUP", group)
+        .define("THREADS", threads);
+    let x = b.input(usize::from(op.grad && op.kind == PoolKind::Max));
+    let params = params![b.output(), x, b.input(0), op.planes as u64, len as u32];
+    b.launch(kernel, Grid::new((op.planes * group).div_ceil(threads), threads), params);
+    Some(())
 }
 
 /// Bytes that can number a window's taps.
@@ -136,7 +144,9 @@ mod tests {
             (&T4, BF16, MeanInside, false, small, &["pool_tiled"]),
             (&H100, F16, Max, true, small, &["maxpool_grad_tiled"]),
             (&T4, F64, MeanInside, true, small, &["meanpool_grad_tiled"]),
-            (&H100, F16, Mean, false, slide(56, 56, 56, 1, [0, 0]), &["pool_general"]),
+            (&H100, F16, Mean, false, slide(56, 56, 56, 1, [0, 0]), &["pool_global"]),
+            (&T4, F32, Max, true, slide(57, 57, 57, 1, [0, 0]), &["pool_global"]),
+            (&H100, F32, Max, true, slide(5000, 3, 2, 1, [1, 1]), &["maxpool_grad_tiled"]),
             (&T4, F64, Max, true, large, &["pool_general", "pool_grad_general"]),
             (&H100, F32, MeanInside, true, large, &["pool_grad_general"]),
         ];

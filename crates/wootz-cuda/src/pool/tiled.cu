@@ -1,8 +1,6 @@
 // Pooling with a small window, and its gradients. Defines: T, KIND, and those of stencil.cuh.
+#include "pool.cuh"
 #include "stencil.cuh"
-
-typedef Acc<T> Real;
-enum class Kind { Max, Mean, MeanInside };
 
 // What the sum of a window is divided by.
 DEVICE int divisor(int row, int column, const Image& image) {
@@ -13,13 +11,12 @@ DEVICE int divisor(int row, int column, const Image& image) {
 #ifdef ENTRY_pool_tiled
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
 pool_tiled(T* y, const T* x, Tiling tiling, Image windows, Image pixels) {
-    typedef Choose<Kind::KIND == Kind::Max, Max, Sum> Op;
     run_stencil<Forward>(y, x, tiling, windows, pixels, [&](const Patch<Forward>& patch, const Tile<T>& in, const Tile<T>& out) {
-        const auto sources = patch.read(in, narrow<T>(Op::identity<Real>()));
+        const auto sources = patch.read(in, narrow<T>(Fold::identity<Real>()));
         patch.write(out, [&](int r, int c) {
-            Real result = Op::identity<Real>();
-            patch.for_each_tap(r, c, [&](int, int i, int j) { result = Op()(result, sources.at[i][j]); });
-            if constexpr (Kind::KIND != Kind::Max) {
+            Real result = Fold::identity<Real>();
+            patch.for_each_tap(r, c, [&](int, int i, int j) { result = Fold()(result, sources.at[i][j]); });
+            if constexpr (!IS_MAX) {
                 result /= divisor(out.region.rows.first + patch.row + r, out.region.columns.first + patch.column + c, pixels);
             }
             return narrow<T>(result);
@@ -48,6 +45,23 @@ meanpool_grad_tiled(T* dx, const T* dy, Tiling tiling, Image pixels, Image windo
 #endif
 
 #ifdef ENTRY_maxpool_grad_tiled
+// The slow way to find a patch's winners, for when a maximum is NaN, or -inf like the padding.
+DEVICE void settle_winners(const Patch<Forward>& patch, const Tile<T>& pixels, const Tile<u8>& winners) {
+    typedef Rows<Forward> Down;
+    typedef Columns<Forward> Across;
+#pragma unroll 1
+    for (int window = 0; window < Down::RESULTS * Across::RESULTS; window++) {
+        const int r = window / Across::RESULTS, c = window % Across::RESULTS;
+        Candidate<u32> best = Candidate<u32>::none();
+#pragma unroll 1
+        for (u32 tap = 0; tap < TAPS; tap++) {
+            const int i = Down::source(r, tap / Across::TAPS), j = Across::source(c, tap % Across::TAPS);
+            if (patch.has_source(pixels, i, j)) best = Winner()(best, {widen(patch.source(pixels, i, j)), tap});
+        }
+        if (patch.has_result(winners, r, c)) patch.result(winners, r, c) = best.tap;
+    }
+}
+
 // Finds the winning tap of each window that covers the tile; then each pixel gathers from the windows it won.
 // The tile of dx takes the place of that of x.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
@@ -57,24 +71,23 @@ maxpool_grad_tiled(T* dx, const T* dy, const T* x, Tiling tiling, Image dx_image
     const Tile<T> gradients(dy, dy_image, source_region<Backward>(tiling, out.region, dy_image));
     const Tile<T> pixels(x, x_image, source_region<Forward>(tiling, gradients.region, x_image));
     const Tile<u8> winners(nullptr, winner_image, gradients.region);
-    pixels.fetch(x);
-    gradients.fetch(dy);
-    await_staged();
+    Stager stager;
+    pixels.fetch(stager, x);
+    gradients.fetch(stager, dy);
+    await_tiles(stager);
 
     for_each_patch<Forward>(window_patches, winners.region, [&](const Patch<Forward>& patch) {
-        const auto sources = patch.read(pixels, T{});
+        const auto sources = patch.read(pixels, narrow<T>(least<Real>()));
+        bool ordinary = true;
         patch.write(winners, [&](int r, int c) {
             Real best = least<Real>();
-            int winner = 0;
-            // Taps come last first, so an equal value or another NaN takes over.
-            patch.for_each_tap(r, c, [&](int tap, int i, int j) {
-                const Real value = sources.at[i][j];
-                const bool wins = patch.has_source(pixels, i, j) & ((value >= best) | (value != value));
-                best = wins ? value : best;
-                winner = wins ? tap : winner;
-            });
+            patch.for_each_tap(r, c, [&](int, int i, int j) { best = Max()(best, sources.at[i][j]); });
+            ordinary &= best > least<Real>() || !patch.has_result(winners, r, c);
+            int winner = TAPS - 1;
+            patch.for_each_tap(r, c, [&](int tap, int i, int j) { winner = sources.at[i][j] == best ? tap : winner; });
             return (u8)winner;
         });
+        if (!ordinary) settle_winners(patch, pixels, winners);
     });
     __syncthreads();
 
@@ -89,6 +102,6 @@ maxpool_grad_tiled(T* dx, const T* dy, const T* x, Tiling tiling, Image dx_image
             return narrow<T>(sum);
         });
     });
-    out.flush(dx);
+    out.flush(stager, dx);
 }
 #endif

@@ -41,8 +41,16 @@ impl Builder<'_> {
         candidates: &[C],
         plan: impl Fn(&C, &mut Builder<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let time = |candidate| self.time(|b| plan(candidate, b)).unwrap_or(Duration::MAX);
-        let race = || (0..candidates.len()).min_by_key(|&position| time(&candidates[position])).unwrap_or(0);
+        let race = || {
+            let (mut winner, mut best) = (0, Duration::MAX);
+            for (position, candidate) in candidates.iter().enumerate() {
+                let time = self.time(best, |b| plan(candidate, b));
+                if let Some(time) = time.ok().filter(|&time| time < best) {
+                    (winner, best) = (position, time);
+                }
+            }
+            winner
+        };
         let first = match self.gpu() {
             Some(gpu) if candidates.len() > 1 => gpu.winners.get((op, self.operands.to_vec()), race),
             _ => 0,

@@ -9,10 +9,16 @@ use super::{Allocation, Builder, Call, Lane};
 
 impl Builder<'_> {
     /// The device time of one launch of the recipe that `write` gives for this task, on stand-in operands.
-    /// This builder is left as it was.
-    pub fn time(&self, write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>) -> Result<Duration, Fault> {
+    /// It gives up early on one that is clearly slower than `rival`. This builder is left as it was.
+    pub fn time(
+        &self,
+        rival: Duration,
+        write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
+    ) -> Result<Duration, Fault> {
         const ROUNDS: usize = 3;
         const LAUNCHES: u32 = 3;
+        /// What a launch may lose by having none before it to hide behind.
+        const LONE_LAUNCH: Duration = Duration::from_micros(50);
 
         let gpu =
             self.gpu().ok_or_else(|| Fault::new(FaultKind::Unsupported, "there is no card to time on"))?;
@@ -41,6 +47,8 @@ impl Builder<'_> {
             launched.and_then(|()| end.since(&*start)).map(|time| time / launches)
         };
         measure(1)?;
-        (0..ROUNDS).try_fold(Duration::MAX, |best, _| Ok(best.min(measure(LAUNCHES)?)))
+        let once = measure(1)?;
+        let rounds = if once.saturating_sub(LONE_LAUNCH) / 2 > rival { 0 } else { ROUNDS };
+        (0..rounds).try_fold(once, |best, _| Ok(best.min(measure(LAUNCHES)?)))
     }
 }

@@ -7,6 +7,8 @@
 
 typedef Vec<T, VEC> Vector;
 constexpr int THREADS = ACROSS * DOWN, LINES = ACROSS * VEC;
+// The threads that fold with shuffles alone form a band: a warp, or one row of a wider block.
+constexpr int BAND = ACROSS > 32 ? ACROSS : 32, BANDS = THREADS / BAND;
 
 // Folds over the lanes of a warp that hold the same lines.
 template <class Op> DEVICE Real down_warp(Real value, Op op) {
@@ -15,17 +17,17 @@ template <class Op> DEVICE Real down_warp(Real value, Op op) {
     return value;
 }
 
-// Merges the warps' summaries over the block, or cluster. Thread l does it for line l.
-DEVICE void merge_warps(const Summary (&own)[VEC], Summary (&line)[VEC], u32 rank) {
-    __shared__ Summary of_warp[THREADS / 32][LINES], of_block[CLUSTER][LINES], total[LINES];
+// Merges the bands' summaries over the block, or cluster. Thread l does it for line l.
+DEVICE void merge_bands(const Summary (&own)[VEC], Summary (&line)[VEC], u32 rank) {
+    __shared__ Summary of_band[BANDS][LINES], of_block[CLUSTER][LINES], total[LINES];
     const u32 across = threadIdx.x % ACROSS, l = threadIdx.x;
 #pragma unroll
     for (int e = 0; e < VEC; e++) {
-        if (lane_index() < ACROSS) of_warp[warp_index()][e * ACROSS + across] = own[e];
+        if (threadIdx.x % BAND < ACROSS) of_band[threadIdx.x / BAND][e * ACROSS + across] = own[e];
     }
     __syncthreads();
     Summary merged;
-    if (l < LINES) merged = merge<1>(0, 1, THREADS / 32, [&](u32 i) { return of_warp[i][l]; });
+    if (l < LINES) merged = merge<1>(0, 1, BANDS, [&](u32 i) { return of_band[i][l]; });
     if constexpr (CLUSTER > 1) {
         cluster_await();
         for (u32 to = 0; to < CLUSTER && l < LINES; to++) cluster_send(&of_block[rank][l], to, merged);
@@ -38,7 +40,7 @@ DEVICE void merge_warps(const Summary (&own)[VEC], Summary (&line)[VEC], u32 ran
     for (int e = 0; e < VEC; e++) line[e] = total[e * ACROSS + across];
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, DOWN > 1 ? 1024 / THREADS : 1)
 softmax_columns(T* out, const T* first, const T* second, Summary* summaries, u64 outer, u64 len, u64 inner,
                 WideDivisor slots, Divisor pieces) {
     if constexpr (CLUSTER > 1) cluster_announce();
@@ -52,15 +54,16 @@ softmax_columns(T* out, const T* first, const T* second, Summary* summaries, u64
     // Item i exists if i * DOWN is below this.
     const u32 reach = present && top < len ? min(len - top, (u64)DOWN * ITEMS) : 0;
     const u64 at = (slab * len + top) * inner + column, step = DOWN * inner;
+    first += at, second += at, out += at;
 
     Vector a[ITEMS], b[ITEMS] = {};
 #pragma unroll
-    for (int i = 0; i < ITEMS; i++) {
+    for (int i = 0; i < ITEMS; i++, first = advanced(first, step), second = advanced(second, step)) {
 #pragma unroll
         for (int e = 0; e < VEC; e++) a[i][e] = absent();
         if (i * DOWN < reach) {
-            a[i] = load<VEC>(first + at + i * step);
-            if constexpr (GRAD) b[i] = load<VEC>(second + at + i * step);
+            a[i] = load<VEC>(first);
+            if constexpr (GRAD) b[i] = load<VEC>(second);
         }
     }
 
@@ -83,7 +86,7 @@ softmax_columns(T* out, const T* first, const T* second, Summary* summaries, u64
         }
         line[e] = own[e];
     }
-    if constexpr (DOWN > 1 && STAGE != Finish) merge_warps(own, line, piece);
+    if constexpr (DOWN > 1 && STAGE != Finish) merge_bands(own, line, piece);
     if constexpr (STAGE == Summarise) {
 #pragma unroll
         for (int e = 0; e < VEC; e++) {
@@ -99,7 +102,7 @@ softmax_columns(T* out, const T* first, const T* second, Summary* summaries, u64
         for (int i = 0; i < ITEMS; i++) a[i][e] = finish(widen(a[i][e]), widen(b[i][e]));
     }
 #pragma unroll
-    for (int i = 0; i < ITEMS; i++) {
-        if (i * DOWN < reach) store(out + at + i * step, a[i]);
+    for (int i = 0; i < ITEMS; i++, out = advanced(out, step)) {
+        if (i * DOWN < reach) store(out, a[i]);
     }
 }

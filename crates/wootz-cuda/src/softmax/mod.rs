@@ -9,6 +9,8 @@
 //! Longer lines take two passes of the first two kernels: one summarises each piece, `merge.cu` merges the
 //! summaries, and the other writes the results. Every sum is a tree of fixed shape, in f32 or f64.
 
+use std::collections::BTreeSet;
+
 use wootz_core::task::{Lines, Softmax};
 
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type, vector_width};
@@ -24,6 +26,14 @@ const SHORT_ROW_THREADS: usize = 128;
 const WHOLE_COLUMN_REGISTERS: usize = 48;
 /// Values that a thread holds when it shares such lines with others.
 const COLUMN_REGISTERS: usize = 32;
+/// Bytes across a tile of such lines, and the threads in its block.
+const COLUMN_BYTES: usize = 128;
+const COLUMN_THREADS: usize = 256;
+/// Values in a row from which it is held in shared memory.
+const LONG_ROW: usize = 8193;
+/// The shared memory that a block should take for a long row, and the threads that share that much.
+const LONG_ROW_BYTES: usize = 32 << 10;
+const LONG_ROW_THREADS: usize = 256;
 /// Bytes of each operand that a block stages.
 const SLAB_BYTES: usize = 8192;
 /// Threads in a block that stages slabs.
@@ -44,10 +54,12 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
         1 => align < 16 || (len * planner.size % 16 != 0 && len < RAGGED_ROW),
         _ => inner * planner.size < 64 || vector_width(planner.size, align, inner) * planner.size < 4,
     };
-    if awkward && len * inner * planner.size <= SLAB_BYTES {
+    if awkward && len * inner * planner.size <= SLAB_BYTES && len <= 32 * planner.most_items(ROW_REGISTERS) {
         planner.slabs(b);
     } else if inner == 1 {
-        planner.rows(b);
+        if planner.long_rows(b).is_none() {
+            planner.rows(b);
+        }
     } else {
         planner.columns(b);
     }
@@ -83,13 +95,40 @@ impl Planner<'_> {
         registers * 4 / accumulator_size(self.op.dtype) / operands
     }
 
+    /// How many positions fit in `registers`, with every input held for each.
+    fn most_items(&self, registers: usize) -> usize {
+        self.positions(registers, 1 + usize::from(self.op.grad))
+    }
+
+    /// The inputs that a row's sum needs, and which are therefore held.
+    fn summed_inputs(&self) -> usize {
+        if self.op.grad && !self.op.log { 2 } else { 1 }
+    }
+
+    /// The threads to a staged line that take the fewest instructions, counting bank conflicts.
+    fn slab_lanes(&self, lines: usize) -> usize {
+        let Lines { len, inner, .. } = self.op.lines;
+        let cost = |&lanes: &usize| {
+            let element = |thread: usize| {
+                (thread / lanes / inner * len + thread % lanes) * inner + thread / lanes % inner
+            };
+            let words: BTreeSet<_> = (0..32).map(|thread| element(thread) * self.size / 4).collect();
+            let conflicts = (0..32).map(|bank| words.iter().filter(|&word| word % 32 == bank).count()).max();
+            let each =
+                len.div_ceil(lanes) * (8 * conflicts.unwrap_or(1)).max(12) + 50 + 12 * lanes.ilog2() as usize;
+            (lines * lanes).div_ceil(SLAB_THREADS) * each
+        };
+        let fitting =
+            [1, 2, 4, 8, 16, 32].into_iter().filter(|&lanes| len <= lanes * self.most_items(ROW_REGISTERS));
+        fitting.min_by_key(cost).unwrap_or(32)
+    }
+
     fn slabs(&self, b: &mut Builder) {
         let Lines { outer, len, inner } = self.op.lines;
         let slab = len * inner;
-        let spread = outer.div_ceil(4 * b.card().multiprocessors);
-        let most = (SLAB_BYTES / self.size / slab).min(spread.max(256usize.div_ceil(slab))).min(outer);
-        let lanes =
-            (1 << (SLAB_THREADS / (most * inner)).max(1).ilog2()).min(len.next_power_of_two()).min(32);
+        let spread = outer.div_ceil(4 * b.card().multiprocessors).max(256usize.div_ceil(slab));
+        let most = (SLAB_BYTES / self.size / slab).min(spread).min(outer);
+        let lanes = self.slab_lanes(most * inner);
         // A round of lines that is nearly empty takes as long as a full one.
         let round = SLAB_THREADS / lanes;
         let per_block =
@@ -98,16 +137,39 @@ impl Planner<'_> {
         let kernel = self
             .kernel(include_str!("slabs.cu"), "softmax_slabs")
             .define("THREADS", SLAB_THREADS)
+            .define("INNER", inner)
+            .define("ITEMS", len.div_ceil(lanes))
             .define("LANES", lanes);
         let grid =
             Grid::new(outer.div_ceil(per_block), SLAB_THREADS).shared(area * (2 + usize::from(self.op.grad)));
         let [out, first, second] = self.operands;
-        let inner = Divisor::new(inner);
         b.launch(
             kernel,
             grid,
-            params![out, first, second, outer as u64, len as u32, inner, per_block as u32, area as u32],
+            params![out, first, second, outer as u64, len as u32, per_block as u32, area as u32],
         );
+    }
+
+    /// Plans rows in shared memory, or does nothing if they are short, too long or not aligned alike.
+    fn long_rows(&self, b: &mut Builder) -> Option<()> {
+        let (Lines { outer: rows, len, .. }, held) = (self.op.lines, self.summed_inputs());
+        let vectors = len * self.size / 16;
+        let cluster =
+            (vectors * 16 * held).div_ceil(LONG_ROW_BYTES).next_power_of_two().min(self.largest_cluster);
+        let share = vectors.div_ceil(cluster).next_multiple_of(8);
+        let bytes = share * 16 * held;
+        if self.align < 16 || len * held < LONG_ROW || bytes + 4096 > b.card().shared_bytes {
+            return None;
+        }
+        let threads = (LONG_ROW_THREADS << (bytes / LONG_ROW_BYTES).max(1).ilog2()).min(1024);
+        let kernel = self
+            .kernel(include_str!("long_rows.cu"), "softmax_long_rows")
+            .define("THREADS", threads)
+            .define("CLUSTER", cluster);
+        let [out, first, second] = self.operands;
+        let grid = Grid::new(rows * cluster, threads).shared(bytes).cluster(cluster);
+        b.launch(kernel, grid, params![out, first, second, len as u32, share as u32]);
+        Some(())
     }
 
     fn rows(&self, b: &mut Builder) {
@@ -115,8 +177,7 @@ impl Planner<'_> {
         let vec = if len < 16 { vector_width(self.size, self.align, len) } else { self.align / self.size };
         let ragged = len % vec != 0;
         let vectors = len / vec;
-        let held = if self.op.grad && !self.op.log { 2 } else { 1 };
-        let most_items = self.positions(ROW_REGISTERS, held) / vec;
+        let most_items = self.positions(ROW_REGISTERS, self.summed_inputs()) / vec;
         // A small array is spread thinly, as far as that needs no further blocks in a row.
         let thin = (rows * vectors / (512 * b.card().multiprocessors)).max(vectors.div_ceil(1024));
         let items = thin.clamp(1, most_items);
@@ -151,25 +212,22 @@ impl Planner<'_> {
 
     fn columns(&self, b: &mut Builder) {
         let Lines { outer, len, inner } = self.op.lines;
-        let held = 1 + usize::from(self.op.grad);
         let widest = vector_width(self.size, self.align, inner).min(4);
-        let whole = self.positions(WHOLE_COLUMN_REGISTERS, held);
+        let whole = self.most_items(WHOLE_COLUMN_REGISTERS);
         let (vec, across, down, pieces) = if len <= whole {
             (widest.min(1 << (whole / len).ilog2()), 128, 1, Pieces { count: 1, clustered: true })
         } else {
-            let items = self.positions(COLUMN_REGISTERS, held) / widest;
-            let shape = |bytes: usize, threads: usize| {
-                let across = (bytes / (widest * self.size)).min((inner / widest).next_power_of_two()).min(32);
-                let down =
-                    len.div_ceil(items).next_power_of_two().max(widest).clamp(64 / across, threads / across);
+            let items = self.most_items(COLUMN_REGISTERS) / widest;
+            let shape = |threads: usize| {
+                let deep = len.div_ceil(items).next_power_of_two().max(widest);
+                let across = (COLUMN_BYTES / (widest * self.size)).max(threads / deep).min(threads / widest);
+                let across = across.min((inner / widest).next_power_of_two());
+                let down = deep.clamp(64usize.div_ceil(across), threads / across);
                 (across, down, len.div_ceil(down * items))
             };
-            // Wide tiles of small blocks are fastest; narrower and larger ones hold longer lines.
-            let fitting = [(128, 256), (128, 512), (64, 512), (32, 512)]
-                .map(|(bytes, threads)| shape(bytes, threads))
-                .into_iter()
-                .find(|&(_, _, count)| count <= self.largest_cluster);
-            let (across, down, count) = fitting.unwrap_or_else(|| shape(128, 256));
+            let shapes = [COLUMN_THREADS, 2 * COLUMN_THREADS].map(shape);
+            let fitting = shapes.into_iter().find(|&(_, _, count)| count <= self.largest_cluster);
+            let (across, down, count) = fitting.unwrap_or(shapes[0]);
             let clustered = fitting.is_some();
             let count = if clustered { count.next_power_of_two() } else { count };
             (widest, across, down, Pieces { count, clustered })
@@ -235,7 +293,7 @@ mod tests {
         let cases: [(_, _, _, &[_]); _] = [
             (&H100, F32, [4, 32, 1], &[rows]),
             (&T4, BF16, [9000, 1001, 1], &[rows]),
-            (&H100, F16, [512, 128_257, 1], &[rows]),
+            (&H100, F16, [512, 128_257, 1], &["softmax_long_rows"]),
             (&T4, F32, [512, 128_256, 1], &[rows, merge, rows]),
             (&H100, F64, [32, 21, 1000], &[columns]),
             (&H100, F16, [1, 2000, 4096], &[columns]),

@@ -8,21 +8,6 @@
 
 typedef Vec<T, VEC> Vector;
 
-// Gives every thread of the block, or cluster, the merger of all its warps' summaries.
-DEVICE Summary merge_warps(Summary own, u32 rank) {
-    __shared__ Summary of_warp[CLUSTER * 32];
-    const u32 warps = blockDim.x / 32;
-    if constexpr (CLUSTER > 1) {
-        cluster_await();
-        if (lane_index() < CLUSTER) cluster_send(&of_warp[rank * warps + warp_index()], lane_index(), own);
-        cluster_sync();
-    } else {
-        if (lane_index() == 0) of_warp[warp_index()] = own;
-        __syncthreads();
-    }
-    return merge<32>(lane_index(), 32, CLUSTER * warps, [&](u32 i) { return of_warp[i]; });
-}
-
 extern "C" __global__ void __launch_bounds__(1024)
 softmax_rows(T* out, const T* first, const T* second, Summary* summaries, u64 rows, u64 len, Divisor pieces) {
     if constexpr (CLUSTER > 1) cluster_announce();
@@ -52,7 +37,7 @@ softmax_rows(T* out, const T* first, const T* second, Summary* summaries, u64 ro
         if (i * LANES < reach) {
             a[i] = load<VEC>(first + at + i * LANES * VEC);
             if constexpr (SECOND_EARLY) b[i] = load<VEC>(second + at + i * LANES * VEC);
-            else if constexpr (GRAD && STAGE == Whole) asm volatile("prefetch.global.L2 [%0];" :: "l"(second + at + i * LANES * VEC));
+            else if constexpr (GRAD && STAGE == Whole) prefetch(second + at + i * LANES * VEC);
         }
     }
     const Real edge_a = widen(has_edge ? first[row * len + edge] : absent());
@@ -65,14 +50,14 @@ softmax_rows(T* out, const T* first, const T* second, Summary* summaries, u64 ro
         if constexpr (!GRAD) {
             own.peak = edge_a;
 #pragma unroll
-            for (int i = 0; i < ITEMS * VEC; i++) own.peak = Peak()(own.peak, widen(a[i / VEC][i % VEC]));
+            for (int i = 0; i < ITEMS; i++) own.peak = Peak()(own.peak, highest(a[i]));
             own.peak = warp_reduce<LANES>(own.peak, Peak());
         }
         if constexpr (RAGGED) own.sum = own.term(edge_a, edge_b);
 #pragma unroll
         for (int i = 0; i < ITEMS * VEC; i++) own.sum += own.term(widen(a[i / VEC][i % VEC]), widen(b[i / VEC][i % VEC]));
         own.sum = warp_reduce<LANES>(own.sum, Sum());
-        line = WIDE ? merge_warps(own, CLUSTER > 1 ? piece : 0) : own;
+        line = WIDE ? merge_row<CLUSTER>(own, CLUSTER > 1 ? piece : 0) : own;
     }
     if constexpr (STAGE == Summarise) {
         if (threadIdx.x == 0) summaries[block] = line;

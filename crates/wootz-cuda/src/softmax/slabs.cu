@@ -1,40 +1,47 @@
 // Softmax of lines too short or narrow for vector accesses of their own. A block stages `per_block` whole
-// `len x inner` slabs, one contiguous run, in shared memory, and LANES threads walk each line there.
-// Each operand has `area` bytes of shared memory.
+// `len x INNER` slabs, one contiguous run, in shared memory, where each operand has `area` bytes.
+// LANES threads then take a line into registers, ITEMS elements each; only the last of those may be absent.
 #include "softmax.cuh"
 #include "stage.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-softmax_slabs(T* out, const T* first, const T* second, u64 outer, u32 len, Divisor inner, u32 per_block, u32 area) {
+softmax_slabs(T* out, const T* first, const T* second, u64 outer, u32 len, u32 per_block, u32 area) {
     extern __shared__ __align__(16) char shared[];
-    const u64 slab = (u64)blockIdx.x * per_block, start = slab * len * inner.value;
-    const u32 lines = min((u64)per_block, outer - slab) * inner.value, count = lines * len;
-    T* result = staged_at(shared, out + start);
-    T* a = staged_at(shared + area, first + start);
-    T* b = GRAD ? staged_at(shared + 2 * area, second + start) : a;
-    stage_in(a, first + start, count, threadIdx.x, THREADS);
-    if constexpr (GRAD) stage_in(b, second + start, count, threadIdx.x, THREADS);
-    await_staged();
+    const u64 slab = (u64)blockIdx.x * per_block, start = slab * len * INNER;
+    const u32 lines = min((u64)per_block, outer - slab) * INNER, count = lines * len;
+    T* results = staged_at(shared, out + start);
+    T* firsts = staged_at(shared + area, first + start);
+    T* seconds = GRAD ? staged_at(shared + 2 * area, second + start) : firsts;
+    Stager stager;
+    stager.in(firsts, first + start, count);
+    if constexpr (GRAD) stager.in(seconds, second + start, count);
+    stager.await();
 
-    const u32 step = LANES * inner.value;
-    for (u32 round = 0; round < lines; round += THREADS / LANES) {
-        const u32 line = round + threadIdx.x / LANES;
-        const u32 top = line / inner * len * inner.value + line % inner;
-        const u32 from = top + threadIdx.x % LANES * inner.value;
-        const u32 end = line < lines ? top + len * inner.value : 0;
+    const u32 lane = threadIdx.x % LANES;
+    const bool has_last = (ITEMS - 1) * LANES + lane < len;
+#pragma unroll 1
+    for (u32 round = 0; round + warp_index() * (32 / LANES) < lines; round += THREADS / LANES) {
+        const u32 wanted = round + threadIdx.x / LANES, line = min(wanted, lines - 1);
+        const u32 top = (line / INNER * len + lane) * INNER + line % INNER;
+        Real a[ITEMS], b[ITEMS];
         Summary summary = Summary::empty();
-        if constexpr (!GRAD) {
-#pragma unroll 4
-            for (u32 at = from; at < end; at += step) summary.peak = Peak()(summary.peak, widen(a[at]));
-            summary.peak = warp_reduce<LANES>(summary.peak, Peak());
+#pragma unroll
+        for (int i = 0; i < ITEMS; i++) {
+            const bool present = i < ITEMS - 1 || has_last;
+            a[i] = widen(present ? (firsts + top)[i * LANES * INNER] : absent());
+            b[i] = widen(present ? (seconds + top)[i * LANES * INNER] : T{});
+            summary.peak = Peak()(summary.peak, a[i]);
         }
-#pragma unroll 4
-        for (u32 at = from; at < end; at += step) summary.sum += summary.term(widen(a[at]), widen(b[at]));
+        if constexpr (!GRAD) summary.peak = warp_reduce<LANES>(summary.peak, Peak());
+#pragma unroll
+        for (int i = 0; i < ITEMS; i++) summary.sum += summary.term(a[i], b[i]);
         summary.sum = warp_reduce<LANES>(summary.sum, Sum());
         const Finisher finish(summary, summary);
-#pragma unroll 4
-        for (u32 at = from; at < end; at += step) result[at] = finish(widen(a[at]), widen(b[at]));
+        if (wanted >= lines) continue;
+#pragma unroll
+        for (int i = 0; i < ITEMS; i++) {
+            if (i < ITEMS - 1 || has_last) (results + top)[i * LANES * INNER] = finish(a[i], b[i]);
+        }
     }
-    __syncthreads();
-    stage_out(out + start, result, count, threadIdx.x, THREADS);
+    stager.out(out + start, results, count);
 }

@@ -24,6 +24,28 @@ struct Peak {
     DEVICE Real operator()(Real a, Real b) const { return fmax(a, b); }
 };
 
+// The peak of a vector. Halves are compared in pairs, as they are.
+template <int Count> DEVICE Real highest(const Vec<T, Count>& values) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (is_half<T> && Count > 2) {
+        const auto words = bit_cast<Vec<u32, Count / 2>>(values);
+        u32 pair = words[0];
+#pragma unroll
+        for (int i = 1; i < Count / 2; i++) {
+            if constexpr (is_same<T, f16>) asm("max.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(words[i]));
+            else asm("max.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(words[i]));
+        }
+        return Peak()(widen(from_bits<T>(pair)), widen(from_bits<T>(pair >> 16)));
+    }
+#endif
+    Real peak = widen(values[0]);
+#pragma unroll
+    for (int i = 1; i < Count; i++) peak = Peak()(peak, widen(values[i]));
+    return peak;
+}
+
+DEVICE void prefetch(const T* global) { asm volatile("prefetch.global.L2 [%0];" :: "l"(global)); }
+
 // What is subtracted before exponentiating. A stretch of only -inf must add zero to its line, not NaN.
 DEVICE Real base(Real peak) { return peak == least<Real>() ? 0 : peak; }
 
@@ -85,4 +107,19 @@ DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.clust
 DEVICE void cluster_send(Summary* slot, u32 rank, Summary summary) {
     asm("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(rank));
     *slot = summary;
+}
+
+// Gives every thread the merger of the summaries of all the warps in its block, or cluster.
+template <int Cluster> DEVICE Summary merge_row(Summary own, u32 rank) {
+    __shared__ Summary of_warp[Cluster * 32];
+    const u32 warps = blockDim.x / 32;
+    if constexpr (Cluster > 1) {
+        cluster_await();
+        if (lane_index() < Cluster) cluster_send(&of_warp[rank * warps + warp_index()], lane_index(), own);
+        cluster_sync();
+    } else {
+        if (lane_index() == 0) of_warp[warp_index()] = own;
+        __syncthreads();
+    }
+    return merge<32>(lane_index(), 32, Cluster * warps, [&](u32 i) { return of_warp[i]; });
 }

@@ -19,11 +19,13 @@ use crate::runtime::{Card, Kernel};
 /// Bytes of sources and results in a tile.
 const TILE_BYTES: usize = 26_000;
 /// The most threads in a block.
-const TILE_THREADS: usize = 256;
+const TILE_THREADS: usize = 128;
 /// Rows of pixels that a patch advances by.
 const PATCH_ROWS: usize = 8;
 /// Columns of pixels that a patch of two-byte elements advances by.
 const HALF_PATCH_COLUMNS: usize = 2;
+/// The same for larger elements.
+const PATCH_COLUMNS: usize = 1;
 /// Sources that a patch may grow to. They are held in registers.
 const PATCH_SOURCES: usize = 72;
 /// Beyond these, unrolling a window costs too much compile time or too many registers.
@@ -230,6 +232,11 @@ impl Stencil {
         self.patch_counts(self.way, self.results).iter().product()
     }
 
+    /// The most threads that a block may have.
+    pub(crate) fn most_threads(&self) -> usize {
+        TILE_THREADS
+    }
+
     /// The block size that shares a tile's patches evenly.
     pub(crate) fn threads(&self) -> usize {
         let patches = self.tile_planes * self.patches_per_plane();
@@ -258,10 +265,20 @@ impl Stencil {
     /// Compiles the window into a kernel.
     pub(crate) fn specialise(&self, kernel: Kernel) -> Kernel {
         let [rows, columns] = [0, 1].map(|axis| {
-            let Slide { kernel, stride, dilation, before, .. } = self.slides[axis];
-            format!("{kernel},{stride},{dilation},{before},{}", self.cells[axis])
+            let slide @ Slide { kernel, stride, dilation, before, input, output, .. } = self.slides[axis];
+            let after = ((output - 1) * stride + reach(slide) + 1) as isize - (before + input) as isize;
+            format!("{kernel},{stride},{dilation},{before},{after},{}", self.cells[axis])
         });
-        kernel.define("ROWS", rows).define("COLUMNS", columns).define("MOST_THREADS", TILE_THREADS)
+        let even =
+            |axis: usize| u8::from(self.results.whole[axis].is_multiple_of(self.patch(self.way)[axis]));
+        kernel
+            .define("ROWS", rows)
+            .define("COLUMNS", columns)
+            .define("DIRECTION", format!("{:?}", self.way))
+            .define("EVEN_ROWS", even(0))
+            .define("EVEN_COLUMNS", even(1))
+            .define("WHOLE_ROWS", u8::from(self.tiles()[1] == 1))
+            .define("MOST_THREADS", TILE_THREADS)
     }
 }
 
@@ -276,7 +293,7 @@ fn patch_cells(way: Direction, [rows, columns]: [Slide; 2], size: usize) -> [usi
         // An odd number of words between neighbouring threads avoids bank conflicts.
         ..4 => even(columns, [5, 3].get(columns.stride - 1).copied().unwrap_or(1)),
         _ if size == 2 => even(columns, HALF_PATCH_COLUMNS / columns.stride),
-        _ => 1,
+        _ => even(columns, PATCH_COLUMNS / columns.stride),
     };
     let fits =
         |&down: &usize| taps_read(rows, down) * taps_read(columns, across) * size.max(4) <= 4 * PATCH_SOURCES;

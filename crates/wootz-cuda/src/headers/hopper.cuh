@@ -1,4 +1,4 @@
-// Hopper's barriers, bulk copies and warpgroup matrix instructions. Addresses are in shared memory.
+// Hopper's barriers, bulk copies and warpgroup matrix instructions.
 #pragma once
 #include "warp.cuh"
 
@@ -20,13 +20,19 @@ struct Barrier {
                      :: "r"(shared_address(this)), "r"(phase % 2) : "memory");
     }
 
-    // Copies from global memory, as one arrival that counts when the bytes are in.
-    DEVICE void copy(u32 to, const void* from, u32 bytes) {
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(shared_address(this)), "r"(bytes) : "memory");
+    // Starts a copy of aligned 16-byte units into shared memory, which the current phase then waits for.
+    DEVICE void copy(void* shared, const void* global, u32 bytes) {
+        asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" :: "r"(shared_address(this)), "r"(bytes) : "memory");
         asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                     :: "r"(to), "l"(from), "r"(bytes), "r"(shared_address(this)) : "memory");
+                     :: "r"(shared_address(shared)), "l"(global), "r"(bytes), "r"(shared_address(this)) : "memory");
     }
 };
+
+// Copies aligned 16-byte units out of shared memory, and returns once they have been read.
+DEVICE void copy_out(void* global, const void* shared, u32 bytes) {
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2; cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;"
+                 :: "l"(global), "r"(shared_address(shared)), "r"(bytes) : "memory");
+}
 
 // Orders this thread's writes to shared memory before later reads by the tensor cores and the copy engine.
 DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
