@@ -9,7 +9,7 @@ use crate::stencil::{Direction, Stencil};
 
 /// Each weight takes a register.
 const MOST_WEIGHTS: usize = 81;
-/// Blocks for each multiprocessor that the filter's gradient is spread over.
+/// Blocks for each multiprocessor that the filter's gradient is spread over. A guess.
 const GRADIENT_BLOCKS: usize = 16;
 
 /// The stencil for `op`, if it is depthwise and has a small window.

@@ -5,6 +5,7 @@
 //! kept for the life of the process:
 //! - [`shifted`]: our kernel for half precision on Hopper's tensor cores, which needs no change of layout.
 //! - [`library`]: cuDNN's deterministic engines, on the operands as they are or transposed by our kernels.
+//! - [`winograd`]: fewer multiplications for 3 × 3 filters in f32 and f64.
 //! - A matrix product, when the filter is 1 × 1.
 //! - [`unfolded`]: a product of unfolded windows through cuBLAS, a bounded piece at a time.
 //! - [`direct`] again, for few channels.
@@ -18,6 +19,7 @@ mod shifted;
 #[cfg(test)]
 mod tests;
 mod unfolded;
+mod winograd;
 
 use wootz_core::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Op, Slide};
 use wootz_queue::{Fault, FaultKind};
@@ -29,9 +31,14 @@ use crate::matmul::{self, Scale, accumulator, packed};
 use crate::runtime::{Builder, Kernel, Ptr};
 
 /// Multiplications that the direct kernel finishes in about the time that a library takes to launch.
+/// This and the limits below are guesses that spare needless timings.
 const TINY: usize = 1 << 22;
 /// Multiplications up to which it may still win.
 const SMALL: usize = 1 << 28;
+/// Multiplications from which Winograd's larger tile is worth its rounding.
+const LARGE: usize = 1 << 30;
+/// Scratch memory for the matrices of the ways through cuBLAS.
+const CHUNK_BYTES: usize = 256 << 20;
 /// Channels in a group, on either side, up to which it may win at any size.
 const FEW_CHANNELS: usize = 16;
 
@@ -41,6 +48,7 @@ enum Candidate<'a> {
     Library(&'a library::Offer, usize),
     Pointwise(Matmul),
     Unfolded(unfolded::Chunks),
+    Winograd(winograd::Chunks),
     Direct,
 }
 
@@ -69,7 +77,10 @@ fn candidates<'a>(op: &Conv, offers: &'a [library::Offer], b: &Builder) -> Vec<C
     );
     if b.gpu().is_none() || cublas::missing().is_none() {
         candidates.extend(pointwise(op).map(Candidate::Pointwise));
-        candidates.extend(unfolded::chunks(op, unfolded::CHUNK_BYTES).map(Candidate::Unfolded));
+        candidates.extend(unfolded::chunks(op, CHUNK_BYTES).map(Candidate::Unfolded));
+        let sides = [2, 4].into_iter().filter(|&side| side == 2 || multiplications(op) > LARGE);
+        let tiled = |side| winograd::chunks(op, side, CHUNK_BYTES, b.card().multiprocessors);
+        candidates.extend(sides.filter_map(tiled).map(Candidate::Winograd));
     }
     if multiplications(op) <= SMALL || op.inputs.min(op.outputs) <= FEW_CHANNELS {
         candidates.push(Candidate::Direct);
@@ -84,6 +95,7 @@ impl Candidate<'_> {
             Self::Library(offer, rank) => offer.plan(op, *rank, b)?,
             Self::Pointwise(product) => matmul::multiply(product, b, [b.output(), b.input(1), b.input(0)])?,
             Self::Unfolded(chunks) => unfolded::plan(op, chunks, b)?,
+            Self::Winograd(chunks) => winograd::plan(op, chunks, b)?,
             Self::Direct => direct::plan(op, b),
         }
         Ok(())

@@ -6,7 +6,7 @@ use wootz_core::task::ConvPass::{DataGrad, FilterGrad, Forward};
 use wootz_core::task::{Conv, Op, Slide};
 use wootz_queue::FaultKind;
 
-use super::{Candidate, candidates, library, unfolded};
+use super::{Candidate, candidates, library, unfolded, winograd};
 use crate::libraries::cudnn::{Layout, shapes};
 use crate::runtime::offline::{self, H100, T4};
 use crate::runtime::{Card, on_card};
@@ -107,6 +107,13 @@ fn check_every_way(op: Conv, offset: usize) {
                 ways.retain(|way| !matches!(way, Candidate::Direct));
                 ways.push(Candidate::Direct);
                 ways.extend(unfolded::chunks(&op, expected.len().max(1 << 17)).map(Candidate::Unfolded));
+                let tiled = |(side, bytes)| winograd::chunks(&op, side, bytes, 500);
+                ways.extend(
+                    [(2, 1 << 17), (4, 1 << 17), (4, 1 << 28)]
+                        .into_iter()
+                        .filter_map(tiled)
+                        .map(Candidate::Winograd),
+                );
                 name = ways.get(way).map(|way| format!("{way:?}"));
                 ways.get(way).map_or(Ok(()), |way| way.plan(&op, b))
             });
@@ -140,6 +147,7 @@ fn every_way_with_strides() {
 #[test]
 fn every_way_in_single_precision() {
     check_every_way(layer(F32, [2, 1, 70, 33], same(14), same(15)), 0);
+    check_every_way(layer(F64, [5, 1, 24, 26], slide(45, 3, 1, 1, [3, 0]), same(40)), 0);
     check_every_way(layer(F32, [3, 1, 80, 96], slide(9, 1, 1, 1, [0, 0]), slide(11, 1, 1, 1, [0, 0])), 3);
     check_every_way(Conv { tf32: true, ..layer(F32, [2, 1, 6, 16], same(12), same(12)) }, 0);
 }
@@ -163,10 +171,17 @@ fn every_kernel_compiles() {
                 candidates(&op, &[], b).iter().try_for_each(|way| way.plan(&op, b))
             });
             kernels.extend(every_way.kernels);
+            let wide = Conv { pass, ..layer(F32, [64, 1, 64, 64], same(28), same(28)) };
+            let tiled = winograd::chunks(&wide, if card.major == 9 { 4 } else { 2 }, 1 << 28, 100).unwrap();
+            kernels.extend(
+                offline::compile_recipe(card, &Op::Conv(wide), 16, |b| winograd::plan(&wide, &tiled, b))
+                    .kernels,
+            );
             kernels.extend(offline::compile(card, &Op::Conv(Conv { pass, ..depthwise }), 4).kernels);
         }
         let everywhere = "conv_direct conv_filter_grad_direct depthwise depthwise_filter_grad transpose_planes \
-                          rearrange_filter unfold spread fold";
+                          rearrange_filter unfold spread fold winograd_from_images winograd_to_images \
+                          winograd_from_filter winograd_to_filter";
         assert!(everywhere.split(' ').all(|kernel| kernels.contains(&kernel)), "{kernels:?}");
         assert_eq!(kernels.contains(&"conv_shifted"), card.major == 9);
     }

@@ -61,26 +61,33 @@ spread(T* images, const T* __restrict__ matrix, Chunk chunk, WideDivisor plane, 
 #ifdef ENTRY_fold
 // Each pixel of dx gathers its terms from the windows that cover it, all of which are in the chunk.
 // The launch makes `count` pixels of each channel, from `first_pixel` on, counted through the batch.
+// A thread makes one of them in OWN channels.
 extern "C" __global__ void __launch_bounds__(THREADS)
 fold(T* dx, const Acc<T>* __restrict__ matrix, Chunk chunk, Planes pixels, Window window, u64 first_pixel,
-     WideDivisor count, u64 groups, WideDivisor channels, u32 padded_terms) {
-    const u64 thread = (u64)blockIdx.x * THREADS + threadIdx.x, channel = thread / count;
-    if (channel >= groups * channels.value) return;
+     WideDivisor count, u32 groups, u32 channels, Divisor sets, u32 padded_terms) {
+    const u64 thread = (u64)blockIdx.x * THREADS + threadIdx.x;
+    const u32 set = thread / count, group = set / sets, first = set % sets * OWN, taps = window.taps();
+    if (group >= groups) return;
     const Position at = pixels[first_pixel + thread % count];
-    const u32 taps = window.taps();
-    matrix += (channel / channels * padded_terms + channel % channels * taps) * chunk.leading + at.plane * window.windows() - chunk.first;
-    Acc<T> sum = 0;
+    matrix += ((u64)group * padded_terms + first * taps) * chunk.leading + at.plane * window.windows() - chunk.first;
+    Acc<T> sums[OWN] = {};
 #pragma unroll 1
     for (u32 i = 0; i < window.rows.taps.value; i++) {
         const int y = window.rows.window(at.row, i);
         if (y < 0) continue;
-#pragma unroll 3
+#pragma unroll 1
         for (u32 j = 0; j < window.columns.taps.value; j++) {
             const int x = window.columns.window(at.column, j);
-            const u32 tap = i * window.columns.taps.value + j;
-            sum += x < 0 ? 0 : matrix[(FLIP ? taps - 1 - tap : tap) * chunk.leading + (u64)y * window.columns.windows.value + x];
+            const u32 tap = i * window.columns.taps.value + j, present = x < 0 ? 0 : channels - first;
+            const Acc<T>* term = matrix + (FLIP ? taps - 1 - tap : tap) * chunk.leading + (u64)y * window.columns.windows.value + x;
+#pragma unroll
+            for (int c = 0; c < OWN; c++, term = advanced(term, taps * chunk.leading)) sums[c] += c < present ? *term : 0;
         }
     }
-    dx[(at.plane * groups * channels.value + channel) * window.pixels() + at.row * pixels.width.value + at.column] = narrow<T>(sum);
+    dx += ((at.plane * groups + group) * channels + first) * window.pixels() + at.row * pixels.width.value + at.column;
+#pragma unroll
+    for (int c = 0; c < OWN; c++, dx = advanced(dx, window.pixels())) {
+        if (first + c < channels) *dx = narrow<T>(sums[c]);
+    }
 }
 #endif

@@ -22,8 +22,6 @@ const SOURCE: &str = include_str!("unfolded.cu");
 const THREADS: usize = 256;
 /// Rows of a matrix that a thread moves. Terms, and columns, are padded to a multiple of this.
 const ROWS: usize = 8;
-/// Scratch memory for the two matrices of a chunk.
-pub(super) const CHUNK_BYTES: usize = 128 << 20;
 
 /// How the windows are cut into chunks.
 #[derive(Debug)]
@@ -192,6 +190,8 @@ fn spread(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3]) {
 }
 
 fn fold(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3], pixels: &Range<usize>) {
+    let own = op.inputs.div_ceil(op.inputs.div_ceil(ROWS));
+    let sets = op.inputs.div_ceil(own);
     let params = params![
         b.output(),
         matrix,
@@ -200,10 +200,11 @@ fn fold(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3], pixels: &Range
         Window::new(op.rows, op.columns),
         pixels.start as u64,
         WideDivisor::new(pixels.len()),
-        op.groups as u64,
-        WideDivisor::new(op.inputs),
+        op.groups as u32,
+        op.inputs as u32,
+        Divisor::new(sets),
         padded_terms(op) as u32,
     ];
-    let grid = Grid::new((op.groups * op.inputs * pixels.len()).div_ceil(THREADS), THREADS);
-    b.launch(kernel(op, SOURCE, "fold").define("THREADS", THREADS), grid, params);
+    let grid = Grid::new((op.groups * sets * pixels.len()).div_ceil(THREADS), THREADS);
+    b.launch(kernel(op, SOURCE, "fold").define("OWN", own).define("THREADS", THREADS), grid, params);
 }

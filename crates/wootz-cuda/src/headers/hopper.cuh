@@ -28,12 +28,6 @@ struct Barrier {
     }
 };
 
-// Copies aligned 16-byte units out of shared memory, and returns once they have been read.
-DEVICE void copy_out(void* global, const void* shared, u32 bytes) {
-    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2; cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;"
-                 :: "l"(global), "r"(shared_address(shared)), "r"(bytes) : "memory");
-}
-
 // Orders this thread's writes to shared memory before later reads by the tensor cores and the copy engine.
 DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

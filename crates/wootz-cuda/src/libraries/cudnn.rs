@@ -15,11 +15,12 @@ use cudarc::cudnn::sys::cudnnBackendNumericalNote_t::*;
 use cudarc::cudnn::sys::{cudnnBackendBehaviorNote_t as Behaviour, cudnnConvolutionMode_t, cudnnDataType_t};
 use cudarc::driver::sys::CUstream;
 use wootz_core::DType;
-use wootz_core::task::{Conv, ConvPass};
+use wootz_core::task::{Conv, ConvPass, Slide};
 use wootz_queue::{Fault, FaultKind};
 
 use super::{PerCard, cublas, functions, lock};
 use crate::runtime::{Builder, Ptr, load_library};
+use crate::stencil::reach;
 
 /// Configurations that are asked for from each of the library's heuristics.
 const MOST_SUGGESTIONS: usize = 48;
@@ -173,6 +174,10 @@ impl Engines {
     /// missing or switched off, or declines.
     pub(crate) fn find(b: &Builder, op: &Conv, layout: Layout) -> Option<Self> {
         let gpu = b.gpu()?;
+        // Some engines accept uneven padding and then give wrong filter gradients (seen in version 9 on Hopper).
+        if !evenly_padded(op.rows) || !evenly_padded(op.columns) {
+            return None;
+        }
         if shapes(op).iter().any(|shape| shape.iter().product::<usize>() > i32::MAX as usize) {
             return None;
         }
@@ -275,6 +280,12 @@ impl Convolution {
     }
 }
 
+/// Whether as much padding at the end as at the start gives the same windows.
+fn evenly_padded(slide: Slide) -> bool {
+    let room = (slide.input + 2 * slide.before).checked_sub(reach(slide) + 1);
+    room.is_some_and(|room| room / slide.stride + 1 == slide.output)
+}
+
 /// The shapes of x, w and y.
 pub(crate) fn shapes(op: &Conv) -> [[usize; 4]; 3] {
     let Conv { batch, groups, inputs, outputs, rows, columns, .. } = *op;
@@ -314,15 +325,6 @@ fn operation(
     }
 
     let slides = [op.rows, op.columns];
-    // Few engines take uneven padding, and padding at the end matters only through the number of windows.
-    let after = slides.map(|slide| {
-        let room = (slide.input + 2 * slide.before).checked_sub((slide.kernel - 1) * slide.dilation + 1);
-        if room.is_some_and(|room| room / slide.stride + 1 == slide.output) {
-            slide.before
-        } else {
-            slide.after
-        }
-    });
     let window = library
         .descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)?
         .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, &[accumulator])?
@@ -333,7 +335,7 @@ fn operation(
         )?
         .numbers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, [2])?
         .numbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, slides.map(|slide| slide.before))?
-        .numbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, after)?
+        .numbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, slides.map(|slide| slide.before))?
         .numbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, slides.map(|slide| slide.dilation))?
         .numbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, slides.map(|slide| slide.stride))?;
     parts.push(window.finish()?);
@@ -392,7 +394,7 @@ fn operation_keys(pass: ConvPass) -> (Kind, [Key; 4], [Key; 2]) {
 }
 
 /// Whether an engine keeps our promises. One that uses an FFT would spread a NaN over its whole image, and
-/// Winograd's method loses too much in half precision. Those compiled at run time take seconds to try.
+/// those that use Winograd's method lose more than ours. Those compiled at run time take seconds to try.
 fn acceptable(configuration: &Descriptor, op: &Conv) -> Result<bool, Fault> {
     let engines = configuration.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)?;
     let Some(engine) = engines.first() else { return Ok(false) };
@@ -402,7 +404,7 @@ fn acceptable(configuration: &Descriptor, op: &Conv) -> Result<bool, Fault> {
         (CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, true),
         (CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, true),
         (CUDNN_NUMERICAL_NOTE_FFT, true),
-        (CUDNN_NUMERICAL_NOTE_WINOGRAD, op.dtype.size() == 2),
+        (CUDNN_NUMERICAL_NOTE_WINOGRAD, true),
         (CUDNN_NUMERICAL_NOTE_TENSOR_CORE, exact_f32),
     ];
     let (mut numerics, mut behaviour) = ([0u32; 32], [0u32; 32]);

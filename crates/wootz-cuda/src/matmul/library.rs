@@ -16,9 +16,10 @@ use super::{Scale, accumulator, multiplications, packed};
 use crate::libraries::cublas::{self, Gemm};
 use crate::runtime::{Builder, Ptr};
 
-/// Multiplications from which aligned kernels save more than the launches of the copies cost.
+/// Multiplications from which aligned kernels save more than the launches of the copies cost. A guess; on an
+/// H200, 4095 × 4097 × 4093 f16 takes 255 µs with them and 905 without.
 const PADDED_PRODUCT: usize = 1 << 28;
-/// The least that each element must be multiplied by, for its copy to pay.
+/// The least that each element must be multiplied by, for its copy to pay. A guess.
 const PADDED_REUSE: usize = 48;
 
 /// Uses the library's suggestion number `rank`. On failure it has added no step.

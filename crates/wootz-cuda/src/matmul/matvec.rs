@@ -14,18 +14,20 @@ use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 const SOURCE: &str = include_str!("matvec.cu");
 const THREADS: usize = 256;
-/// Rows that a thread sums along at once.
+/// Rows that a thread sums along at once, if they are long and aligned. 16384 × 8192 f32 on an H200:
+/// 127 µs; 132 with 2 or 4.
 const ALONG_ROWS: usize = 1;
-/// Vectors of each row that a thread should have.
+/// Vectors of each row that a thread should have. 32 did the same.
 const ALONG_DEPTH: usize = 8;
-/// Bytes in a row from which it finds its own vector boundaries.
+/// Bytes in a row from which it finds its own vector boundaries. A guess.
 const RAGGED_BYTES: usize = 128;
 /// The most threads across a block whose sums run across the rows.
 const ACROSS_THREADS: usize = 32;
-/// Accesses of 16 bytes that a thread has in flight.
+/// Accesses of 16 bytes that a thread has in flight. A guess.
 const IN_FLIGHT: usize = 8;
-/// Threads for each multiprocessor below which the sums are cut into parts.
-const BUSY_THREADS: usize = 2048;
+/// Threads for each multiprocessor below which the sums are cut into parts. On an H200, 2048 and
+/// 4096 did the same or worse.
+const BUSY_THREADS: usize = 1024;
 /// Steps of a thread's loop: fewer do not pay for a second launch, and more would lose accuracy.
 const FEWEST_STEPS: usize = 16;
 const MOST_STEPS: usize = 1024;

@@ -22,11 +22,11 @@ use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 /// The longest sum that a single thread adds up.
 const SHORT_SUM: usize = 64;
-/// Multiplications in a product that is over before cuBLAS would have launched it.
+/// Multiplications in a product that is over before cuBLAS would have launched it. A guess.
 const TINY_PRODUCT: usize = 1 << 21;
 /// Multiplications from which cuBLAS's suggestions are timed against each other.
 const RACED_PRODUCT: usize = 1 << 32;
-/// How many of them are.
+/// How many of them are. On an H200 the first was up to 4% slower than the best.
 const RACED_SUGGESTIONS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +103,7 @@ fn small(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3]) {
         .define("THREADS", THREADS)
         .define("ROWS", rows)
         .define("COLUMNS", columns)
+        .define("A_BY_ROWS", u8::from(!op.a.transposed))
         .define("CONJUGATE_A", u8::from(op.a.conjugate))
         .define("CONJUGATE_B", u8::from(op.b.conjugate));
     let [of_a, of_b] = [op.a, op.b].map(|factor| {

@@ -1,5 +1,5 @@
 // Products with short sums. A thread makes ROWS neighbouring rows of C at COLUMNS columns, which lie
-// `across` apart. Defines: IN, OUT, CONJUGATE_A, CONJUGATE_B.
+// `across` apart. Defines: IN, OUT, CONJUGATE_A, CONJUGATE_B, and A_BY_ROWS if A is not transposed.
 #include "product.cuh"
 
 struct Strides {
@@ -25,8 +25,12 @@ matmul_small(OUT* c, const IN* __restrict__ a, const IN* __restrict__ b, u64 bat
 #pragma unroll
         for (int s = 0; s < ROWS * COLUMNS; s++) {
             const int r = s / COLUMNS, j = s % COLUMNS;
-            sums[r][j] = sums[r][j] + number<CONJUGATE_A>(rows[r][i * of_a.column]) * number<CONJUGATE_B>(columns[j][i * of_b.row]);
+            sums[r][j] = sums[r][j] + number<CONJUGATE_A>(*rows[r]) * number<CONJUGATE_B>(*columns[j]);
         }
+#pragma unroll
+        for (int r = 0; r < ROWS; r++) rows[r] = A_BY_ROWS ? rows[r] + 1 : advanced(rows[r], of_a.column);
+#pragma unroll
+        for (int j = 0; j < COLUMNS; j++) columns[j] = advanced(columns[j], of_b.row);
     }
 #pragma unroll
     for (int s = 0; s < ROWS * COLUMNS; s++) {

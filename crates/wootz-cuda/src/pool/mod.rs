@@ -10,9 +10,10 @@ use crate::headers::{c_type, c_unsigned, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 use crate::stencil::{Direction, Planes, Stencil, Window};
 
-/// Taps that each of the threads sharing a large window should have.
+/// Taps that each of the threads sharing a large window should have. A guess.
 const TAPS_PER_THREAD: usize = 16;
-/// Vectors that each of the threads sharing a whole plane should have.
+/// Vectors that each of the threads sharing a whole plane should have. A guess, which reaches 90% of an
+/// H200's copy bandwidth on 56 × 56 planes of f32.
 const VECTORS_PER_THREAD: usize = 8;
 const THREADS: usize = 256;
 

@@ -23,6 +23,8 @@ softmax_long_rows(T* out, const T* first, const T* second, u32 len, u32 share) {
 
     // The gradient of log-softmax sums dy alone, so y can wait in the cache.
     constexpr bool SECOND_HELD = GRAD && !LOG;
+    // Exponentials replace the elements, where that loses nothing.
+    constexpr bool KEEP_TERMS = !GRAD && !LOG && !is_half<T>;
     T *firsts = (T*)shared, *seconds = firsts + share * VEC;
 #pragma unroll 4
     for (u32 at = mine; at < count; at += STEP) {
@@ -44,9 +46,15 @@ softmax_long_rows(T* out, const T* first, const T* second, u32 len, u32 share) {
     own.sum = own.term(edge_a, edge_b);
 #pragma unroll 4
     for (u32 at = mine; at < count; at += STEP) {
-        const Vector a = load<VEC>(firsts + at), b = SECOND_HELD ? load<VEC>(seconds + at) : a;
+        Vector a = load<VEC>(firsts + at);
+        const Vector b = SECOND_HELD ? load<VEC>(seconds + at) : a;
 #pragma unroll
-        for (int e = 0; e < VEC; e++) own.sum += own.term(widen(a[e]), widen(b[e]));
+        for (int e = 0; e < VEC; e++) {
+            const Real term = own.term(widen(a[e]), widen(b[e]));
+            own.sum += term;
+            a[e] = narrow<T>(term);
+        }
+        if constexpr (KEEP_TERMS) store(firsts + at, a);
     }
     own.sum = warp_reduce(own.sum, Sum());
 
@@ -54,7 +62,7 @@ softmax_long_rows(T* out, const T* first, const T* second, u32 len, u32 share) {
     const auto write = [&](u32 at, const Vector& b) {
         Vector a = load<VEC>(firsts + at);
 #pragma unroll
-        for (int e = 0; e < VEC; e++) a[e] = finish(widen(a[e]), widen(b[e]));
+        for (int e = 0; e < VEC; e++) a[e] = KEEP_TERMS ? narrow<T>(widen(a[e]) * finish.factor) : finish(widen(a[e]), widen(b[e]));
         store(out + start + at, a);
     };
     constexpr int BATCH = 4;

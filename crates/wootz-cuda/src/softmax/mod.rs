@@ -1,12 +1,13 @@
 //! Softmax, log-softmax and their gradients.
 //!
 //! A line is read once and written once wherever the card can hold it in between:
-//! - Contiguous rows (`rows.cu`) stay in the registers of part of a warp, of a block or, on Hopper, of a
-//!   cluster of blocks. Rows of any length move in 16-byte vectors.
-//! - Lines along an inner axis (`columns.cu`) do the same, several side by side so that accesses coalesce.
+//! - Contiguous rows (`rows.cu`) stay in the registers of part of a warp or of a block, and long ones
+//!   (`long_rows.cu`) in the shared memory of a block or, on Hopper, of a cluster of blocks. Rows of any
+//!   length move in 16-byte vectors.
+//! - Lines along an inner axis (`columns.cu`) stay in registers too, several side by side so that accesses coalesce.
 //! - Lines too short or narrow for either (`slabs.cu`) are staged in shared memory, many at a time.
 //!
-//! Longer lines take two passes of the first two kernels: one summarises each piece, `merge.cu` merges the
+//! Longer lines take two passes of `rows.cu` or `columns.cu`: one summarises each piece, `merge.cu` merges the
 //! summaries, and the other writes the results. Every sum is a tree of fixed shape, in f32 or f64.
 
 use std::collections::BTreeSet;
@@ -16,30 +17,35 @@ use wootz_core::task::{Lines, Softmax};
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
-/// Values of a row that a thread holds, in 32-bit registers.
+// The figures beside these values were measured on an H200.
+
+/// Values of a row that a thread holds, in 32-bit registers. 131072 × 1024 f16: 133 µs; 160 with 16.
 const ROW_REGISTERS: usize = 32;
-/// Warps in a block above which a row is spread over a cluster.
+/// Warps in a block above which a row is spread over a cluster. A guess.
 const ROW_WARPS: usize = 8;
-/// Threads in a block whose rows each take a warp or less.
+/// Threads in a block whose rows each take a warp or less. 256 did no better.
 const SHORT_ROW_THREADS: usize = 128;
-/// Values that a thread holds when it has whole lines along an inner axis.
+/// Values that a thread holds when it has whole lines along an inner axis. 24 and 96 were 2 to 3% slower.
 const WHOLE_COLUMN_REGISTERS: usize = 48;
-/// Values that a thread holds when it shares such lines with others.
+/// Values that a thread holds when it shares such lines with others. 16 was up to 60% slower.
 const COLUMN_REGISTERS: usize = 32;
-/// Bytes across a tile of such lines, and the threads in its block.
+/// Bytes across a tile of such lines, and the threads in its block. 64 × 256 × 4096 f32: 139 µs;
+/// 159 at twice the width, and 151 with half the threads.
 const COLUMN_BYTES: usize = 128;
 const COLUMN_THREADS: usize = 256;
-/// Values in a row from which it is held in shared memory.
+/// Values in a row from which it is held in shared memory. The two ways tie at 8192; at 16384 f16
+/// registers take 98 µs and shared memory 71.
 const LONG_ROW: usize = 8193;
 /// The shared memory that a block should take for a long row, and the threads that share that much.
+/// Half and twice as much did the same; half the threads were up to 8% slower.
 const LONG_ROW_BYTES: usize = 32 << 10;
 const LONG_ROW_THREADS: usize = 256;
-/// Bytes of each operand that a block stages.
+/// Bytes of each operand that a block stages. Twice as many did no better.
 const SLAB_BYTES: usize = 8192;
 /// Threads in a block that stages slabs.
 const SLAB_THREADS: usize = 128;
-/// Rows that start off a vector boundary are staged below this length.
-const RAGGED_ROW: usize = 256;
+/// Rows that start off a vector boundary are staged below this length. 200000 × 333 f16: 72 µs, not 87.
+const RAGGED_ROW: usize = 768;
 /// The largest cluster that every card with clusters can run.
 const LARGEST_CLUSTER: usize = 8;
 
@@ -158,7 +164,13 @@ impl Planner<'_> {
             (vectors * 16 * held).div_ceil(LONG_ROW_BYTES).next_power_of_two().min(self.largest_cluster);
         let share = vectors.div_ceil(cluster).next_multiple_of(8);
         let bytes = share * 16 * held;
-        if self.align < 16 || len * held < LONG_ROW || bytes + 4096 > b.card().shared_bytes {
+        // With y on its way to the cache, this gradient keeps memory busy from registers, and faster:
+        // 199 against 230 µs for 512 × 128256 f32.
+        let in_registers = self.op.grad
+            && self.op.log
+            && self.size > 2
+            && len <= 512 * self.largest_cluster * self.positions(ROW_REGISTERS, 1);
+        if self.align < 16 || in_registers || len * held < LONG_ROW || bytes + 4096 > b.card().shared_bytes {
             return None;
         }
         let threads = (LONG_ROW_THREADS << (bytes / LONG_ROW_BYTES).max(1).ilog2()).min(1024);
@@ -218,16 +230,19 @@ impl Planner<'_> {
             (widest.min(1 << (whole / len).ilog2()), 128, 1, Pieces { count: 1, clustered: true })
         } else {
             let items = self.most_items(COLUMN_REGISTERS) / widest;
-            let shape = |threads: usize| {
+            let shape = |(bytes, threads): (usize, usize)| {
                 let deep = len.div_ceil(items).next_power_of_two().max(widest);
-                let across = (COLUMN_BYTES / (widest * self.size)).max(threads / deep).min(threads / widest);
+                let across = (bytes / (widest * self.size)).max(threads / deep).min(threads / widest);
                 let across = across.min((inner / widest).next_power_of_two());
                 let down = deep.clamp(64usize.div_ceil(across), threads / across);
                 (across, down, len.div_ceil(down * items))
             };
-            let shapes = [COLUMN_THREADS, 2 * COLUMN_THREADS].map(shape);
+            // Tiles that start inside a sector, or are read twice, do better at twice the width.
+            let (wide, large) = (2 * COLUMN_BYTES, 2 * COLUMN_THREADS);
+            let bytes = if (inner * self.size).is_multiple_of(32) { COLUMN_BYTES } else { wide };
+            let shapes = [(bytes, COLUMN_THREADS), (bytes, large), (COLUMN_BYTES, large)].map(shape);
             let fitting = shapes.into_iter().find(|&(_, _, count)| count <= self.largest_cluster);
-            let (across, down, count) = fitting.unwrap_or(shapes[0]);
+            let (across, down, count) = fitting.unwrap_or_else(|| shape((wide, COLUMN_THREADS)));
             let clustered = fitting.is_some();
             let count = if clustered { count.next_power_of_two() } else { count };
             (widest, across, down, Pieces { count, clustered })

@@ -22,12 +22,10 @@ const TILE_BYTES: usize = 26_000;
 const TILE_THREADS: usize = 128;
 /// Rows of pixels that a patch advances by.
 const PATCH_ROWS: usize = 8;
-/// Columns of pixels that a patch of two-byte elements advances by.
-const HALF_PATCH_COLUMNS: usize = 2;
-/// The same for larger elements.
-const PATCH_COLUMNS: usize = 1;
+/// Columns of pixels that it advances by.
+const PATCH_COLUMNS: usize = 2;
 /// Sources that a patch may grow to. They are held in registers.
-const PATCH_SOURCES: usize = 72;
+const PATCH_SOURCES: usize = 110;
 /// Beyond these, unrolling a window costs too much compile time or too many registers.
 const MOST_TAPS: usize = 169;
 const MOST_STRIDE: usize = 7;
@@ -292,7 +290,6 @@ fn patch_cells(way: Direction, [rows, columns]: [Slide; 2], size: usize) -> [usi
     let across = match cells_of(rows) * rows.stride {
         // An odd number of words between neighbouring threads avoids bank conflicts.
         ..4 => even(columns, [5, 3].get(columns.stride - 1).copied().unwrap_or(1)),
-        _ if size == 2 => even(columns, HALF_PATCH_COLUMNS / columns.stride),
         _ => even(columns, PATCH_COLUMNS / columns.stride),
     };
     let fits =

@@ -15,7 +15,7 @@ struct Axis {
     DEVICE int window(u32 pixel, u32 tap) const {
         const int start = pixel + before - tap * dilation.value;
         const u32 found = (u32)start / stride;
-        return start >= 0 && found * stride.value == start && found < windows.value ? found : -1;
+        return start >= 0 && found * stride.value == start && found < windows.value ? (int)found : -1;
     }
 };
 

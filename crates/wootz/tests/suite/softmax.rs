@@ -52,6 +52,12 @@ fn half_precision_rows() {
     check([0, 1, 2, 3].map(|form| case(F16, &[3, 128_256], 1, form)));
 }
 
+/// With enough rows to fill a GPU, each of its threads takes a larger share of one.
+#[test]
+fn many_rows() {
+    check([case(F16, &[2200, 1024], 1, 0), case(F32, &[1100, 2051], 1, 1), case(F32, &[1400, 801], 1, 2)]);
+}
+
 #[test]
 fn columns() {
     check(
