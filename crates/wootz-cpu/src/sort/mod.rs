@@ -9,15 +9,14 @@
 
 mod crew;
 mod key;
-#[cfg(target_arch = "x86_64")]
-mod network;
-#[cfg(target_arch = "x86_64")]
-mod partition;
+
 mod permutation;
 mod quick;
 #[cfg(test)]
 mod tests;
 mod values;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod vectorised;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use wootz_core::task::{CopyAxis, Lines, Sort};

@@ -4,13 +4,12 @@
 //! that its lesser keys come first, and stored whole into both gaps; each end keeps only its own part.
 
 use bytemuck::cast_slice_mut;
-use pulp::cast;
-use pulp::x86::{V3, V4};
 
-use super::key::Key;
 use super::network::unrolled;
+use super::split::Split;
 use crate::lanes::Vectors;
 use crate::simd::prefetch;
+use crate::sort::key::Key;
 
 /// Vectors that are read from one end before choosing an end again.
 const BATCH: usize = 8;
@@ -18,65 +17,6 @@ const BATCH: usize = 8;
 const AHEAD: isize = 2048;
 /// The fewest vectors that [`partition`] takes.
 pub(super) const MIN_VECTORS: usize = 2 * BATCH;
-
-/// An instruction set that can partition a vector.
-pub(super) trait Split: Vectors {
-    /// Moves the keys below `pivot` to the front, in order, and counts their words.
-    fn split<K: Key>(self, keys: Self::u32s, pivot: Self::u32s) -> (Self::u32s, usize);
-}
-
-/// For each mask of `8 / words` lanes, the lanes in the mask and then the rest, as `words` bytes each.
-const fn split_orders<const MASKS: usize>(words: usize) -> [[u8; 8]; MASKS] {
-    let (mut orders, mut mask) = ([[0; 8]; MASKS], 0);
-    while mask < MASKS {
-        let (mut front, mut back, mut lane) = (0, mask.count_ones() as usize * words, 0);
-        while lane < 8 {
-            let place = if mask >> (lane / words) & 1 == 1 { &mut front } else { &mut back };
-            orders[mask][*place] = lane as u8;
-            *place += 1;
-            lane += 1;
-        }
-        mask += 1;
-    }
-    orders
-}
-
-static EIGHT_KEYS: [[u8; 8]; 256] = split_orders(1);
-static FOUR_KEYS: [[u8; 8]; 16] = split_orders(2);
-
-impl Split for V4 {
-    #[inline(always)]
-    fn split<K: Key>(self, keys: Self::u32s, pivot: Self::u32s) -> (Self::u32s, usize) {
-        let (f, keys, pivot) = (self.avx512f, cast(keys), cast(pivot));
-        if K::WORDS == 1 {
-            let below = f._mm512_cmplt_epi32_mask(keys, pivot);
-            let reversed = cast([15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0]);
-            let rest = f._mm512_permutexvar_epi32(reversed, f._mm512_mask_compress_epi32(keys, !below, keys));
-            (cast(f._mm512_mask_compress_epi32(rest, below, keys)), u32::from(below).count_ones() as usize)
-        } else {
-            let below = usize::from(f._mm512_cmplt_epi64_mask(keys, pivot));
-            let order = f._mm512_cvtepu8_epi64(cast([EIGHT_KEYS[below], [0; 8]]));
-            (cast(f._mm512_permutexvar_epi64(order, keys)), 2 * below.count_ones() as usize)
-        }
-    }
-}
-
-impl Split for V3 {
-    #[inline(always)]
-    fn split<K: Key>(self, keys: Self::u32s, pivot: Self::u32s) -> (Self::u32s, usize) {
-        let (order, below) = if K::WORDS == 1 {
-            let below =
-                self.avx._mm256_movemask_ps(cast(self.avx2._mm256_cmpgt_epi32(cast(pivot), cast(keys))));
-            (EIGHT_KEYS[below as usize % 256], below)
-        } else {
-            let below =
-                self.avx._mm256_movemask_pd(cast(self.avx2._mm256_cmpgt_epi64(cast(pivot), cast(keys))));
-            (FOUR_KEYS[below as usize % 16], below)
-        };
-        let order = self.avx2._mm256_cvtepu8_epi32(cast([order, [0; 8]]));
-        (self.permute(keys, cast(order)), K::WORDS * below.count_ones() as usize)
-    }
-}
 
 /// Moves the keys below `pivot`, which is not the least possible key, to the front and counts them.
 #[inline(always)]

@@ -5,8 +5,8 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::key::Key;
 use crate::lanes::{FILL, MAX_WORDS, Table, Vectors};
+use crate::sort::key::Key;
 
 /// The most vectors that [`sort`] takes.
 pub(super) const MAX_VECTORS: usize = 16;
