@@ -71,7 +71,7 @@ fn narrow_bf16(wide: f32) -> u16 {
     ((if wide.is_nan() { quiet_nan } else { rounded }) >> 16) as u16
 }
 
-/// `half` makes a call that cannot be inlined for every eight elements, which costs more than converting them.
+/// Whole loops with F16C enabled, where `half` would make a call for every eight elements.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};

@@ -25,7 +25,7 @@ use crate::simd::Arch;
 
 /// The most words in a block that is staged. Two such blocks fit the first-level cache.
 pub(crate) const BLOCK: usize = 4096;
-/// The most columns that a carry has. Wider rows are cut into strips.
+/// The most columns that a carry has. Wider rows are cut into strips. A guess: a page of each row.
 pub(crate) const STRIP: usize = 1024;
 
 /// One 64-bit element, or the word of a narrower one twice.
@@ -78,7 +78,7 @@ impl Ahead {
     /// How far to look ahead of rows of `width` words, when the next block is `next_block` bytes on. Wide rows are
     /// taken a column at a time, so only the next block is far enough.
     pub(crate) fn distance(width: usize, next_block: usize) -> isize {
-        /// Zen 5 did as well with 1 to 4 KiB.
+        /// With this, one Zen 5 core scans as fast as it copies. No other distance has been tried.
         const NEAR: usize = 2048;
         (if width <= crate::lanes::MAX_WORDS { NEAR } else { next_block.max(NEAR) }) as isize
     }
@@ -91,6 +91,9 @@ pub(crate) struct Direction {
     pub(crate) reverse: bool,
 }
 
+/// The entry to one operator's kernels.
+type Kernels = fn(&Folder, Call<'_>);
+
 /// The kernels for one element type and way of combining.
 pub(crate) struct Folder {
     pub(crate) arch: Arch,
@@ -98,7 +101,7 @@ pub(crate) struct Folder {
     pub(crate) identity: Pair,
     /// The operation's `init`, or else the identity.
     pub(crate) seed: Pair,
-    kernel: fn(&Folder, Call<'_>),
+    kernel: Kernels,
 }
 
 impl Folder {
@@ -112,7 +115,7 @@ impl Folder {
         let ones = u64::MAX >> (64 - 8 * dtype.size());
         let signed = matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
         let least = if signed { ones ^ ones >> 1 } else { 0 };
-        let (identity, kernels): (u64, [fn(&Folder, Call<'_>); 2]) = match (combine, dtype.is_float()) {
+        let (identity, kernels): (u64, [Kernels; 2]) = match (combine, dtype.is_float()) {
             (Combine::Sum, false) => (0, [run::<Sum32>, run::<Sum64>]),
             (Combine::Product, false) => (1, [run::<Product32>, run::<Product64>]),
             (Combine::Max, false) => (least, [run::<Extreme32>, run::<Extreme64>]),

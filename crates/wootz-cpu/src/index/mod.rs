@@ -63,13 +63,16 @@ struct Piece {
     columns: Range<usize>,
 }
 
+/// Writes one piece of the output.
+type Work<'a> = dyn Fn(Piece, &mut [u8]) -> Result<(), BadData> + Sync + 'a;
+
 /// Shares out an `outer × rows × inner` output about `item` elements at a time.
 fn for_each_piece(
     out: &mut [u8],
     size: usize,
     [rows, inner]: [usize; 2],
     item: usize,
-    work: &(dyn Fn(Piece, &mut [u8]) -> Result<(), BadData> + Sync),
+    work: &Work<'_>,
 ) -> Result<(), BadData> {
     let item =
         if inner <= item.max(SHORT_ROW) { item.max(1).next_multiple_of(inner) } else { item.max(SHORT_ROW) };

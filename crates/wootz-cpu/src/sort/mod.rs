@@ -32,8 +32,7 @@ use crate::{Buffers, simd, threads};
 const BATCH: [usize; 2] = [4 << 10, 32 << 10];
 /// The shortest line that the threads sort together. A guess.
 const MIN_TOGETHER: usize = 4 * ITEM;
-/// A histogram is used for no fewer than this many elements for each of its bins, which it therefore undercuts
-/// in size for long lines.
+/// The fewest elements, for each bin, that make a histogram worth clearing and reading. A guess.
 const MIN_PER_BIN: usize = 4;
 /// Parts of the scratch start on cache lines of their own.
 const ALIGN: usize = 64;

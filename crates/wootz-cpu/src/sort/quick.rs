@@ -7,13 +7,19 @@ use crate::simd::Arch;
 
 /// Sorts each line of `len` keys.
 pub(super) fn sort_lines<K: Key>(arch: Arch, keys: &mut [K], len: usize) {
+    sort_lines_within(arch, keys, len, 3 * len.ilog2());
+}
+
+/// After `depth` nested partitions the pivots count as bad, and a sort with no quadratic case takes over.
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(unused_variables))]
+pub(super) fn sort_lines_within<K: Key>(arch: Arch, keys: &mut [K], len: usize, depth: u32) {
     match arch {
         #[cfg(target_arch = "x86_64")]
-        Arch::V4(v) => vectorised::sort_lines(v, keys, len),
+        Arch::V4(v) => vectorised::sort_lines(v, keys, len, depth),
         #[cfg(target_arch = "x86_64")]
-        Arch::V3(v) => vectorised::sort_lines(v, keys, len),
+        Arch::V3(v) => vectorised::sort_lines(v, keys, len, depth),
         #[cfg(target_arch = "aarch64")]
-        Arch::Neon(v) if K::WORDS == 1 => vectorised::sort_lines(v, keys, len),
+        Arch::Neon(v) if K::WORDS == 1 => vectorised::sort_lines(v, keys, len, depth),
         _ => keys.chunks_mut(len).for_each(<[K]>::sort_unstable),
     }
 }

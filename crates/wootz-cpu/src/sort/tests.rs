@@ -98,6 +98,18 @@ fn every_length_of_the_networks_and_the_first_partitions() {
 }
 
 #[test]
+fn another_sort_finishes_what_the_pivots_have_not() {
+    let rng = &mut Rng(6);
+    for arch in simd::levels() {
+        let mut keys: Vec<i32> = (0..5000).map(|_| rng.bits() as i32).collect();
+        let mut want = keys.clone();
+        want.sort();
+        quick::sort_lines_within(arch, &mut keys, 5000, 2);
+        assert!(keys == want, "{}", arch_name(arch));
+    }
+}
+
+#[test]
 fn every_type_output_and_kind_of_data() {
     let rng = &mut Rng(2);
     for dtype in real_types() {

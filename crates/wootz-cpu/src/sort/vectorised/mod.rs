@@ -24,7 +24,7 @@ const SHORT: usize = 32;
 struct Part<'a, K> {
     keys: &'a mut [K],
     floor: K,
-    /// Partitions left before the pivots count as bad, and a sort with no quadratic case takes over.
+    /// Partitions left before the standard library's sort takes over.
     patience: u32,
 }
 
@@ -48,7 +48,7 @@ pub(super) fn partition_long<V: Split, K: Key>(v: V, keys: &mut [K], pivot: K) -
     )
 }
 
-pub(super) fn sort_lines<V: Split, K: Key>(v: V, keys: &mut [K], len: usize) {
+pub(super) fn sort_lines<V: Split, K: Key>(v: V, keys: &mut [K], len: usize, patience: u32) {
     run(
         v,
         #[inline(always)]
@@ -56,7 +56,7 @@ pub(super) fn sort_lines<V: Split, K: Key>(v: V, keys: &mut [K], len: usize) {
             // A masked load waits for any recent store within a vector of it, so short neighbours take turns.
             let turns = if len < SHORT { SHORT / 2 } else { 1 };
             for turn in 0..turns.min(keys.len() / len) {
-                quicksort(v, keys[turn * len..].chunks_mut(turns * len), len);
+                quicksort(v, keys[turn * len..].chunks_mut(turns * len), len, patience);
             }
         },
     );
@@ -64,10 +64,9 @@ pub(super) fn sort_lines<V: Split, K: Key>(v: V, keys: &mut [K], len: usize) {
 
 /// Sorts the first `len` keys of each chunk.
 #[inline(always)]
-fn quicksort<V: Split, K: Key>(v: V, lines: ChunksMut<'_, K>, len: usize) {
+fn quicksort<V: Split, K: Key>(v: V, lines: ChunksMut<'_, K>, len: usize, patience: u32) {
     let (mut waiting, mut sampler) = (SmallVec::<[Part<'_, K>; 32]>::new(), Sampler::default());
-    let mut lines =
-        lines.map(|keys| Part { keys: &mut keys[..len], floor: K::MIN, patience: 3 * len.ilog2() });
+    let mut lines = lines.map(|keys| Part { keys: &mut keys[..len], floor: K::MIN, patience });
     'parts: while let Some(Part { mut keys, mut floor, mut patience }) =
         waiting.pop().or_else(|| lines.next())
     {

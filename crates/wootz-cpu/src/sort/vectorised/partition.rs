@@ -13,7 +13,7 @@ use crate::sort::key::Key;
 
 /// Vectors that are read from one end before choosing an end again.
 const BATCH: usize = 8;
-/// Bytes by which prefetches lead the reading at each end.
+/// Bytes by which prefetches lead the reading at each end. A guess.
 const AHEAD: isize = 2048;
 /// The fewest vectors that [`partition`] takes.
 pub(super) const MIN_VECTORS: usize = 2 * BATCH;

@@ -6,7 +6,7 @@ use crate::lanes::Vectors;
 use crate::sort::key::Key;
 
 /// An instruction set that can partition a vector.
-pub(super) trait Split: Vectors {
+pub(in crate::sort) trait Split: Vectors {
     /// Moves the keys below `pivot` to the front, in order, and counts their words.
     fn split<K: Key>(self, keys: Self::u32s, pivot: Self::u32s) -> (Self::u32s, usize);
 }
