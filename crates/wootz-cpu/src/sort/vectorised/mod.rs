@@ -1,4 +1,4 @@
-//! A quicksort whose [partitions](partition) and [short parts](network) both use vectors.
+//! A quicksort whose [partitions](mod@partition) and [short parts](network) both use vectors.
 
 mod network;
 mod partition;
