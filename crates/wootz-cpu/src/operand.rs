@@ -7,8 +7,11 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use wootz_core::DType;
 
 use crate::element::Half;
-use crate::floats::Real;
+use crate::floats::{Real, prefetch};
 use crate::simd::{self, Arch};
+
+/// The elements that are converted between two rounds of fetching.
+const RUN: usize = 512;
 
 /// An input, whose elements are read as `T`. A complex number counts as two elements.
 #[derive(Clone, Copy)]
@@ -66,10 +69,22 @@ impl<'a, T: Real> Source<'a, T> {
 
     /// Fills `to` with the rows that start at `at` and lie `stride` apart.
     pub(crate) fn read_block(self, arch: Arch, at: usize, stride: usize, mut to: Block<'_, T>) {
-        if let Some(all) = (stride == to.columns).then(|| to.packed()).flatten() {
-            return self.read(arch, at, all);
+        let ((memory, size), rows, columns) = (self.memory(), to.rows, to.columns);
+        // Converting is too quick for the hardware to fetch ahead of, so each run asks for a later one.
+        let run = |at: usize, to: &mut [T], ahead: usize| {
+            (0..to.len() * size)
+                .step_by(64)
+                .for_each(|line| prefetch(memory.wrapping_add((at + ahead) * size + line)));
+            self.read(arch, at, to);
+        };
+        let along = |at: usize, to: &mut [T]| {
+            to.chunks_mut(RUN).enumerate().for_each(|(index, to)| run(at + index * RUN, to, 4 * RUN))
+        };
+        match to.packed().filter(|_| stride == columns) {
+            Some(all) => along(at, all),
+            None if columns > 2 * RUN => (0..rows).for_each(|row| along(at + row * stride, to.row(row))),
+            None => (0..rows).for_each(|row| run(at + row * stride, to.row(row), 4 * stride)),
         }
-        (0..to.rows).for_each(|row| self.read(arch, at + row * stride, to.row(row)));
     }
 }
 

@@ -12,12 +12,15 @@ use super::{Context, Method, Operands};
 use crate::floats::{Real, Vector, lanes, transpose, vectorize};
 use crate::operand::{Rows, Source};
 use crate::share::{Cut, Share, carve, coordinates, room};
-use crate::window::{Axis, Fetcher, Strands, WEAVE_SPARE};
+use crate::window::{Axis, Fetcher, Loom, Strands, WEAVE_SPARE};
 
 /// The vectors that a padded band aims for, and the most that it may have.
-const BAND: (usize, usize) = (1024, 8 << 10);
+const BAND: (usize, usize) = (2048, 8 << 10);
 /// The sums that are made side by side: enough to keep the multipliers busy, and all of a 3 × 3 filter's taps.
 const ABREAST: usize = 9;
+
+/// The positions that are added up at a time for dw.
+const CHAIN: usize = 64;
 
 pub(super) struct Depthwise {
     context: Context,
@@ -38,6 +41,8 @@ pub(super) struct Depthwise {
 struct Sums {
     sums: Vec<(usize, usize)>,
     factors: Vec<(usize, usize)>,
+    /// The largest offset of any term.
+    farthest: usize,
 }
 
 impl Depthwise {
@@ -125,7 +130,11 @@ impl Depthwise {
                         .push((offset * lanes, self.context.stored_tap([row.index, column.index]) * lanes));
                 }
             }
-            Sums { sums, factors }
+            let farthest = [&sums, &factors]
+                .map(|list| list.iter().map(|entry| entry.0).max().unwrap_or(0))
+                .iter()
+                .sum();
+            Sums { sums, factors, farthest }
         };
         phases.map(phase).collect()
     }
@@ -157,14 +166,14 @@ impl Depthwise {
     }
 
     /// Weaves a band between its rows of padding. The padding at the sides is never overwritten.
-    fn load<T: Real>(&self, source: Source<'_, T>, place: &Place, band: &mut [T], spare: &mut [T]) {
+    fn load<T: Real>(&self, loom: &mut Loom<'_, T>, source: Source<'_, T>, place: &Place, band: &mut [T]) {
         let (arch, width) = (self.context.arch, self.columns.source);
         let (lanes, row) = (lanes::<T>(arch), self.pitch * lanes::<T>(arch));
         band[..place.filled.start * row].fill(T::ZERO);
         band[place.filled.end * row..place.height * row].fill(T::ZERO);
         if !place.filled.is_empty() {
             let to = &mut band[place.filled.start * row + self.origin[1].unsigned_abs() * lanes..];
-            place.source.weave(arch, source, spare, to, [width, self.pitch - width]);
+            place.source.weave(loom, source, to, [width, self.pitch - width]);
         }
     }
 
@@ -186,45 +195,60 @@ impl Depthwise {
                 let ((channels, place), (_, next)) = (task(index), task(index + 1));
                 let weights =
                     Strands { at: channels.start * taps, len: taps, planes: channels.len(), area: taps };
-                weights.weave(arch, operands.inputs[1], spare, filters, [usize::MAX, 0]);
-                self.load(operands.inputs[0], &place, band, spare);
-                let calls = place.target.len / ABREAST;
+                let calls = (place.source.len + place.target.len) / lanes + place.target.len / ABREAST;
                 let wanted =
-                    [(operands.out.memory(), place.target), (operands.inputs[0].memory(), next.source)];
-                let mut fetchers = wanted.map(|(memory, strands)| Fetcher::new(memory, strands, calls));
-                for Sums { sums, factors } in &terms {
+                    [(operands.inputs[0].memory(), next.source), (operands.out.memory(), next.target)];
+                let loom = &mut Loom { arch, spare, fetcher: Fetcher::new(&wanted, calls) };
+                weights.weave(loom, operands.inputs[1], filters, [usize::MAX, 0]);
+                self.load(loom, operands.inputs[0], &place, band);
+                for Sums { sums, factors, farthest } in &terms {
                     let sums = &sums[..sums.len() / self.bands.size * place.positions];
                     vectorize!(
                         arch,
-                        add_up::<T, _>(band, sums, (factors, filters), results, false, &mut fetchers)
+                        add_up::<T, _>(
+                            (band, *farthest),
+                            sums,
+                            (factors, filters),
+                            results,
+                            false,
+                            &mut loom.fetcher
+                        )
                     );
                 }
                 // SAFETY: a band of some channels belongs to one task.
-                unsafe { place.target.unweave(arch, results, spare, &operands.out) };
+                unsafe { place.target.unweave(loom, results, &operands.out) };
             }
         });
     }
 
     fn filters<T: Real>(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
         let (arch, lanes) = (self.context.arch, lanes::<T>(self.context.arch));
-        let Sums { sums: positions, factors: taps } = &self.terms(lanes)[0];
+        let Sums { sums: positions, factors: taps, farthest } = &self.terms(lanes)[0];
         self.blocks(lanes).run(&operands.out, scratch, room(self.buffers), &|scratch, task, weights| {
             let [band, dy, filters, spare] = carve(scratch, self.buffers);
             let channels = task.dy.first..task.dy.first + task.dy.count;
             band.fill(T::ZERO);
             for tile in task.tiles.clone() {
                 let (place, next) = (self.place(tile, &channels), self.place(tile + 1, &channels));
-                self.load(operands.inputs[0], &place, band, spare);
-                place.target.weave(arch, operands.inputs[1], spare, dy, [usize::MAX, 0]);
-                let calls = place.target.len.div_ceil(CHAIN) * taps.len().div_ceil(ABREAST);
+                let calls = (place.source.len + place.target.len) / lanes
+                    + place.target.len / CHAIN * taps.len().div_ceil(ABREAST);
                 let wanted =
                     [(operands.inputs[0].memory(), next.source), (operands.inputs[1].memory(), next.target)];
-                let mut fetchers = wanted.map(|(memory, strands)| Fetcher::new(memory, strands, calls));
+                let loom = &mut Loom { arch, spare, fetcher: Fetcher::new(&wanted, calls) };
+                self.load(loom, operands.inputs[0], &place, band);
+                place.target.weave(loom, operands.inputs[1], dy, [usize::MAX, 0]);
                 for (index, positions) in positions[..place.target.len].chunks(CHAIN).enumerate() {
                     let add = index > 0 || tile > task.tiles.start;
                     vectorize!(
                         arch,
-                        add_up::<T, _>(band, taps, (positions, dy), filters, add, &mut fetchers)
+                        add_up::<T, _>(
+                            (band, *farthest),
+                            taps,
+                            (positions, dy),
+                            filters,
+                            add,
+                            &mut loom.fetcher
+                        )
                     );
                 }
             }
@@ -232,9 +256,6 @@ impl Depthwise {
         });
     }
 }
-
-/// The positions that are added up at a time for dw.
-const CHAIN: usize = 32;
 
 /// A band of some channels.
 struct Place {
@@ -269,20 +290,19 @@ impl<T: Real> Method<T> for Depthwise {
     }
 }
 
-/// Makes [`Sums`], and stores them in `out` or adds them to it.
+/// Makes [`Sums`], and stores them in `out` or adds them to it. No term's offset is beyond `farthest`.
 #[inline(always)]
 fn add_up<T: Real, V: Vector<T>>(
-    band: &[T],
+    (band, farthest): (&[T], usize),
     sums: &[(usize, usize)],
     (factors, values): (&[(usize, usize)], &[T]),
     out: &mut [T],
     add: bool,
-    fetchers: &mut [Fetcher; 2],
+    fetcher: &mut Fetcher,
 ) {
-    let farthest = |list: &[(usize, usize)]| list.iter().map(|entry| entry.0).max().unwrap_or(0);
-    assert!(farthest(sums) + farthest(factors) + V::LANES <= band.len());
+    assert!(farthest + V::LANES <= band.len());
     for sums in sums.chunks(ABREAST) {
-        fetchers.iter_mut().for_each(Fetcher::advance);
+        fetcher.advance();
         let starts: [*const T; ABREAST] =
             std::array::from_fn(|i| band.as_ptr().wrapping_add(sums[i.min(sums.len() - 1)].0));
         let mut totals = [V::zero(); ABREAST];

@@ -16,7 +16,7 @@ mod x86;
 use std::ops::{Add, Div, Mul, Sub};
 
 pub(crate) use real::Real;
-pub(crate) use transpose::{transpose, turned};
+pub(crate) use transpose::{store_square, transpose, turned};
 
 use crate::simd::Arch;
 
@@ -78,6 +78,8 @@ pub(crate) trait Vector<T: Real>:
     fn zip(self, other: Self) -> [Self; 2];
     /// The even-numbered lanes of `self`, then those of `next`.
     fn evens(self, next: Self) -> Self;
+    /// Whether any lane is NaN.
+    fn has_nan(self) -> bool;
     /// The sum of the lanes, in a fixed order.
     fn sum(self) -> T;
     /// The largest lane, when none is NaN.

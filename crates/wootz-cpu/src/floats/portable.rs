@@ -135,6 +135,11 @@ impl<T: Real, const N: usize> Vector<T> for Portable<T, N> {
     }
 
     #[inline(always)]
+    fn has_nan(self) -> bool {
+        self.0.iter().fold(false, |found, lane| found | lane.is_nan())
+    }
+
+    #[inline(always)]
     fn sum(self) -> T {
         self.0[1..].iter().fold(self.0[0], |sum, &lane| sum + lane)
     }

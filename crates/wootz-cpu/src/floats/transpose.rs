@@ -44,8 +44,9 @@ pub(crate) fn turned<T: Real, V: Vector<T>>(from: Rows<'_, T>, rows: Span, colum
     square
 }
 
+/// Stores the first vectors as rows.
 #[inline(always)]
-fn store_square<T: Real, V: Vector<T>>(
+pub(crate) fn store_square<T: Real, V: Vector<T>>(
     to: &mut Block<'_, T>,
     rows: Span,
     columns: Span,

@@ -99,6 +99,7 @@ vector! {
             let evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
             Self(_mm512_permutex2var_ps(self.0, evens, next.0))
         }
+        fn has_nan(self) -> bool { _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0) != 0 }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
         fn largest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
     }
@@ -130,6 +131,7 @@ vector! {
         fn evens(self, next: Self) -> Self {
             Self(_mm512_permutex2var_pd(self.0, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), next.0))
         }
+        fn has_nan(self) -> bool { _mm512_cmp_pd_mask::<_CMP_UNORD_Q>(self.0, self.0) != 0 }
         fn sum(self) -> f64 { _mm512_reduce_add_pd(self.0) }
         fn largest(self) -> f64 { _mm512_reduce_max_pd(self.0) }
     }
@@ -161,6 +163,7 @@ vector! {
         fn evens(self, next: Self) -> Self {
             Self(cast(_mm256_permute4x64_pd::<0xd8>(cast(_mm256_shuffle_ps::<0x88>(self.0, next.0)))))
         }
+        fn has_nan(self) -> bool { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.0)) != 0 }
         fn sum(self) -> f32 {
             let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
             let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
@@ -198,6 +201,7 @@ vector! {
             [Self(_mm256_permute2f128_pd::<0x20>(low, high)), Self(_mm256_permute2f128_pd::<0x31>(low, high))]
         }
         fn evens(self, next: Self) -> Self { Self(_mm256_permute4x64_pd::<0xd8>(_mm256_unpacklo_pd(self.0, next.0))) }
+        fn has_nan(self) -> bool { _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_UNORD_Q>(self.0, self.0)) != 0 }
         fn sum(self) -> f64 {
             let two = _mm_add_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
             _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))

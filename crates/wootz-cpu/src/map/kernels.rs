@@ -218,7 +218,7 @@ fn select<T: Pod>(arch: Arch, io: Io<'_>) {
 
 /// Threefry-2x32 with 20 rounds. See Salmon and others, "Parallel Random Numbers: As Easy as 1, 2, 3", 2011.
 #[inline(always)]
-pub(super) fn threefry(key: u64, counter: u64) -> u64 {
+fn threefry(key: u64, counter: u64) -> u64 {
     const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
     let (low, high) = (key as u32, (key >> 32) as u32);
     let keys = [low, high, low ^ high ^ 0x1bd1_1bda];

@@ -24,7 +24,7 @@ use self::kernels::Io;
 use self::program::{Action, Program, Step};
 use self::walk::{Blocks, Place};
 use crate::disjoint::Disjoint;
-use crate::floats::prefetch;
+
 use crate::share::{Crew, Share};
 use crate::simd::{self, Arch};
 use crate::{BadData, Buffers};
@@ -83,9 +83,6 @@ impl Plan {
     }
 }
 
-/// How far ahead, in bytes, contiguous operands are fetched.
-const AHEAD: usize = 2048;
-
 /// One thread's interpreter.
 struct Machine<'a> {
     plan: &'a Plan,
@@ -128,9 +125,6 @@ impl Machine<'_> {
             };
             let value: *const [u8] = match step.action {
                 Action::Compute(kernel) => {
-                    if step.register.is_none() {
-                        fetch_ahead(to);
-                    }
                     kernel(arch, Io { to, from: [argument(0), argument(1), argument(2)], len });
                     to
                 }
@@ -139,12 +133,10 @@ impl Machine<'_> {
                 Action::Borrow(operand) => {
                     let bytes =
                         place.offsets[operand] * step.size..(place.offsets[operand] + len) * step.size;
-                    let value = match self.inputs[operand - 1] {
+                    match self.inputs[operand - 1] {
                         Some(input) => &input[bytes],
                         None => self.out.slice(bytes),
-                    };
-                    fetch_ahead(value);
-                    value
+                    }
                 }
                 Action::Load(walk, _) | Action::Ramp(walk)
                     if self.held[walk] == Some((place.offsets[walk], place.shape)) =>
@@ -186,9 +178,4 @@ impl Machine<'_> {
             self.values[step.value] = Some(value);
         }
     }
-}
-
-#[inline(always)]
-fn fetch_ahead(bytes: &[u8]) {
-    (0..bytes.len()).step_by(64).for_each(|line| prefetch(bytes.as_ptr().wrapping_add(line + AHEAD)));
 }

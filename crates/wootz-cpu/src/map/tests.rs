@@ -7,6 +7,9 @@ use crate::floats::Real;
 use crate::floats::samples::{encode, setups, small};
 use crate::testing::{Bytes, Rng, arch_name, assert_same, integer_value, real_types};
 
+type OfOne = fn(f64) -> f64;
+type OfTwo<T> = fn(T, T) -> T;
+
 fn map(shape: &[usize], operands: &[(DType, Vec<usize>)], code: &[(Kind, Does)]) -> Map {
     let strided = |(dtype, strides): &(DType, Vec<usize>)| Strided {
         dtype: *dtype,
@@ -155,7 +158,7 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
             .flat_map(|i| [f64::from(i) / 1201.0, f64::from(i * 97) * std::f64::consts::FRAC_PI_2])
             .map(T::of),
     );
-    let unary: [(Unary, fn(f64) -> f64); 14] = [
+    let unary: [(Unary, OfOne); 14] = [
         (Unary::Neg, |x| -x),
         (Unary::Abs, f64::abs),
         (Unary::Floor, f64::floor),
@@ -176,7 +179,7 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
         .chain(x.iter().map(|&a| (a, T::of(-1.7))))
         .chain([(T::of(-3.0), T::of(2.0)); 2 * BLOCK])
         .unzip();
-    let binary: [(Binary, fn(f64, f64) -> f64); 5] = [
+    let binary: [(Binary, OfTwo<f64>); 5] = [
         (Binary::Sub, |a, b| a - b),
         (Binary::Div, |a, b| a / b),
         (Binary::Rem, |a, b| a % b),
@@ -212,7 +215,7 @@ fn functions_are_within_four_ulps() {
 
 #[test]
 fn integers_wrap_and_keep_their_signs() {
-    let binary: [(Binary, fn(i128, i128) -> i128); 7] = [
+    let binary: [(Binary, OfTwo<i128>); 7] = [
         (Binary::Sub, |a, b| a - b),
         (Binary::Mul, i128::wrapping_mul),
         (Binary::Div, |a, b| a.checked_div(b).unwrap_or(0)),

@@ -8,10 +8,10 @@ use super::{Operands, cycles, inside, touching};
 use crate::floats::{Real, Vector, lanes, vectorize};
 use crate::share::{Crew, Cut, Share, carve, coordinates, room};
 use crate::simd::Arch;
-use crate::window::{Fetcher, Strands, WEAVE_SPARE};
+use crate::window::{Fetcher, Loom, Strands, WEAVE_SPARE};
 
 /// The vectors that a band of the image aims for, and the most that it may have.
-const BAND: (usize, usize) = (1024, 16 << 10);
+const BAND: (usize, usize) = (2048, 16 << 10);
 
 pub(super) struct Woven {
     arch: Arch,
@@ -104,25 +104,29 @@ impl Woven {
                     self.task(index),
                     self.task((index + 1).min(self.planes.count() * self.bands.count() - 1)),
                 );
+                let wanted = [
+                    (operands.out.memory(), next.out),
+                    (operands.last.memory(), next.x),
+                    (operands.first.memory(), next.y),
+                ];
+                let (wanted, moved) = match (op.grad, reads_x) {
+                    (false, _) => (&wanted[..2], task.x.len + task.y.len),
+                    (true, true) => (&wanted[..], 2 * task.out.len + task.y.len),
+                    (true, false) => (&[wanted[0], wanted[2]][..], task.out.len + task.y.len),
+                };
+                let loom = &mut Loom {
+                    arch,
+                    spare,
+                    fetcher: Fetcher::new(wanted, moved / lanes + task.y.len / FETCH_EVERY),
+                };
                 if reads_x {
-                    task.x.weave(arch, operands.last, spare, x, [usize::MAX, 0]);
+                    task.x.weave(loom, operands.last, x, [usize::MAX, 0]);
                 }
                 if op.grad {
-                    task.y.weave(arch, operands.first, spare, y, [usize::MAX, 0]);
+                    task.y.weave(loom, operands.first, y, [usize::MAX, 0]);
                     dx[..task.x.len * lanes].fill(T::ZERO);
                 }
-                let unless = |unused: bool, strands: Strands| Strands {
-                    planes: if unused { 0 } else { strands.planes },
-                    ..strands
-                };
-                let wanted = [
-                    (operands.out.memory(), task.out),
-                    (operands.last.memory(), unless(!reads_x, next.x)),
-                    (operands.first.memory(), unless(!op.grad, next.y)),
-                ];
-                let fetchers = wanted
-                    .map(|(memory, strands)| Fetcher::new(memory, strands, task.y.len.div_ceil(FETCH_EVERY)));
-                let band = Band { op, task: &task, across: &across, x, y, dx, fetchers };
+                let band = Band { op, task: &task, across: &across, x, y, dx, fetcher: &mut loom.fetcher };
                 match (op.kind == PoolKind::Max, op.grad) {
                     (true, false) => vectorize!(arch, windows::<T, _, true, false>(band)),
                     (true, true) => vectorize!(arch, windows::<T, _, true, true>(band)),
@@ -131,7 +135,7 @@ impl Woven {
                 }
                 let results = if op.grad { &dx[(task.out.at - task.x.at) * lanes..] } else { &*y };
                 // SAFETY: a band of some planes belongs to one task.
-                unsafe { task.out.unweave(arch, results, spare, &operands.out) };
+                unsafe { task.out.unweave(loom, results, &operands.out) };
             }
         });
     }
@@ -159,7 +163,7 @@ struct Band<'a, T> {
     x: &'a [T],
     y: &'a mut [T],
     dx: &'a mut [T],
-    fetchers: [Fetcher; 3],
+    fetcher: &'a mut Fetcher,
 }
 
 /// Runs `body` on the span of each tap of a window, in row order.
@@ -184,9 +188,9 @@ macro_rules! each_tap {
 
 #[inline(always)]
 fn windows<T: Real, V: Vector<T>, const MAX: bool, const GRAD: bool>(band: Band<'_, T>) {
-    let Band { op: Pool { rows, columns, kind, .. }, task, across, x, y, dx, mut fetchers } = band;
+    let Band { op: Pool { rows, columns, kind, .. }, task, across, x, y, dx, fetcher } = band;
     let steps = [rows.dilation * columns.input * V::LANES, columns.dilation * V::LANES];
-    let (all, one) = (V::of((rows.kernel * columns.kernel) as f64), V::splat(T::ONE));
+    let all = V::of((rows.kernel * columns.kernel) as f64);
     let len = if MAX && GRAD { x.len().min(dx.len()) } else { x.len().max(dx.len()) };
     assert!((x.len() >= len || GRAD && !MAX) && (dx.len() >= len || !GRAD));
     let (x, dx, mut window) = (x.as_ptr(), dx.as_mut_ptr(), 0usize);
@@ -194,7 +198,7 @@ fn windows<T: Real, V: Vector<T>, const MAX: bool, const GRAD: bool>(band: Band<
         let (top, height) = inside(rows, row);
         for &(left, width) in across {
             if window.is_multiple_of(FETCH_EVERY) {
-                fetchers.iter_mut().for_each(Fetcher::advance);
+                fetcher.advance();
             }
             let (corner, counts, result) = (
                 ((top - task.top) * columns.input + left) * V::LANES,
@@ -206,19 +210,31 @@ fn windows<T: Real, V: Vector<T>, const MAX: bool, const GRAD: bool>(band: Band<
             // SAFETY: the window's last tap has just been checked against whichever of x and dx are used.
             unsafe {
                 if MAX {
-                    let (mut best, mut place, mut count) = (V::splat(-T::INFINITY), V::zero(), V::zero());
+                    // A plain maximum is quick but drops NaNs. The sum shows when to look for them.
+                    let (mut best, mut sum) = (V::splat(-T::INFINITY), V::zero());
                     each_tap!(corner, counts, steps, |tap| {
                         let value = V::read(x.add(tap), V::LANES);
-                        let beats = value.beats(best);
-                        (best, place, count) =
-                            (V::select(beats, value, best), V::select(beats, count, place), count + one);
+                        (best, sum) = (value.max(best), sum + value);
                     });
+                    let mut unspent = if GRAD { V::load(y, result) } else { V::zero() };
+                    if sum.has_nan() {
+                        each_tap!(@loops corner, counts, steps, tap, {
+                            let value = V::read(x.add(tap), V::LANES);
+                            let ordinary = value.equals(value);
+                            best = V::select(ordinary, best, value);
+                            if GRAD {
+                                (V::read(dx.add(tap), V::LANES) + V::select(ordinary, V::zero(), unspent)).write(dx.add(tap), V::LANES);
+                                unspent = V::select(ordinary, unspent, V::zero());
+                            }
+                        });
+                    }
                     if GRAD {
-                        let dy = V::load(y, result);
                         each_tap!(corner, counts, steps, |tap| {
-                            let old = V::read(dx.add(tap), V::LANES);
-                            V::select(place.equals(V::zero()), old + dy, old).write(dx.add(tap), V::LANES);
-                            place = place - one;
+                            let (wins, old) =
+                                (V::read(x.add(tap), V::LANES).equals(best), V::read(dx.add(tap), V::LANES));
+                            // Adding zero is quicker than a masked store, which the next window would wait for.
+                            (old + V::select(wins, unspent, V::zero())).write(dx.add(tap), V::LANES);
+                            unspent = V::select(wins, V::zero(), unspent);
                         });
                     } else {
                         best.store(y, result);

@@ -11,6 +11,9 @@ pub(crate) const ROWS: usize = 6;
 /// The strips of rows that are checked and dispatched together.
 const STRIPS: usize = 8;
 
+/// A tile of this many terms lasts long enough for memory to be fetched behind it.
+const LONG: usize = 16;
+
 /// The most terms that are added in one chain, which bounds the rounding error of a long sum.
 const CHAIN: usize = 1024;
 
@@ -149,12 +152,23 @@ fn tiles<T: Real, V: Vector<T>, const R: usize, const C: usize>(tiles: &Tiles<'_
     if const { C > widest(size_of::<V>()) } {
         unreachable!("a tile is no wider than a panel");
     }
+    // When the terms run along the rows of `left`, each strip's last tile fetches the next strip's.
+    let along_rows = tiles.steps.len() >= LONG && tiles.steps[tiles.steps.len() - 1].left < tiles.steps.len();
     for (strip, starts) in tiles.starts.as_chunks::<R>().0.iter().enumerate() {
         let (left, out) = (
             starts.map(|start| tiles.left.wrapping_add(start)),
             tiles.out.wrapping_add(strip * R * tiles.stride),
         );
+        let next = tiles.starts.get((strip + 1) * R..(strip + 2) * R).unwrap_or_default();
         for index in 0..tiles.count {
+            if index + 1 == tiles.count && along_rows {
+                for start in next {
+                    (0..tiles.steps.len())
+                        .step_by(64 / size_of::<T>())
+                        .for_each(|at| prefetch(tiles.left.wrapping_add(start + at)));
+                }
+            }
+
             tile::<T, V, R, C>(
                 tiles,
                 left,

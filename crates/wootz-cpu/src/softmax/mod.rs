@@ -6,6 +6,7 @@
 //! Lines that are too long for a tile, or too few for the
 //! threads, are cut into segments: one sweep measures each segment, and a second writes the results.
 //! 16-bit floats, and inputs that are also the output, go through a copy of the tile.
+//! [`segments`] runs the same passes on a part of each row.
 
 mod passes;
 pub(crate) mod segments;

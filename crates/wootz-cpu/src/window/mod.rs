@@ -10,6 +10,7 @@
 //! Where there are many planes that do not mix, [`weave`] is the better way.
 
 mod axis;
+mod fetch;
 mod layout;
 mod scatter;
 mod stage;
@@ -18,10 +19,11 @@ mod weave;
 use std::ops::Range;
 
 pub(crate) use axis::Axis;
+pub(crate) use fetch::Fetcher;
 pub(crate) use layout::{Layout, Tile, Tiling};
 pub(crate) use scatter::Results;
 pub(crate) use stage::Stage;
-pub(crate) use weave::{Fetcher, Strands, WEAVE_SPARE};
+pub(crate) use weave::{Loom, Strands, WEAVE_SPARE};
 
 /// Some channels of a batch of images: channel `c` of image `i` is plane `i * per_image + first + c`.
 #[derive(Clone, Copy)]

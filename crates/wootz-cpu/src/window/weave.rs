@@ -3,7 +3,8 @@
 //! When planes do not mix, as in pooling and depthwise filters, a vector then stands for one element. Kernels look
 //! like scalar code, and waste no lanes however small or strided the images are.
 
-use crate::floats::{MAX_LANES, Real, Span, Vector, lanes, prefetch, transpose, turned, vectorize};
+use super::Fetcher;
+use crate::floats::{MAX_LANES, Real, Span, Vector, lanes, store_square, sweep, turned, vectorize};
 use crate::operand::{Block, Rows, Sink, Source};
 use crate::share::chunks;
 use crate::simd::Arch;
@@ -13,6 +14,15 @@ const RUN: usize = 256;
 
 /// The room that converting 16-bit floats needs.
 pub(crate) const WEAVE_SPARE: usize = RUN * MAX_LANES;
+
+/// What one thread weaves with.
+pub(crate) struct Loom<'a, T> {
+    pub arch: Arch,
+    /// Of [`WEAVE_SPARE`] elements.
+    pub spare: &'a mut [T],
+    /// Advances once for each square of vectors that is woven or unwoven.
+    pub fetcher: Fetcher,
+}
 
 /// The same run of elements in each of some planes, no more than a vector has lanes.
 #[derive(Clone, Copy)]
@@ -29,21 +39,24 @@ impl Strands {
     /// Makes a vector of each element. `to` has `gap` vectors, which are left alone, after every `width`.
     pub(crate) fn weave<T: Real>(
         self,
-        arch: Arch,
+        loom: &mut Loom<'_, T>,
         source: Source<'_, T>,
-        spare: &mut [T],
         to: &mut [T],
         [width, gap]: [usize; 2],
     ) {
+        let Loom { arch, ref mut spare, ref mut fetcher } = *loom;
         let mut cursor = Cursor { at: 0, left: width, width, gap };
         if let Source::Native(data) = source {
             let from = Rows { data: &data[self.at..], stride: self.area };
-            return vectorize!(arch, weave::<T, _>(from, [self.planes, self.len], to, &mut cursor));
+            return vectorize!(arch, weave::<T, _>(from, [self.planes, self.len], to, &mut cursor, fetcher));
         }
         for run in chunks(0..self.len, RUN) {
             let shape = [self.planes, run.len()];
             source.read_block(arch, self.at + run.start, self.area, Block::new(spare, shape, run.len()));
-            vectorize!(arch, weave::<T, _>(Rows { data: spare, stride: run.len() }, shape, to, &mut cursor));
+            vectorize!(
+                arch,
+                weave::<T, _>(Rows { data: spare, stride: run.len() }, shape, to, &mut cursor, fetcher)
+            );
         }
     }
 
@@ -51,27 +64,38 @@ impl Strands {
     ///
     /// # Safety
     /// Nothing else is using these elements of `sink`.
-    pub(crate) unsafe fn unweave<T: Real>(self, arch: Arch, from: &[T], spare: &mut [T], sink: &Sink<'_, T>) {
-        let lanes = lanes::<T>(arch);
-        for run in chunks(0..self.len, if sink.is_native() { self.len } else { RUN }) {
-            let (from, shape) =
-                (Rows { data: &from[run.start * lanes..], stride: lanes }, [self.planes, run.len()]);
+    pub(crate) unsafe fn unweave<T: Real>(self, loom: &mut Loom<'_, T>, from: &[T], sink: &Sink<'_, T>) {
+        let Loom { arch, ref mut spare, ref mut fetcher } = *loom;
+        if sink.is_native() {
             // SAFETY: passed on to the caller.
-            unsafe {
-                if sink.is_native() {
-                    return transpose(arch, from, sink.block(self.at, shape, self.area));
-                }
-                transpose(arch, from, Block::new(spare, shape, run.len()));
-                sink.write_block(
-                    arch,
-                    self.at + run.start,
-                    self.area,
-                    &spare[..shape[0] * shape[1]],
-                    run.len(),
-                );
-            }
+            let mut to = unsafe { sink.block(self.at, [self.planes, self.len], self.area) };
+            return vectorize!(arch, unweave::<T, _>(from, &mut to, fetcher));
+        }
+        for run in chunks(0..self.len, RUN) {
+            let (from, spare) =
+                (&from[run.start * lanes::<T>(arch)..], &mut spare[..self.planes * run.len()]);
+            vectorize!(
+                arch,
+                unweave::<T, _>(from, &mut Block::new(spare, [self.planes, run.len()], run.len()), fetcher)
+            );
+            // SAFETY: passed on to the caller.
+            unsafe { sink.write_block(arch, self.at + run.start, self.area, spare, run.len()) };
         }
     }
+}
+
+#[inline(always)]
+fn unweave<T: Real, V: Vector<T>>(from: &[T], to: &mut Block<'_, T>, fetcher: &mut Fetcher) {
+    let (from, planes) = (Rows { data: from, stride: V::LANES }, Span { at: 0, len: to.rows() });
+    sweep!(V, to.columns(), |columns| {
+        fetcher.advance();
+        let square = turned::<T, V>(from, columns, V::at(0));
+        if planes.len == V::LANES {
+            store_square(to, V::at(0), columns, square);
+        } else {
+            store_square(to, planes, columns, square);
+        }
+    });
 }
 
 /// Where the next vector goes, and how many more its row has.
@@ -89,12 +113,14 @@ fn weave<T: Real, V: Vector<T>>(
     [planes, len]: [usize; 2],
     to: &mut [T],
     cursor: &mut Cursor,
+    fetcher: &mut Fetcher,
 ) {
     let Cursor { mut at, mut left, width, gap } = *cursor;
     for first in (0..len).step_by(V::LANES) {
         let columns = Span { at: first, len: V::LANES.min(len - first) };
-        let square = turned::<T, V>(from, Span { at: 0, len: planes }, columns);
-        if columns.len == V::LANES && left > V::LANES {
+        fetcher.advance();
+        if planes == V::LANES && columns.len == V::LANES && left > V::LANES {
+            let square = turned::<T, V>(from, V::at(0), V::at(first));
             let to = &mut to[at * V::LANES..][..V::LANES * V::LANES];
             for (i, vector) in square.iter().enumerate().take(V::LANES) {
                 vector.store(to, V::at(i * V::LANES));
@@ -102,6 +128,7 @@ fn weave<T: Real, V: Vector<T>>(
             (at, left) = (at + V::LANES, left - V::LANES);
             continue;
         }
+        let square = turned::<T, V>(from, Span { at: 0, len: planes }, columns);
         for (i, vector) in square.iter().enumerate().take(V::LANES) {
             if i < columns.len {
                 vector.store(to, V::at(at * V::LANES));
@@ -110,48 +137,4 @@ fn weave<T: Real, V: Vector<T>>(
         }
     }
     (cursor.at, cursor.left) = (at, left);
-}
-
-/// Fetches strands into the cache a little at a time, so that memory is busy while a kernel computes.
-#[derive(Clone, Copy)]
-pub(crate) struct Fetcher {
-    line: *const u8,
-    /// The lines that are left in this plane, in each plane, and in all.
-    left: usize,
-    each: usize,
-    total: usize,
-    /// The bytes from the end of one plane's lines to the next plane's.
-    skip: usize,
-    /// The lines for each call.
-    rate: usize,
-}
-
-impl Fetcher {
-    /// Covers `strands` of an array, whose start and element size are given, in `calls` calls. They need not exist.
-    #[inline]
-    pub(crate) fn new((start, size): (*const u8, usize), strands: Strands, calls: usize) -> Self {
-        let each = (strands.len * size).div_ceil(64);
-        let (line, total) = (start.wrapping_add(strands.at * size), each * strands.planes);
-        Self {
-            line,
-            left: each,
-            each,
-            total,
-            skip: (strands.area * size).wrapping_sub(64 * each),
-            rate: total.div_ceil(calls.max(1)),
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn advance(&mut self) {
-        let count = self.rate.min(self.total);
-        self.total -= count;
-        for _ in 0..count {
-            prefetch(self.line);
-            (self.line, self.left) = (self.line.wrapping_add(64), self.left - 1);
-            if self.left == 0 {
-                (self.line, self.left) = (self.line.wrapping_add(self.skip), self.each);
-            }
-        }
-    }
 }

@@ -156,7 +156,7 @@ pub(super) fn results<T: Real, V: Vector<T>>(
             .pad(Span { at: position, len: len - position }, V::zero())
             .mul_add(V::zero(), zeros);
     }
-    !zeros.sum().is_nan()
+    !zeros.has_nan()
 }
 
 /// One row of the transform of `len` squares of dy.
