@@ -68,7 +68,7 @@ fn translate(function: &Function) -> Result<String, wootz_air::Error> {
     }
     let (program, threads) = (lower(1)?, kernel.max_threads.min(128));
     let threadgroup_bytes = vec![1024; kernel.arguments.len()];
-    let dispatch = Dispatch { grid: [threads, 1, 1], group: [threads, 1, 1], threadgroup_bytes };
+    let dispatch = Dispatch { grid: [threads << 16, 1, 1], group: [threads, 1, 1], threadgroup_bytes };
     dispatch.check(&program)?;
-    Ok(cuda::source(&program, &cuda::Shape::new(&dispatch)?))
+    Ok(cuda::source(&program, &cuda::Shape::new(&program, &dispatch)?))
 }

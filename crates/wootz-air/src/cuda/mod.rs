@@ -6,6 +6,7 @@
 mod divergence;
 mod expression;
 mod flow;
+mod interleave;
 
 use std::fmt::Write;
 
@@ -31,6 +32,8 @@ pub struct Shape {
     clipped: [bool; 3],
     /// Whether the threadgroups are numbered along x alone, as there are too many along y or z for CUDA.
     flat: bool,
+    /// Whether each block runs several threadgroups at once.
+    interleaved: bool,
     threadgroup_bytes: Vec<usize>,
     /// For each of the kernel's arguments, its size if it is passed by value.
     pub by_value: Vec<Option<usize>>,
@@ -38,7 +41,7 @@ pub struct Shape {
 
 impl Shape {
     /// The shape of a [checked](Dispatch::check) dispatch, with every buffer passed as a pointer.
-    pub fn new(dispatch: &Dispatch) -> Result<Self> {
+    pub fn new(program: &Program, dispatch: &Dispatch) -> Result<Self> {
         let flat = dispatch.groups().iter().zip(MAX_BLOCKS).any(|(&groups, limit)| groups > limit);
         if flat && dispatch.group_count() > MAX_BLOCKS[0].into() {
             return Err(Error::unsupported(format_args!(
@@ -50,6 +53,7 @@ impl Shape {
             group: dispatch.group,
             clipped: std::array::from_fn(|axis| !dispatch.grid[axis].is_multiple_of(dispatch.group[axis])),
             flat,
+            interleaved: !flat && interleave::suits(program, dispatch),
             threadgroup_bytes: dispatch.threadgroup_bytes.clone(),
             by_value: vec![None; dispatch.threadgroup_bytes.len()],
         })
@@ -57,10 +61,11 @@ impl Shape {
 
     /// The blocks to launch along each axis. Each has [`Dispatch::group_threads`] threads.
     pub fn blocks(&self, dispatch: &Dispatch) -> [usize; 3] {
-        if self.flat {
-            [dispatch.group_count() as usize, 1, 1]
-        } else {
-            dispatch.groups().map(|groups| groups as usize)
+        let [x, y, z] = dispatch.groups().map(|groups| groups as usize);
+        match self {
+            Self { flat: true, .. } => [x * y * z, 1, 1],
+            Self { interleaved: true, .. } => [x.div_ceil(interleave::WAYS), y, z],
+            _ => [x, y, z],
         }
     }
 
@@ -124,48 +129,56 @@ pub fn source(program: &Program, shape: &Shape) -> String {
         "extern \"C\" __global__ void __launch_bounds__({threads}) {ENTRY}({parameters}) {{"
     ));
     out.0 += &variables.0;
-    inputs(shape, &mut out);
-    for (index, register) in program.registers.iter().enumerate() {
-        if register.origin == Origin::Computed {
-            out.line(format_args!("{} r{index};", expression::c_type(register.ty)));
-        }
+    if shape.interleaved {
+        interleave::emit(program, shape, &mut out);
+    } else {
+        threadgroup(shape, &mut out);
+        out.line(format_args!("const u32 thread = threadIdx.x;"));
+        out.line(format_args!("if (is_surplus) return;"));
+        position(shape, &mut out);
+        let all_whole = !shape.clipped.contains(&true) && threads.is_multiple_of(LANES as u32);
+        let live = if all_whole { "ALL" } else { "ALL >> (32 - min(threads - thread / 32 * 32, 32u))" };
+        out.line(format_args!("const u32 live = {live};"));
+        variables_of(program).for_each(|(index, ty)| out.line(format_args!("{ty} r{index};")));
+        flow::emit(program, &Divergence::of(program, |input| shape.is_uniform(input)), &mut out);
     }
-    flow::emit(program, &Divergence::of(program, |input| shape.is_uniform(input)), &mut out);
     out.line(format_args!("}}"));
     out.0
 }
 
-/// Defines what [`expression`] calls the inputs, and `live`, the lanes that exist. Surplus threads leave here.
-fn inputs(shape: &Shape, out: &mut Text) {
-    if shape.flat {
-        let [x, y, _] = shape.group;
-        out.line(format_args!("const u32 across = (grid.x - 1) / {x} + 1, down = (grid.y - 1) / {y} + 1;"));
-        out.line(format_args!("const uint3 group = {{blockIdx.x % across, blockIdx.x / across % down, blockIdx.x / across / down}};"));
-    } else {
-        out.line(format_args!("const uint3 group = blockIdx;"));
-    }
+/// The number and C++ type of each register that needs a variable.
+fn variables_of(program: &Program) -> impl Iterator<Item = (usize, &'static str)> {
+    let computed = program.registers.iter().enumerate().filter(|(_, register)| register.origin == Origin::Computed);
+    computed.map(|(index, register)| (index, expression::c_type(register.ty)))
+}
+
+/// Defines the inputs that describe the threadgroup, and `is_surplus` for the threads that its clipping cuts off.
+fn threadgroup(shape: &Shape, out: &mut Text) {
     let [x, y, z] = shape.group;
-    out.line(format_args!("const uint3 unclipped = {{{x}, {y}, {z}}};"));
+    out.line(format_args!("const u32 across = (grid.x - 1) / {x} + 1, down = (grid.y - 1) / {y} + 1;"));
+    let group = match shape {
+        Shape { flat: true, .. } => "blockIdx.x % across, blockIdx.x / across % down, blockIdx.x / across / down",
+        Shape { interleaved: true, .. } => "min(column, across - 1), blockIdx.y, blockIdx.z",
+        _ => "blockIdx.x, blockIdx.y, blockIdx.z",
+    };
+    out.line(format_args!("const uint3 group = {{{group}}}, unclipped = {{{x}, {y}, {z}}};"));
     out.line(format_args!("uint3 size = unclipped;"));
     for (axis, _) in AXES.into_iter().zip(shape.clipped).filter(|&(_, clipped)| clipped) {
         out.line(format_args!("size.{axis} = min(size.{axis}, grid.{axis} - group.{axis} * size.{axis});"));
     }
-    out.line(format_args!("const u32 thread = threadIdx.x, threads = size.x * size.y * size.z;"));
-    let is_clipped = shape.clipped.contains(&true);
-    out.line(format_args!(
-        "{}",
-        if is_clipped { "if (thread >= threads) return;" } else { "__builtin_assume(thread < threads);" }
-    ));
-    // The outermost axis that has any length needs no remainder.
-    let position = match (y, z) {
-        (1, 1) => "thread, 0, 0",
-        (_, 1) => "thread % size.x, thread / size.x, 0",
+    out.line(format_args!("const u32 threads = size.x * size.y * size.z;"));
+    out.line(format_args!("__builtin_assume(threadIdx.x < {});", x * y * z));
+    out.line(format_args!("const bool is_surplus = threadIdx.x >= threads;"));
+}
+
+/// Defines the position of `thread` in its threadgroup. The outermost axis that has any length needs no remainder.
+fn position(shape: &Shape, out: &mut Text) {
+    let position = match shape.group {
+        [_, 1, 1] => "thread, 0, 0",
+        [_, _, 1] => "thread % size.x, thread / size.x, 0",
         _ => "thread % size.x, thread / size.x % size.y, thread / size.x / size.y",
     };
     out.line(format_args!("const uint3 position = {{{position}}};"));
-    let all_whole = !is_clipped && (x * y * z).is_multiple_of(LANES as u32);
-    let live = if all_whole { "ALL" } else { "ALL >> (32 - min(threads - thread / 32 * 32, 32u))" };
-    out.line(format_args!("const u32 live = {live};"));
 }
 
 struct Text(String);

@@ -53,7 +53,7 @@ pub(super) unsafe fn launch(queue: &Queue, checked: &Checked<'_>) -> Result<()> 
     if dispatch.group_count() == 0 {
         return Ok(());
     }
-    let mut shape = Shape::new(dispatch).map_err(|error| air_error(&kernel.name, &error))?;
+    let mut shape = Shape::new(program, dispatch).map_err(|error| air_error(&kernel.name, &error))?;
     let (mut passed, mut room) = (Vec::new(), MAX_VALUE_BYTES);
     for argument in buffers(program) {
         passed.push(match &bound[argument] {

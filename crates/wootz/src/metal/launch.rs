@@ -159,7 +159,7 @@ impl<'a> Launch<'a> {
         let dispatch = Dispatch { grid, group, threadgroup_bytes: bound.iter().map(length).collect() };
         dispatch.check(&program).map_err(|error| air_error(name, &error))?;
         if device.kind() == DeviceKind::Cuda {
-            wootz_air::cuda::Shape::new(&dispatch).map_err(|error| air_error(name, &error))?;
+            wootz_air::cuda::Shape::new(&program, &dispatch).map_err(|error| air_error(name, &error))?;
         }
         Ok(Checked { kernel, program, dispatch, bound })
     }

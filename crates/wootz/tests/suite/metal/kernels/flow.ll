@@ -143,6 +143,15 @@ join:
   ret void
 }
 
+; out[i] += in[i], which shows a thread that runs twice.
+define void @accumulate(i32 addrspace(1)* %in, i32 addrspace(1)* %out, i32 %i, i32 %thread) {
+  %x = call i32 @get(i32 addrspace(1)* %in, i32 %i)
+  %old = call i32 @get(i32 addrspace(1)* %out, i32 %i)
+  %new = add i32 %old, %x
+  call void @put(i32 addrspace(1)* %out, i32 %i, i32 %new)
+  ret void
+}
+
 define internal i32 @get(i32 addrspace(1)* %array, i32 %index) {
   %at = getelementptr i32, i32 addrspace(1)* %array, i32 %index
   %value = load i32, i32 addrspace(1)* %at
@@ -155,13 +164,18 @@ define internal void @put(i32 addrspace(1)* %array, i32 %index, i32 %value) {
   ret void
 }
 
-!air.kernel = !{!10, !11, !12, !13, !14, !15}
+!air.version = !{!3}
+!air.language_version = !{!4}
+!air.kernel = !{!10, !11, !12, !13, !14, !15, !16}
 !0 = !{!1, !2, !{i32 2, !"air.thread_position_in_grid"}, !{i32 3, !"air.thread_index_in_threadgroup"}}
 !1 = !{i32 0, !"air.buffer", !"air.location_index", i32 0, i32 1, !"air.read", !"air.arg_name", !"in"}
 !2 = !{i32 1, !"air.buffer", !"air.location_index", i32 1, i32 1, !"air.read_write", !"air.arg_name", !"out"}
+!3 = !{i32 2, i32 6, i32 0}
+!4 = !{!"Metal", i32 3, i32 1, i32 0}
 !10 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @branches, !{}, !0}
 !11 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @either, !{}, !0}
 !12 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @uneven_loop, !{}, !0}
 !13 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @swap, !{}, !0}
 !14 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @early_return, !{}, !0}
 !15 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @guarded_barrier, !{}, !0}
+!16 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @accumulate, !{}, !0}

@@ -136,10 +136,14 @@ define internal void @put(i32 addrspace(1)* %array, i32 %index, i32 %value) {
   ret void
 }
 
+!air.version = !{!3}
+!air.language_version = !{!4}
 !air.kernel = !{!10, !11, !12, !13, !14}
 !0 = !{!1, !2, !{i32 2, !"air.thread_position_in_grid"}, !{i32 3, !"air.thread_index_in_threadgroup"}}
 !1 = !{i32 0, !"air.buffer", !"air.location_index", i32 0, i32 1, !"air.read", !"air.arg_name", !"in"}
 !2 = !{i32 1, !"air.buffer", !"air.location_index", i32 1, i32 1, !"air.read_write", !"air.arg_name", !"out"}
+!3 = !{i32 2, i32 6, i32 0}
+!4 = !{!"Metal", i32 3, i32 1, i32 0}
 !10 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @copies, !{}, !0}
 !11 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @oddities, !{}, !0}
 !12 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @atomics, !{}, !0}
