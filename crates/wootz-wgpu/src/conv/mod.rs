@@ -14,7 +14,7 @@ use crate::recipe::{Builder, Kernel, MAX_THREADS, tune};
 /// The most dispatches that a data gradient may take.
 const MAX_PHASES: usize = 1 << 16;
 /// Rows of results that a thread of the direct kernel computes, sharing the image rows between them.
-const DIRECT_ROWS: usize = 4;
+const DIRECT_ROWS: usize = 8;
 
 /// One axis of a sweep: result `i` sums over taps `t` the source at `origin + i * stride + t * dilation`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

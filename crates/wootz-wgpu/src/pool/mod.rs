@@ -7,14 +7,12 @@
 use wootz_core::DType;
 use wootz_core::task::{Pool, PoolKind, Slide};
 
-use crate::recipe::{Builder, Kernel, MAX_THREADS, team_for, tune};
+use crate::recipe::{Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for, tune};
 
 /// Results that a thread computes, one below the other.
 const ROWS: usize = 4;
 /// Windows with more taps than this get a team.
 const SMALL_WINDOW: usize = 36;
-/// The most steps of one thread's loop. Drivers cut off kernels that run for long.
-const MAX_STEPS: usize = 1 << 15;
 
 pub(crate) fn plan(op: &Pool, b: &mut Builder) -> Result<(), String> {
     let (output, first) = (b.output(), b.input(0));

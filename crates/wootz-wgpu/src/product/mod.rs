@@ -14,10 +14,12 @@
 
 use wootz_core::DType;
 
-use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, team_for, tune};
+use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for, tune};
 
 /// The most terms that one thread adds in a row, which keeps rounding errors small.
 const MAX_SERIAL: usize = 8192;
+/// The most partial sums that are stored to keep to that. A product with more results takes longer sums instead.
+const MAX_PARTIALS: usize = 1 << 24;
 
 /// The sizes of `batch` products of `m × k` by `k × n`.
 #[derive(Clone, Copy)]
@@ -52,7 +54,9 @@ pub(crate) fn plan(product: Product, operands: impl Fn(Kernel) -> Kernel, b: &mu
     let rounds = k.div_ceil(round);
     // Rounding down keeps a last few workgroups from running on their own. A short part is not worth its traffic.
     let wanted = (busy / jobs.div_ceil(jobs_per_group)).min(rounds / 8).max(1);
-    let span = (rounds.div_ceil(wanted) * round).min(MAX_SERIAL * abreast);
+    let results = batch * m * n;
+    let accurate = k.div_ceil(MAX_SERIAL * abreast).min(MAX_PARTIALS / results);
+    let span = rounds.div_ceil(wanted.max(accurate)).min(MAX_STEPS) * round;
     let parts = k.div_ceil(span);
 
     let declare =
@@ -63,7 +67,6 @@ pub(crate) fn plan(product: Product, operands: impl Fn(Kernel) -> Kernel, b: &mu
     if parts == 1 {
         return b.dispatch(kernel, groups);
     }
-    let results = batch * m * n;
     let partial = b.scratch(DType::F32, parts * results);
     b.dispatch(kernel.output("partial", partial, DType::F32, 1), groups);
     let team = team_for(parts.div_ceil(16));

@@ -34,6 +34,8 @@ pub(crate) const WORKGROUP_BYTES: usize = 32 << 10;
 pub(crate) const MAX_BINDINGS: usize = 8;
 /// The most bytes of parameters that are passed as immediate data.
 pub(crate) const IMMEDIATE_BYTES: usize = 128;
+/// The most steps of one thread's loops. Drivers cut off kernels that run for long, and lavapipe does so in silence.
+pub(crate) const MAX_STEPS: usize = 1 << 15;
 /// The most workgroups along one dimension of a dispatch.
 const MAX_GROUPS: usize = 65_535;
 /// Enough workgroups to occupy the largest GPUs, as wgpu does not tell their size. An H100 runs 1,056 at once.
