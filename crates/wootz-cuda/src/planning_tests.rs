@@ -43,11 +43,15 @@ fn reductions_compile_and_need_little_scratch() {
         Op::Reduce(Reduce { dtype, combine, init: Some(1), kept, folded, len, inner })
     };
     let (rows, columns) = ("reduce_rows", "reduce_columns");
-    assert_eq!(launches(reduce(DType::F32, Combine::Sum, [1, 1, 1000, 1]), 4, &[rows]), 0);
-    assert_eq!(launches(reduce(DType::I8, Combine::Min, [1, 1 << 20, 3, 1]), 1, &[rows]), 0);
-    assert_eq!(launches(reduce(DType::F64, Combine::Max, [1, 9, 5, 7]), 8, &[columns]), 0);
+    assert_eq!(launches(reduce(DType::F32, Combine::Sum, [1, 1, 10_000, 1]), 4, &[rows]), 0);
+    assert_eq!(launches(reduce(DType::I8, Combine::Min, [1, 1 << 20, 3, 1]), 1, &["reduce_slabs"]), 0);
+    assert_eq!(launches(reduce(DType::F64, Combine::Max, [1, 9, 5, 700]), 8, &[columns]), 0);
+    launches(reduce(DType::I16, Combine::Max, [1, 1, 1 << 20, 3]), 2, &[columns; 2]);
+    launches(reduce(DType::F16, Combine::Sum, [64, 512, 49, 1]), 2, &[columns, "reduce_slabs"]);
     assert!(launches(reduce(DType::U8, Combine::Sum, [1, 1, 1 << 33, 1]), 1, &[rows; 2]) < 1 << 20);
-    assert!(launches(reduce(DType::F16, Combine::Sum, [64, 32, 3137, 1]), 2, &[rows; 2]) < 1 << 20);
+    assert!(
+        launches(reduce(DType::F16, Combine::Sum, [64, 32, 3137, 1]), 2, &[rows, "reduce_slabs"]) < 1 << 20
+    );
     assert!(launches(reduce(DType::BF16, Combine::Product, [2, 2, 4096, 8191]), 2, &[columns; 2]) < 4 << 20);
 }
 
@@ -59,16 +63,18 @@ fn scans_compile_and_need_little_scratch() {
     };
     assert_eq!(launches(scan(DType::F32, Combine::Sum, [999, 8191, 1]), 4, &["scan_tiles"]), 0);
     assert_eq!(launches(scan(DType::BF16, Combine::Max, [1, 3, 1 << 20]), 2, &["scan_flat"]), 0);
-    assert!(launches(scan(DType::U8, Combine::Sum, [1, 1 << 33, 1]), 1, &["scan_tiles"]) < 4 << 20);
-    assert!(launches(scan(DType::I64, Combine::Product, [1, 8192, 8191]), 8, &["scan_tiles"]) < 32 << 20);
+    assert!(launches(scan(DType::U8, Combine::Sum, [1, 1 << 33, 1]), 1, &["fill", "scan_tiles"]) < 4 << 20);
+    assert!(
+        launches(scan(DType::I64, Combine::Product, [1, 8192, 8191]), 8, &["fill", "scan_tiles"]) < 32 << 20
+    );
 }
 
 #[test]
 fn bounds_compile() {
     let bounds = |input, output, len| Op::Bounds(Bounds { input, output, rows: 3, len });
-    launches(bounds(DType::F32, DType::F32, 100), 4, &["bounds_rows"]);
-    launches(bounds(DType::I32, DType::I64, 32_768), 4, &["bounds_mark", "bounds_write"]);
-    let scanned = ["bounds_mark", "scan_tiles", "scan_tiles", "bounds_write"];
+    launches(bounds(DType::F32, DType::F32, 100), 4, &["bounds_tiles"]);
+    launches(bounds(DType::I32, DType::I64, 32_768), 4, &["bounds_tiles", "bounds_join"]);
+    let scanned = ["bounds_tiles", "fill", "scan_tiles", "fill", "scan_tiles", "bounds_join"];
     launches(bounds(DType::I64, DType::I64, 1 << 32), 8, &scanned);
 }
 
@@ -94,7 +100,7 @@ fn sorts_within_a_block_compile() {
 #[test]
 fn long_sorts_compile_and_need_one_copy() {
     let count = 1 << 26;
-    let sweep = |passes| [&["sort_count"][..], &vec!["sort_pass"; passes]].concat();
+    let sweep = |passes| [&["fill", "sort_count"][..], &vec!["sort_pass"; passes]].concat();
     let floats = [sweep(4), vec!["sort_restore_nans"]].concat();
     assert!(launches(sort(DType::F32, None, [1, count, 1]), 4, &floats) < count * 42 / 10);
     assert!(launches(sort(DType::F64, Some(DType::I64), [8, count / 8, 1]), 8, &sweep(8)) < count * 165 / 10);

@@ -19,7 +19,8 @@ const MAX_INSTRUCTIONS: usize = 48;
 pub(super) fn suits(program: &Program, dispatch: &Dispatch) -> bool {
     let [block] = &program.blocks[..] else { return false };
     let is_plain = |inst: &Inst| matches!(inst, Inst::Store { .. }) || !(inst.has_effect() || inst.is_simd());
-    let is_variable = |kind: &RegionKind| matches!(kind, RegionKind::Variable { .. } | RegionKind::ThreadgroupArgument(_));
+    let is_variable =
+        |kind: &RegionKind| matches!(kind, RegionKind::Variable { .. } | RegionKind::ThreadgroupArgument(_));
     dispatch.groups()[0] >= MIN_GROUPS
         && block.instructions.len() <= MAX_INSTRUCTIONS
         && block.instructions.iter().all(is_plain)
@@ -38,7 +39,8 @@ pub(super) fn emit(program: &Program, shape: &Shape, out: &mut Text) {
         threadgroup(shape, out);
         out.line(format_args!("const u32 thread = is_surplus ? 0 : threadIdx.x;\n{guard}"));
         position(shape, out);
-        variables_of(program).for_each(|(index, ty)| out.line(format_args!("{ty}& r{index} = ways{index}[way];")));
+        variables_of(program)
+            .for_each(|(index, ty)| out.line(format_args!("{ty}& r{index} = ways{index}[way];")));
         part.iter().for_each(|inst| out.line(format_args!("{}", statement(program, inst))));
         out.line(format_args!("}}"));
     }

@@ -148,7 +148,8 @@ pub fn source(program: &Program, shape: &Shape) -> String {
 
 /// The number and C++ type of each register that needs a variable.
 fn variables_of(program: &Program) -> impl Iterator<Item = (usize, &'static str)> {
-    let computed = program.registers.iter().enumerate().filter(|(_, register)| register.origin == Origin::Computed);
+    let computed =
+        program.registers.iter().enumerate().filter(|(_, register)| register.origin == Origin::Computed);
     computed.map(|(index, register)| (index, expression::c_type(register.ty)))
 }
 
@@ -157,7 +158,9 @@ fn threadgroup(shape: &Shape, out: &mut Text) {
     let [x, y, z] = shape.group;
     out.line(format_args!("const u32 across = (grid.x - 1) / {x} + 1, down = (grid.y - 1) / {y} + 1;"));
     let group = match shape {
-        Shape { flat: true, .. } => "blockIdx.x % across, blockIdx.x / across % down, blockIdx.x / across / down",
+        Shape { flat: true, .. } => {
+            "blockIdx.x % across, blockIdx.x / across % down, blockIdx.x / across / down"
+        }
         Shape { interleaved: true, .. } => "min(column, across - 1), blockIdx.y, blockIdx.z",
         _ => "blockIdx.x, blockIdx.y, blockIdx.z",
     };

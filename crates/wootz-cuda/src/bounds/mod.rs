@@ -4,9 +4,9 @@
 //! then the nearest set bits on either side, so the ids are read once, and the time does not depend on how
 //! long the runs are.
 //!
-//! - Rows that fit a tile take one launch, several rows to a block.
-//! - Longer rows take two. The first leaves the masks, two bits for each id, and each tile's first and last
-//!   starts; the second writes the bounds from those alone.
+//! Short rows take one launch, several to a block. Long rows are cut into tiles, and the first launch leaves
+//! out the bounds that lie in another tile; a second fills those in from each tile's first and last starts.
+//! Either way each result is written once.
 
 use bytemuck::{Pod, Zeroable};
 use wootz_core::task::{Bounds, Lines, Scan};
@@ -17,8 +17,9 @@ use crate::runtime::{Builder, Grid, Kernel, params};
 use crate::scan;
 
 const THREADS: usize = 256;
-const TILE: usize = 32 * THREADS;
-/// How many tiles on either side `bounds_write` looks at.
+/// The ids that a block takes.
+const TILE: usize = 4096;
+/// How many tiles on either side `bounds_join` looks at.
 const REACH: usize = 32;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -33,13 +34,16 @@ struct Shape {
 }
 
 pub(crate) fn plan(op: &Bounds, b: &mut Builder<'_>) {
-    let position = if i32::try_from(op.len).is_ok() { DType::I32 } else { DType::I64 };
-    let (pieces, rows_per_tile) = (op.len.div_ceil(TILE), (TILE / op.len).max(1));
+    let position = if op.len < i32::MAX as usize { DType::I32 } else { DType::I64 };
+    let pieces = if op.len <= 2 * TILE { 1 } else { op.len.div_ceil(TILE) };
+    let period = op.len.div_ceil(pieces).next_multiple_of(32).min(op.len);
+    let (pieces, rows_per_tile) = (op.len.div_ceil(period), (TILE / op.len).max(1));
+    let words = (rows_per_tile * period).div_ceil(32);
     let shape = Shape {
         rows: op.rows as u64,
         len: op.len as u64,
         pieces: Divisor::new(pieces),
-        period: Divisor::new(op.len.min(TILE)),
+        period: Divisor::new(period),
         rows_per_tile: rows_per_tile as u32,
         padding: 0,
     };
@@ -48,18 +52,20 @@ pub(crate) fn plan(op: &Bounds, b: &mut Builder<'_>) {
             .define("IN", c_type(op.input))
             .define("OUT", c_type(op.output))
             .define("POSITION", c_type(position))
+            .define("SEVERAL_ROWS", rows_per_tile > 1)
+            .define("CUT", pieces > 1)
             .define("THREADS", THREADS)
     };
     let tiles = op.rows.div_ceil(rows_per_tile) * pieces;
-    let grid = || Grid::new(tiles, THREADS);
+    // Warps mark up to 16 words at a time.
+    let grid = Grid::new(tiles, THREADS).shared(words.next_multiple_of(16) * 4 * position.size()).early();
     let (out, ids, status) = (b.output(), b.input(0), b.status());
     if pieces == 1 {
-        return b.launch(kernel("bounds_rows"), grid(), params![out, ids, shape, status]);
+        return b.launch(kernel("bounds_tiles"), grid, params![out, ids, 0u64, 0u64, shape, status]);
     }
 
-    let marks = b.scratch(tiles * TILE / 4);
     let (firsts, lasts) = (b.scratch(tiles * position.size()), b.scratch(tiles * position.size()));
-    b.launch(kernel("bounds_mark"), grid(), params![marks, firsts, lasts, ids, shape, status]);
+    b.launch(kernel("bounds_tiles"), grid, params![out, ids, firsts, lasts, shape, status]);
     if pieces > REACH + 1 {
         let lines = Lines { outer: op.rows, len: pieces, inner: 1 };
         for (starts, combine, reverse) in [(lasts, Combine::Max, false), (firsts, Combine::Min, true)] {
@@ -67,5 +73,6 @@ pub(crate) fn plan(op: &Bounds, b: &mut Builder<'_>) {
             scan::plan_between(&nearest, starts, starts, b);
         }
     }
-    b.launch(kernel("bounds_write"), grid(), params![out, marks, firsts, lasts, shape]);
+    let grid = Grid::new(tiles.div_ceil(THREADS / 64), THREADS).early();
+    b.launch(kernel("bounds_join"), grid, params![out, ids, firsts, lasts, shape]);
 }

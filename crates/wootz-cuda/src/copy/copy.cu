@@ -36,8 +36,9 @@ enum Source { Aligned, Unaligned, Strided };
 
 // `vectors` cover one row, and `total` all of them.
 extern "C" __global__ void __launch_bounds__(THREADS)
-copy_rows(T* __restrict__ out, const T* __restrict__ in, Outer outer, Axis row, WideDivisor vectors, u64 total) {
-    Vec<T, WIDTH> values[ITEMS];
+copy_rows(T* out, const T* in, Outer outer, Axis row, WideDivisor vectors, u64 total) {
+    await_earlier_kernels();
+    Packed<T, WIDTH> values[ITEMS];
     T* to[ITEMS];
     u32 inside[ITEMS];
 #pragma unroll
@@ -54,14 +55,16 @@ copy_rows(T* __restrict__ out, const T* __restrict__ in, Outer outer, Axis row, 
         const i64 stride = SOURCE == Strided ? row.src : 1;
         const T* from = in + offsets.src + first * stride;
         if (SOURCE != Strided && inside[item] == ALL_ELEMENTS<WIDTH>) {
-            values[item] = load_from<WIDTH, SOURCE != Unaligned>(from);
+            values[item] = load_packed<WIDTH, SOURCE != Unaligned>(from);
         } else if (inside[item] != 0) {
+            Vec<T, WIDTH> some;
 #pragma unroll
-            for (int i = 0; i < WIDTH; i++) values[item][i] = inside[item] >> i & 1 ? from[i * stride] : 0;
+            for (int i = 0; i < WIDTH; i++) some[i] = inside[item] >> i & 1 ? from[i * stride] : 0;
+            values[item] = bit_cast<Packed<T, WIDTH>>(some);
         }
     }
 #pragma unroll
-    for (int item = 0; item < ITEMS; item++) store_some(to[item], values[item], inside[item]);
+    for (int item = 0; item < ITEMS; item++) store_some(to[item], bit_cast<Vec<T, WIDTH>>(values[item]), inside[item]);
 }
 #endif
 
@@ -73,24 +76,44 @@ copy_rows(T* __restrict__ out, const T* __restrict__ in, Outer outer, Axis row, 
 constexpr int PITCH = READ + (WRITTEN < 32 ? 32 / WRITTEN : 1) * (sizeof(T) < 4 ? 4 / sizeof(T) : 1);
 constexpr int ITEMS = READ * WRITTEN / THREADS;
 
-// Visits this thread's share of a tile, with neighbouring threads along the axis of `Fast` elements.
-// The two parts of each coordinate are kept apart so that an item's part is a constant.
-template <int Fast, class Visit>
-DEVICE void visit_tile(u32 fast_len, u32 slow_len, u64 fast_stride, u64 slow_stride, Visit visit) {
-    const u32 fast = threadIdx.x % Fast, slow = threadIdx.x / Fast;
-    const u64 offset = fast * fast_stride + slow * slow_stride;
+__shared__ T tile[WRITTEN][PITCH];
+
+// Calls `visit(item, fast, slow, element, inside)` for this thread's share of a tile, with neighbouring threads
+// along the axis of Fast elements. A Whole tile needs no bounds.
+template <int Fast, bool Whole, class Pointer, class Visit>
+DEVICE void visit_tile(Pointer tile, u32 fast_len, u32 slow_len, u64 fast_stride, u64 slow_stride, Visit visit) {
+    constexpr int ALONG = Fast < THREADS ? Fast : THREADS, ACROSS = THREADS / ALONG, ROUNDS = Fast / ALONG;
+    const u32 fast = threadIdx.x % ALONG, slow = threadIdx.x / ALONG;
+    const u64 along_step = opaque(ALONG * fast_stride), across_step = opaque(ACROSS * slow_stride);
+    Pointer row = tile + fast * fast_stride + slow * slow_stride;
 #pragma unroll
-    for (int item = 0; item < ITEMS; item++) {
-        const u32 along = item * THREADS % Fast, across = item * THREADS / Fast;
-        if (fast + along < fast_len && slow + across < slow_len)
-            visit(item, fast + along, slow + across, offset + along * fast_stride + across * slow_stride);
+    for (int across = 0; across < ITEMS / ROUNDS; across++, row = opaque(row + across_step)) {
+        Pointer element = row;
+#pragma unroll
+        for (int along = 0; along < ROUNDS; along++, element += along_step) {
+            const u32 f = fast + along * ALONG, s = slow + across * ACROSS;
+            visit(across * ROUNDS + along, f, s, element, Whole || (f < fast_len && s < slow_len));
+        }
     }
 }
 
+template <bool Whole>
+DEVICE void transpose(T* out, const T* in, const Axis& read, const Axis& written, u32 read_len, u32 written_len) {
+    T values[ITEMS];
+    visit_tile<READ, Whole>(in, read_len, written_len, read.src, written.src,
+                            [&](int item, u32, u32, const T* from, bool inside) { values[item] = inside ? __ldca(from) : 0; });
+    visit_tile<READ, true>(in, 0, 0, 0, 0, [&](int item, u32 r, u32 w, const T*, bool) { tile[w][r] = values[item]; });
+    __syncthreads();
+    visit_tile<WRITTEN, Whole>(out, written_len, read_len, written.dst, read.dst, [&](int, u32 w, u32 r, T* to, bool inside) {
+        const T value = tile[w][r];
+        if (inside) store_global(to, value);
+    });
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
-copy_tiles(T* __restrict__ out, const T* __restrict__ in, Outer outer, Axis read, Axis written,
+copy_tiles(T* out, const T* in, Outer outer, Axis read, Axis written,
            WideDivisor read_tiles, WideDivisor written_tiles) {
-    __shared__ T tile[WRITTEN][PITCH];
+    await_earlier_kernels();
     const u64 block = blockIdx.x, strip = block / written_tiles;
     const u64 read_at = strip % read_tiles * READ, written_at = block % written_tiles * WRITTEN;
     const Offsets offsets = locate(outer, strip / read_tiles);
@@ -98,13 +121,7 @@ copy_tiles(T* __restrict__ out, const T* __restrict__ in, Outer outer, Axis read
     out += offsets.dst + read_at * read.dst + written_at * written.dst;
     const u32 read_len = min(read.extent.value - read_at, (u64)READ);
     const u32 written_len = min(written.extent.value - written_at, (u64)WRITTEN);
-
-    T values[ITEMS];
-    visit_tile<READ>(read_len, written_len, read.src, written.src,
-                     [&](int item, u32, u32, u64 offset) { values[item] = in[offset]; });
-    visit_tile<READ>(read_len, written_len, 0, 0, [&](int item, u32 r, u32 w, u64) { tile[w][r] = values[item]; });
-    __syncthreads();
-    visit_tile<WRITTEN>(written_len, read_len, written.dst, read.dst,
-                        [&](int, u32 w, u32 r, u64 offset) { out[offset] = tile[w][r]; });
+    if (read_len == READ && written_len == WRITTEN) transpose<true>(out, in, read, written, READ, WRITTEN);
+    else transpose<false>(out, in, read, written, read_len, written_len);
 }
 #endif

@@ -99,7 +99,7 @@ impl Transfer {
         };
         let vectors = (len + if dst_width < width { width - 1 } else { 0 }).div_ceil(width);
         let total = self.outer_count() * vectors;
-        let items = if width == full { 2 } else { 4 };
+        let items = if width == full { 1 } else { 4 };
         let kernel = self
             .kernel("copy_rows")
             .define("WIDTH", width)
@@ -107,20 +107,20 @@ impl Transfer {
             .define("SOURCE", source)
             .define("RAGGED", ragged);
         let (row, vectors) = (Axis::from(self.row), WideDivisor::new(vectors));
-        let grid = Grid::new(total.div_ceil(THREADS * items), THREADS);
+        let grid = Grid::new(total.div_ceil(THREADS * items), THREADS).early();
         b.launch(kernel, grid, params![self.dst, self.src, self.outer_axes(), row, vectors, total as u64]);
     }
 
     fn by_tiles(&self, read: CopyAxis, b: &mut Builder<'_>) {
         let written = self.row;
-        let area = if self.size == 8 { 2048 } else { 4096 };
+        let area = [8192, 4096, 4096, 2048][self.size.ilog2() as usize];
         let fit = |axis: CopyAxis, most: usize| axis.extent.next_power_of_two().clamp(2, most);
         let tile_read = fit(read, area / fit(written, 64));
         let tile_written = fit(written, area / tile_read);
         let (read_tiles, written_tiles) =
             (read.extent.div_ceil(tile_read), written.extent.div_ceil(tile_written));
         let kernel = self.kernel("copy_tiles").define("READ", tile_read).define("WRITTEN", tile_written);
-        let grid = Grid::new(self.outer_count() * read_tiles * written_tiles, THREADS);
+        let grid = Grid::new(self.outer_count() * read_tiles * written_tiles, THREADS).early();
         let (read, written) = (Axis::from(read), Axis::from(written));
         let (read_tiles, written_tiles) = (WideDivisor::new(read_tiles), WideDivisor::new(written_tiles));
         b.launch(

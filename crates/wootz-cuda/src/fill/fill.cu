@@ -3,6 +3,7 @@
 
 // `pattern` is the element, repeated. Elements are aligned, so a byte's value follows from its address.
 extern "C" __global__ void __launch_bounds__(THREADS) fill(u8* out, u64 bytes, u64 pattern) {
+    await_earlier_kernels();
     const u64 head = min(bytes, -(u64)out % 16), vectors = (bytes - head) / 16;
     const u64 first = (u64)blockIdx.x * (THREADS * ITEMS) + threadIdx.x;
 #pragma unroll

@@ -84,11 +84,11 @@ template <class Elem> DEVICE Elem narrow(Acc<Elem> x) {
     }
 }
 
-// The greatest and least values of an accumulator type: the infinities, for floats.
+// The greatest and least values of an integer or accumulator type: the infinities, for floats.
 template <class Value> DEVICE Value greatest() {
     if constexpr (is_same<Value, f32>) return __uint_as_float(0x7f800000u);
     else if constexpr (is_same<Value, f64>) return __longlong_as_double(0x7ff0000000000000ll);
-    else return (Value)(~(Bits<Value>)0 >> (is_signed_integer<Value> ? 1 : 0));
+    else return (Value)((Bits<Value>)~0ull >> (is_signed_integer<Value> ? 1 : 0));
 }
 
 template <class Value> DEVICE Value least() {
@@ -188,7 +188,7 @@ template <int Count, class Elem> DEVICE u32 misalignment(const Elem* p) {
 
 // Loads 16 bytes from any element boundary, out of the one or two aligned vectors that hold them.
 // Allocations are whole vectors, so this stays inside one if the 16 bytes do.
-template <class Elem> DEVICE Vec<Elem, PER_VECTOR<Elem>> load_unaligned(const Elem* p) {
+template <class Elem> DEVICE uint4 load_unaligned(const Elem* p) {
     const u32 skew = (u32)(u64)p % 16 / sizeof(Elem) * sizeof(Elem);
     const uint4* aligned = (const uint4*)((const u8*)p - skew);
     const uint4 low = aligned[0], high = aligned[skew != 0];
@@ -197,15 +197,17 @@ template <class Elem> DEVICE Vec<Elem, PER_VECTOR<Elem>> load_unaligned(const El
     for (int i = 0; i < 6; i++) words[i] = skew & 8 ? words[i + 2] : words[i];
 #pragma unroll
     for (int i = 0; i < 5; i++) words[i] = skew & 4 ? words[i + 1] : words[i];
-    Vec<u32, 4> shifted;
 #pragma unroll
-    for (int i = 0; i < 4; i++) shifted[i] = __funnelshift_r(words[i], words[i + 1], skew % 4 * 8);
-    return bit_cast<Vec<Elem, PER_VECTOR<Elem>>>(shifted);
+    for (int i = 0; i < 4; i++) words[i] = __funnelshift_r(words[i], words[i + 1], skew % 4 * 8);
+    return {words[0], words[1], words[2], words[3]};
 }
 
-// `load` or `load_unaligned`, as a kernel's settings choose.
-template <int Count, bool Aligned, class Elem> DEVICE Vec<Elem, Count> load_from(const Elem* p) {
-    if constexpr (Aligned) return load<Count>(p);
+// Elements as they were loaded. The compiler gives each element of a Vec a register as soon as it arrives,
+// so loads that wait their turn are better held in this form.
+template <class Elem, int Count> using Packed = Access<Vec<Elem, Count>>;
+
+template <int Count, bool Aligned = true, class Elem> DEVICE Packed<Elem, Count> load_packed(const Elem* p) {
+    if constexpr (Aligned) return *(const Packed<Elem, Count>*)p;
     else return load_unaligned(p);
 }
 
@@ -243,6 +245,37 @@ DEVICE void start_copy(void* shared, const void* global) {
 DEVICE void finish_copies() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// Keeps the compiler from looking into how a value was made, and so from making it again at each use.
+template <class Value> DEVICE Value opaque(Value value) {
+    if constexpr (sizeof(Value) == 8) asm volatile("" : "+l"(value));
+    else asm volatile("" : "+r"(value));
+    return value;
+}
+
+// A store that the compiler knows to be clear of shared memory, even through an `opaque` pointer.
+template <class Value> DEVICE void store_global(Value* p, Value value) {
+    __builtin_assume(__isGlobal(p));
+    *p = value;
+}
+
+// Asks for `count` elements to be brought into the L2 cache, on cards where one thread can ask for many.
+template <class Elem> DEVICE void prefetch(const Elem* p, u32 count) {
+#if __CUDA_ARCH__ >= 900
+    const u32 skew = (u64)p % 16, bytes = (skew + count * (u32)sizeof(Elem) + 15) / 16 * 16;
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((u64)p - skew), "r"(bytes));
+#endif
+}
+
+// Every thread of a kernel that is launched with `Grid::early` must call this before it touches global
+// memory. Such a kernel takes no `const __restrict__` pointer and uses no `__ldg`, as the compiler may move
+// those loads above the wait.
+DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

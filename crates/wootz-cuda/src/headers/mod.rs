@@ -15,6 +15,7 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("softmax.cuh", include_str!("../softmax/softmax.cuh")),
     ("stencil.cuh", include_str!("../stencil/stencil.cuh")),
     ("window.cuh", include_str!("../stencil/window.cuh")),
+    ("scan/tile.cuh", include_str!("../scan/tile.cuh")),
     ("sort/keys.cuh", include_str!("../sort/keys.cuh")),
     ("sort/radix.cuh", include_str!("../sort/radix.cuh")),
 ];

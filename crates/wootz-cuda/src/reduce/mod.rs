@@ -14,7 +14,7 @@ use wootz_core::DType;
 use wootz_core::task::{self, Reduce};
 
 use crate::headers::{Divisor, WideDivisor, c_combine, c_type, vector_width};
-use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
+use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 const THREADS: usize = 256;
 
@@ -51,6 +51,23 @@ struct Shape {
     has_init: u64,
 }
 
+impl Shape {
+    fn new(op: &Reduce, run: usize, parts: usize, init: Option<u64>) -> Self {
+        Self {
+            kept: (&op.kept).into(),
+            folded: (&op.folded).into(),
+            kept_count: WideDivisor::new(op.kept.count()),
+            run: WideDivisor::new(run),
+            parts: WideDivisor::new(parts),
+            steps: (run * op.folded.count()) as u64,
+            len: op.len as u64,
+            inner: op.inner as u64,
+            init: init.unwrap_or(0),
+            has_init: init.is_some().into(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Teams {
@@ -58,7 +75,7 @@ struct Teams {
     across: Divisor,
     down: Divisor,
     teams: u32,
-    padding: u32,
+    left_over: u32,
 }
 
 pub(crate) fn plan(op: &Reduce, b: &mut Builder<'_>) {
@@ -79,19 +96,13 @@ fn loads_in_flight(bytes: usize) -> usize {
     if bytes == 16 { 4 } else { 8 }
 }
 
-/// How many threads keep the card busy to the end.
-fn enough_threads(card: &Card) -> usize {
-    card.multiprocessors * 4096
-}
+/// The blocks of `reduce_columns` that a multiprocessor holds.
+const RESIDENT: usize = 4;
 
-/// Into how many parts to split the work of `threads` that would each go round their loop `rounds` times.
-fn parts_for(card: &Card, threads: usize, rounds: usize) -> usize {
+/// Into how many parts, `wanted` at most, to split a loop of `rounds`.
+fn parts_for(wanted: usize, rounds: usize) -> usize {
     // A second launch takes as long as several rounds.
-    if rounds <= 8 {
-        return 1;
-    }
-    let rounds_each = rounds.div_ceil(enough_threads(card).div_ceil(threads)).max(4);
-    rounds.div_ceil(rounds_each)
+    if rounds <= 8 { 1 } else { rounds.div_ceil(rounds.div_ceil(wanted).max(4)) }
 }
 
 /// The type of `Acc<T>`.
@@ -106,7 +117,59 @@ fn accumulator(dtype: DType) -> DType {
 
 impl Pass<'_> {
     fn plan(&self, b: &mut Builder<'_>) {
-        if self.op.inner == 1 { self.by_rows(b) } else { self.by_columns(b) }
+        let op = self.op;
+        let slab = op.len * op.inner;
+        let small = slab * op.dtype.size() <= 2048;
+        // The other kernels keep every lane busy on these.
+        let regular =
+            (op.inner == 1 && op.len.is_power_of_two()) || (op.inner * op.dtype.size()).is_multiple_of(16);
+        let large = op.kept.count() * op.folded.count() * slab >= 1 << 20;
+        match (&op.folded.0[..], &op.kept.0[..]) {
+            ([], kept) if small && !regular && kept.iter().all(|axis| axis.stride == slab) => {
+                self.by_slabs(b)
+            }
+            (&[folded], &[kept]) if small && large && folded.extent >= 64 && kept.stride == slab => {
+                self.outer_axis_first(folded, b)
+            }
+            _ if op.inner == 1 => self.by_rows(b),
+            _ => self.by_columns(b),
+        }
+    }
+
+    /// Folds a long outer axis on its own, as columns, and then the much smaller array that remains.
+    fn outer_axis_first(&self, folded: task::Axis, b: &mut Builder<'_>) {
+        let (none, wide) = (task::Walk::default, accumulator(self.op.dtype));
+        let partials = b.scratch(folded.stride * wide.size());
+        let first = Reduce {
+            init: None,
+            kept: none(),
+            folded: none(),
+            len: folded.extent,
+            inner: folded.stride,
+            ..*self.op
+        };
+        Pass { op: &first, result: wide, dst: partials, src: self.src }.plan(b);
+        let rest = Reduce { dtype: wide, folded: none(), ..self.op.clone() };
+        Pass { op: &rest, src: partials, ..*self }.plan(b);
+    }
+
+    fn by_slabs(&self, b: &mut Builder<'_>) {
+        let (op, size) = (self.op, self.op.dtype.size());
+        let slab_bytes = op.len * op.inner * size;
+        let most = 24 << 10 / slab_bytes;
+        // Lines that lie a multiple of 2^k words apart are free of bank conflicts with 2^k lanes on each.
+        let fewest = if op.inner == 1 { (1 << slab_bytes.trailing_zeros()) / size.max(4) } else { 1 };
+        let group = THREADS.div_ceil(most * op.inner).max(fewest).next_power_of_two().min(32);
+        let per_round = (THREADS / group / op.inner).max(1);
+        let slabs =
+            (most / per_round).clamp(1, op.kept.count().div_ceil(per_round * b.card().multiprocessors));
+        let slabs = (slabs * per_round).min(most);
+        let kernel =
+            self.kernel("reduce_slabs", 1, 1, 1).define("GROUP", group).define("ROWS", op.inner == 1);
+        let grid =
+            Grid::new(op.kept.count().div_ceil(slabs), THREADS).shared(slabs * slab_bytes + 32).early();
+        let shape = Shape::new(op, op.len, 1, op.init);
+        b.launch(kernel, grid, params![self.dst, self.src, shape, Divisor::new(op.inner), slabs as u32]);
     }
 
     fn by_rows(&self, b: &mut Builder<'_>) {
@@ -125,53 +188,77 @@ impl Pass<'_> {
         let depth = steps.div_ceil(group).min(loads);
         let rows = loads / depth;
         let results = op.kept.count();
-        let parts = parts_for(b.card(), results * group, steps.div_ceil(group * depth));
+        let wanted = (b.card().multiprocessors * 8192).div_ceil(results * group);
+        let parts = parts_for(wanted, steps.div_ceil(group * depth));
 
         let kernel = self
             .kernel("reduce_rows", width, depth, parts)
             .define("GROUP", group)
             .define("ROWS", rows)
             .define("RAGGED", ragged);
-        let grid = Grid::new((results * parts).div_ceil(THREADS / group * rows), THREADS);
+        let grid = Grid::new((results * parts).div_ceil(THREADS / group * rows), THREADS).early();
         let out = self.destination(parts, b);
-        b.launch(kernel, grid, params![out, self.src, self.shape(run, parts)]);
+        b.launch(
+            kernel,
+            grid,
+            params![out, self.src, Shape::new(op, run, parts, op.init.filter(|_| parts == 1))],
+        );
         self.finish(out, parts, b);
     }
 
     fn by_columns(&self, b: &mut Builder<'_>) {
-        let (op, size) = (self.op, self.op.dtype.size());
-        let (exact, full) = (vector_width(size, self.src.align(), op.inner), 16 / size);
-        let aligned = exact * size >= 8 || op.inner < 16;
+        let (size, full) = (self.op.dtype.size(), 16 / self.op.dtype.size());
+        // Several thin rows are joined into one that is whole vectors, and become parts of the same results.
+        let joined = full / vector_width(size, 16, self.op.inner);
+        let thin = self.op.inner * size < 512 && self.op.folded.0.is_empty();
+        let long =
+            self.op.len >= 256 * joined && self.op.kept.count() * self.op.len * self.op.inner >= 1 << 18;
+        let joined = if thin && long { joined } else { 1 };
+        let op = &Reduce { len: self.op.len / joined, inner: self.op.inner * joined, ..self.op.clone() };
+
+        let slab = if op.kept.count() > 1 { self.op.len * self.op.inner } else { 0 };
+        let exact = vector_width(size, self.src.align(), op.inner | slab);
+        let aligned = exact * size >= 8 || op.inner < 12.max(full);
         let width = if aligned { exact } else { full };
         let (vectors, steps) = (op.inner.div_ceil(width), op.len * op.folded.count());
-        let (slabs, loads) = (op.kept.count(), loads_in_flight(width * size));
+        let (slabs, loads) = (op.kept.count(), if aligned { 8 } else { 4 });
+        let resident = RESIDENT * b.card().multiprocessors;
 
         let widest = 32;
         let across = vectors.div_ceil(vectors.div_ceil(widest));
         let strips = vectors.div_ceil(across);
         // Enough rows at once for a warp to read contiguous memory, and for the card to be full.
-        let wanted = (widest / across).max(enough_threads(b.card()).div_ceil(slabs * vectors));
+        let wanted = (widest / across).max((4 * resident * THREADS).div_ceil(slabs * vectors));
         let down = wanted.min(THREADS / across).min(steps.div_ceil(loads));
         let depth = steps.div_ceil(down).min(loads);
-        let parts = parts_for(b.card(), slabs * vectors * down, steps.div_ceil(down * depth));
         let teams = THREADS / (across * down);
+        // Blocks that all run at once end together. Failing that, enough waves make the last one short.
+        let (at_once, needed) = (resident * teams, slabs * strips);
+        let one_wave = at_once / needed;
+        let wanted =
+            if 4 * one_wave * needed >= 3 * at_once { one_wave } else { (4 * at_once).div_ceil(needed) };
+        let parts = parts_for(wanted, steps.div_ceil(down * depth));
+        let all_parts = parts * joined;
 
-        let out = self.destination(parts, b);
-        let out_vector = (width * self.written_type(parts).size()).min(16);
+        let out = self.destination(all_parts, b);
+        let out_vector = (width * self.written_type(all_parts).size()).min(16);
         let kernel = self
-            .kernel("reduce_columns", width, depth, parts)
+            .kernel("reduce_columns", width, depth, all_parts)
             .define("ALIGNED", aligned)
-            .define("ALIGNED_OUT", aligned && out.align() >= out_vector);
-        let grid = Grid::new((slabs * parts * strips).div_ceil(teams), teams * across * down);
+            .define("ALIGNED_OUT", op.inner.is_multiple_of(width) && out.align() >= out_vector)
+            .define("BLOCKS", RESIDENT)
+            .define("JOINED", joined > 1);
+        let grid = Grid::new((slabs * parts * strips).div_ceil(teams), teams * across * down).early();
         let teams = Teams {
             strips: WideDivisor::new(strips),
             across: Divisor::new(across),
             down: Divisor::new(down),
             teams: teams as u32,
-            padding: 0,
+            left_over: (self.op.len % joined * self.op.inner) as u32,
         };
-        b.launch(kernel, grid, params![out, self.src, self.shape(op.len, parts), teams]);
-        self.finish(out, parts, b);
+        let shape = Shape::new(op, op.len, parts, op.init.filter(|_| all_parts == 1));
+        b.launch(kernel, grid, params![out, self.src, shape, teams]);
+        self.finish(out, all_parts, b);
     }
 
     fn written_type(&self, parts: usize) -> DType {
@@ -193,23 +280,6 @@ impl Pass<'_> {
             .define("DEPTH", depth)
             .define("KEPT", self.op.kept.0.len())
             .define("FOLDED", self.op.folded.0.len())
-    }
-
-    fn shape(&self, run: usize, parts: usize) -> Shape {
-        let op = self.op;
-        let init = op.init.filter(|_| parts == 1);
-        Shape {
-            kept: (&op.kept).into(),
-            folded: (&op.folded).into(),
-            kept_count: WideDivisor::new(op.kept.count()),
-            run: WideDivisor::new(run),
-            parts: WideDivisor::new(parts),
-            steps: (run * op.folded.count()) as u64,
-            len: op.len as u64,
-            inner: op.inner as u64,
-            init: init.unwrap_or(0),
-            has_init: init.is_some().into(),
-        }
     }
 
     /// Folds the parts of each result, if there are several.

@@ -1,6 +1,7 @@
 // Settings: IN and OUT, the types read and written; OP; THREADS; WIDTH elements in a load; DEPTH loads in
 // flight along the reduced axes; KEPT and FOLDED, the numbers of axes in those walks.
 #include "block.cuh"
+#include "stage.cuh"
 
 typedef Acc<IN> Total;
 
@@ -48,22 +49,47 @@ DEVICE OUT finish(const Shape& shape, Total total) {
 // Settings: GROUP threads share a result; ROWS results for each group, above 1 only with one part;
 // RAGGED, whether a run may start or end inside a vector.
 
-DEVICE Total fold_vector(const Vec<IN, WIDTH>& vector, u32 inside) {
-    Total total = OP::identity<Total>();
-    if (inside == ALL_ELEMENTS<WIDTH>) {
-        total = widen(vector[0]);
+#if RAGGED
+// Replaces the elements that are not `inside` with ones that change nothing.
+DEVICE uint4 neutralise(uint4 vector, u32 inside) {
+    constexpr int PER_WORD = WIDTH / 4;
+    Vec<IN, WIDTH> neutral;
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) neutral[i] = narrow<IN>(OP::identity<Choose<is_float<IN>, Total, IN>>());
+    Vec<u32, 4> words = bit_cast<Vec<u32, 4>>(vector);
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        // The first multiplication spreads the bits to the elements' places, and the second fills those.
+        const u32 bits = inside >> i * PER_WORD & ALL_ELEMENTS<PER_WORD>;
+        const u32 keep = PER_WORD == 4 ? (bits * 0x204081 & 0x1010101) * 0xff
+                         : PER_WORD == 2 ? (bits * 0x8001 & 0x10001) * 0xffff : -bits;
+        words[i] = (words[i] & keep) | (bit_cast<Vec<u32, 4>>(neutral)[i] & ~keep);
+    }
+    return bit_cast<uint4>(words);
+}
+#endif
+
+template <class Raw> DEVICE Total fold_vector(Raw raw, u32 inside) {
+    if (inside == 0) return OP::identity<Total>();
+#if RAGGED
+    if (inside != ALL_ELEMENTS<WIDTH>) raw = neutralise(raw, inside);
+#endif
+    if constexpr (is_same<OP, Sum> && sizeof(IN) == 1 && WIDTH == 16) {
+        // The sum wraps to a byte in the end, so signs make no difference.
+        constexpr u32 ONES = 0x1010101;
+        return __dp4a(raw.x, ONES, __dp4a(raw.y, ONES, __dp4a(raw.z, ONES, __dp4a(raw.w, ONES, 0u))));
+    } else {
+        const Vec<IN, WIDTH> vector = bit_cast<Vec<IN, WIDTH>>(raw);
+        Total total = widen(vector[0]);
 #pragma unroll
         for (int i = 1; i < WIDTH; i++) total = OP()(total, widen(vector[i]));
-    } else if (RAGGED && inside != 0) {
-#pragma unroll
-        for (int i = 0; i < WIDTH; i++)
-            if (inside >> i & 1) total = OP()(total, widen(vector[i]));
+        return total;
     }
-    return total;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-reduce_rows(OUT* __restrict__ out, const IN* __restrict__ in, Shape shape) {
+reduce_rows(OUT* out, const IN* in, Shape shape) {
+    await_earlier_kernels();
     constexpr int GROUPS = THREADS / GROUP;
     // Neighbouring groups take neighbouring rows, which keeps short runs coalesced.
     const u64 unit = (u64)blockIdx.x * (GROUPS * ROWS) + threadIdx.x / GROUP;
@@ -81,18 +107,19 @@ reduce_rows(OUT* __restrict__ out, const IN* __restrict__ in, Shape shape) {
     const u64 steps = part < parts ? shape.steps : 0;
 #pragma unroll 1
     for (u64 next = part * (GROUP * DEPTH) + threadIdx.x % GROUP; next < steps; next += parts * (GROUP * DEPTH)) {
-        Vec<IN, WIDTH> vectors[ROWS][DEPTH];
+        Packed<IN, WIDTH> vectors[ROWS][DEPTH];
         u32 inside[ROWS][DEPTH];
 #pragma unroll
         for (int d = 0; d < DEPTH; d++) {
             const Step step = locate(shape, next + d * GROUP);
+            const bool live = next + d * GROUP < steps;
+            const int left = min((i64)(shape.len - step.place * WIDTH), (i64)WIDTH);
 #pragma unroll
             for (int r = 0; r < ROWS; r++) {
-                const IN* run = rows[r] + step.offset;
-                const i64 first = step.place * WIDTH - (RAGGED ? misalignment<WIDTH>(run) : 0);
-                inside[r][d] = RAGGED ? elements_inside<WIDTH>(first, (i64)shape.len) : ALL_ELEMENTS<WIDTH>;
-                if (next + d * GROUP >= steps) inside[r][d] = 0;
-                if (inside[r][d] != 0) vectors[r][d] = load<WIDTH>(run + first);
+                const IN* at = rows[r] + step.offset + step.place * WIDTH;
+                const int skew = RAGGED ? misalignment<WIDTH>(at) : 0, before = step.place == 0 ? 0 : skew;
+                inside[r][d] = !live ? 0 : RAGGED ? elements_inside<WIDTH>(before - skew, before + left) : ALL_ELEMENTS<WIDTH>;
+                if (inside[r][d] != 0) vectors[r][d] = load_packed<WIDTH>(at - skew);
             }
         }
 #pragma unroll
@@ -115,13 +142,15 @@ reduce_rows(OUT* __restrict__ out, const IN* __restrict__ in, Shape shape) {
 #endif
 
 #ifdef ENTRY_reduce_columns
-// Settings: ALIGNED and ALIGNED_OUT, whether every vector of the input and of the output is.
+// Settings: ALIGNED and ALIGNED_OUT, whether every vector of the input and of the output is; JOINED;
+// BLOCKS that should fit a multiprocessor.
 
 // A team of `across` × `down` threads folds one part of a strip of columns; a block holds `teams` of them.
 struct Teams {
     WideDivisor strips;
     Divisor across, down;
-    u32 teams, padding;
+    u32 teams;
+    u32 left_over;  // elements after the last row
 };
 
 // Folds each column of a team into its top thread.
@@ -143,8 +172,9 @@ DEVICE void fold_team(Total (&totals)[WIDTH], const Teams& teams, u32 y) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-reduce_columns(OUT* __restrict__ out, const IN* __restrict__ in, Shape shape, Teams teams) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+reduce_columns(OUT* out, const IN* in, Shape shape, Teams teams) {
+    await_earlier_kernels();
     const u32 x = threadIdx.x % teams.across, y = threadIdx.x / teams.across % teams.down;
     const u64 team = (u64)blockIdx.x * teams.teams + threadIdx.x / teams.across / teams.down;
     const u64 out_row = team / teams.strips, slab = out_row / shape.parts, part = out_row % shape.parts;
@@ -158,25 +188,39 @@ reduce_columns(OUT* __restrict__ out, const IN* __restrict__ in, Shape shape, Te
 #pragma unroll
     for (int i = 0; i < WIDTH; i++) totals[i] = OP::identity<Total>();
 
+    const auto fold = [&](Packed<IN, WIDTH> raw) {
+        const Vec<IN, WIDTH> vector = bit_cast<Vec<IN, WIDTH>>(raw);
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) totals[i] = OP()(totals[i], widen(vector[i]));
+    };
+    const auto address = [&](u64 index) {
+        const Step step = locate(shape, index);
+        return in + step.offset + step.place * shape.inner;
+    };
+
     const u32 down = teams.down.value;
-    const u64 steps = live ? shape.steps : 0;
+    const u64 steps = live ? shape.steps : 0, stride = opaque(down * shape.inner);
 #pragma unroll 1
     for (u64 next = part * (down * DEPTH) + y; next < steps; next += shape.parts.value * (down * DEPTH)) {
-        Vec<IN, WIDTH> vectors[DEPTH];
+        Packed<IN, WIDTH> vectors[DEPTH];
+        const IN* at = address(next);
+        // Past the end it loads its last vector again, which keeps the loads free of branches.
+        const u32 left = min(steps - next, (u64)(down * DEPTH));
 #pragma unroll
         for (int d = 0; d < DEPTH; d++) {
-            // Repeating the first step past the end keeps the loads free of branches.
-            const Step step = locate(shape, next + d * down < steps ? next + d * down : next);
-            vectors[d] = load_from<WIDTH, ALIGNED>(in + step.offset + step.place * shape.inner);
+            if (d > 0 && d * down < left) at = FOLDED ? address(next + d * down) : at + stride;
+            vectors[d] = load_packed<WIDTH, ALIGNED>(at);
         }
 #pragma unroll
-        for (int i = 0; i < WIDTH; i++) {
-            Total batch = widen(vectors[0][i]);
+        for (int d = 0; d < DEPTH; d++)
+            if (d * down < left) fold(vectors[d]);
+    }
+
+    // Rows that were joined into wider ones leave a last row that is incomplete.
+    if (JOINED && live && part == 0 && y == 0) {
 #pragma unroll
-            for (int d = 1; d < DEPTH; d++)
-                if (next + d * down < steps) batch = OP()(batch, widen(vectors[d][i]));
-            totals[i] = OP()(totals[i], batch);
-        }
+        for (int i = 0; i < WIDTH; i++)
+            if (column + i < teams.left_over) totals[i] = OP()(totals[i], widen(in[shape.len * shape.inner + i]));
     }
 
     fold_team(totals, teams, y);
@@ -191,6 +235,38 @@ reduce_columns(OUT* __restrict__ out, const IN* __restrict__ in, Shape shape, Te
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
             if (column + i >= own_column) out[i] = results[i];
+    }
+}
+#endif
+
+#ifdef ENTRY_reduce_slabs
+// Settings: GROUP threads, at most 32, share a result; ROWS, whether `inner` is 1.
+// Each block copies `slabs` whole len × inner matrices to shared memory, and folds them there.
+extern "C" __global__ void __launch_bounds__(THREADS)
+reduce_slabs(OUT* out, const IN* in, Shape shape, Divisor inner, u32 slabs) {
+    await_earlier_kernels();
+    extern __shared__ uint4 area[];
+    const u32 len = shape.len, slab_size = len * inner.value;
+    const u64 first = (u64)blockIdx.x * slabs;
+    slabs = min(shape.kept_count.value - first, (u64)slabs);
+    in += first * slab_size;
+    out += first * inner.value;
+    IN* staged = staged_at(area, in);
+    stage_in(staged, in, slabs * slab_size, threadIdx.x, THREADS);
+    await_staged();
+
+    const u32 results = slabs * inner.value, member = threadIdx.x % GROUP, stride = ROWS ? 1 : inner.value;
+#pragma unroll 1
+    for (u32 done = 0; done < results; done += THREADS / GROUP) {
+        const u32 result = done + threadIdx.x / GROUP;
+        const IN* line = staged + (ROWS ? result * len : result + result / inner * (slab_size - stride));
+        Total total = OP::identity<Total>();
+        if (result < results) {
+#pragma unroll 4
+            for (u32 at = member; at < len; at += GROUP) total = OP()(total, widen(line[at * stride]));
+        }
+        total = warp_reduce<GROUP>(total, OP());
+        if (result < results && member == 0) out[result] = finish(shape, total);
     }
 }
 #endif

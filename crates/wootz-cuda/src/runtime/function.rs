@@ -65,6 +65,7 @@ pub(super) struct Function {
     raw: Handle<sys::CUfunction>,
     pub most_threads: usize,
     pub most_dynamic_shared: usize,
+    can_start_early: bool,
 }
 
 impl Function {
@@ -93,8 +94,15 @@ impl Function {
         // SAFETY: the context is current, and `image` is NVRTC's output, with its checksum intact if from disk.
         gpu.check(unsafe { sys::cuModuleLoadData(&mut module, image.as_ptr().cast()) })?;
         let (name, module) = (entry.to_owned(), Handle(module));
-        let mut function =
-            Self { gpu, name, module, raw: Handle(raw), most_threads: 0, most_dynamic_shared: 0 };
+        let mut function = Self {
+            gpu,
+            name,
+            module,
+            raw: Handle(raw),
+            most_threads: 0,
+            most_dynamic_shared: 0,
+            can_start_early: false,
+        };
         // SAFETY: the module is loaded, and the name is a C string.
         match unsafe { sys::cuModuleGetFunction(&mut raw, module.0, c_entry.as_ptr()) } {
             CUresult::CUDA_ERROR_NOT_FOUND => return Err(missing()),
@@ -112,6 +120,9 @@ impl Function {
             gpu.check(unsafe { sys::cuFuncSetAttribute(raw, attribute, value as i32) })
         };
         function.most_threads = get(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
+        // Only code built for Hopper or later has the wait, and graphs can capture such launches from CUDA 12.3.
+        function.can_start_early =
+            get(Attribute::CU_FUNC_ATTRIBUTE_PTX_VERSION)? >= 90 && gpu.driver_version >= 12030;
         function.most_dynamic_shared =
             gpu.card.shared_bytes - get(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         set(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function.most_dynamic_shared)?;
@@ -178,10 +189,21 @@ impl Function {
         let ([x, y, z], [width, height, depth]) =
             (grid.blocks.map(|n| n as u32), grid.threads.map(|n| n as u32));
         // SAFETY: all zeros is a valid attribute, which says to ignore it.
-        let mut cluster: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
-        cluster.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-        (cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z) =
-            (grid.cluster as u32, 1, 1);
+        let mut attributes: [sys::CUlaunchAttribute; 2] = unsafe { std::mem::zeroed() };
+        let mut used = 0;
+        if grid.cluster > 1 {
+            let cluster = &mut attributes[used];
+            cluster.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            (cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z) =
+                (grid.cluster as u32, 1, 1);
+            used += 1;
+        }
+        if grid.early && self.can_start_early {
+            let early = &mut attributes[used];
+            early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            early.value.programmaticStreamSerializationAllowed = 1;
+            used += 1;
+        }
         let config = sys::CUlaunchConfig {
             gridDimX: x,
             gridDimY: y,
@@ -191,8 +213,8 @@ impl Function {
             blockDimZ: depth,
             sharedMemBytes: grid.shared as u32,
             hStream: stream,
-            attrs: &mut cluster,
-            numAttrs: u32::from(grid.cluster > 1),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: used as u32,
         };
         // SAFETY: the caller's promises, and the driver copies the configuration and arguments before returning.
         self.gpu.check(unsafe {

@@ -54,11 +54,12 @@ pub(crate) struct Grid {
     pub(super) threads: [usize; 3],
     pub(super) shared: usize,
     pub(super) cluster: usize,
+    pub(super) early: bool,
 }
 
 impl Grid {
     pub fn new(blocks: impl Extents, threads: impl Extents) -> Self {
-        Self { blocks: blocks.xyz(), threads: threads.xyz(), shared: 0, cluster: 1 }
+        Self { blocks: blocks.xyz(), threads: threads.xyz(), shared: 0, cluster: 1, early: false }
     }
 
     /// Bytes of dynamic shared memory for each block.
@@ -69,6 +70,12 @@ impl Grid {
     /// Blocks in a cluster, along x. Hopper and later only.
     pub fn cluster(self, cluster: usize) -> Self {
         Self { cluster, ..self }
+    }
+
+    /// Lets the blocks start while the previous kernel is still ending, on cards that can, which hides the gap
+    /// between the two. The kernel must begin with `await_earlier_kernels`.
+    pub fn early(self) -> Self {
+        Self { early: true, ..self }
     }
 }
 

@@ -14,8 +14,12 @@
 use bytemuck::{Pod, Zeroable};
 use wootz_core::task::Scan;
 
+use crate::fill;
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_combine, c_type};
 use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
+
+/// The most threads in a block.
+const THREADS: usize = 256;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -25,15 +29,36 @@ struct Shape {
     rows: u64,
     inner: u64,
     init: u64,
-    tiles: u64,
+    period: Divisor,
     strips: Divisor,
     columns: Divisor,
-    vectors: Divisor,
+    team_bits: u32,
     pitch: u32,
-    chunk: u32,
-    radix_bits: u32,
+    height: u32,
     has_init: u32,
-    reverse: u32,
+    prefetch: u32,
+}
+
+/// The levels of the tree that joins tiles.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Levels {
+    count: u32,
+    first_row: [u32; 15],
+}
+
+impl Levels {
+    /// Also gives the rows of all levels together.
+    fn new(tiles: usize, radix_bits: usize) -> (Self, usize) {
+        let (mut levels, mut rows, mut nodes) = (Self::zeroed(), 0, tiles);
+        while nodes > 1 {
+            levels.first_row[levels.count as usize] = rows as u32;
+            levels.count += 1;
+            rows += nodes;
+            nodes = nodes.div_ceil(1 << radix_bits);
+        }
+        (levels, rows)
+    }
 }
 
 /// How the matrix is cut into tiles, and a tile among threads.
@@ -44,32 +69,31 @@ struct Tiling {
     columns: usize,
     /// Threads down each column; `None` when a thread takes several whole columns.
     height: Option<usize>,
-    most_threads: usize,
 }
 
-/// Rows for each thread: one more than fill the banks of shared memory, so that at each step the lanes of a
-/// warp are at different banks, however many columns there are.
+/// Rows for each thread: one word more than fills the banks of shared memory, so that at each step the lanes
+/// of a warp are at different banks, however many columns there are.
 fn chunk_rows(op: &Scan) -> usize {
-    128 / op.dtype.size() + 1
+    (128 + op.dtype.size().max(4)) / op.dtype.size()
 }
 
 impl Tiling {
     fn new(op: &Scan, card: &Card) -> Self {
         let (size, chunk, len, inner) = (op.dtype.size(), chunk_rows(op), op.lines.len, op.lines.inner);
         let (rows, vector) = (op.lines.outer * len, 16 / size);
-        let most_threads = 256;
-        if rows <= chunk && inner > most_threads {
-            let each = (chunk / rows).min(inner.div_ceil(most_threads * card.multiprocessors));
-            return Self { span: rows, columns: inner.min(each * most_threads), height: None, most_threads };
+        if rows <= chunk && inner > THREADS {
+            let each = (chunk / rows).min(inner.div_ceil(THREADS * card.multiprocessors));
+            return Self { span: rows, columns: inner.min(each * THREADS), height: None };
         }
 
+        let strip_bytes = if (inner * size).is_multiple_of(32) { 128 } else { 256 };
         // Short lines leave threads over for a wider tile.
-        let narrowest = (256 / size).min(most_threads / 4);
-        let widest = narrowest.max(most_threads / len.div_ceil(chunk) / vector * vector);
+        let narrowest = (strip_bytes / size).min(THREADS / 2);
+        let widest = narrowest.max(THREADS / len.div_ceil(chunk) / vector * vector);
         let columns = inner.div_ceil(inner.div_ceil(widest)).next_multiple_of(vector).min(inner);
-        let capacity = most_threads / columns * chunk;
+        let capacity = THREADS / columns * chunk;
         let span = if len <= capacity { rows.min(capacity / len * len) } else { capacity };
-        Self { span, columns, height: Some(span.div_ceil(chunk)), most_threads }
+        Self { span, columns, height: Some(span.div_ceil(chunk)) }
     }
 }
 
@@ -79,58 +103,64 @@ pub(crate) fn plan(op: &Scan, b: &mut Builder<'_>) {
 
 /// Plans a scan as a step of another operation. `dst` may be `src`.
 pub(crate) fn plan_between(op: &Scan, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
-    let Tiling { span, columns, height, most_threads } = Tiling::new(op, b.card());
+    let Tiling { span, columns, height } = Tiling::new(op, b.card());
     let (size, len, inner) = (op.dtype.size(), op.lines.len, op.lines.inner);
     let (rows, vector) = (op.lines.outer * len, 16 / size);
     let (tiles, strips) = (rows.div_ceil(span), inner.div_ceil(columns));
 
+    let threads = height.map_or(THREADS, |height| (height * columns).next_multiple_of(32));
+
     // Where rows of a strip start inside vectors, a gap keeps each row's vectors clear of the next one's.
-    let (pitch, vectors) = if strips == 1 {
-        (inner, (span * inner + vector - 1).div_ceil(vector))
-    } else if inner.is_multiple_of(vector) && src.align().min(dst.align()) == 16 {
-        (columns, columns / vector)
-    } else {
-        (columns + vector + inner % vector, columns / vector + 1)
-    };
-    let radix_bits = height.filter(|_| len > span).map_or(0, |height| height.ilog2().min(5 as u32));
+    let aligned = strips > 1 && inner.is_multiple_of(vector) && src.align().min(dst.align()) == 16;
+    let pitch = if strips == 1 || aligned { columns } else { columns + vector + inner % vector };
+    let team = columns.div_ceil(vector).next_power_of_two().min(if height.is_some() { 32 } else { threads });
+    let is_cut = len > span;
     let shape = Shape {
         len: WideDivisor::new(len),
         span: WideDivisor::new(span),
         rows: rows as u64,
         inner: inner as u64,
         init: op.init.unwrap_or(0),
-        tiles: tiles as u64,
+        period: Divisor::new(len.min(1 << 30)),
         strips: Divisor::new(strips),
         columns: Divisor::new(columns),
-        vectors: Divisor::new(vectors),
+        team_bits: team.ilog2(),
         pitch: pitch as u32,
-        chunk: chunk_rows(op) as u32,
-        radix_bits,
+        height: height.unwrap_or(1) as u32,
         has_init: op.init.is_some().into(),
-        reverse: op.reverse.into(),
+        prefetch: if strips == 1 { b.card().multiprocessors * 3 / 2 } else { 0 } as u32,
     };
 
     let entry = if height.is_some() { "scan_tiles" } else { "scan_flat" };
+    let radix_bits = if inner == 1 {
+        7
+    } else if columns <= 32 {
+        4
+    } else {
+        3
+    };
     let kernel = Kernel::new(include_str!("scan.cu"), entry)
         .define("T", c_type(op.dtype))
         .define("OP", c_combine(op.combine))
         .define("EXCLUSIVE", op.exclusive)
-        .define("SLEEP", 0)
-        .define("BLOCKS", 1536 / most_threads)
-        .define("THREADS", most_threads);
+        .define("REVERSE", op.reverse)
+        .define("VECTOR", inner == 1)
+        .define("CHUNK", chunk_rows(op))
+        .define("CUT", is_cut)
+        .define("RADIX_BITS", if is_cut { radix_bits } else { 1 })
+        .define("STRIPS", strips > 1)
+        .define("ALIGNED", aligned)
+        .define("BLOCKS", 1536 / THREADS)
+        .define("THREADS", THREADS);
     // Vectors reach past the tile at both ends.
-    let shared = span * pitch * size + 64;
-    let grid =
-        Grid::new(tiles * strips, height.map_or(most_threads, |height| height * columns)).shared(shared);
+    let grid = Grid::new(tiles * strips, threads).shared(span * pitch * size + 64).early();
     if height.is_none() {
         b.launch(kernel, grid, params![dst, src, shape]);
-    } else if radix_bits == 0 {
-        b.launch(kernel, grid, params![dst, src, shape, 0u64]);
+    } else if is_cut {
+        let (levels, rows) = Levels::new(tiles, radix_bits);
+        let nodes = fill::zeroed_scratch(rows * inner * 2 * accumulator_size(op.dtype), b);
+        b.launch(kernel, grid, params![dst, src, shape, nodes, levels]);
     } else {
-        let levels = std::iter::successors(Some(tiles), |&nodes| (nodes > 0).then_some(nodes >> radix_bits));
-        let bytes = levels.sum::<usize>() * inner * 2 * accumulator_size(op.dtype);
-        let nodes = b.scratch(bytes);
-        b.zero(nodes, bytes);
-        b.launch(kernel, grid, params![dst, src, shape, nodes]);
+        b.launch(kernel, grid, params![dst, src, shape, 0u64, Levels::zeroed()]);
     }
 }

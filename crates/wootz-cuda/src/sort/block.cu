@@ -13,19 +13,26 @@ DEVICE void sort_line(const Element* line, u32 len, u64 stride, bool vote) {
         for (u32 slot = threadIdx.x; slot < len; slot += THREADS) shared().keys[slot] = line[slot * stride];
         __syncthreads();
 #pragma unroll
-        for (int i = 0; i < ITEMS; i++) items.keys[i] = shared().keys[Items::slot(i)];
+        for (int i = 0; i < ITEMS; i++) items.keys[i] = shared().keys[min(Items::slot(i), len - 1)];
     }
+    const Key first = key_of(line[0]);
+    Key varying = 0;
 #pragma unroll
     for (int i = 0; i < ITEMS; i++) {
         items.keys[i] = key_of(items.keys[i]);
         items.indices[i] = Items::slot(i);
+        varying |= items.keys[i] ^ first;
     }
+    // Even keys that are all equal take one pass, which puts them in shared memory.
 #pragma unroll 1
-    for (u32 pass = 0;; pass++) {
-        const Bin bin = count_digits(items, pass);
-        scatter(items, pass, __syncthreads_or(vote || is_crowded(bin, len)));
+    for (u32 passes = max(block_reduce<THREADS>(passes_for(varying), BitOr()), 1u);;) {
+        const u32 pass = __ffs(passes) - 1;
+        const Bin bin = count_digits(items, len, pass);
         __syncthreads();
-        if (pass == PASSES - 1) return;
+        scatter(items, pass, vote || bin.few_digits);
+        __syncthreads();
+        passes &= passes - 1;
+        if (passes == 0) return;
 #pragma unroll
         for (int i = 0; i < ITEMS; i++) {
             items.keys[i] = shared().keys[Items::slot(i)];
@@ -35,7 +42,8 @@ DEVICE void sort_line(const Element* line, u32 len, u64 stride, bool vote) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-sort_block(OUT* __restrict__ out, const Element* __restrict__ in, Lines lines) {
+sort_block(OUT* out, const Element* in, Lines lines) {
+    await_earlier_kernels();
     const u32 len = lines.len;
     in += lines.start(blockIdx.x);
     out += lines.start(blockIdx.x);

@@ -8,7 +8,7 @@ const WARPS: [usize; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
 
 /// The threads, the items for each and the shared memory of the smallest block that holds a line.
 fn layout(job: &Job<'_>, card: &Card) -> Option<(usize, usize, usize)> {
-    let items = [24, 16, 10][job.item_registers() - 1];
+    let items = [32, 16, 10][job.item_registers() - 1];
     let threads = WARPS.iter().map(|warps| 32 * warps).find(|threads| threads * items >= job.len())?;
     let shared = job.radix_shared_bytes(threads, items, size_of::<u16>());
     (shared + 1024 <= card.shared_bytes).then_some((threads, items, shared))
@@ -24,5 +24,9 @@ pub(super) fn plan(job: &Job<'_>, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         .kernel(include_str!("block.cu"), "sort_block", threads, items)
         .define("INDEX", "u16")
         .define("BLOCKS", (1024 / threads).min(16));
-    b.launch(kernel, Grid::new(job.line_count(), threads).shared(shared), params![dst, src, job.lines()]);
+    b.launch(
+        kernel,
+        Grid::new(job.line_count(), threads).early().shared(shared),
+        params![dst, src, job.lines()],
+    );
 }

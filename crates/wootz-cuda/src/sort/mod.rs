@@ -16,6 +16,8 @@
 mod block;
 mod network;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use bytemuck::{Pod, Zeroable};
 use wootz_core::task::{CopyAxis, Sort};
@@ -117,8 +119,7 @@ impl Job<'_> {
             .define("OUT", c_unsigned(self.result_size()))
             .define("THREADS", threads)
             .define("ITEMS", items)
-            .define("CROWDED", 8)
-            .define("SHUFFLED", 0)
+            .define("SHUFFLED", cfg!(test))
     }
 
     /// The size of `Shared` in `radix.cuh`.

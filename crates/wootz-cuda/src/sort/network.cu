@@ -1,5 +1,5 @@
 // Sorts short lines in registers with a bitonic network.
-// Settings: those of keys.cuh; THREADS; LANES that share a line and ITEMS for each, both powers of two.
+// Settings: those of keys.cuh; THREADS; LANES that share a line, a power of two; ITEMS for each, even.
 //
 // A network is not stable, so elements that tie carry their position. A descending sort is an ascending
 // one that reads and writes each line backwards.
@@ -19,26 +19,26 @@ DEVICE bool operator<(const WideWord& a, const WideWord& b) {
 // What the network moves: for a permutation, a key above a position; otherwise only a key.
 typedef Choose<!INDEXED || KEY_BITS <= 16, Key, Choose<KEY_BITS == 32, u64, WideWord>> Word;
 
-template <class Packed = Word> DEVICE Packed pack(Key key, u32 position) {
+template <class Layout = Word> DEVICE Layout pack(Key key, u32 position) {
     if constexpr (!INDEXED) return is_nan(key) ? FIRST_NAN + position : key;
     else if constexpr (KEY_BITS == 64) return {position, (u32)tie_nans(key), (u32)((u64)tie_nans(key) >> 32)};
-    else return (Packed)tie_nans(key) << 4 * sizeof(Packed) | position;
+    else return (Layout)tie_nans(key) << 4 * sizeof(Layout) | position;
 }
 
-template <class Packed> DEVICE u32 position_in(Packed word) {
+template <class Layout> DEVICE u32 position_in(Layout word) {
     if constexpr (!INDEXED) return word - FIRST_NAN;
     else if constexpr (KEY_BITS == 64) return word.position;
     else return (u16)word;
 }
 
 // Sorts after every element.
-template <class Packed = Word> DEVICE Packed filler() {
-    if constexpr (is_same<Packed, WideWord>) return {~0u, ~0u, ~0u};
-    else return ~(Packed)0;
+template <class Layout = Word> DEVICE Layout filler() {
+    if constexpr (is_same<Layout, WideWord>) return {~0u, ~0u, ~0u};
+    else return ~(Layout)0;
 }
 
-template <class Packed> DEVICE Packed keep(bool lesser, Packed a, Packed b) {
-    if constexpr (sizeof(Packed) == 4) return lesser ? min(a, b) : max(a, b);
+template <class Layout> DEVICE Layout keep(bool lesser, Layout a, Layout b) {
+    if constexpr (sizeof(Layout) == 4) return lesser ? min(a, b) : max(a, b);
     else return (a < b) == lesser ? a : b;
 }
 
@@ -48,30 +48,30 @@ DEVICE void order(Word& a, Word& b) {
     a = lesser;
 }
 
-// Finishes merging each run of 2 × Distance words, whose halves are bitonic and already in order.
-template <int Distance> DEVICE void clean(Word (&words)[ITEMS]) {
-    if constexpr (Distance > 0) {
+// Sorts Count words, from First on, which are Bitonic or in any order.
+template <int First, int Count, bool Bitonic> DEVICE void sort_run(Word (&words)[ITEMS]) {
+    constexpr int HALF = Count / 2;
+    if constexpr (Count % 2 == 1) {
 #pragma unroll
-        for (int i = 0; i < ITEMS; i++)
-            if (!(i & Distance)) order(words[i], words[i | Distance]);
-        clean<Distance / 2>(words);
-    }
-}
-
-// Sorts each run of Run words in a thread.
-template <int Run> DEVICE void sort_runs(Word (&words)[ITEMS]) {
-    if constexpr (Run > 1) {
-        sort_runs<Run / 2>(words);
+        for (int round = 0; round < Count; round++) {
 #pragma unroll
-        for (int i = 0; i < ITEMS; i++)
-            if (!(i & Run / 2)) order(words[i], words[i ^ (Run - 1)]);
-        clean<Run / 4>(words);
+            for (int i = First + round % 2; i + 1 < First + Count; i += 2) order(words[i], words[i + 1]);
+        }
+    } else {
+        if constexpr (!Bitonic) {
+            sort_run<First, HALF, false>(words);
+            sort_run<First + HALF, HALF, false>(words);
+        }
+#pragma unroll
+        for (int i = 0; i < HALF; i++) order(words[First + i], words[First + (Bitonic ? HALF + i : Count - 1 - i)]);
+        sort_run<First, HALF, true>(words);
+        sort_run<First + HALF, HALF, true>(words);
     }
 }
 
 // Leaves the words of ranks ITEMS × lane and up in each lane.
 DEVICE void sort_words(Word (&words)[ITEMS]) {
-    sort_runs<ITEMS>(words);
+    sort_run<0, ITEMS, false>(words);
 #pragma unroll 1
     for (u32 lanes = 2; lanes <= LANES; lanes *= 2) {
         const bool lower_half = !(threadIdx.x & lanes / 2);
@@ -88,21 +88,22 @@ DEVICE void sort_words(Word (&words)[ITEMS]) {
             for (int i = 0; i < ITEMS; i++)
                 words[i] = keep(!(threadIdx.x & distance), words[i], shuffle_xor(words[i], distance));
         }
-        clean<ITEMS / 2>(words);
+        sort_run<0, ITEMS, true>(words);
     }
 }
 
 // The part of a sorted word that the result depends on.
 typedef Choose<INDEXED, u32, Key> Outcome;
 
-template <class Packed> DEVICE Outcome outcome_of(Packed word) {
+template <class Layout> DEVICE Outcome outcome_of(Layout word) {
     if constexpr (INDEXED) return position_in(word);
     else return word;
 }
 
 // Settings: STRIDED, whether the elements of a line lie apart.
 extern "C" __global__ void __launch_bounds__(THREADS)
-sort_network(OUT* __restrict__ out, const Element* __restrict__ in, Lines lines) {
+sort_network(OUT* out, const Element* in, Lines lines) {
+    await_earlier_kernels();
     const u32 len = lines.len, member = threadIdx.x % LANES;
     const u64 stride = STRIDED ? lines.stride : 1;
     const auto start_of = [&](u64 line) { return STRIDED ? lines.origin(line) : line * len; };

@@ -5,22 +5,37 @@ use crate::runtime::{Builder, Grid, Ptr, params};
 
 const THREADS: usize = 128;
 
-/// The most words that a lane holds.
-fn most_items(job: &Job<'_>) -> usize {
-    // A key of one or two bytes shares a register with its position.
-    let registers = if job.key_size() <= 2 { 1 } else { job.item_registers() };
-    32 >> (registers - 1)
+/// The words that a lane may hold: few choices, so that few kernels are compiled.
+const ITEMS: [usize; 10] = [2, 4, 6, 8, 10, 12, 16, 20, 24, 32];
+
+/// The registers in a word. A key of one or two bytes shares one with its position.
+fn word_registers(job: &Job<'_>) -> usize {
+    if job.key_size() <= 2 { 1 } else { job.item_registers() }
 }
 
-/// How many lanes share a line, and how many words each holds.
+/// How many lanes share a line that [`fits`], and how many words each holds.
 fn layout(job: &Job<'_>) -> (usize, usize) {
-    let capacity = job.len().next_power_of_two().max(2);
-    let items = (capacity / 8).clamp(8.min(most_items(job)), most_items(job)).min(capacity);
-    (capacity / items, items)
+    // More words in a lane save shuffles, but scatter the loads of very short lines. On an H200, 2²⁵ f32 in
+    // lines of 16 took 98 µs with 8 and 100 with 16; in lines of 64, 121 and 109.
+    let preferred = match job.len() {
+        ..=32 => 8,
+        33..=128 => 16,
+        _ => 32,
+    };
+    let lanes = job.len().div_ceil(preferred.min(32 >> (word_registers(job) - 1))).next_power_of_two();
+    (lanes, ITEMS.into_iter().find(|items| items * lanes >= job.len()).expect("the line fits"))
 }
 
+/// Whether the lines are short enough that a network beats a radix sort, as measured on an H200.
 pub(super) fn fits(job: &Job<'_>) -> bool {
-    job.len() <= (32 * most_items(job)).min(1024)
+    let longest = match (job.key_size(), job.is_indexed()) {
+        (4, false) => 1024,
+        (8, false) => 512,
+        (2, _) | (4, true) => 384,
+        (8, true) => 256,
+        _ => 192,
+    };
+    job.len() <= longest
 }
 
 /// Whether a warp holds enough neighbouring lines to read whole sectors when the lines are columns.
@@ -36,7 +51,7 @@ pub(super) fn plan(job: &Job<'_>, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         .define("STRIDED", job.stride > 1);
     b.launch(
         kernel,
-        Grid::new(job.line_count().div_ceil(THREADS / lanes), THREADS),
+        Grid::new(job.line_count().div_ceil(THREADS / lanes), THREADS).early(),
         params![dst, src, job.lines()],
     );
 }

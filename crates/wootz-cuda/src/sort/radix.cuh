@@ -1,9 +1,11 @@
 // Orders a block's tile by one byte of its keys, keeping ties in order.
-// Settings: those of keys.cuh; THREADS and ITEMS for each; INDEX, the unsigned type of a position.
+// Settings: those of keys.cuh; THREADS and ITEMS for each; INDEX, the unsigned type of a position;
+// SHUFFLED, for tests, which spoils the order of the atomic additions.
 #pragma once
 #include "sort/keys.cuh"
 
 constexpr int DIGITS = 256, PASSES = sizeof(T), WARPS = THREADS / 32, TILE = THREADS * ITEMS;
+constexpr u32 CROWDED = 12;  // a warp votes when it meets fewer digits than this among 32 keys
 
 // All NaNs get one key, so sorted elements need theirs put back with `copy_nans`.
 DEVICE Key key_of(Element element) { return directed(tie_nans(ascending_key(element))); }
@@ -12,6 +14,18 @@ constexpr bool RESTORES_NANS = is_float<T> && !INDEXED;
 DEVICE u32 digit_of(Key key, u32 pass) {
     if (sizeof(Key) == 8) return (u32)(key >> 8 * pass) % DIGITS;
     return __byte_perm(key, 0, 0x4440 | pass);
+}
+
+struct BitOr {
+    template <class Word> DEVICE Word operator()(Word a, Word b) const { return a | b; }
+};
+
+// A bit for each pass that has work to do, given the bits in which some keys of a line differ.
+DEVICE u32 passes_for(Key varying) {
+    u32 passes = 0;
+#pragma unroll
+    for (int pass = 0; pass < PASSES; pass++) passes |= (digit_of(varying, pass) != 0) << pass;
+    return passes;
 }
 
 // The block's dynamic shared memory. The indices are there only for a permutation.
@@ -26,13 +40,6 @@ struct Shared {
 DEVICE Shared& shared() {
     extern __shared__ uint4 memory[];
     return *(Shared*)memory;
-}
-
-// Keeps the compiler from looking into how a value was made, and so from making it again at each use.
-template <class Value> DEVICE Value opaque(Value value) {
-    if constexpr (sizeof(Value) == 8) asm volatile("" : "+l"(value));
-    else asm volatile("" : "+r"(value));
-    return value;
 }
 
 // A thread's share of a tile. Each warp has a stretch, which its lanes take in turn.
@@ -84,7 +91,10 @@ struct Items {
             if (!Full && 32 * first >= in_warp) return;
             u32 slots[BATCH];
 #pragma unroll
-            for (int i = 0; i < BATCH; i++) slots[SHUFFLED ? BATCH - 1 - i : i] = increment<Full>(first + (SHUFFLED ? BATCH - 1 - i : i), pass);
+            for (int turn = 0; turn < BATCH; turn++) {
+                const int i = SHUFFLED ? BATCH - 1 - turn : turn;
+                slots[i] = increment<Full>(first + i, pass);
+            }
 #pragma unroll
             for (int i = 0; i < BATCH; i++)
                 if (Full || has(first + i)) put(first + i, slots[i]);
@@ -95,11 +105,12 @@ struct Items {
 // What thread d of a block of at least DIGITS threads learns of digit d.
 struct Bin {
     u32 start, count;
+    bool few_digits;  // whether a warp meets so few at a time that voting is quicker than queueing on them
 };
 
 // Counts the digits, and leaves each warp's counters at the slots where its keys belong.
 // A barrier must follow.
-DEVICE Bin count_digits(const Items& items, u32 pass) {
+DEVICE Bin count_digits(const Items& items, u32 count, u32 pass) {
     u32* own = shared().counters[warp_index()];
     store(own + 4 * lane_index(), Vec<u32, 4>{});
     store(own + 4 * lane_index() + DIGITS / 2, Vec<u32, 4>{});
@@ -119,7 +130,13 @@ DEVICE Bin count_digits(const Items& items, u32 pass) {
             for (int i = 0; i < EACH; i++) counts[i] += of_warp[i], total += of_warp[i];
         }
     }
-    const u32 start = block_scan<THREADS>(total, 0u, Sum()).before;
+    // A digit's chance of being among 32 keys, roughly and in sixteenths, rides above the counts in the scan.
+    const f32 scale = __fdividef(16 * 32, count);
+    u32 chances = 0;
+#pragma unroll
+    for (int i = 0; i < EACH; i++) chances += __float2uint_rn(fminf(counts[i] * scale, 16));
+    const Scanned<u32> scanned = block_scan<THREADS>(chances << 20 | total, 0u, Sum());
+    const u32 start = scanned.before % (1 << 20);
     if (first < DIGITS) {
         Vec<u32, EACH> next = {start};
 #pragma unroll
@@ -132,11 +149,8 @@ DEVICE Bin count_digits(const Items& items, u32 pass) {
             for (int i = 0; i < EACH; i++) next[i] += of_warp[i];
         }
     }
-    return {start, total};
+    return {start, total, scanned.total >> 20 < 16 * CROWDED};
 }
-
-// Whether so many keys share a digit that voting is quicker than queueing on its counter.
-DEVICE bool is_crowded(Bin bin, u32 count) { return bin.count * 16 > count * CROWDED; }
 
 // Moves the counter of each present lane's digit by `step`, 1 or -1, once for each such lane. Gives a slot
 // among those passed over; lower lanes get lower slots.
@@ -192,12 +206,6 @@ template <class Write> DEVICE bool write_tile(u32 count, Key mask, Write write) 
 #pragma unroll 1
     for (; slot < count; slot += THREADS) visit(slot, max(slot, 1u) - 1);
     return sorted;
-}
-
-// A store that the compiler knows to be clear of shared memory, even through an `opaque` pointer.
-template <class Value> DEVICE void store_global(Value* p, Value value) {
-    __builtin_assume(__isGlobal(p));
-    *p = value;
 }
 
 DEVICE OUT result_of(const Results& results, Key key, INDEX index) {

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{DIGITS, Job};
+use crate::fill;
 use crate::headers::{Divisor, c_unsigned};
 use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
 
@@ -61,40 +62,32 @@ pub(super) fn plan(job: &Job<'_>, dst: Ptr, b: &mut Builder<'_>) {
         _ => b.input(0),
     };
 
-    let (threads, items) = sweep.block_layout(b.card());
+    let (threads, items, blocks) = sweep.block_layout(b.card());
     let (cut, pieces) = cut(job.len(), threads * items);
     let tiles = job.line_count() * pieces;
     let histogram_bytes = job.line_count() * passes * DIGITS * sweep.count_size;
-    let counter_bytes = histogram_bytes + tiles * DIGITS * sweep.count_size;
-    let histograms = b.scratch(counter_bytes);
+    let progress_bytes = tiles * DIGITS * sweep.count_size;
+    let histograms = fill::zeroed_scratch(histogram_bytes + progress_bytes + size_of::<u32>(), b);
     let progress = histograms.add(histogram_bytes);
-    b.zero(histograms, counter_bytes);
-    let census = sweep.count(histograms, keys, b);
+    let needed = progress.add(progress_bytes);
+    let census = sweep.count(histograms, needed, keys, b);
 
-    let mut from = Stage { keys, indices: keys };
-    for pass in 0..passes {
-        let between = [even, odd][pass % 2].filter(|_| pass + 1 < passes);
-        let to = between.unwrap_or(Stage { keys: dst, indices: dst });
-        let kernel = sweep
-            .kernel("sort_pass", threads, items)
-            .define("BLOCKS", 1024 / threads)
-            .define("PREFETCH", 0)
-            .define("WINDOW", 4);
-        let grid = Grid::new(tiles, threads).shared(job.radix_shared_bytes(threads, items, sweep.index_size));
-        let (lines, pass) = (job.lines(), pass as u32);
-        b.launch(
-            kernel,
-            grid,
-            params![to.keys, to.indices, from.keys, from.indices, histograms, progress, lines, cut, pass],
-        );
-        from = to;
+    let [even, odd] = [even, odd].map(|stage| stage.unwrap_or(Stage { keys: dst, indices: dst }));
+    let kernel = sweep.kernel("sort_pass", threads, items).define("BLOCKS", blocks);
+    let grid =
+        Grid::new(tiles, threads).shared(job.radix_shared_bytes(threads, items, sweep.index_size)).early();
+    let ahead = b.card().multiprocessors as u32;
+    for digit in 0..passes as u32 {
+        let mut params = params![dst, keys, even.keys, even.indices, odd.keys, odd.indices];
+        params.extend(params![histograms, needed, progress, job.lines(), cut, digit, ahead]);
+        b.launch(kernel.clone(), grid, params);
     }
     if job.op.dtype.is_float() && !job.is_indexed() {
         let Census { cut, blocks, nan_counts } = census;
         let kernel = sweep.kernel("sort_restore_nans", COUNT_THREADS, 2);
         b.launch(
             kernel,
-            Grid::new(blocks, COUNT_THREADS),
+            Grid::new(blocks, COUNT_THREADS).early(),
             params![dst, nan_counts, b.input(0), job.lines(), cut],
         );
     }
@@ -130,27 +123,31 @@ impl Sweep<'_> {
         }
     }
 
-    /// The threads of a block, and the items for each.
-    fn block_layout(&self, card: &Card) -> (usize, usize) {
+    /// The threads of a block, the items for each, and the blocks that a multiprocessor should hold.
+    fn block_layout(&self, card: &Card) -> (usize, usize, usize) {
         let job = self.job;
         let registers = job.item_registers() + usize::from(job.is_indexed() && self.index_size == 8);
-        let (threads, items) = (512, [32, 16, 10, 8][registers - 1]);
-        let fits = job.radix_shared_bytes(threads, items, self.index_size) + 4096 <= card.shared_bytes;
-        let fills_card = job.op.lines.count() >= threads * items * card.multiprocessors;
-        if fits && fills_card { (threads, items) } else { (256, items.min(16)) }
+        // Large tiles write longer runs and look back less. On an H200, against 512 threads with fewer items
+        // each: 898 µs to 916 for 2²⁶ f32, and 1717 to 1833 for their permutation.
+        let (threads, items) = [(384, 48), (256, 44), (256, 28), (256, 20)][registers - 1];
+        let two_fit =
+            2 * (job.radix_shared_bytes(threads, items, self.index_size) + 4096) <= card.shared_bytes;
+        let fills_card = job.op.lines.count() >= 2 * threads * items * card.multiprocessors;
+        if two_fit && fills_card { (threads, items, 2) } else { (256, [24, 16, 10, 8][registers - 1], 4) }
     }
 
-    /// Adds every digit of every key to its line's histograms.
-    fn count(&self, histograms: Ptr, keys: Ptr, b: &mut Builder<'_>) -> Census {
+    /// Adds every digit of every key to its line's histograms, and finds which digits vary.
+    fn count(&self, histograms: Ptr, needed_passes: Ptr, keys: Ptr, b: &mut Builder<'_>) -> Census {
         let job = self.job;
-        let copies = (if b.card().shared_bytes > 65 << 10 { 64 } else { 32 } / job.key_size()).min(32);
-        let even_share = job.op.lines.count().div_ceil(4 * b.card().multiprocessors);
+        let kibibytes = if b.card().shared_bytes > 65 << 10 { 64 } else { 32 };
+        let copies = (kibibytes / job.key_size()).min(32);
+        let even_share = job.op.lines.count().div_ceil(2 * b.card().multiprocessors);
         let (cut, pieces) = cut(job.len(), even_share.clamp(1 << 14, 1 << 30).next_multiple_of(32));
         let kernel = self.kernel("sort_count", COUNT_THREADS, 8).define("COPIES", copies);
         let blocks = job.line_count() * pieces;
-        let grid = Grid::new(blocks, COUNT_THREADS).shared(job.key_size() * DIGITS * copies * 4);
+        let grid = Grid::new(blocks, COUNT_THREADS).early().shared(job.key_size() * DIGITS * copies * 4);
         let nan_counts = b.scratch(blocks * size_of::<u32>());
-        b.launch(kernel, grid, params![histograms, nan_counts, keys, job.lines(), cut]);
+        b.launch(kernel, grid, params![histograms, needed_passes, nan_counts, keys, job.lines(), cut]);
         Census { cut, blocks, nan_counts }
     }
 }

@@ -95,7 +95,11 @@ fn a_short_kernel_over_many_threadgroups_runs_each_thread_once() {
     on_each(|device| {
         for (threads, group) in [(4100 * 3, 3), (4101 * 8 + 5, 8)] {
             let input = numbers(threads);
-            let output = Simple { module: MODULE, name: "accumulate", threads, group }.run(device, &input, threads + 64)?;
+            let output = Simple { module: MODULE, name: "accumulate", threads, group }.run(
+                device,
+                &input,
+                threads + 64,
+            )?;
             assert_eq!((&output[..threads], &output[threads..]), (&input[..], &[0; 64][..]));
         }
         Ok(())
