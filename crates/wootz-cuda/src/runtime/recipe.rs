@@ -179,11 +179,6 @@ impl<'a> Builder<'a> {
         self.operand(index + 1)
     }
 
-    /// Whether an input is the very same view as the output.
-    pub fn in_place(&self, index: usize) -> bool {
-        self.operands[index + 1].is_output
-    }
-
     /// Memory for this launch alone, aligned to 256 bytes, with arbitrary contents.
     pub fn scratch(&mut self, bytes: usize) -> Ptr {
         let offset = self.scratch_bytes;

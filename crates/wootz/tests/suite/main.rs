@@ -24,6 +24,7 @@ mod pool;
 mod property;
 mod queue;
 mod reduce;
+mod repeats;
 mod replay;
 mod scan;
 mod segments;
