@@ -253,7 +253,8 @@ reduce_slabs(OUT* out, const IN* in, Shape shape, Divisor inner, u32 slabs) {
     out += first * inner.value;
     IN* staged = staged_at(area, in);
     stage_in(staged, in, slabs * slab_size, threadIdx.x, THREADS);
-    await_staged();
+    finish_copies();
+    __syncthreads();
 
     const u32 results = slabs * inner.value, member = threadIdx.x % GROUP, stride = ROWS ? 1 : inner.value;
 #pragma unroll 1

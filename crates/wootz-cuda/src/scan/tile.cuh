@@ -53,24 +53,6 @@ constexpr bool BULK = !STRIPS;
 constexpr bool BULK = false;
 #endif
 
-DEVICE u32 shared_address(const void* p) { return __cvta_generic_to_shared(p); }
-
-// Copies the vectors that hold a run, and waits for them.
-DEVICE void bulk_read(T* shared, const T* global, u32 count) {
-    __shared__ u64 barrier;
-    const u32 skew = misalignment<WIDTH>(global), bytes = ceil_div(skew + count, (u32)WIDTH) * 16;
-    asm volatile(
-        "{ .reg .pred done;\n"
-        "mbarrier.init.shared::cta.b64 [%3], 1;\n"
-        "fence.proxy.async.shared::cta;\n"
-        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];\n"
-        "WAIT: mbarrier.try_wait.parity.shared::cta.b64 done, [%3], 0;\n"
-        "@!done bra WAIT; }" ::"r"(shared_address(shared - skew)),
-        "l"(global - skew), "r"(bytes), "r"(shared_address(&barrier))
-        : "memory");
-}
-
 // Copies whole vectors, and waits until shared memory has been read.
 DEVICE void bulk_write(T* global, const T* shared, u32 count) {
     asm volatile(
@@ -95,28 +77,35 @@ DEVICE void for_each_run(const Shape& shape, const Tile& tile, Pointer array, Mo
         move(global, tile.shared + row * shape.pitch, tile.columns, threadIdx.x % team, team);
 }
 
+// This keeps memory busy while blocks wait for each other, and shortens those waits.
+DEVICE void prefetch_later_tile(const Shape& shape, const T* in) {
+    if (shape.prefetch == 0 || blockIdx.x + shape.prefetch >= gridDim.x) return;
+    const Tile ahead = tile_of(blockIdx.x + shape.prefetch, shape, in);
+    if (!STRIPS && threadIdx.x == blockDim.x - 1) prefetch(in + ahead.offset, ahead.rows * ahead.columns);
+    for (u32 row = threadIdx.x; STRIPS && row < ahead.rows; row += blockDim.x)
+        prefetch(in + ahead.offset + row * shape.inner, ahead.columns);
+}
+
 DEVICE void read_tile(const Shape& shape, const Tile& tile, const T* in) {
-    if constexpr (BULK) {
-        if (threadIdx.x == 0) bulk_read(tile.shared, in + tile.offset, tile.rows * tile.columns);
-    } else {
+    if constexpr (STRIPS) {
         for_each_run(shape, tile, in, [](const T* global, T* shared, u32 count, u32 member, u32 team) {
             const int skew = ALIGNED ? 0 : misalignment<WIDTH>(global);
 #pragma unroll 1
             for (int at = member * WIDTH - skew; at < (int)count; at += team * WIDTH) start_copy(shared + at, global + at);
         });
+        prefetch_later_tile(shape, in);
+        finish_copies();
+        __syncthreads();
+    } else {
+        Stager stager;
+        stager.in(tile.shared, in + tile.offset, tile.rows * tile.columns);
+        prefetch_later_tile(shape, in);
+        stager.await();
     }
-    // This keeps memory busy while blocks wait for each other, and shortens those waits.
-    if (shape.prefetch > 0 && blockIdx.x + shape.prefetch < gridDim.x) {
-        const Tile ahead = tile_of(blockIdx.x + shape.prefetch, shape, in);
-        if (!STRIPS && threadIdx.x == blockDim.x - 1) prefetch(in + ahead.offset, ahead.rows * ahead.columns);
-        for (u32 row = threadIdx.x; STRIPS && row < ahead.rows; row += blockDim.x)
-            prefetch(in + ahead.offset + row * shape.inner, ahead.columns);
-    }
-    await_staged();
 }
 
 DEVICE void write_tile(const Shape& shape, const Tile& tile, T* out) {
-    if constexpr (BULK) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    if constexpr (BULK) publish_shared();
     __syncthreads();
     const bool alike = ALIGNED || misalignment<WIDTH>(out + tile.offset) == misalignment<WIDTH>(tile.shared);
     for_each_run(shape, tile, out, [=](T* global, const T* shared, u32 count, u32 member, u32 team) {
