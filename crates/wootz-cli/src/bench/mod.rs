@@ -179,7 +179,12 @@ fn seconds_per_call(device: &Device, call: impl Fn() -> Result<()>) -> Result<f6
         Ok(start.elapsed().as_secs_f64() / calls as f64)
     };
     run(1)?;
-    let once = run(1)?;
+    // A CUDA context keeps its card's clocks up. Other devices come out of idling only under load.
+    let warming = Instant::now();
+    let mut once = run(1)?;
+    while device.kind() != DeviceKind::Cuda && warming.elapsed().as_secs_f64() < 0.3 {
+        once = run(((0.01 / once) as usize).clamp(1, 2000))?;
+    }
     let calls = ((0.03 / once) as usize).clamp(1, 2000);
     let mut times = (0..if once < 0.3 { 5 } else { 1 }).map(|_| run(calls)).collect::<Result<Vec<_>>>()?;
     times.sort_by(f64::total_cmp);

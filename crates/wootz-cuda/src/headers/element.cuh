@@ -139,6 +139,11 @@ struct Min {
     }
 };
 
+// The identity as an element. For a narrow integer that is not its accumulator's identity, narrowed.
+template <class Op, class Elem> DEVICE Elem neutral() {
+    return narrow<Elem>(Op::template identity<Choose<is_float<Elem>, Acc<Elem>, Elem>>());
+}
+
 // Count elements that move in one access (or several of 16 bytes). Count is a power of two.
 template <class Elem, int Count>
 struct alignas(sizeof(Elem) * Count < 16 ? sizeof(Elem) * Count : 16) Vec {

@@ -135,9 +135,11 @@ fn share_along(input: DType, output: DType, shape: &Shape, matrix: Ptr, vector: 
     let aligned = even == vec;
     let vectors = len.div_ceil(vec);
     let spread = (vectors * outputs * shape.batch as usize >> 17).clamp(1, ALONG_DEPTH);
-    let lanes = (vectors / spread).max(vectors.min(8)).next_power_of_two().min(THREADS);
+    // Rows of under two sectors lie so close that the cache serves a lane several narrow loads.
+    let fewest = if len * size < 64 && vec * size < 16 { vectors.div_ceil(4) } else { vectors.min(8) };
+    let lanes = (vectors / spread).max(fewest).next_power_of_two().min(THREADS);
     let period = (32 / lanes).max(if leading % vec == 0 { 1 } else { vec });
-    let wanted_rows = if aligned && vectors >= 4 * lanes { ALONG_ROWS } else { 4 };
+    let wanted_rows = if aligned && vectors * vec * size >= 64 * lanes { ALONG_ROWS } else { 4 };
     let rows = if outputs >= 16 * period * wanted_rows { wanted_rows } else { 1 };
     let period = if rows == 1 { 1 } else { period };
     let kernel = kernel(SOURCE, "matvec_along", input, output)

@@ -5,6 +5,7 @@
 //!   vectors, and mask the surplus.
 //! - `reduce_columns` serves when kept elements lie inside the reduced axes. A team of threads spreads across a
 //!   strip of columns and down its rows, so a thin matrix is read as one contiguous stream.
+//! - `reduce_slabs` folds many small, irregular matrices in shared memory, where alignment costs nothing.
 //!
 //! When there are too few results to fill the card, each is split into parts, which a second launch folds.
 //! The order of folding depends only on the task, so every run gives the same bits.
@@ -17,6 +18,8 @@ use crate::headers::{Divisor, WideDivisor, c_combine, c_type, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 const THREADS: usize = 256;
+/// The most that a block of `reduce_slabs` holds in shared memory.
+const STAGED_BYTES: usize = 24 << 10;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -156,7 +159,7 @@ impl Pass<'_> {
     fn by_slabs(&self, b: &mut Builder<'_>) {
         let (op, size) = (self.op, self.op.dtype.size());
         let slab_bytes = op.len * op.inner * size;
-        let most = 24 << 10 / slab_bytes;
+        let most = STAGED_BYTES / slab_bytes;
         // Lines that lie a multiple of 2^k words apart are free of bank conflicts with 2^k lanes on each.
         let fewest = if op.inner == 1 { (1 << slab_bytes.trailing_zeros()) / size.max(4) } else { 1 };
         let group = THREADS.div_ceil(most * op.inner).max(fewest).next_power_of_two().min(32);
@@ -224,11 +227,10 @@ impl Pass<'_> {
         let (slabs, loads) = (op.kept.count(), if aligned { 8 } else { 4 });
         let resident = RESIDENT * b.card().multiprocessors;
 
-        let widest = 32;
-        let across = vectors.div_ceil(vectors.div_ceil(widest));
+        let across = vectors.div_ceil(vectors.div_ceil(32));
         let strips = vectors.div_ceil(across);
         // Enough rows at once for a warp to read contiguous memory, and for the card to be full.
-        let wanted = (widest / across).max((4 * resident * THREADS).div_ceil(slabs * vectors));
+        let wanted = (32 / across).max((4 * resident * THREADS).div_ceil(slabs * vectors));
         let down = wanted.min(THREADS / across).min(steps.div_ceil(loads));
         let depth = steps.div_ceil(down).min(loads);
         let teams = THREADS / (across * down);

@@ -53,9 +53,9 @@ DEVICE OUT finish(const Shape& shape, Total total) {
 // Replaces the elements that are not `inside` with ones that change nothing.
 DEVICE uint4 neutralise(uint4 vector, u32 inside) {
     constexpr int PER_WORD = WIDTH / 4;
-    Vec<IN, WIDTH> neutral;
+    Vec<IN, WIDTH> filler;
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) neutral[i] = narrow<IN>(OP::identity<Choose<is_float<IN>, Total, IN>>());
+    for (int i = 0; i < WIDTH; i++) filler[i] = neutral<OP, IN>();
     Vec<u32, 4> words = bit_cast<Vec<u32, 4>>(vector);
 #pragma unroll
     for (int i = 0; i < 4; i++) {
@@ -63,7 +63,7 @@ DEVICE uint4 neutralise(uint4 vector, u32 inside) {
         const u32 bits = inside >> i * PER_WORD & ALL_ELEMENTS<PER_WORD>;
         const u32 keep = PER_WORD == 4 ? (bits * 0x204081 & 0x1010101) * 0xff
                          : PER_WORD == 2 ? (bits * 0x8001 & 0x10001) * 0xffff : -bits;
-        words[i] = (words[i] & keep) | (bit_cast<Vec<u32, 4>>(neutral)[i] & ~keep);
+        words[i] = (words[i] & keep) | (bit_cast<Vec<u32, 4>>(filler)[i] & ~keep);
     }
     return bit_cast<uint4>(words);
 }

@@ -32,7 +32,7 @@ template <class Visit> DEVICE void advance(Cursor& cursor, u32 count, Visit visi
 
 // Scans `count` rows in place. The first is at `place` in its line, and `carry` folds the rows before it.
 DEVICE void scan_chunk(const Shape& shape, Cursor cursor, u32 count, u32 place, Total carry) {
-    const Total init = shape.has_init ? widen(from_bits<T>(shape.init)) : OP::identity<Total>();
+    const Total init = widen(shape.has_init ? from_bits<T>(shape.init) : neutral<OP, T>());
     const u32 len = shape.period.value;
     Total base = OP()(init, carry);
     for (u32 run = min(len - place, count); count > 0; run = min(len, count), base = init) {

@@ -46,8 +46,10 @@ softmax_columns(T* out, const T* first, const T* second, Summary* summaries, u64
     if constexpr (CLUSTER > 1) cluster_announce();
     // The second pass starts with what the first one left in the cache.
     const u32 block = STAGE == Finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-    const u32 piece = block % pieces;
-    const u64 slot = (u64)(block / pieces) * ACROSS + threadIdx.x % ACROSS;
+    // Unless pieces form a cluster, tiles that lie side by side run together, since they may share sectors.
+    const u32 tiles = gridDim.x / pieces;
+    const u32 piece = STAGE == Whole ? block % pieces : block / tiles;
+    const u64 slot = (u64)(STAGE == Whole ? block / pieces : block % tiles) * ACROSS + threadIdx.x % ACROSS;
     const u64 slab = slot / slots, column = slot % slots * VEC;
     const u64 top = (u64)piece * (DOWN * ITEMS) + threadIdx.x / ACROSS;
     const bool present = slab < outer && column < inner;

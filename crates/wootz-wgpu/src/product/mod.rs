@@ -115,13 +115,14 @@ fn tiled(Product { batch, m, n, k, deep }: Product) -> Strategy {
     }
     let Tiling { rows, columns, quads: [row_quads, column_quads], .. } = tiling;
     let threads = rows * columns / (16 * row_quads * column_quads);
-    let depth = tune("DEPTH", 16);
+    // Every thread stages at least one cell of each slice.
+    let depth = (4 * threads / rows.min(columns)).max(tune("DEPTH", 8));
     let kernel = Kernel::new("product_tiles", include_str!("tiles.wgsl"))
         .threads(threads)
         .number("ROWS", rows)
         .number("COLUMNS", columns)
         .number("DEPTH", depth)
-        .number("DOUBLE", tune("DOUBLE", 0))
+        .number("DOUBLE", tune("DOUBLE", 1))
         .number("ROW_QUADS", row_quads)
         .number("COLUMN_QUADS", column_quads)
         .number("A_STAGED", rows / 4 * depth / threads)

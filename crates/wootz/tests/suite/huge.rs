@@ -2,9 +2,9 @@
 
 use wootz::Combine::{Max, Min, Sum};
 use wootz::DType::{self, F16, I64, U8};
-use wootz::{Array, Device, Element, Operation, Result, f16, op};
+use wootz::{Array, Device, DeviceKind, Element, ErrorKind, Operation, Result, f16, op};
 
-use crate::harness::on_each_able;
+use crate::harness::{on_each, on_each_able};
 
 const PAST_U32: usize = (1 << 32) + 1;
 
@@ -110,6 +110,38 @@ fn transpose() {
         let flat = matrix.transpose()?.copy()?.reshape(&[len])?;
         assert_eq!(at::<u8>(&flat, &[len - rows, len - rows - 1])?, [1, 2], "{device}");
         assert_eq!(op::reduce(Sum, &flat).run()?.to_vec::<u8>()?, [3], "{device}");
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "takes all of a CUDA card's memory, so run it alone"]
+fn exhausted_memory_is_an_error_after_which_the_device_works() {
+    on_each(|device| {
+        if device.kind() != DeviceKind::Cuda {
+            eprintln!(
+                "skipped on {device}: it can take the host's memory, and the system would end the process"
+            );
+            return Ok(());
+        }
+        let len = 1 << 28;
+        let (keys, sorted) = (marked(device, U8, len, &[(5, 9)])?, Array::zeros(device, U8, &[len])?);
+        let mut held = Vec::new();
+        for bytes in [1 << 30, 1 << 26] {
+            let error = loop {
+                match Array::zeros(device, U8, &[bytes]) {
+                    Ok(array) => held.push(array),
+                    Err(error) => break error,
+                }
+            };
+            assert_eq!(error.kind(), ErrorKind::OutOfMemory, "{device}: {error}");
+        }
+        let error = op::sortperm(&keys).out_type(DType::I32).run().expect_err("there is no room");
+        assert_eq!(error.kind(), ErrorKind::OutOfMemory, "{device}: {error}");
+        drop(held);
+        sorted.assign(op::sort(&keys))?;
+        assert_eq!(at::<u8>(&sorted, &[5, len - 1])?, [0, 9], "{device}");
+        device.trim();
         Ok(())
     });
 }

@@ -79,9 +79,8 @@ fn layouts() {
 
 #[test]
 fn exclusive_scans_start_from_the_identity() {
-    let types = [F32, F16, I32, U8];
     check(
-        types
+        reals()
             .into_iter()
             .flat_map(|dtype| [Max, Min, Product].map(|combine| case(combine, dtype, &[2, 5], 1, 1))),
     );
