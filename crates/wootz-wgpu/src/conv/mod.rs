@@ -9,7 +9,7 @@ use wootz_core::task::{Conv, ConvPass, Fill, Slide};
 
 use crate::fill;
 use crate::product::{self, Product};
-use crate::recipe::{Builder, Kernel, MAX_THREADS, tune};
+use crate::recipe::{Builder, Kernel, MAX_THREADS};
 
 /// The most dispatches that a data gradient may take.
 const MAX_PHASES: usize = 1 << 16;
@@ -145,10 +145,9 @@ fn sweep(op: &Conv, [y, x]: [Sweep; 2], b: &mut Builder) {
     };
     let depth = summed * y.taps * x.taps;
     if made <= 4 && depth <= 2048 {
-        let rows = tune("DIRECT_ROWS", DIRECT_ROWS);
-        let jobs = op.batch * op.groups * made * y.results.div_ceil(rows) * x.results;
+        let jobs = op.batch * op.groups * made * y.results.div_ceil(DIRECT_ROWS) * x.results;
         let kernel = operands(Kernel::new("conv_direct", include_str!("direct.wgsl")))
-            .number("ROWS", rows)
+            .number("ROWS", DIRECT_ROWS)
             .param("batch", op.groups)
             .param("m", made)
             .param("jobs", jobs);

@@ -7,7 +7,7 @@
 use wootz_core::DType;
 use wootz_core::task::{Pool, PoolKind, Slide};
 
-use crate::recipe::{Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for, tune};
+use crate::recipe::{Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for};
 
 /// Results that a thread computes, one below the other.
 const ROWS: usize = 4;
@@ -26,7 +26,7 @@ pub(crate) fn plan(op: &Pool, b: &mut Builder) -> Result<(), String> {
     if visits_y * visits_x > MAX_STEPS {
         return Err(format!("wgpu devices take at most {MAX_STEPS} windows over one element"));
     }
-    let rows = if visits_y * visits_x <= SMALL_WINDOW { tune("POOL_GRAD_ROWS", ROWS) } else { 1 };
+    let rows = if visits_y * visits_x <= SMALL_WINDOW { ROWS } else { 1 };
     let jobs = op.planes * op.rows.input.div_ceil(rows) * op.columns.input;
     let mut kernel = declare(Kernel::new("pool_grad", include_str!("grad.wgsl")), op, rows, jobs)
         .flag("BY_TAP_Y", by_tap_y)
@@ -51,11 +51,8 @@ fn windows(op: &Pool) -> Result<(Kernel, usize), String> {
     if taps > MAX_STEPS * MAX_THREADS {
         return Err(format!("wgpu devices take at most {} taps in a window", MAX_STEPS * MAX_THREADS));
     }
-    let (team, rows) = if taps <= SMALL_WINDOW {
-        (1, tune("POOL_ROWS", ROWS).min(op.rows.output))
-    } else {
-        (team_for(taps / 8), 1)
-    };
+    let (team, rows) =
+        if taps <= SMALL_WINDOW { (1, ROWS.min(op.rows.output)) } else { (team_for(taps / 8), 1) };
     let jobs = op.planes * op.rows.output.div_ceil(rows) * op.columns.output;
     let kernel = declare(Kernel::new("pool", include_str!("windows.wgsl")), op, rows, jobs)
         .team(team)

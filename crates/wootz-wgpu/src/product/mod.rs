@@ -14,7 +14,7 @@
 
 use wootz_core::DType;
 
-use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for, tune};
+use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for};
 
 /// The most terms that one thread adds in a row, which keeps rounding errors small.
 const MAX_SERIAL: usize = 8192;
@@ -104,43 +104,34 @@ fn tiled(Product { batch, m, n, k, deep }: Product) -> Strategy {
     let cost = |tiling: &&Tiling| {
         tiles(tiling).max(128 / k.div_ceil(256)) * tiling.rows * tiling.columns * 100 / tiling.speed
     };
-    let mut tiling = *TILINGS.iter().min_by_key(cost).expect("there are tilings");
-    if tune("ROWS", 0) > 0 {
-        tiling = Tiling {
-            rows: tune("ROWS", 0),
-            columns: tune("COLS", 128),
-            quads: [tune("QM", 2), tune("QN", 2)],
-            speed: 1,
-        };
-    }
+    let tiling = *TILINGS.iter().min_by_key(cost).expect("there are tilings");
     let Tiling { rows, columns, quads: [row_quads, column_quads], .. } = tiling;
     let threads = rows * columns / (16 * row_quads * column_quads);
     // Every thread stages at least one cell of each slice.
-    let depth = (4 * threads / rows.min(columns)).max(tune("DEPTH", 8));
+    let depth = (4 * threads / rows.min(columns)).max(8);
     let kernel = Kernel::new("product_tiles", include_str!("tiles.wgsl"))
         .threads(threads)
         .number("ROWS", rows)
         .number("COLUMNS", columns)
         .number("DEPTH", depth)
-        .number("DOUBLE", tune("DOUBLE", 1))
         .number("ROW_QUADS", row_quads)
         .number("COLUMN_QUADS", column_quads)
         .number("A_STAGED", rows / 4 * depth / threads)
         .number("B_STAGED", columns / 4 * depth / threads)
         .flag("A_DEEP", deep[0])
         .flag("B_DEEP", deep[1]);
-    let busy = tune("PRODUCT_BUSY", BUSY_GROUPS / 2) * MAX_THREADS / threads;
+    let busy = BUSY_GROUPS / 2 * MAX_THREADS / threads;
     Strategy { kernel, jobs: tiles(&tiling), jobs_per_group: 1, round: depth, abreast: 1, busy }
 }
 
 fn thin(Product { batch, m, n, k, deep }: Product) -> Strategy {
     // Threads lie along the depth if that is how the larger operand is stored, or if there is little else.
     let along_depth = deep[usize::from(n > m)] || m.max(n) < 32;
-    let team = if along_depth { team_for(k.div_ceil(tune("THIN_PER", 16))) } else { 1 };
-    let rows = m.min(tune("THIN_ROWS", 4));
+    let team = if along_depth { team_for(k.div_ceil(16)) } else { 1 };
+    let rows = m.min(4);
     // A whole 3 × 3 filter is worth the registers, because its steps are costly to work out.
     let columns = if m == 1 && n <= 9 { n } else { n.min(4) };
-    let loads = if rows * columns <= 4 { tune("THIN_LOADS", 4) } else { 2 };
+    let loads = if rows * columns <= 4 { 4 } else { 2 };
     let kernel = Kernel::new("product_thin", include_str!("thin.wgsl"))
         .team(team)
         .number("ROWS", rows)

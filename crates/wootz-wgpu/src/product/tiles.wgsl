@@ -1,5 +1,5 @@
 // A workgroup computes a tile of ROWS × COLUMNS results over one part of the depth. While it multiplies one pair of
-// slices, the next is on its way from memory.
+// slices, the next is on its way from memory. There is room for two pairs, so each step takes one barrier.
 
 #include stage.wgsl X=a SIDE=ROWS STAGED=A_STAGED DEEP=A_DEEP
 #include stage.wgsl X=b SIDE=COLUMNS STAGED=B_STAGED DEEP=B_DEEP
@@ -55,11 +55,7 @@ fn run(group: u32) {
         #end
         #end
         #end
-        #if DOUBLE
         side ^= 1u;
-        #else
-        workgroupBarrier();
-        #end
         a_publish(first + DEPTH, end, side);
         b_publish(first + DEPTH, end, side);
     }

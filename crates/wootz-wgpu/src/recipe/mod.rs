@@ -210,8 +210,3 @@ impl<'a> Builder<'a> {
 pub(crate) fn team_for(items: usize) -> usize {
     items.next_power_of_two().min(MAX_THREADS)
 }
-
-/// TEMPORARY: a tuning override.
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("T_{name}")).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}

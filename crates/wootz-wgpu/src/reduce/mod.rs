@@ -8,7 +8,7 @@ use wootz_core::DType;
 use wootz_core::task::{Axis, Reduce, Walk};
 
 use crate::fold::{Chunking, Fold, threads_across};
-use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for, tune};
+use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};
 
 /// Loads that a thread has in flight.
 const LOADS: usize = 4;
@@ -26,12 +26,11 @@ pub(crate) fn plan(op: &Reduce, b: &mut Builder) {
 
 fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: (Ptr, DType), b: &mut Builder) {
     let (kept, lines) = (op.kept.count(), op.folded.count());
-    let loads = tune("REDUCE_LOADS", LOADS);
     // `steps` loads make up one result. `abreast` threads share them, and a workgroup takes `per_group` of the `jobs`.
     let (kernel, width, steps, abreast, jobs) = if op.inner == 1 {
         let line = Chunking::new(op.dtype, &[x], op.len);
         let steps = lines * line.chunks;
-        let team = team_for(steps.div_ceil(tune("REDUCE_TEAM", loads)));
+        let team = team_for(steps.div_ceil(LOADS));
         let kernel = line
             .declare(Kernel::new("reduce_rows", include_str!("rows.wgsl")))
             .team(team)
@@ -40,7 +39,7 @@ fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: (Ptr, DType), b: &mut Builder
     } else {
         let width = chunk_width(op.dtype, &[x], &[op.inner]);
         let (columns, steps) = (op.inner / width, lines * op.len);
-        let across = threads_across(columns, steps, 4 * loads);
+        let across = threads_across(columns, steps, 4 * LOADS);
         let kernel = Kernel::new("reduce_columns", include_str!("columns.wgsl"))
             .number("W", width)
             .number("ACROSS", across)
@@ -49,7 +48,7 @@ fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: (Ptr, DType), b: &mut Builder
         (kernel, width, steps, MAX_THREADS / across, kept * columns)
     };
     let groups = jobs.div_ceil(MAX_THREADS / abreast);
-    let (parts, span) = split(steps, abreast * loads, groups);
+    let (parts, span) = split(steps, abreast * LOADS, groups);
 
     let (y, y_type) =
         if parts > 1 { (b.scratch(fold.wide, kept * parts * op.inner), fold.wide) } else { output };
@@ -57,7 +56,7 @@ fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: (Ptr, DType), b: &mut Builder
         if parts > 1 { fold.unseeded() } else { fold }.declare(kernel.with(include_str!("walk.wgsl")));
     let kernel = declare_walk(kernel.number("KEPT_RANK", op.kept.0.len()), &op.kept, KEPT);
     let kernel = declare_walk(kernel.number("FOLDED_RANK", op.folded.0.len()), &op.folded, FOLDED)
-        .number("LOADS", loads)
+        .number("LOADS", LOADS)
         .param("jobs", jobs)
         .param("steps", steps)
         .param("parts", parts)
@@ -83,7 +82,7 @@ fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: (Ptr, DType), b: &mut Builder
 pub(crate) fn split(steps: usize, round: usize, groups: usize) -> (usize, usize) {
     let rounds = steps.div_ceil(round);
     // A second dispatch costs about as much as a few rounds.
-    let wanted = if rounds <= 4 { 1 } else { (tune("REDUCE_BUSY", 4) * BUSY_GROUPS).div_ceil(groups) };
+    let wanted = if rounds <= 4 { 1 } else { (4 * BUSY_GROUPS).div_ceil(groups) };
     let span = rounds.div_ceil(wanted).clamp(2, MAX_ROUNDS) * round;
     (steps.div_ceil(span), span)
 }

@@ -86,8 +86,7 @@ impl Adapter {
         let buffer_bytes = usize::try_from(limits.max_buffer_size).unwrap_or(usize::MAX);
         let binding_bytes =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64);
-        let widths = crate::recipe::tune("MIN_LANES", info.subgroup_min_size as usize)
-            ..=info.subgroup_max_size as usize;
+        let widths = info.subgroup_min_size as usize..=info.subgroup_max_size as usize;
         Card {
             subgroups: (features.contains(Features::SUBGROUP) && *widths.start() >= 4).then_some(widths),
             short_integers: features.contains(Features::SHADER_I16),

@@ -8,7 +8,7 @@
 use wootz_core::task::{Lines, Scan};
 
 use crate::fold::{Chunking, Fold, threads_across};
-use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for, tune};
+use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};
 
 /// Loads that a thread has in flight.
 const LOADS: usize = 4;
@@ -31,18 +31,16 @@ fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {
     // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
     let (kernel, width, steps, abreast, loads, jobs) = if inner == 1 {
         let line = Chunking::new(op.dtype, &[y, x], len);
-        let loads = tune("SCAN_LOADS", LOADS).min(line.chunks.next_power_of_two());
-        let team = team_for(line.chunks.div_ceil(loads)).min(tune("SCAN_TEAM", 256));
+        let loads = LOADS.min(line.chunks.next_power_of_two());
+        let team = team_for(line.chunks.div_ceil(loads));
         let kernel = line.declare(Kernel::new("scan_rows", include_str!("rows.wgsl"))).team(team);
         (kernel, line.width, line.chunks, team, loads, outer)
     } else {
         // Wider chunks of narrow elements would take too many registers once widened.
         let width = chunk_width(op.dtype, &[y, x], &[inner, 4]);
-        let (columns, loads) =
-            (inner / width, tune("SCAN_COLUMN_LOADS", 2 * LOADS).min(len.next_power_of_two()));
+        let (columns, loads) = (inner / width, (2 * LOADS).min(len.next_power_of_two()));
         // Narrower workgroups, down to one cache line, are better than parts.
-        let narrow =
-            (outer * columns / tune("SCAN_NARROW", ENOUGH_GROUPS)).max(128 / (width * op.dtype.size()));
+        let narrow = (outer * columns / ENOUGH_GROUPS).max(128 / (width * op.dtype.size()));
         let across = threads_across(columns.min(1 << narrow.ilog2()), len, loads);
         let kernel = Kernel::new("scan_columns", include_str!("columns.wgsl"))
             .number("W", width)
@@ -94,7 +92,6 @@ fn split(steps: usize, round: usize, groups: usize) -> (usize, usize) {
     if rounds <= 8 || (groups >= ENOUGH_GROUPS && rounds <= MAX_ROUNDS) {
         return (1, steps);
     }
-    let span =
-        rounds.div_ceil((tune("SCAN_BUSY", 8) * BUSY_GROUPS).div_ceil(groups)).clamp(1, MAX_ROUNDS) * round;
+    let span = rounds.div_ceil((8 * BUSY_GROUPS).div_ceil(groups)).clamp(1, MAX_ROUNDS) * round;
     (steps.div_ceil(span), span)
 }

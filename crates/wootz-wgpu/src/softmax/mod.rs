@@ -8,7 +8,7 @@ use wootz_core::DType;
 use wootz_core::task::{Lines, SegmentSoftmax, Softmax};
 
 use crate::fold::{Chunking, threads_across};
-use crate::recipe::{Builder, Kernel, MAX_THREADS, chunk_width, team_for, tune};
+use crate::recipe::{Builder, Kernel, MAX_THREADS, chunk_width, team_for};
 
 /// Chunks that a thread holds when there is a choice.
 const LOADS: usize = 4;
@@ -19,11 +19,10 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     let Lines { outer, len, inner } = op.lines;
     let (y, first, second) = (b.output(), b.input(0), b.input(usize::from(op.grad)));
     let inputs = 1 + usize::from(op.grad);
-    let preferred = tune("SOFTMAX_LOADS", LOADS);
     // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
     let (kernel, width, steps, abreast, jobs) = if inner == 1 {
         let line = Chunking::new(op.dtype, &[y, first, second], len);
-        let team = team_for(line.chunks.div_ceil(preferred));
+        let team = team_for(line.chunks.div_ceil(LOADS));
         (
             line.declare(Kernel::new("softmax_rows", include_str!("rows.wgsl"))).team(team),
             line.width,
@@ -33,7 +32,7 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
         )
     } else {
         let width = chunk_width(op.dtype, &[y, first, second], &[inner, 4]);
-        let across = threads_across(inner / width, len, tune("SOFTMAX_DEPTH", 2 * LOADS));
+        let across = threads_across(inner / width, len, 2 * LOADS);
         let kernel = Kernel::new("softmax_columns", include_str!("columns.wgsl"))
             .number("W", width)
             .number("ACROSS", across)
@@ -43,8 +42,7 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     };
     let needed = steps.div_ceil(abreast);
     let most = (MAX_HELD / (width * inputs)).min(16);
-    let loads =
-        if needed <= most { needed } else { (tune("SOFTMAX_PART", 16) / width).max(preferred).min(most) };
+    let loads = if needed <= most { needed } else { (16 / width).max(LOADS).min(most) };
     let parts = needed.div_ceil(loads);
     let groups = jobs.div_ceil(MAX_THREADS / abreast) * parts;
 

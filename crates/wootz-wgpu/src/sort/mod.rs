@@ -9,7 +9,7 @@ use wootz_core::task::{Lines, Scan, Sort};
 use wootz_core::{Combine, DType};
 
 use crate::fold::is_signed;
-use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, tune, value_type};
+use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, value_type};
 use crate::scan::scan;
 
 /// Elements in the network of one workgroup: 8 for each thread, and 24 KiB with 64-bit keys.
@@ -50,8 +50,7 @@ pub(crate) fn plan(op: &Sort, b: &mut Builder) {
 
 fn radix_sort(op: &Sort, input: Place, output: Place, b: &mut Builder) {
     let Lines { outer, len, inner } = op.lines;
-    let items = tune("SORT_ITEMS", ITEMS);
-    let (passes, tiles) = (op.dtype.size(), len.div_ceil(items * MAX_THREADS));
+    let (passes, tiles) = (op.dtype.size(), len.div_ceil(ITEMS * MAX_THREADS));
     let counted = Lines { outer: outer * inner, len: DIGITS * tiles, inner: 1 };
     let counts = b.scratch(DType::U32, counted.count());
 
@@ -80,7 +79,7 @@ fn radix_sort(op: &Sort, input: Place, output: Place, b: &mut Builder) {
         };
         let begin = |name, source| {
             declare(Kernel::new(name, source).with(include_str!("tile.wgsl")), op)
-                .number("ITEMS", items)
+                .number("ITEMS", ITEMS)
                 .param("tiles", tiles)
                 .param("shift", 8 * pass)
                 .param("x_inner", from.inner)
@@ -105,7 +104,6 @@ fn radix_sort(op: &Sort, input: Place, output: Place, b: &mut Builder) {
             .team(MAX_THREADS)
             .flag("FIRST", pass == 0 && op.indices.is_some())
             .flag("LAST", last && op.indices.is_some())
-            .number("SYNC", tune("SORT_SYNC", 0))
             .param("y_inner", if last { inner } else { 1 })
             .input("starts", counts, DType::U32, 1);
         if let Some(from) = from_indices {

@@ -18,14 +18,6 @@ fn add(a: u32, b: u32) -> u32 {
     return a + b;
 }
 
-fn crew_barrier() {
-#if SYNC
-    subgroupBarrier();
-#else
-    workgroupBarrier();
-#end
-}
-
 // The index in the tile of an item before sorting.
 fn unsorted(item: u32) -> u32 {
     return (tid / CREW * ITEMS + item) * CREW + tid % CREW;
@@ -68,9 +60,9 @@ fn run(group: u32) {
     #for item in ITEMS
     let at = word_of(tile, item, elements[item]);
     atomicAdd(&table[at], own_bit);
-    crew_barrier();
+    workgroupBarrier();
     let word = atomicLoad(&table[at]);
-    crew_barrier();
+    workgroupBarrier();
     let ahead = word & (own_bit - 1u);
     places[item] = (at << 16u) + (word >> 16u) + countOneBits(ahead);
     if ahead == 0u {

@@ -7,7 +7,7 @@ const ${X}_QUADS = ${SIDE} / 4u;
 // The spare cell keeps the rows of a slice in different banks.
 const ${X}_PITCH = ${X}_QUADS + 1u;
 
-var<workgroup> ${X}_slice: array<vec4f, DEPTH * ${X}_PITCH * (DOUBLE + 1u)>;
+var<workgroup> ${X}_slice: array<vec4f, 2u * DEPTH * ${X}_PITCH>;
 var<private> ${X}_lines: array<array<Line, 4>, ${STAGED}>;
 var<private> ${X}_held: array<vec4f, ${STAGED}>;
 

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use wootz::{Array, DType, Device, Result};
 
-use super::case::{Call, Case, Pooling};
+use super::case::{Call, Case, Operand, Pooling};
 use super::data::{self, Data};
 use super::random::Random;
 
@@ -105,17 +105,18 @@ impl<'a> Scene<'a> {
                 | Call::Map { .. }
                 | Call::Copy
         );
-        let conflicts = |input: &Placed| {
+        let conflicts = |(input, operand): (&Placed, &Operand)| {
             let meets = input
                 .span()
                 .is_some_and(|read| read.start() <= written.end() && written.start() <= read.end());
             input.buffer == output.buffer
                 && meets
-                && !(may_be_in_place && input.positions == output.positions)
+                && !(may_be_in_place && input.positions == output.positions && operand.shape == *shape)
         };
         // The gradient of a mean takes only a shape and a type from x.
         let unread = matches!(self.case.call, Call::Pool(pool) if pool.grad && pool.kind != Pooling::Max);
-        !repeats && !self.operands[1..self.operands.len() - usize::from(unread)].iter().any(conflicts)
+        let read = &self.operands[1..self.operands.len() - usize::from(unread)];
+        !repeats && !read.iter().zip(&self.case.inputs).any(conflicts)
     }
 
     /// The buffers on `device`, and the views of them that are the output and the inputs.
