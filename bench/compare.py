@@ -63,8 +63,7 @@ def time_wootz(binary: str, device: str, workloads: list[Workload]) -> list[floa
 def fastest_peer(workload: Workload, on_gpu: bool) -> tuple[float, str]:
     times = []
     for peer, timed in spellings.candidates(workload, on_gpu):
-        if not on_gpu:
-            time.sleep(0.2)  # Lets the last peer's threads stop spinning.
+        time.sleep(0.2)  # Lets the last peer's threads stop spinning, and a GPU cool.
         times.append((microseconds(timed), peer))
     return min(times)
 

@@ -100,7 +100,8 @@ macro_rules! scalars_from {
 
 scalars_from!(i8, i16, i32, i64, u8, u16, u32, u64 => |x| Value::Integer(x.into()));
 scalars_from!(isize, usize => |x| Value::Integer(x as i128));
-scalars_from!(f16, bf16, f32, f64 => |x| Value::Float(Complex::new(x.into(), 0.0)));
+scalars_from!(f16, bf16, f32 => |x| Value::Float(Complex::new(f64::from(x), 0.0)));
+scalars_from!(f64 => |x| Value::Float(Complex::new(x, 0.0)));
 scalars_from!(Complex<f16>, Complex<f32> => |x| Value::Float(Complex::new(x.re.into(), x.im.into())));
 scalars_from!(Complex<f64> => |x| Value::Float(x));
 

@@ -24,6 +24,9 @@ pub(crate) enum Job {
     After(Arc<dyn Fence>),
 }
 
+/// The slots of the launches that met bad data, or why the batch failed.
+type Outcome = Result<Vec<usize>, Fault>;
+
 struct Batch {
     jobs: Vec<Job>,
     fence: Arc<Ending>,
@@ -75,7 +78,7 @@ fn work(inbox: &Receiver<Batch>) {
 }
 
 /// Runs every job even after a failure, since later batches rely on the waits among them.
-fn run(jobs: Vec<Job>) -> Result<Vec<usize>, Fault> {
+fn run(jobs: Vec<Job>) -> Outcome {
     let (mut bad_slots, mut failure) = (Vec::new(), None);
     for job in jobs {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
@@ -101,7 +104,7 @@ fn describe_panic(payload: &(dyn Any + Send)) -> String {
 /// A batch's end.
 struct Ending {
     /// How and when it ended, once it has. Only a timed batch has the time.
-    end: OnceLock<(Result<Vec<usize>, Fault>, Option<Instant>)>,
+    end: OnceLock<(Outcome, Option<Instant>)>,
     committed: Instant,
     was_waited_for: AtomicBool,
 }
@@ -111,7 +114,7 @@ impl Ending {
         Self { end: OnceLock::new(), committed: Instant::now(), was_waited_for: AtomicBool::new(false) }
     }
 
-    fn finish(&self, outcome: Result<Vec<usize>, Fault>, timed: bool) {
+    fn finish(&self, outcome: Outcome, timed: bool) {
         self.end.get_or_init(|| (outcome, timed.then(Instant::now)));
     }
 }
@@ -122,7 +125,7 @@ impl Fence for Ending {
             && self.end.get().is_some()
     }
 
-    fn wait(&self) -> Result<Vec<usize>, Fault> {
+    fn wait(&self) -> Outcome {
         let (outcome, _) =
             self.end.get().or_else(|| spin_for(|| self.end.get())).unwrap_or_else(|| self.end.wait());
         self.was_waited_for.store(true, Ordering::Relaxed);

@@ -70,6 +70,7 @@ functions! {
 }
 
 /// erf(x) / x as a polynomial in x² on [0, 1]: the Chebyshev interpolant.
+#[expect(clippy::approx_constant, reason = "the first coefficient is fitted with the others")]
 const ERF_OVER_X: [f64; 7] =
     [1.128_379_17, -0.376_126_26, 0.112_835_944, -0.026_854_211, 5.189_087e-3, -8.016_864e-4, 7.875_875e-5];
 

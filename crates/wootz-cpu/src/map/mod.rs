@@ -92,10 +92,13 @@ struct Machine<'a> {
     registers: Disjoint<'a, u8>,
     /// Where each instruction's value lies. It goes stale once its last reader has run.
     values: SmallVec<[Option<*const [u8]>; 16]>,
-    /// For each operand and ramp, what its register holds: the first element's offset, and the rows and their length.
-    held: SmallVec<[Option<(usize, [usize; 2])>; 8]>,
+    /// For each operand and ramp, what its register holds.
+    held: SmallVec<[Option<Patch>; 8]>,
     valid: bool,
 }
+
+/// The first element's offset, and the rows and their length.
+type Patch = (usize, [usize; 2]);
 
 impl Machine<'_> {
     fn run(&mut self, blocks: Range<usize>) {

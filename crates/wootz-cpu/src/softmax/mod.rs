@@ -241,11 +241,8 @@ impl<T: Real> Job<'_, T> {
                 [&mut *first, &mut *second].into_iter().enumerate().take(1 + usize::from(op.grad))
             {
                 // SAFETY: a tile of the output belongs to one task.
-                transpose(
-                    arch,
-                    unsafe { self.input(index, &place, spare) },
-                    Block::new(to, [each, blocks], blocks),
-                );
+                let from = unsafe { self.input(index, &place, spare) };
+                transpose(arch, from, Block::new(to, [each, blocks], blocks));
             }
             let [x, y] =
                 [&*first, if op.grad { second } else { first }].map(|data| Rows { data, stride: lines });
@@ -274,8 +271,8 @@ impl<T: Real> Job<'_, T> {
         match self.inputs[index] {
             Some(Source::Native(data)) => return Rows { data: &data[place.at..], stride: place.stride },
             Some(source) => place.runs().for_each(|(at, run)| source.read(self.arch, at, &mut spare[run])),
-            // SAFETY: passed on to the caller.
             None => {
+                // SAFETY: passed on to the caller.
                 place.runs().for_each(|(at, run)| unsafe { self.out.read(self.arch, at, &mut spare[run]) })
             }
         }

@@ -117,7 +117,10 @@ fn check_every_way(op: Conv, offset: usize) {
                 name = ways.get(way).map(|way| format!("{way:?}"));
                 ways.get(way).map_or(Ok(()), |way| way.plan(&op, b))
             });
-            let Some(name) = name else { break };
+            let Some(name) = name else {
+                outcome.expect("the card works");
+                break;
+            };
             match outcome.map(first_error) {
                 Err(fault) if fault.kind == FaultKind::Unsupported && name.starts_with("Library") => {}
                 Ok(None) => {}

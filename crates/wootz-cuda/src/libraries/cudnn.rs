@@ -113,8 +113,8 @@ impl Descriptor {
     fn set<V>(self, key: Key, kind: Type, values: &[V]) -> Result<Self, Fault> {
         let set = self.library.cudnnBackendSetAttribute;
         // SAFETY: the library reads `values.len()` elements of that type.
-        self.library
-            .check(unsafe { set(self.raw, key, kind, values.len() as i64, values.as_ptr().cast()) })?;
+        let status = unsafe { set(self.raw, key, kind, values.len() as i64, values.as_ptr().cast()) };
+        self.library.check(status)?;
         Ok(self)
     }
 

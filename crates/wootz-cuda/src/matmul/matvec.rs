@@ -134,7 +134,7 @@ fn share_along(input: DType, output: DType, shape: &Shape, matrix: Ptr, vector: 
     let vec = if len * size >= RAGGED_BYTES { 16 / size } else { even.max(1) };
     let aligned = even == vec;
     let vectors = len.div_ceil(vec);
-    let spread = (vectors * outputs * shape.batch as usize >> 17).clamp(1, ALONG_DEPTH);
+    let spread = ((vectors * outputs * shape.batch as usize) >> 17).clamp(1, ALONG_DEPTH);
     // Rows of under two sectors lie so close that the cache serves a lane several narrow loads.
     let fewest = if len * size < 64 && vec * size < 16 { vectors.div_ceil(4) } else { vectors.min(8) };
     let lanes = (vectors / spread).max(fewest).next_power_of_two().min(THREADS);

@@ -115,8 +115,8 @@ impl Function {
             // SAFETY: the function is loaded, and `value` outlives the call.
             gpu.check(unsafe { sys::cuFuncGetAttribute(&mut value, attribute, raw) }).map(|()| value as usize)
         };
-        // SAFETY: the function is loaded.
         let set = |attribute, value: usize| {
+            // SAFETY: the function is loaded.
             gpu.check(unsafe { sys::cuFuncSetAttribute(raw, attribute, value as i32) })
         };
         function.most_threads = get(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
@@ -135,14 +135,14 @@ impl Function {
     /// The sizes of up to `most` parameters, if the driver can tell (from CUDA 12.4). The only way to find
     /// the last is to ask past it, which compute-sanitizer reports, so our own launches ask for no more than
     /// they pass.
-    pub fn parameter_sizes(&self, most: usize) -> Option<Vec<usize>> {
+    pub fn parameter_sizes(&self, most: usize) -> Result<Option<Vec<usize>>, Fault> {
         let size = |index| {
             let (mut offset, mut size) = (0, 0);
             // SAFETY: the driver has this call, and the function is loaded. An index past the end is an error.
             let result = unsafe { sys::cuFuncGetParamInfo(self.raw.0, index, &mut offset, &mut size) };
-            (result == CUresult::CUDA_SUCCESS).then_some(size)
+            (result != CUresult::CUDA_ERROR_INVALID_VALUE).then(|| self.gpu.check(result).map(|()| size))
         };
-        (self.gpu.driver_version >= 12040).then(|| (0..most).map_while(size).collect())
+        (self.gpu.driver_version >= 12040).then(|| (0..most).map_while(size).collect()).transpose()
     }
 
     /// Why `grid` and arguments of these sizes do not suit the kernel and its `parameters`, if they do not.

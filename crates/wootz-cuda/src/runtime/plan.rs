@@ -32,7 +32,7 @@ impl Builder<'_> {
                     Param::Bytes(bytes) => bytes.len(),
                     Param::Scalars(count) => count * size_of::<u64>(),
                 });
-                match kernel.misfit(&grid, kernel.parameter_sizes(params.len()).as_deref(), sizes) {
+                match kernel.misfit(&grid, kernel.parameter_sizes(params.len())?.as_deref(), sizes) {
                     Some(why) => {
                         Err(Fault::new(FaultKind::Launch, format!("kernel `{}`: {why}", kernel.name)))
                     }

@@ -30,7 +30,7 @@ impl UserKernel {
     pub(crate) fn compile(gpu: &'static Gpu, source: &str, entry: &str) -> Result<Self, Fault> {
         let function = Function::get(gpu, &Unit::users(source, entry))?;
         gpu.bind()?;
-        Ok(Self { parameter_sizes: function.parameter_sizes(usize::MAX), function })
+        Ok(Self { parameter_sizes: function.parameter_sizes(usize::MAX)?, function })
     }
 
     /// Why the kernel cannot be launched in this shape with arguments of these sizes, if it cannot.

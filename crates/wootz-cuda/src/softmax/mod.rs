@@ -57,7 +57,7 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
 
     let Lines { len, inner, .. } = op.lines;
     let awkward = match inner {
-        1 => align < 16 || (len * planner.size % 16 != 0 && len < RAGGED_ROW),
+        1 => align < 16 || (!(len * planner.size).is_multiple_of(16) && len < RAGGED_ROW),
         _ => inner * planner.size < 64 || vector_width(planner.size, align, inner) * planner.size < 4,
     };
     if awkward && len * inner * planner.size <= SLAB_BYTES && len <= 32 * planner.most_items(ROW_REGISTERS) {

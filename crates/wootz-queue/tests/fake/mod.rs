@@ -182,7 +182,7 @@ impl Cell {
     fn access<T>(&self, writes: bool, touch: impl FnOnce(&mut [u8; 2]) -> T) -> T {
         {
             let mut contents = self.0.lock().unwrap();
-            assert!(!contents.is_written && !(writes && contents.readers > 0), "a data race");
+            assert!(!(contents.is_written || writes && contents.readers > 0), "a data race");
             contents.is_written = writes;
             contents.readers += usize::from(!writes);
         }

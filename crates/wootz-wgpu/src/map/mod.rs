@@ -101,11 +101,10 @@ fn compute(op: &Map, widths: &[usize]) -> String {
 
     let mut arguments = Vec::new();
     for walk in 1..walks.len() {
-        arguments.push(match widths.get(walk) {
-            Some(1) => format!("{}_get({})", VIEWS[walk], offset(walk, "element")),
-            Some(_) => {
-                writeln!(text, "let chunk{walk} = {}_load({});", VIEWS[walk], offset(walk, "column"))
-                    .unwrap();
+        arguments.push(match widths.get(walk).zip(VIEWS.get(walk)) {
+            Some((1, view)) => format!("{view}_get({})", offset(walk, "element")),
+            Some((_, view)) => {
+                writeln!(text, "let chunk{walk} = {view}_load({});", offset(walk, "column")).unwrap();
                 format!("chunk{walk}[w]")
             }
             None => offset(walk, "element"),

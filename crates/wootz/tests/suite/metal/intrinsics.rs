@@ -116,7 +116,7 @@ fn float_results(operands: [u32; 3]) -> [u32; 46] {
 
 #[test]
 fn conversions() {
-    let values = [0.0, 0.3, -0.75, 1.00390625, -129.5, 300.0, 3e9, -1e30, 1e-40, f32::INFINITY, f32::NAN];
+    let values = [0.0, 0.3, -0.75, 257.0 / 256.0, -129.5, 300.0, 3e9, -1e30, 1e-40, f32::INFINITY, f32::NAN];
     check("conversions", &values.map(f32::to_bits), conversion_results, |found, wanted| {
         found == wanted || (wanted == f32::NAN.to_bits() && f32::from_bits(found).is_nan())
     });
