@@ -52,7 +52,10 @@ impl<'a, T: Real> Worker<'a, T> {
         let [left, right, sums] = carve(self.packed, [TINY * lanes; 3]);
         let extents = [extent(op.a, [op.m, op.k]), extent(op.b, [op.k, op.n]), op.m * op.n];
         for items in chunks(0..out.rows(), lanes) {
-            for (factor, extent, to) in [(a, extents[0], &mut *left), (b, extents[1], &mut *right)] {
+            // A factor that the whole batch shares fills the lanes once.
+            let stale = if items.start > 0 && op.b.batch_stride == 0 { 1 } else { 2 };
+            let factors = [(a, extents[0], &mut *left), (b, extents[1], &mut *right)];
+            for (factor, extent, to) in factors.into_iter().take(stale) {
                 let from = factor.batch().from(items.start, 0).view(arch, [items.len(), extent], self.left);
                 transpose(arch, from, Block::new(to, [extent, items.len()], lanes));
             }

@@ -192,6 +192,11 @@ fn normalise(mut op: Matmul) -> (Matmul, bool) {
         // One B serves rows that follow each other evenly, so it need only be packed once.
         (op.m, op.batch) = (op.batch * op.m, 1);
     }
+    let b_is_tiny = extent(op.b, [op.k, op.n]) <= TINY;
+    if op.batch == 1 && op.m >= 64 && op.n <= NARROW && op.k < 16 && !op.a.transposed && b_is_tiny {
+        // Rows too short for vectors along them, with too few results for vectors across, each get a lane.
+        (op.batch, op.m, op.a.batch_stride, op.b.batch_stride) = (op.m, 1, op.a.leading, 0);
+    }
     // A column of results is also a row, and a row is made by streaming the stored rows of a transposed A.
     let swapped = op.n == 1 && op.m > 1 && op.a.transposed;
     if swapped {

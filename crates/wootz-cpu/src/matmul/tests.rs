@@ -85,6 +85,8 @@ fn every_type_pair_and_layout() {
 fn each_method_across_its_block_sizes() {
     let cases = [
         ([40, 4, 4, 4], [false, false], Method::Tiny),
+        ([1, 333, 1, 3], [false, false], Method::Tiny),
+        ([1, 70, 3, 15], [false, true], Method::Tiny),
         ([2, 5, 4, 4], [false, false], Method::Streamed),
         ([1, 12, 710, 35], [false, false], Method::Streamed),
         ([1, 8200, 1, 19], [true, false], Method::Streamed),

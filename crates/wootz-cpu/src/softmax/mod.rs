@@ -2,9 +2,9 @@
 //!
 //! All four take up to three passes over a line: its peak, a total, and the results. The array is cut into tiles
 //! of whole lines that stay in cache from pass to pass, so memory is read once. Vectors run along the lines if
-//! those are contiguous, and otherwise across them; very short lines are transposed first.
-//! Lines that are too long for a tile, or too few for the
-//! threads, are cut into segments: one sweep measures each segment, and a second writes the results.
+//! those are contiguous, and otherwise across them; very short lines are transposed first, and the rows across
+//! a few lines are joined. Lines that are too long for a tile, or too few for the threads,
+//! are cut into segments: one sweep measures each segment, and a second writes the results.
 //! 16-bit floats, and inputs that are also the output, go through a copy of the tile.
 //! [`segments`] runs the same passes on a part of each row.
 
@@ -32,8 +32,12 @@ const SMALL_TILE: usize = 2048;
 const WIDE_TILE: usize = 32 << 10;
 /// The most elements in a tile of whole lines, so that it stays in or near L2.
 const LARGE_TILE: usize = 256 << 10;
+/// The elements of each line that a segment aims for.
+const SEGMENT: usize = 512;
 /// With up to this many elements in `len × inner`, a tile is several of those, transposed.
 const SHORT: usize = 40;
+/// Rows across fewer lines than this are joined into rows of about this many elements.
+const JOINED_ROW: usize = 256;
 /// The most lines in a tile.
 const MOST_LINES: usize = 1024;
 
@@ -65,6 +69,8 @@ struct Plan {
     segments: Cut,
     /// Whether tiles are transposed. `lines` then counts whole blocks of `len × inner`.
     turned: bool,
+    /// [`Tile::joined`].
+    joined: usize,
     /// The lengths of a thread's peaks, totals, partial totals, two inputs, output and spare tile.
     buffers: [usize; 7],
     share: Share,
@@ -87,7 +93,12 @@ impl Plan {
         let cycles = outer * (len * inner + 20 * if inner == 1 { 1 } else { len });
         let mut segments = Cut { len, size: len };
         if len * lines.size > LARGE_TILE {
-            segments = Cut::at_most(len, WIDE_TILE / lines.size, MAX_LANES);
+            // Memory is read twice, and best in long runs. Short segments would leave many measures to merge.
+            if inner > 1 {
+                lines = Cut::at_most(inner, MOST_LINES, MAX_LANES);
+            }
+            let tile = (SEGMENT * lines.size).clamp(WIDE_TILE, LARGE_TILE / 2);
+            segments = Cut::at_most(len, tile / lines.size, MAX_LANES);
         }
         while sets * lines.count() * segments.count() < crew.useful(cycles) {
             match (lines.finer(unit), segments.finer(16 * MAX_LANES).filter(|_| !turned)) {
@@ -97,7 +108,9 @@ impl Plan {
             }
         }
         let count = lines.size * if turned { inner } else { 1 };
-        let (each, tile) = (count.next_multiple_of(MAX_LANES), count * segments.size);
+        let whole_rows = !turned && inner > 1 && lines.size == inner;
+        let joined = if whole_rows { rows_to_join(inner, segments.size) } else { 1 };
+        let (each, tile) = ((joined * count).next_multiple_of(MAX_LANES), count * segments.size);
         let only = |needed: bool| if needed { tile } else { 0 };
         let buffers = [
             each,
@@ -109,7 +122,7 @@ impl Plan {
             only(turned),
         ];
         let share = crew.share(sets * lines.count() * segments.count(), cycles, room(buffers));
-        Self { op: *op, lines, sets, segments, turned, buffers, share }
+        Self { op: *op, lines, sets, segments, turned, joined, buffers, share }
     }
 
     /// The lengths of the segments' peaks and totals, and of the threads' buffers.
@@ -131,6 +144,14 @@ impl Plan {
         let first = set * self.lines.len;
         Place { at, shape, stride, lines: first + lines.start..first + lines.end, segment }
     }
+}
+
+/// How many of `rows` rows of `len` to take as one: whole vectors if that is few enough, or else nearly so.
+fn rows_to_join(len: usize, rows: usize) -> usize {
+    // The joined row's parts are folded element by element, which many rows must pay for.
+    let most = (JOINED_ROW / len).min(rows / 8).max(1);
+    let vectors_a_row = |&count: &usize| (count * len).div_ceil(MAX_LANES) * JOINED_ROW * MAX_LANES / count;
+    (1..=most).rev().min_by_key(vectors_a_row).unwrap_or(1)
 }
 
 /// Where a tile lies in the array.
@@ -210,20 +231,15 @@ impl<T: Real> Job<'_, T> {
                     true => self.out.block(place.at, place.shape, place.stride),
                     false => Block::new(results, place.shape, place.shape[1]),
                 };
-                let totals = &mut totals[..count];
                 if goal == Goal::Finish {
                     measures[0].read(arch, slot, &mut peaks[..count]);
-                    measures[1].read(arch, slot, totals);
+                    measures[1].read(arch, slot, &mut totals[..count]);
                 }
-                Tile { x, y, out, peaks, totals, partial }.run(
-                    arch,
-                    &plan.op,
-                    plan.op.lines.inner == 1,
-                    goal,
-                );
+                let mut tile = Tile { x, y, out, joined: plan.joined, peaks, totals, partial };
+                tile.run(arch, &plan.op, plan.op.lines.inner == 1, goal);
                 if goal == Goal::Measure {
                     measures[0].write(arch, slot, &peaks[..count]);
-                    measures[1].write(arch, slot, totals);
+                    measures[1].write(arch, slot, &totals[..count]);
                 } else if !self.out.is_native() {
                     place.runs().for_each(|(at, run)| self.out.write(arch, at, &results[run]));
                 }
@@ -247,12 +263,7 @@ impl<T: Real> Job<'_, T> {
             let [x, y] =
                 [&*first, if op.grad { second } else { first }].map(|data| Rows { data, stride: lines });
             let out = Block::new(results, [op.lines.len, lines], lines);
-            Tile { x, y, out, peaks, totals: &mut totals[..lines], partial }.run(
-                arch,
-                op,
-                false,
-                Goal::Whole,
-            );
+            Tile { x, y, out, joined: 1, peaks, totals, partial }.run(arch, op, false, Goal::Whole);
             // SAFETY: a tile of the output belongs to one task.
             let mut run = unsafe { self.out.run(arch, place.at..place.at + blocks * each, spare) };
             transpose(

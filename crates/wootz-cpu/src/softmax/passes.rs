@@ -35,11 +35,13 @@ pub(super) struct Tile<'a, T> {
     /// For a gradient, y.
     pub y: Rows<'a, T>,
     pub out: Block<'a, T>,
-    /// One for each line, padded to whole vectors. It is never −∞, so a line of only −∞ has a total of zero.
+    /// How many rows are taken as one, to fill the vectors across a few columns. Above 1, the rows have no gaps.
+    pub joined: usize,
+    /// One for each line, with room for `joined` times as many, in whole vectors. It is never −∞, so a line of only
+    /// −∞ has a total of zero.
     pub peaks: &'a mut [T],
-    /// One for each line.
+    /// Both are as long as `peaks`.
     pub totals: &'a mut [T],
-    /// As long as `peaks`.
     pub partial: &'a mut [T],
 }
 
@@ -109,34 +111,13 @@ fn passes<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
     if goal == Goal::Measure {
         return;
     }
-    let Tile { x, y, out, peaks, totals, .. } = tile;
-    let (peaks, factors, len) = (&**peaks, &mut **totals, out.columns());
+    let factors = &mut tile.totals[..if along { tile.out.rows() } else { tile.out.columns() }];
     sweep!(V, factors.len(), |span| Formula::<LOG, GRAD>::factor(V::load(factors, span))
         .store(factors, span));
-    for row in 0..out.rows() {
-        let (x, y, out) = (x.row(row, len), y.row(row, len), out.row(row));
-        if along {
-            let (peak, factor) = (V::splat(peaks[row]), V::splat(factors[row]));
-            if keep {
-                sweep!(V, len, |span| (V::load(out, span) * factor).store(out, span));
-            } else {
-                sweep!(V, len, |span| {
-                    for line in [x.as_ptr(), y.as_ptr(), out.as_ptr()] {
-                        prefetch(line.wrapping_add(span.at + AHEAD));
-                    }
-                    Formula::<LOG, GRAD>::result(V::load(x, span), V::load(y, span), peak, factor)
-                        .store(out, span);
-                });
-            }
-        } else if keep {
-            sweep!(V, len, |span| (V::load(out, span) * V::load(factors, span)).store(out, span));
-        } else {
-            sweep!(V, len, |span| {
-                let (peak, factor) = (V::load(peaks, V::at(span.at)), V::load(factors, span));
-                Formula::<LOG, GRAD>::result(V::load(x, span), V::load(y, span), peak, factor)
-                    .store(out, span);
-            });
-        }
+    if along {
+        finish_rows::<T, V, LOG, GRAD>(tile, keep);
+    } else {
+        finish_columns::<T, V, LOG, GRAD>(tile, keep);
     }
 }
 
@@ -153,7 +134,7 @@ fn measure_rows<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
             *peak = peaks.largest();
         }
     }
-    for (row, total) in tile.totals.iter_mut().enumerate() {
+    for (row, total) in tile.totals[..tile.out.rows()].iter_mut().enumerate() {
         let (peak, mut totals) = (V::splat(tile.peaks[row]), V::zero());
         for chain in chunks(0..len, CHAIN * V::LANES) {
             let (x, y) = (&tile.x.row(row, len)[chain.clone()], &tile.y.row(row, len)[chain.clone()]);
@@ -177,42 +158,123 @@ fn measure_rows<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
     }
 }
 
+/// The totals have become factors.
+#[inline(always)]
+fn finish_rows<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(tile: &mut Tile<'_, T>, keep: bool) {
+    let len = tile.out.columns();
+    for row in 0..tile.out.rows() {
+        let (x, y, out) = (tile.x.row(row, len), tile.y.row(row, len), tile.out.row(row));
+        let (peak, factor) = (V::splat(tile.peaks[row]), V::splat(tile.totals[row]));
+        if keep {
+            sweep!(V, len, |span| (V::load(out, span) * factor).store(out, span));
+        } else {
+            sweep!(V, len, |span| {
+                for line in [x.as_ptr(), y.as_ptr(), out.as_ptr()] {
+                    prefetch(line.wrapping_add(span.at + AHEAD));
+                }
+                Formula::<LOG, GRAD>::result(V::load(x, span), V::load(y, span), peak, factor)
+                    .store(out, span);
+            });
+        }
+    }
+}
+
+/// The parts of x, y and the output in the `joined` rows from `row`, or in those of them that there are.
+#[inline(always)]
+fn band<'a, T>(
+    [x, y]: [Rows<'a, T>; 2],
+    out: &'a mut Block<'_, T>,
+    row: usize,
+    joined: usize,
+) -> Band<'a, T> {
+    let len = out.columns() * joined.min(out.rows() - row);
+    let start = row * out.columns();
+    let out = if joined == 1 { out.row(row) } else { &mut out.packed().expect("no gaps")[start..][..len] };
+    (x.row(row, len), y.row(row, len), out)
+}
+
+type Band<'a, T> = (&'a [T], &'a [T], &'a mut [T]);
+
+/// Folds the stretches of `len` in `values` into the first.
+#[inline(always)]
+fn gather<T: Real>(values: &mut [T], len: usize, fold: impl Fn(T, T) -> T) {
+    let (first, rest) = values.split_at_mut(len);
+    for other in rest.chunks(len) {
+        first.iter_mut().zip(other).for_each(|(value, &other)| *value = fold(*value, other));
+    }
+}
+
+/// Copies the first stretch of `len` in `values` to the others.
+#[inline(always)]
+fn repeat<T: Real>(values: &mut [T], len: usize) {
+    let (first, rest) = values.split_at_mut(len);
+    rest.chunks_mut(len).for_each(|other| other.copy_from_slice(first));
+}
+
 #[inline(always)]
 fn measure_columns<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
     tile: &mut Tile<'_, T>,
     keep: bool,
 ) {
-    let (rows, len) = (tile.out.rows(), tile.out.columns());
+    let (rows, len, joined) = (tile.out.rows(), tile.out.columns(), tile.joined);
     let (peaks, totals, sums) = (&mut *tile.peaks, &mut *tile.totals, &mut *tile.partial);
+    let (inputs, width, lowest) = ([tile.x, tile.y], joined * len, V::splat(T::LOWEST));
     if !GRAD {
         peaks.fill(T::LOWEST);
-        for row in 0..rows {
-            let x = tile.x.row(row, len);
-            sweep!(V, len, |span| V::load(x, span)
-                .max(V::load(peaks, V::at(span.at)))
-                .store(peaks, V::at(span.at)));
+        for row in (0..rows).step_by(joined) {
+            let (x, ..) = band(inputs, &mut tile.out, row, joined);
+            sweep!(V, x.len(), |span| {
+                let whole = V::at(span.at);
+                V::load(x, span).pad(span, lowest).max(V::load(peaks, whole)).store(peaks, whole);
+            });
         }
+        gather(&mut peaks[..width], len, |a, b| if b > a { b } else { a });
+        repeat(&mut peaks[..width], len);
     }
+    // The next tile lies beside this one, unless this one has whole rows.
+    let ahead = if tile.x.stride == len { AHEAD } else { len };
     totals.fill(T::ZERO);
-    for chain in chunks(0..rows, CHAIN) {
+    for chain in chunks(0..rows, CHAIN * joined) {
         sums.fill(T::ZERO);
-        for row in chain {
-            let (x, y, out) = (tile.x.row(row, len), tile.y.row(row, len), tile.out.row(row));
-            sweep!(V, len, |span| {
-                let term = Formula::<LOG, GRAD>::term(
-                    V::load(x, span),
-                    V::load(y, span),
-                    V::load(peaks, V::at(span.at)),
-                );
-                // The next tile lies beside this one.
-                prefetch(x.as_ptr().wrapping_add(span.at + len));
-                prefetch(out.as_ptr().wrapping_add(span.at + if keep { len } else { 0 }));
-                (V::load(sums, V::at(span.at)) + term).store(sums, V::at(span.at));
+        for row in chain.step_by(joined) {
+            let (x, y, out) = band(inputs, &mut tile.out, row, joined);
+            sweep!(V, x.len(), |span| {
+                let whole = V::at(span.at);
+                let term =
+                    Formula::<LOG, GRAD>::term(V::load(x, span), V::load(y, span), V::load(peaks, whole));
+                prefetch(x.as_ptr().wrapping_add(span.at + ahead));
+                prefetch(out.as_ptr().wrapping_add(span.at + if keep { ahead } else { 0 }));
+                (V::load(sums, whole) + term.pad(span, V::zero())).store(sums, whole);
                 if keep {
                     term.store(out, span);
                 }
             });
         }
-        sweep!(V, len, |span| (V::load(totals, span) + V::load(sums, V::at(span.at))).store(totals, span));
+        sweep!(V, width, |span| (V::load(totals, span) + V::load(sums, V::at(span.at))).store(totals, span));
+    }
+    gather(&mut totals[..width], len, |a, b| a + b);
+}
+
+/// The totals have become factors.
+#[inline(always)]
+fn finish_columns<T: Real, V: Vector<T>, const LOG: bool, const GRAD: bool>(
+    tile: &mut Tile<'_, T>,
+    keep: bool,
+) {
+    let (len, joined, peaks, factors) =
+        (tile.out.columns(), tile.joined, &mut *tile.peaks, &mut *tile.totals);
+    repeat(&mut peaks[..joined * len], len);
+    repeat(&mut factors[..joined * len], len);
+    for row in (0..tile.out.rows()).step_by(joined) {
+        let (x, y, out) = band([tile.x, tile.y], &mut tile.out, row, joined);
+        if keep {
+            sweep!(V, x.len(), |span| (V::load(out, span) * V::load(factors, span)).store(out, span));
+        } else {
+            sweep!(V, x.len(), |span| {
+                let (peak, factor) = (V::load(peaks, V::at(span.at)), V::load(factors, span));
+                Formula::<LOG, GRAD>::result(V::load(x, span), V::load(y, span), peak, factor)
+                    .store(out, span);
+            });
+        }
     }
 }

@@ -81,7 +81,7 @@ fn rows<T: Real>(arch: Arch, crew: Crew, op: &SegmentSoftmax, bounds: &[i32], bu
             results[columns.end..].fill(T::ZERO);
             if !columns.is_empty() {
                 let out = Block::new(&mut results[columns.start..], [1, columns.len()], len);
-                Tile { x, y, out, peaks, totals: &mut [T::ZERO], partial: &mut [] }.run(
+                Tile { x, y, out, joined: 1, peaks, totals: &mut [T::ZERO], partial: &mut [] }.run(
                     arch,
                     &plain,
                     true,

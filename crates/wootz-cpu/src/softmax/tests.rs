@@ -79,6 +79,14 @@ fn several_tiles_and_segments() {
 }
 
 #[test]
+fn joined_rows_with_a_shorter_last_one() {
+    let shapes = [[2, 1001, 3], [1, 100_003, 3], [3, 333, 10], [1, 9001, 33], [1, 2500, 130]];
+    for (shape, dtype) in shapes.into_iter().zip(FLOATS.into_iter().cycle()) {
+        check_random(dtype, shape, &mut Rng(4));
+    }
+}
+
+#[test]
 fn masked_and_poisoned_lines_do_not_depend_on_the_length() {
     for (len, inner, log) in
         [(4, 1, false), (127, 1, true), (1500, 1, false), (1500, 1, true), (700, 4, false)]
