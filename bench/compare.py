@@ -9,6 +9,7 @@ warm-up, a run queues about 30 ms of calls and waits once, and the figure is the
 
 import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -75,7 +76,10 @@ def main() -> None:
     parser.add_argument("--workloads", type=Path, help="by default, the built-in set for the device")
     parser.add_argument("--only", default="", help="parts of names, separated by commas")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
+    parser.add_argument("--rounds", type=int, default=1, help="repeats it all, and keeps everyone's least times")
     arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
     on_gpu = arguments.device != "cpu"
     source = arguments.workloads or BUILT_IN / ("large.json" if on_gpu else "small.json")
@@ -83,16 +87,24 @@ def main() -> None:
     workloads = [each for each in json.loads(source.read_text()) if any(part in each["name"] for part in wanted)]
     if not workloads:
         sys.exit(f"no workload in {source} matches {arguments.only!r}")
-    ours = time_wootz(arguments.binary, arguments.device, workloads)
 
     spellings.configure()
+    ours, peers = [math.inf] * len(workloads), [(math.inf, "")] * len(workloads)
+    for _ in range(arguments.rounds):
+        ours = list(map(min, ours, time_wootz(arguments.binary, arguments.device, workloads)))
+        for index, workload in enumerate(workloads):
+            if sys.stderr.isatty():
+                print(f"\r\033[KThe peers: {workload['name']}", end="", file=sys.stderr, flush=True)
+            peers[index] = min(peers[index], fastest_peer(workload, on_gpu))
+    if sys.stderr.isatty():
+        print("\r\033[K", end="", file=sys.stderr, flush=True)
+
     print("| Workload | wootz, µs | Fastest peer, µs | Speed-up |\n|---|--:|--:|--:|")
     rows = []
-    for workload, our_time in zip(workloads, ours, strict=True):
-        theirs, peer = fastest_peer(workload, on_gpu)
+    for workload, our_time, (theirs, peer) in zip(workloads, ours, peers, strict=True):
         row = Row(workload["name"], our_time, peer, theirs)
         rows.append(row)
-        print(f"| {row.name} | {row.ours:.1f} | {row.peer} {row.theirs:.1f} | {row.speed_up:.2f} |", flush=True)
+        print(f"| {row.name} | {row.ours:.1f} | {row.peer} {row.theirs:.1f} | {row.speed_up:.2f} |")
     print(f"\nGeometric mean: {statistics.geometric_mean(row.speed_up for row in rows):.2f}")
     if arguments.chart:
         title = f"wootz on {arguments.device}: speed-up over the fastest peer"

@@ -182,16 +182,20 @@ impl Array {
         })
     }
 
-    /// A view whose axis `i` is this array's axis `order[i]`.
+    /// A view whose axis `i` is this array's axis `order[i]`. A negative axis counts from the end.
     ///
     /// # Errors
     /// `order` does not name each axis exactly once.
-    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+    pub fn permute(&self, order: &[isize]) -> Result<Self> {
         self.view("permute", || {
-            if order.len() != self.rank() || !(0..self.rank()).all(|axis| order.contains(&axis)) {
-                return Err(invalid!("`order` is {order:?}, expected each of {} axes once", self.rank()));
+            let rank = self.rank();
+            let refuse = || invalid!("`order` is {order:?}, expected each of {rank} axes once");
+            if order.len() != rank {
+                return Err(refuse());
             }
-            Ok(self.layout.permute(order))
+            let axes =
+                order.iter().map(|&axis| checked_axis("order", axis, rank)).collect::<Result<Dims>>()?;
+            (0..rank).all(|axis| axes.contains(&axis)).then(|| self.layout.permute(&axes)).ok_or_else(refuse)
         })
     }
 

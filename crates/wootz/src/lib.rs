@@ -22,7 +22,8 @@
 //!
 //! The features `cuda` and `wgpu`, both on by default, add those back ends. Neither needs anything installed
 //! to build, and without a GPU everything runs on the CPU. The feature `ndarray-0-17` adds conversions to
-//! and from that version of `ndarray`.
+//! and from that version of `ndarray`. [`f16`](struct@f16) and [`bf16`] are those of `half` 2, [`Complex`] is that of
+//! `num-complex` 0.4, and a kernel's values are plain data in the sense of `bytemuck` 1.
 
 mod discovery;
 pub mod io;
@@ -37,3 +38,7 @@ pub use wootz_core::{
     Event, Expr, MATMUL_TYPES, MATVECMUL_TYPES, MAX_RANK, Operation, PoolOptions, Queue, Recording, Result,
     Scalar, Transpose, bf16, check, concatenate, cumulative_lengths, f16, op, segment_ids, supports,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;

@@ -110,7 +110,7 @@ impl Source {
             return Array::from_bytes(device, dtype, shape, &bytes);
         }
         let stored: Vec<_> = shape.iter().rev().copied().collect();
-        let axes: Vec<_> = (0..shape.len()).rev().collect();
+        let axes: Vec<_> = (0..shape.len() as isize).rev().collect();
         Array::from_bytes(device, dtype, &stored, &bytes)?.permute(&axes)?.copy()
     }
 }

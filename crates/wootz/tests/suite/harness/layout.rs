@@ -109,7 +109,7 @@ impl Layout {
             if step > 0 {
                 view = view.slice(place, 0..shape[axis] * step)?.step(place, step)?;
             }
-            order[axis] = place as usize;
+            order[axis] = place;
         }
         view.permute(&order)?.broadcast(shape)
     }
