@@ -4,7 +4,7 @@
 //! - `WOOTZ_TEST_DEVICES=cuda,wgpu:1` names the devices instead; one that is absent fails every test.
 //! - `WOOTZ_TEST_VERBOSE=1` prints each case before it runs, which finds one that ends the process.
 //! - Names start with their family, as in `cargo test --test suite sort::`.
-//! - `-- --ignored` runs the tests of more than 2³² elements, which need about 40 GiB on the device.
+//! - `-- --ignored --test-threads 1` runs the tests that need 40 GiB or more on the device.
 
 mod harness;
 mod reference;
