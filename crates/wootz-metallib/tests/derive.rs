@@ -82,3 +82,10 @@ fn anything_else_is_an_error_that_names_it() {
     let error = Reflection::derive(&SCALE[..100], "scale").unwrap_err();
     assert_eq!((error.kind(), error.offset()), (ErrorKind::MalformedModule, Some(8)));
 }
+
+#[test]
+fn metadata_that_lacks_a_required_field_is_malformed() {
+    let error = Reflection::derive(include_bytes!("modules/untyped.bc"), "untyped").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::MalformedModule, "{error}");
+    assert!(error.to_string().contains("`ThreadPositionInGridArg` gives no `type_name`"), "{error}");
+}

@@ -157,6 +157,9 @@ impl<'m> Deriver<'m> {
         self.depth += 1;
         let filled = fill(self, blank)?;
         self.depth -= 1;
+        if let Some(field) = filled.missing_field() {
+            return Err(malformed(Malformed(format!("the metadata of a `{type_name}` gives no `{field}`"))));
+        }
         *self.reflection.node_mut(id).expect("the node was pushed above") = filled;
         Ok(id)
     }

@@ -144,16 +144,13 @@ impl<'a> Encoder<'a> {
             let message = format!("a `{name}` with fields that the schema does not know cannot be encoded");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
+        if let Some(field) = object.missing_field() {
+            return Err(Error::invalid(format!("`{name}` requires `{field}`")));
+        }
         let mut fields = Vec::with_capacity(object.values.len());
         for (slot, (field, value)) in object.ty.fields.iter().zip(&object.values).enumerate() {
-            match value {
-                None if field.required => {
-                    return Err(Error::invalid(format!("`{name}` requires `{}`", field.name)));
-                }
-                Some(stored) if *value != field.default => {
-                    fields.push((slot, self.prepare(field.kind, stored)?))
-                }
-                _ => {}
+            if let Some(stored) = value.as_ref().filter(|_| *value != field.default) {
+                fields.push((slot, self.prepare(field.kind, stored)?));
             }
         }
         // Apple writes built-in arguments in slot order, and everything else as `flatc` generates it.

@@ -79,6 +79,12 @@ impl Object {
         self.has_unknown_fields
     }
 
+    /// The first field that the schema requires and this object lacks.
+    pub(crate) fn missing_field(&self) -> Option<&'static str> {
+        let mut fields = self.ty.fields.iter().zip(&self.values);
+        fields.find(|(field, value)| field.required && value.is_none()).map(|(field, _)| field.name)
+    }
+
     /// The field's value, or its default. `None` if it is absent and has no default, or if there is no such field.
     pub fn get(&self, field: &str) -> Option<&Value> {
         self.field(self.ty.slot(field)?).value
