@@ -220,14 +220,14 @@ mod tests {
         ];
         let shapes: [&[usize]; 7] =
             [&[48], &[12, 4], &[4, 12], &[2, 24], &[24, 2], &[2, 1, 2, 3, 4], &[3, 16]];
-        let mut accepted = 0;
         for (view, shape) in views.iter().flat_map(|view| shapes.map(|shape| (view, shape))) {
-            if let Ok(reshaped) = view.reshape(dims(shape)) {
-                assert_eq!(addresses(&reshaped), addresses(view), "{view:?} to {shape:?}");
-                accepted += 1;
-            }
+            // Only one layout could do: that whose strides are the first steps along each new axis.
+            let (wanted, packed) = (addresses(view), Layout::packed(dims(shape)));
+            let steps = packed.strides.iter().map(|&at| wanted[at].saturating_sub(wanted[0]));
+            let possible = addresses(&Layout::new(dims(shape), steps.collect(), wanted[0])) == wanted;
+            let reshaped = view.reshape(dims(shape)).ok().map(|reshaped| addresses(&reshaped));
+            assert_eq!(reshaped, possible.then_some(wanted), "{view:?} to {shape:?}");
         }
-        assert_eq!(accepted, 12);
     }
 
     #[test]
