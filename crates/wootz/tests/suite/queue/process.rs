@@ -88,13 +88,15 @@ fn memory_levels_off_over_many_shapes_with_no_wait() {
         alone(device, &[], || {
             // Kept, the results would take 25 GB at every size. A software adapter gets a sample of them.
             let step = if device.kind() == DeviceKind::Wgpu { 97 } else { 1 };
-            let (tall, square) = (
-                Array::zeros(device, DType::F32, &[20_000, 32])?,
-                Array::zeros(device, DType::F32, &[32, 32])?,
+            // A CPU would spend its time on the sums.
+            let depth = if device.kind() == DeviceKind::Cpu { 1 } else { 32 };
+            let (tall, small) = (
+                Array::zeros(device, DType::F32, &[20_000, depth])?,
+                Array::zeros(device, DType::F32, &[depth, 32])?,
             );
             let mut halfway = None;
             for rows in (1..=20_000).step_by(step) {
-                drop(op::matmul(&tall.slice(0, ..rows)?, &square).run()?);
+                drop(op::matmul(&tall.slice(0, ..rows)?, &small).run()?);
                 assert!(
                     device.counters().allocated_bytes < 2 << 30,
                     "{:?} at {rows} rows",
