@@ -84,7 +84,8 @@ impl Gaps<'_> {
     /// There is room for a vector between `left` and `right`.
     #[inline(always)]
     unsafe fn put<V: Split, K: Key>(&mut self, v: V, vector: V::u32s, pivot: V::u32s) {
-        debug_assert!(self.left + V::WORDS <= self.right);
+        #[cfg(test)]
+        assert!(self.left + V::WORDS <= self.right);
         let (split, below) = v.split::<K>(vector, pivot);
         for at in [self.left, self.right - V::WORDS] {
             // SAFETY: `right` only falls from the length, so both vectors are in bounds.
