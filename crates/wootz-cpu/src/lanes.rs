@@ -223,18 +223,11 @@ mod x86 {
 
         #[inline(always)]
         fn store_part(self, dst: &mut [u32], v: Self::u32s) {
-            // Masked stores are slow on AMD before Zen 4.
             if dst.len() >= Self::WORDS {
                 return self.store(dst, v);
             }
-            // SAFETY: only the lanes in the mask are written, and they lie in `dst`.
-            unsafe {
-                self.avx2._mm256_maskstore_epi32(
-                    dst.as_mut_ptr().cast(),
-                    first_of_8(self, dst.len()),
-                    cast(v),
-                )
-            }
+            // SAFETY: `self` shows that the processor has AVX2, and the words lie in `dst`.
+            unsafe { crate::floats::x86::store_words(dst.as_mut_ptr().cast(), dst.len(), cast(v)) }
         }
     }
 }

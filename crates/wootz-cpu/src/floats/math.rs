@@ -26,12 +26,12 @@ pub(crate) const INVERSE_FACTORIALS: [f64; 20] = {
 pub(crate) fn exp<T: Real, V: Vector<T>>(x: V) -> V {
     // Masked logits are common, and some processors are very slow to underflow, so those lanes compute e^0.
     let vanishes = x.less(V::of(-f64::from(T::BIAS + T::MANTISSA + 1) * LN_2));
-    let x = V::of(f64::from(T::BIAS + 2) * LN_2).min(V::select(vanishes, V::zero(), x));
+    let x = V::of(f64::from(T::BIAS + 2) * LN_2).min(x.split(vanishes).1);
     let power = x.mul_add(V::of(LOG2_E), rounder()) - rounder();
     let rest = power.mul_add(V::of(-LN_2_TAIL), power.mul_add(V::of(-LN_2_HEAD), x));
     let degree = if size_of::<T>() == 4 { 7 } else { 13 };
     let series = polynomial(rest, &INVERSE_FACTORIALS[..=degree]);
-    V::select(vanishes, V::zero(), series.scale(power))
+    series.scale(power).split(vanishes).1
 }
 
 /// The polynomial with these coefficients, constant term first.

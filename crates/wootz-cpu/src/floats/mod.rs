@@ -11,7 +11,7 @@ mod real;
 pub(crate) mod samples;
 mod transpose;
 #[cfg(target_arch = "x86_64")]
-mod x86;
+pub(crate) mod x86;
 
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -61,6 +61,12 @@ pub(crate) trait Vector<T: Real>:
     /// Keeps the bits of the lanes that it picks.
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
 
+    /// `self` where `mask` is true and zero elsewhere, and then the other way round.
+    #[inline(always)]
+    fn split(self, mask: Self::Mask) -> (Self, Self) {
+        (Self::select(mask, self, Self::zero()), Self::select(mask, Self::zero(), self))
+    }
+
     fn and(self, other: Self) -> Self;
     fn or(self, other: Self) -> Self;
     /// Shifts the bits left by the width of the mantissa.
@@ -78,6 +84,15 @@ pub(crate) trait Vector<T: Real>:
     fn zip(self, other: Self) -> [Self; 2];
     /// The even-numbered lanes of `self`, then those of `next`.
     fn evens(self, next: Self) -> Self;
+    /// The odd-numbered lanes of `self`, then those of `next`.
+    fn odds(self, next: Self) -> Self;
+
+    /// Transposes the first [`LANES`](Self::LANES) vectors.
+    #[inline(always)]
+    fn turn(square: [Self; MAX_LANES]) -> [Self; MAX_LANES] {
+        transpose::shuffle(square, Self::LANES, Self::LANES.ilog2())
+    }
+
     /// Whether any lane is NaN.
     fn has_nan(self) -> bool;
     /// The sum of the lanes, in a fixed order.

@@ -135,6 +135,11 @@ impl<T: Real, const N: usize> Vector<T> for Portable<T, N> {
     }
 
     #[inline(always)]
+    fn odds(self, next: Self) -> Self {
+        Self::each(|i| if 2 * i < N { self.0[2 * i + 1] } else { next.0[2 * i + 1 - N] })
+    }
+
+    #[inline(always)]
     fn has_nan(self) -> bool {
         self.0.iter().fold(false, |found, lane| found | lane.is_nan())
     }

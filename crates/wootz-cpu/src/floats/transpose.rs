@@ -1,4 +1,4 @@
-//! Transposes a matrix, one square of registers at a time.
+//! Transposes a matrix, one square of registers at a time, or without the empty lanes if it is very narrow.
 
 use super::{MAX_LANES, Real, Span, Vector, vectorize};
 use crate::operand::{Block, Rows};
@@ -6,20 +6,103 @@ use crate::simd::Arch;
 
 /// Sets `to[r][c]` to `from[c][r]`.
 pub(crate) fn transpose<T: Real>(arch: Arch, from: Rows<'_, T>, mut to: Block<'_, T>) {
-    vectorize!(arch, squares::<T, _>(from, &mut to));
+    vectorize!(arch, by_shape::<T, _>(from, &mut to));
 }
 
 #[inline(always)]
-fn squares<T: Real, V: Vector<T>>(from: Rows<'_, T>, to: &mut Block<'_, T>) {
-    for column in (0..to.columns()).step_by(V::LANES) {
-        for row in (0..to.rows()).step_by(V::LANES) {
-            let rows = Span { at: row, len: V::LANES.min(to.rows() - row) };
-            let columns = Span { at: column, len: V::LANES.min(to.columns() - column) };
+fn by_shape<T: Real, V: Vector<T>>(from: Rows<'_, T>, to: &mut Block<'_, T>) {
+    let (rows, columns) = (to.rows(), to.columns());
+    macro_rules! try_widths {
+        ($($width:literal)*) => {$(
+            if const { 2 * $width <= V::LANES } {
+                if rows == $width && from.stride == $width && columns >= 2 * V::LANES {
+                    return deal::<T, V, $width>(from.data, to);
+                }
+                if columns == $width && rows >= 2 * V::LANES && let Some(to) = to.packed() {
+                    return collect::<T, V, $width>(from, to);
+                }
+            }
+        )*};
+    }
+    try_widths!(1 2 3 4 5 6 7 8);
+    for columns in cover(columns, V::LANES) {
+        for rows in cover(rows, V::LANES) {
             if rows.len == V::LANES && columns.len == V::LANES {
-                store_square(to, V::at(row), V::at(column), turned::<T, V>(from, V::at(column), V::at(row)));
+                let (rows, columns) = (V::at(rows.at), V::at(columns.at));
+                store_square(to, rows, columns, turned::<T, V>(from, columns, rows));
             } else {
                 store_square(to, rows, columns, turned::<T, V>(from, columns, rows));
             }
+        }
+    }
+}
+
+/// Spans of `size` that cover `0..len`. The last overlaps its neighbour, so none is short unless `len` is.
+#[inline(always)]
+fn cover(len: usize, size: usize) -> impl Iterator<Item = Span> {
+    (0..len.div_ceil(size))
+        .map(move |index| Span { at: (index * size).min(len.saturating_sub(size)), len: size.min(len) })
+}
+
+/// Zips the first half of `count` vectors with the second, `rounds` times.
+///
+/// Taken as one list of `n` elements, each round doubles an element's index modulo `n - 1`. That transposes a matrix
+/// of `2^rounds` rows, whatever its width.
+#[inline(always)]
+pub(super) fn shuffle<T: Real, V: Vector<T>>(
+    mut vectors: [V; MAX_LANES],
+    count: usize,
+    rounds: u32,
+) -> [V; MAX_LANES] {
+    for _ in 0..rounds {
+        let before = vectors;
+        for i in 0..count / 2 {
+            [vectors[2 * i], vectors[2 * i + 1]] = before[i].zip(before[i + count / 2]);
+        }
+    }
+    vectors
+}
+
+/// Deals the elements of `from` to the `WIDTH` rows of `to` in turn. Two vectors' worth of each go at a time, so that
+/// the halves of a [`shuffle`] are whole vectors at odd widths too.
+#[inline(always)]
+fn deal<T: Real, V: Vector<T>, const WIDTH: usize>(from: &[T], to: &mut Block<'_, T>) {
+    for span in cover(to.columns(), 2 * V::LANES) {
+        let from = &from[span.at * WIDTH..][..2 * V::LANES * WIDTH];
+        let mut vectors = [V::zero(); MAX_LANES];
+        for (i, vector) in vectors.iter_mut().enumerate().take(2 * WIDTH) {
+            *vector = V::load(from, V::at(i * V::LANES));
+        }
+        let vectors = shuffle(vectors, 2 * WIDTH, V::LANES.ilog2() + 1);
+        for row in 0..WIDTH {
+            let to = &mut to.row(row)[span.at..][..2 * V::LANES];
+            vectors[2 * row].store(to, V::at(0));
+            vectors[2 * row + 1].store(to, V::at(V::LANES));
+        }
+    }
+}
+
+/// Undoes [`deal`].
+#[inline(always)]
+fn collect<T: Real, V: Vector<T>, const WIDTH: usize>(from: Rows<'_, T>, to: &mut [T]) {
+    let len = to.len() / WIDTH;
+    for span in cover(len, 2 * V::LANES) {
+        let mut vectors = [V::zero(); MAX_LANES];
+        for row in 0..WIDTH {
+            let from = &from.row(row, len)[span.at..][..2 * V::LANES];
+            (vectors[2 * row], vectors[2 * row + 1]) =
+                (V::load(from, V::at(0)), V::load(from, V::at(V::LANES)));
+        }
+        for _ in 0..=V::LANES.ilog2() {
+            let before = vectors;
+            for i in 0..WIDTH {
+                let (left, right) = (before[2 * i], before[2 * i + 1]);
+                (vectors[i], vectors[i + WIDTH]) = (left.evens(right), left.odds(right));
+            }
+        }
+        let to = &mut to[span.at * WIDTH..][..2 * V::LANES * WIDTH];
+        for (i, vector) in vectors.iter().enumerate().take(2 * WIDTH) {
+            vector.store(to, V::at(i * V::LANES));
         }
     }
 }
@@ -34,14 +117,7 @@ pub(crate) fn turned<T: Real, V: Vector<T>>(from: Rows<'_, T>, rows: Span, colum
         // SAFETY: `data` reaches the end of the last row.
         *vector = unsafe { V::read(data.as_ptr().add(i.min(last) * from.stride), len) };
     }
-    // Zipping the first half of the rows with the second rotates the bits of an element's index by one place.
-    for _ in 0..V::LANES.ilog2() {
-        let before = square;
-        for i in 0..V::LANES / 2 {
-            [square[2 * i], square[2 * i + 1]] = before[i].zip(before[i + V::LANES / 2]);
-        }
-    }
-    square
+    V::turn(square)
 }
 
 /// Stores the first vectors as rows.
@@ -58,5 +134,39 @@ pub(crate) fn store_square<T: Real, V: Vector<T>>(
             // SAFETY: `part` checked these rows and columns against the block.
             unsafe { vector.write(start.add(i * stride), columns.len.min(V::LANES)) };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd;
+
+    fn every_shape<T: Real>() {
+        let sides = || (1..=10).chain([15, 16, 17, 31, 32, 33, 70]);
+        for (rows, columns) in sides().flat_map(|rows| sides().map(move |columns| (rows, columns))) {
+            for (from_stride, to_stride) in [(rows, columns), (rows + 1, columns), (rows, columns + 3)] {
+                let from: Vec<T> = (0..(columns - 1) * from_stride + rows).map(|i| T::of(i as f64)).collect();
+                let blank = vec![-T::ONE; rows * to_stride + MAX_LANES];
+                let mut want = blank.clone();
+                for (row, column) in (0..rows * columns).map(|i| (i / columns, i % columns)) {
+                    want[row * to_stride + column] = from[column * from_stride + row];
+                }
+                for arch in simd::levels() {
+                    let (from, mut got) = (Rows { data: &from, stride: from_stride }, blank.clone());
+                    transpose(arch, from, Block::new(&mut got, [rows, columns], to_stride));
+                    assert!(
+                        got == want,
+                        "{rows} x {columns}, strides {from_stride} and {to_stride}, on {arch:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_shape_is_transposed_and_gaps_are_left_alone() {
+        every_shape::<f32>();
+        every_shape::<f64>();
     }
 }
