@@ -1,8 +1,9 @@
 //! Sequence bounds, with no branch that depends on the ids.
 //!
 //! Each id that starts a run is marked with its position, and a running maximum spreads the marks; the ends are
-//! the mirror image. That is done a cached piece at a time. Where a row has several pieces, a first pass looks
-//! inwards from both ends of each for the nearest edge between runs, which makes the pieces independent.
+//! the mirror image. That is done a cached piece at a time. Short rows share a piece and are scanned as one, after
+//! which a run is cut off at its row. Where a row has several pieces, a first pass looks inwards from both ends of
+//! each for the nearest edge between runs, which makes the pieces independent.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,14 +17,18 @@ use crate::fold::{Ahead, BLOCK, Block, Direction, Folder, Ladder, Workspace};
 use crate::simd::{self, Arch};
 use crate::{BadData, Buffers, threads};
 
+/// The most ids in a piece: its starts and its ends share a block.
+const PIECE: usize = BLOCK / 2;
 /// Pieces that a thread claims at a time. A guess.
-const ITEM_PIECES: usize = 4;
+const ITEM_PIECES: usize = 8;
+/// Bounds that are written at once.
+const BATCH: usize = 8;
 
 /// Where the run at a piece's first id starts, and where the run at its last id ends.
 type Outside = [usize; 2];
 
 pub(crate) fn scratch_bytes(op: &Bounds) -> usize {
-    if op.len <= BLOCK { 0 } else { op.rows * op.len.div_ceil(BLOCK) * size_of::<Outside>() }
+    if op.len <= PIECE { 0 } else { op.rows * op.len.div_ceil(PIECE) * size_of::<Outside>() }
 }
 
 pub(crate) fn run(op: &Bounds, buffers: Buffers<'_>) -> Result<(), BadData> {
@@ -113,32 +118,36 @@ fn bounds_of<I: Id>(
     outside: &mut [Outside],
     all_valid: fn(Arch, &[u8]) -> bool,
 ) -> bool {
-    let (len, per_row, piece_rows) = (op.len, op.len.div_ceil(BLOCK), (BLOCK / op.len).max(1));
+    let (len, per_row, piece_rows) = (op.len, op.len.div_ceil(PIECE), (PIECE / op.len).max(1));
     if per_row > 1 {
         find_outside(arch, ids, len, outside);
     }
     let write = match op.output {
-        DType::I32 => Side::write::<I, i32>,
-        DType::F32 => Side::write::<I, f32>,
-        _ => Side::write::<I, i64>,
+        DType::I32 => write::<I, i32>,
+        DType::F32 => write::<I, f32>,
+        _ => write::<I, i64>,
     };
-    let sides = [Side::new(arch, op, false), Side::new(arch, op, true)];
+    let sides = [Side::new(arch, false), Side::new(arch, true)];
 
     let (out, valid) = (Disjoint::new(out), AtomicBool::new(true));
     let pieces = op.rows.div_ceil(piece_rows) * per_row;
     threads::for_each((0..pieces).step_by(ITEM_PIECES), |first| {
         for index in first..pieces.min(first + ITEM_PIECES) {
-            let (row, start) = (index / per_row * piece_rows, index % per_row * BLOCK);
-            let (rows, columns) = (piece_rows.min(op.rows - row), start..len.min(start + BLOCK));
+            let (row, start) = (index / per_row * piece_rows, index % per_row * PIECE);
+            let (rows, columns) = (piece_rows.min(op.rows - row), start..len.min(start + PIECE));
             let ids = &ids[row * len + start..][..rows * columns.len()];
             if !all_valid(arch, cast_slice(ids)) {
                 return valid.store(false, Ordering::Relaxed);
             }
             let piece = Piece { ids, row, columns, outside: outside.get(index).copied().unwrap_or([0, len]) };
-            for side in &sides {
-                let next = out.address(side.offset(&piece, 0) * op.output.size());
-                Workspace::with(|space| write(side, &piece, side.spread(&piece, next, space), &out));
-            }
+            let (at, size) = (2 * row * len + start, op.output.size());
+            let places = [at, at + len * rows].map(|at| out.address(at * size));
+            Workspace::with(|Workspace { input: marks, output, .. }| {
+                let (starts, ends) = output.split_at_mut(PIECE);
+                sides[0].spread(ids, places[0], marks, starts);
+                sides[1].spread(ids, places[1], marks, ends);
+                write(arch, len, &piece, [starts, ends], &out);
+            });
         }
     });
     valid.into_inner()
@@ -147,12 +156,12 @@ fn bounds_of<I: Id>(
 /// Fills in what lies outside each piece of rows that have several.
 fn find_outside<I: Id>(arch: Arch, ids: &[I], len: usize, outside: &mut [Outside]) {
     const ITEM: usize = 16 * ITEM_PIECES;
-    let per_row = len.div_ceil(BLOCK);
+    let per_row = len.div_ceil(PIECE);
     // First each piece gets the last edge after its start, or 0, and the first edge before its end, or `len`.
     threads::for_each(outside.chunks_mut(ITEM).enumerate(), |(item, edges)| {
         for (index, edges) in (item * ITEM..).zip(edges) {
-            let (row, start) = (&ids[index / per_row * len..][..len], index % per_row * BLOCK);
-            let (before, end) = (start.saturating_sub(1), len.min(start + BLOCK));
+            let (row, start) = (&ids[index / per_row * len..][..len], index % per_row * PIECE);
+            let (before, end) = (start.saturating_sub(1), len.min(start + PIECE));
             let last = last_edge(arch, &row[start..len.min(end + 1)]);
             let first = first_edge(arch, &row[before..end]);
             *edges = [last.map_or(0, |edge| start + edge), first.map_or(len, |edge| before + edge)];
@@ -208,33 +217,22 @@ struct Piece<'a, I> {
 /// Finds the starts, or the ends.
 struct Side {
     ends: bool,
-    len: usize,
     folder: Folder,
     ladder: Option<Ladder>,
 }
 
 impl Side {
-    fn new(arch: Arch, op: &Bounds, ends: bool) -> Self {
+    fn new(arch: Arch, ends: bool) -> Self {
         let folder = Folder::new(arch, DType::U32, if ends { Combine::Min } else { Combine::Max }, None);
-        let ladder = folder.ladder(1, (op.len <= BLOCK).then_some(op.len), ends);
-        Self { ends, len: op.len, folder, ladder }
+        let ladder = folder.ladder(1, None, ends);
+        Self { ends, folder, ladder }
     }
 
-    /// The mark of an id whose run has no such edge within the piece.
-    fn unmarked(&self) -> u32 {
-        self.folder.identity as u32
-    }
-
-    /// Where the results for a row of a piece start in the output.
-    #[inline(always)]
-    fn offset<I>(&self, piece: &Piece<'_, I>, row: usize) -> usize {
-        (2 * (piece.row + row) + usize::from(self.ends)) * self.len + piece.columns.start
-    }
-
-    /// For each id, the edge of its run, counted from the start of the piece. Prefetches from address `out`.
-    fn spread<'a, I: Id>(&self, piece: &Piece<'_, I>, out: usize, space: &'a mut Workspace) -> &'a [u32] {
-        let (ids, rows, unmarked) = (piece.ids, piece.columns.len(), self.unmarked());
-        let (marks, edges) = (&mut space.input[..ids.len()], &mut space.output[..ids.len()]);
+    /// For each id, finds the edge of its run, counted from the start of the piece. If the piece has no such edge, that
+    /// is 0 or `u32::MAX`. Prefetches from address `out`.
+    fn spread<I: Id>(&self, ids: &[I], out: usize, marks: &mut [u32], edges: &mut [u32]) {
+        let (rows, unmarked) = (ids.len(), self.folder.identity as u32);
+        let (marks, edges) = (&mut marks[..rows], &mut edges[..rows]);
         let between = &mut marks[usize::from(!self.ends)..];
         simd::run(
             self.folder.arch,
@@ -247,44 +245,95 @@ impl Side {
                 }
             },
         );
-        marks[if self.ends { rows - 1 } else { 0 }..]
-            .iter_mut()
-            .step_by(rows)
-            .for_each(|mark| *mark = unmarked);
+        marks[if self.ends { rows - 1 } else { 0 }] = unmarked;
         let ahead = Ahead { input: ids.as_ptr_range().end.addr(), output: out };
         let block = Block { words: marks, rows, width: 1, pitch: 1, ladder: self.ladder.as_ref(), ahead };
-        self.folder.scan(
-            block,
-            Direction { exclusive: false, reverse: self.ends },
-            &[unmarked],
-            edges,
-            &mut [0],
-        );
-        edges
+        let direction = Direction { exclusive: false, reverse: self.ends };
+        self.folder.scan(block, direction, &[unmarked], edges, &mut [0]);
     }
+}
 
-    fn write<I: Id, N: Number>(&self, piece: &Piece<'_, I>, edges: &[u32], out: &Disjoint<'_, u8>) {
-        let (width, unmarked) = (piece.columns.len(), self.unmarked());
-        let padding = N::from_position(if self.ends { -1 } else { self.len as i64 });
-        let outside = N::from_position(piece.outside[usize::from(self.ends)] as i64);
-        simd::run(
-            self.folder.arch,
-            #[inline(always)]
-            move || {
-                for (row, (ids, edges)) in piece.ids.chunks(width).zip(edges.chunks(width)).enumerate() {
-                    let at = self.offset(piece, row);
-                    // SAFETY: only this piece has these columns of this row.
-                    let out = unsafe { out.slice(at * size_of::<N>()..(at + width) * size_of::<N>()) };
-                    let origin = piece.columns.start as i64 - (row * width) as i64;
-                    for (bound, (id, &edge)) in cast_slice_mut(out).iter_mut().zip(ids.iter().zip(edges)) {
-                        let inside = N::from_position(origin + i64::from(edge));
-                        let found = if edge == unmarked { outside } else { inside };
-                        *bound = if id.is_padding() { padding } else { found };
+/// Turns the edges of runs into the bounds on one side of a row.
+#[derive(Clone, Copy)]
+struct Rule<N> {
+    /// The row's part of the piece.
+    origin: u32,
+    width: u32,
+    first_column: i64,
+    padding: N,
+    /// For a run that reaches the end of that part.
+    outside: N,
+}
+
+impl<N: Number> Rule<N> {
+    #[inline(always)]
+    fn apply<I: Id>(self, ids: &[I], edges: &[u32], out: &mut [N]) {
+        for (bound, (id, edge)) in out.iter_mut().zip(ids.iter().zip(edges)) {
+            let edge = edge.wrapping_sub(self.origin);
+            let inside = N::from_position(self.first_column + i64::from(edge));
+            let found = if edge.wrapping_sub(1) < self.width - 1 { inside } else { self.outside };
+            *bound = if id.is_padding() { self.padding } else { found };
+        }
+    }
+}
+
+/// Writes the bounds of a piece of rows of `len`, from the edges on each side.
+fn write<I: Id, N: Number>(
+    arch: Arch,
+    len: usize,
+    piece: &Piece<'_, I>,
+    edges: [&[u32]; 2],
+    out: &Disjoint<'_, u8>,
+) {
+    let (ids, width) = (piece.ids, piece.columns.len());
+    let (rows, batches) = (ids.len() / width, width.div_ceil(BATCH));
+    let rules = [(len as i64, piece.outside[0]), (-1, piece.outside[1])].map(|(padding, outside)| Rule {
+        origin: 0,
+        width: width as u32,
+        first_column: piece.columns.start as i64,
+        padding: N::from_position(padding),
+        outside: N::from_position(outside as i64),
+    });
+    let part = |at: usize, count: usize| {
+        let at = 2 * piece.row * len + piece.columns.start + at;
+        // SAFETY: only this piece has these columns of these rows, and it takes one part of them at a time.
+        cast_slice_mut::<u8, N>(unsafe { out.slice(at * size_of::<N>()..(at + count) * size_of::<N>()) })
+    };
+    // A row's last batch runs on into what is written next, so the last rows of a piece go an element at a time.
+    let batched = rows.saturating_sub((batches * BATCH).div_ceil(width) - 1).min(rows - 1);
+    simd::run(
+        arch,
+        #[inline(always)]
+        move || {
+            if batched > 0 {
+                let out = part(0, 2 * rows * len);
+                for row in 0..batched {
+                    for side in 0..2 {
+                        let (origin, reach) = (row * len, batches * BATCH);
+                        let rule = Rule { origin: origin as u32, ..rules[side] };
+                        let ids = ids[origin..][..reach].as_chunks::<BATCH>().0;
+                        let edges = edges[side][origin..][..reach].as_chunks::<BATCH>().0;
+                        let out = out[(2 * row + side) * len..][..reach].as_chunks_mut::<BATCH>().0;
+                        for (out, (&ids, &edges)) in out.iter_mut().zip(ids.iter().zip(edges)) {
+                            let mut bounds = [rule.padding; BATCH];
+                            rule.apply(&ids, &edges, &mut bounds);
+                            *out = bounds;
+                        }
                     }
                 }
-            },
-        );
-    }
+            }
+            for row in batched..rows {
+                for side in 0..2 {
+                    let (origin, out) = (row * width, part((2 * row + side) * len, width));
+                    Rule { origin: origin as u32, ..rules[side] }.apply(
+                        &ids[origin..],
+                        &edges[side][origin..],
+                        out,
+                    );
+                }
+            }
+        },
+    );
 }
 
 #[cfg(test)]
@@ -308,11 +357,19 @@ mod tests {
     #[test]
     fn runs_of_any_length_cross_any_piece() {
         let rng = &mut Rng(1);
-        for (rows, len) in
-            [(5, 1), (9000, 3), (70, 17), (9, BLOCK), (3, BLOCK + 1), (2, 5 * BLOCK), (1, 66 * BLOCK + 9)]
-        {
+        for (rows, len) in [
+            (5, 1),
+            (9000, 3),
+            (700, 8),
+            (300, 17),
+            (31, 200),
+            (9, PIECE),
+            (3, PIECE + 1),
+            (2, 5 * PIECE),
+            (1, 130 * PIECE + 9),
+        ] {
             // With `grain`, runs can end only where pieces do.
-            for (mean, grain) in [(1, 1), (200, 1), (3 * BLOCK, 1), (2, BLOCK)] {
+            for (mean, grain) in [(1, 1), (200, 1), (3 * PIECE, 1), (2, PIECE)] {
                 let mut id = 1;
                 let mut next = |at: usize| {
                     id = if at.is_multiple_of(grain) && rng.below(mean) == 0 {
