@@ -3,10 +3,10 @@
 use wootz_core::task::Matmul;
 
 use super::factor::Factor;
-use super::plan::{BAND, DOT_BAND, Method, Plan, STREAMS, TINY, extent};
+use super::plan::{BAND, Method, Plan, STREAMS, TINY, dot_band, extent};
 use crate::floats::{Real, Span, Vector, lanes, sweep, transpose, vectorize};
 use crate::operand::{Block, Rows};
-use crate::product::{Blend, Dots, Product, Step, Steps, panel_width};
+use crate::product::{Blend, Dots, Product, SHORT_ROW, ShortDots, Step, Steps, panel_width};
 use crate::share::{carve, chunks};
 use crate::simd::Arch;
 
@@ -87,16 +87,17 @@ impl<'a, T: Real> Worker<'a, T> {
         let [count, others] =
             if transposed { [out.columns(), out.rows()] } else { [out.rows(), out.columns()] };
         let few = few.rows(self.arch, [others, len], self.packed, self.right);
-        for band in chunks(0..count, if many.in_place().is_some() { count } else { DOT_BAND }) {
+        for band in
+            chunks(0..count, if many.in_place().is_some() { count } else { dot_band(self.plan.stretch) })
+        {
             let rows = many.from(band.start, 0).view(self.arch, [band.len(), len], self.left);
             let out = if transposed { out.part(0..others, band) } else { out.part(band, 0..others) };
-            Dots { many: rows.data, few, len }.run(
-                self.arch,
-                |row| row * rows.stride,
-                blend,
-                out,
-                transposed,
-            );
+            if len <= SHORT_ROW && count >= lanes::<T>(self.arch) {
+                ShortDots { many: rows, few, len }.run(self.arch, blend, out, transposed);
+            } else {
+                let dots = Dots { many: rows.data, few, len };
+                dots.run(self.arch, |row| row * rows.stride, blend, out, transposed);
+            }
         }
     }
 

@@ -6,8 +6,8 @@ use wootz_core::DType;
 use wootz_core::task::{Matmul, Matrix};
 
 use super::factor::copy_len;
-use crate::floats::{Real, lanes};
-use crate::product::{ROWS, panel_width};
+use crate::floats::{MAX_LANES, Real, lanes};
+use crate::product::{ROWS, SHORT_ROW, panel_width};
 use crate::share::{Crew, Cut, Share, coordinates, room};
 use crate::simd::Arch;
 
@@ -27,8 +27,6 @@ const FEW_ROWS: usize = 2 * ROWS;
 const SMALL: usize = 4096;
 /// With up to this many rows or columns in C, vectors run along the sums.
 const NARROW: usize = 4;
-/// The rows that are converted at a time for dot products.
-pub(super) const DOT_BAND: usize = 4;
 /// The most elements in a block of sums that is kept in scratch memory.
 const SUMS: usize = 128 << 10;
 /// With up to this many elements from the start of each matrix to its end, a batch is spread over the lanes.
@@ -88,6 +86,11 @@ pub(super) fn extent(matrix: Matrix, [rows, columns]: [usize; 2]) -> usize {
     }
 }
 
+/// The rows of `len` that are converted at a time for dot products.
+pub(super) fn dot_band(len: usize) -> usize {
+    if len <= SHORT_ROW { 4 * SHORT_ROW / len * MAX_LANES } else { 4 }
+}
+
 fn is_native(dtype: DType) -> bool {
     matches!(dtype, DType::F32 | DType::F64)
 }
@@ -138,8 +141,8 @@ impl Plan {
             if in_scratch && depth.count() == 1 { parts(op.input) * rows.size * columns.size } else { 0 };
         let [packed, left, right] = match method {
             Method::Tiny => [3 * TINY * lanes, TINY * lanes, TINY * lanes],
-            Method::FewColumns => [n * stretch, DOT_BAND * stretch, n * stretch],
-            Method::FewRows => [m * stretch, DOT_BAND * stretch, m * stretch],
+            Method::FewColumns => [n * stretch, dot_band(stretch) * stretch, n * stretch],
+            Method::FewRows => [m * stretch, dot_band(stretch) * stretch, m * stretch],
             Method::Streamed => [0, BAND.min(m) * stretch, stretch * columns.size],
             Method::Packed => {
                 let copy = (STREAMS * columns.size).max(width * stretch);
@@ -193,7 +196,13 @@ fn normalise(mut op: Matmul) -> (Matmul, bool) {
         (op.m, op.batch) = (op.batch * op.m, 1);
     }
     let b_is_tiny = extent(op.b, [op.k, op.n]) <= TINY;
-    if op.batch == 1 && op.m >= 64 && op.n <= NARROW && op.k < 16 && !op.a.transposed && b_is_tiny {
+    if op.batch == 1
+        && op.m >= 64
+        && (2..=NARROW).contains(&op.n)
+        && op.k < 16
+        && !op.a.transposed
+        && b_is_tiny
+    {
         // Rows too short for vectors along them, with too few results for vectors across, each get a lane.
         (op.batch, op.m, op.a.batch_stride, op.b.batch_stride) = (op.m, 1, op.a.leading, 0);
     }
@@ -210,9 +219,9 @@ fn choose(op: &Matmul) -> Method {
     let extents = [extent(op.a, [op.m, op.k]), extent(op.b, [op.k, op.n]), op.m * op.n];
     if op.batch >= 8 && extents.iter().all(|&extent| extent <= TINY) {
         Method::Tiny
-    } else if op.n <= NARROW && !op.a.transposed && op.k >= 16 * op.n {
+    } else if op.n <= NARROW && !op.a.transposed && (op.k >= 16 * op.n || op.n == 1) {
         Method::FewColumns
-    } else if op.m <= NARROW && op.b.transposed && op.k >= 16 * op.m {
+    } else if op.m <= NARROW && op.b.transposed && (op.k >= 16 * op.m || op.m == 1) {
         Method::FewRows
     } else if !op.b.transposed && (op.m <= FEW_ROWS || op.k * op.b.leading <= SMALL) {
         Method::Streamed

@@ -85,7 +85,11 @@ fn every_type_pair_and_layout() {
 fn each_method_across_its_block_sizes() {
     let cases = [
         ([40, 4, 4, 4], [false, false], Method::Tiny),
-        ([1, 333, 1, 3], [false, false], Method::Tiny),
+        ([1, 333, 2, 3], [false, false], Method::Tiny),
+        ([1, 1333, 1, 3], [false, false], Method::FewColumns),
+        ([2, 70, 3, 128], [false, false], Method::FewColumns),
+        ([1, 1, 333, 7], [false, true], Method::FewRows),
+        ([1, 2, 50, 41], [false, true], Method::FewRows),
         ([1, 70, 3, 15], [false, true], Method::Tiny),
         ([2, 5, 4, 4], [false, false], Method::Streamed),
         ([1, 12, 710, 35], [false, false], Method::Streamed),

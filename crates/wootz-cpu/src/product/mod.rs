@@ -1,14 +1,17 @@
-//! The two inner kernels of matrix products and convolutions.
+//! The inner kernels of matrix products and convolutions.
 //!
 //! [`Product`] adds up outer products, with its vectors along the rows of the result. [`Dots`] has its vectors
 //! along the sums, for results that are too narrow for that. Both find their operands through offsets, so
 //! strided matrices, packed panels and the taps of a sliding window all look alike, and share one set of kernels.
+//! [`ShortDots`] stands in for `Dots` when a matrix's sums are only a few vectors long.
 
 mod dots;
 mod outer;
+mod short;
 
 pub(crate) use dots::Dots;
 pub(crate) use outer::{Product, ROWS, panel_width};
+pub(crate) use short::{SHORT_ROW, ShortDots};
 
 use crate::floats::Real;
 
