@@ -2,10 +2,14 @@
 
 use std::marker::PhantomData;
 
+use super::ladder::BUTTERFLIES;
 use super::operator::Operator;
 use super::{Ahead, Block, Direction, Folder, Ladder, Pair};
 use crate::lanes::{Kernel, MAX_WORDS, Vectors, dispatch};
 use crate::simd::prefetch;
+
+/// The most words in a line that is folded in a group.
+const GROUPED_LINE: usize = 256;
 
 /// One call of a kernel; the [`Folder`] method of the same name describes it.
 pub(super) enum Call<'a> {
@@ -29,7 +33,10 @@ pub(super) fn run<O: Operator>(folder: &Folder, call: Call<'_>) {
             let loops = Loops::<V, O> { v, identity: v.splat_pair(self.1), operator: PhantomData };
             match self.0 {
                 Call::Fold { block, seed, out } => match block.ladder {
-                    Some(ladder) => loops.fold_along(block, ladder, v.splat_pair(seed), out),
+                    Some(ladder) => {
+                        let (block, out) = loops.fold_in_groups(block, v.splat_pair(seed), out);
+                        loops.fold_along(block, ladder, v.splat_pair(seed), out)
+                    }
                     None => loops.fold_across(block, v.splat_pair(seed), out),
                 },
                 Call::Scan { block, scan } => match block.ladder {
@@ -160,6 +167,60 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
         }
     }
 
+    /// Halves the rows that two vectors have of each line, and interleaves what is left in runs of `distance` words.
+    #[inline(always)]
+    fn merge(self, a: V::u32s, b: V::u32s, distance: usize) -> V::u32s {
+        let (v, [from_b, across]) = (self.v, &BUTTERFLIES[distance.ilog2() as usize]);
+        let change = v.and_u32s(v.xor_u32s(a, b), v.load(from_b));
+        self.apply(v.xor_u32s(a, change), v.permute(v.xor_u32s(b, change), v.load(across)))
+    }
+
+    /// Folds short lines in groups whose results fill a vector, which takes one shuffle for each line rather than a
+    /// ladder. Gives back the lines that are left, and their output.
+    #[inline(always)]
+    fn fold_in_groups<'a, 'b>(
+        self,
+        block: Block<'a>,
+        seed: V::u32s,
+        out: &'b mut [u32],
+    ) -> (Block<'a>, &'b mut [u32]) {
+        let (v, width, line) = (self.v, block.width, block.rows * block.width);
+        if out.len() < V::WORDS
+            || !width.is_power_of_two()
+            || !(V::WORDS / 4 + 1..=GROUPED_LINE).contains(&line)
+        {
+            return (block, out);
+        }
+        let (lead, pairs) = (lead(block.words, block.ahead.input), V::WORDS / 2 / width);
+        let (mut words, (whole, rest)) = (block.words, out.split_at_mut(out.len() / V::WORDS * V::WORDS));
+        let mut totals = [self.identity; MAX_WORDS / 2];
+        let first = (line - 1) % V::WORDS + 1;
+        for out in whole.chunks_exact_mut(V::WORDS) {
+            for total in &mut totals[..pairs] {
+                let (pair, later) = words.split_at(2 * line);
+                let (left, right) = pair.split_at(line);
+                prefetch_from(left, lead);
+                let (mut a, mut b) = (self.load(left, 0, first), self.load(right, 0, first));
+                for (left, right) in
+                    left[first..].chunks_exact(V::WORDS).zip(right[first..].chunks_exact(V::WORDS))
+                {
+                    prefetch_from(left, lead);
+                    prefetch_from(right, lead);
+                    (a, b) = (self.apply(a, v.load(left)), self.apply(b, v.load(right)));
+                }
+                (*total, words) = (self.merge(a, b, width), later);
+            }
+            for round in 1..=pairs.ilog2() {
+                for i in 0..pairs >> round {
+                    totals[i] = self.merge(totals[2 * i], totals[2 * i + 1], width << round);
+                }
+            }
+            v.store(out, self.apply(seed, totals[0]));
+        }
+        let ahead = Ahead { input: words.as_ptr().addr().wrapping_add(lead), ..block.ahead };
+        (Block { words, ahead, ..block }, rest)
+    }
+
     /// A vector has several rows, which are folded together at the end.
     #[inline(always)]
     fn fold_along(self, block: Block<'_>, ladder: &Ladder, seed: V::u32s, out: &mut [u32]) {
@@ -245,7 +306,8 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
                 O::accumulate(v, &mut sum, &mut error, x);
                 v.store_part(&mut errors[column..][..len], error);
             } else {
-                sum = self.apply(sum, x);
+                // Seeing that a maximum may keep what was loaded, the compiler would use a masked store, which is slow.
+                sum = self.apply(std::hint::black_box(sum), x);
             }
             v.store_part(&mut sums[column..][..len], sum);
         });

@@ -2,6 +2,18 @@
 
 use crate::lanes::{FILL, MAX_WORDS, Table};
 
+/// For each bit of a lane's number: all ones in the lanes that have it, and each lane's partner across it.
+pub(super) static BUTTERFLIES: [[Table; 2]; MAX_WORDS.ilog2() as usize] = {
+    let (mut tables, mut index) = ([[[0; MAX_WORDS]; 2]; MAX_WORDS.ilog2() as usize], 0);
+    while index < tables.len() * MAX_WORDS {
+        let (bit, lane) = (index / MAX_WORDS, index % MAX_WORDS);
+        tables[bit][0][lane] = if lane >> bit & 1 == 1 { u32::MAX } else { 0 };
+        tables[bit][1][lane] = lane as u32 ^ 1 << bit;
+        index += 1;
+    }
+    tables
+};
+
 /// Shuffles for rows of one width. Each rung moves lanes twice as many rows as the last, so combining a
 /// vector with each of its rungs in turn scans it (Hillis and Steele). Being data, they let one kernel
 /// serve every width and both directions.

@@ -1,6 +1,6 @@
 //! Reductions.
 //!
-//! - **Short lines** are folded many to a call, and several to a vector if they fit.
+//! - **Short lines** are folded many to a call, and several to a vector if they fit. The shortest are transposed first.
 //! - **Long lines** are cut into strips of columns, and each strip is folded down its rows into a carry. When
 //!   there are few strips, their rows are cut into parts, whose totals are folded in order by a second pass.
 //! - With **short lines between reduced axes** (small images summed per channel), neighbouring lines are taken as
@@ -16,10 +16,11 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use wootz_core::task::{Reduce, Walk};
 
+use crate::floats::transpose;
 use crate::fold::{self, Ahead, BLOCK, Block, Folder, Ladder, STRIP, Storage, Workspace};
-use crate::lanes::MAX_WORDS;
+use crate::lanes::{self, MAX_WORDS};
 use crate::simd::{self, Arch};
-use crate::{Buffers, threads};
+use crate::{Buffers, operand, threads};
 
 /// Words that a thread claims at a time. A guess: several microseconds of work.
 const ITEM: usize = 64 << 10;
@@ -55,19 +56,33 @@ fn has_short_lines(op: &Reduce) -> bool {
 
 fn short_lines(folder: &Folder, rows: usize, width: usize, src: &[u8], out: &mut [u8]) {
     let (storage, ladder) = (folder.storage, folder.ladder(width, Some(rows), false));
-    let block_out = BLOCK / (rows * width) * width * storage.size();
+    let turned = width == 1 && rows > 1 && 2 * rows <= lanes::words(folder.arch) && src.len() >= BLOCK;
+    // A transposed block is kept beside its results.
+    let block_out = if turned { BLOCK / (rows + 1) } else { BLOCK / (rows * width) * width } * storage.size();
     let item_out = ITEM / BLOCK * block_out;
     threads::for_each(src.chunks(item_out * rows).zip(out.chunks_mut(item_out)), |(src, out)| {
         Workspace::with(|space| {
             for (src, out) in src.chunks(block_out * rows).zip(out.chunks_mut(block_out)) {
                 let words = storage.read(folder.arch, src, &mut space.input);
-                let ahead = Ahead::new(src, out, Ahead::distance(width, rows * width * storage.size()));
-                let block = Block { words, rows, width, pitch: width, ladder: ladder.as_ref(), ahead };
-                storage
-                    .write(folder.arch, out, &mut space.output, |out| folder.fold(block, folder.seed, out));
+                let (spare, results) = space.output.split_at_mut(if turned { words.len() } else { 0 });
+                let block = if turned {
+                    side_by_side(folder.arch, words, rows, spare)
+                } else {
+                    let ahead = Ahead::new(src, out, Ahead::distance(width, rows * width * storage.size()));
+                    Block { words, rows, width, pitch: width, ladder: ladder.as_ref(), ahead }
+                };
+                storage.write(folder.arch, out, results, |out| folder.fold(block, folder.seed, out));
             }
         });
     });
+}
+
+/// Transposes lines of `rows` words into `spare`, as the columns of one line.
+fn side_by_side<'a>(arch: Arch, words: &[u32], rows: usize, spare: &'a mut [u32]) -> Block<'a> {
+    let (from, width) = (operand::Rows { data: cast_slice(words), stride: rows }, words.len() / rows);
+    transpose::<f32>(arch, from, operand::Block::new(cast_slice_mut(spare), [rows, width], width));
+    let ahead = Ahead { input: words.as_ptr_range().end.addr(), output: 0 };
+    Block { words: spare, rows, width, pitch: width, ladder: None, ahead }
 }
 
 /// The input as groups of rows, each group cut into strips. Strips are numbered in the output's order.

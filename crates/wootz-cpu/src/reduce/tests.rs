@@ -52,6 +52,19 @@ fn short_lines_of_every_type_and_width() {
 }
 
 #[test]
+fn many_short_lines_of_every_type() {
+    let rng = &mut Rng(3);
+    for plain in Plain::all() {
+        for len in 1..=9 {
+            check(plain, &[BLOCK / len + 40 + rng.below(40), len, 1], rng);
+        }
+        for (len, inner) in [(15, 1), (16, 1), (33, 1), (256, 1), (257, 1), (3, 2), (11, 2), (5, 4), (7, 8)] {
+            check(plain, &[33 + rng.below(16), len, inner], rng);
+        }
+    }
+}
+
+#[test]
 fn each_strategy_beside_its_thresholds() {
     // Whether 32-bit elements take short lines, several strips, several parts, and lines left to the end.
     let cases: [(&[usize], _); 14] = [
