@@ -94,8 +94,7 @@ impl Woven {
 
     pub(super) fn run<T: Real>(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
         let (arch, op, lanes) = (self.arch, &self.op, lanes::<T>(self.arch));
-        let across: Vec<(usize, usize)> =
-            (0..op.columns.output).map(|column| inside(&op.columns, column)).collect();
+        let across = stretches(&op.columns);
         let reads_x = !op.grad || op.kind == PoolKind::Max;
         self.share.run(scratch, &|scratch, tasks| {
             let [x, y, dx, spare] = carve(scratch, self.buffers);
@@ -154,102 +153,159 @@ struct Task {
     out: Strands,
 }
 
+/// Neighbouring windows that have as many taps inside the image, a stride apart.
+struct Stretch {
+    /// The first one's first tap.
+    left: usize,
+    width: usize,
+    count: usize,
+}
+
+fn stretches(columns: &Slide) -> Vec<Stretch> {
+    let mut stretches: Vec<Stretch> = Vec::new();
+    for (left, width) in (0..columns.output).map(|column| inside(columns, column)) {
+        match stretches.last_mut() {
+            Some(last) if last.width == width && last.left + last.count * columns.stride == left => {
+                last.count += 1
+            }
+            _ => stretches.push(Stretch { left, width, count: 1 }),
+        }
+    }
+    stretches
+}
+
 /// A task's woven arrays.
 struct Band<'a, T> {
     op: &'a Pool,
     task: &'a Task,
-    /// For each column of windows, its first tap inside the image and how many there are.
-    across: &'a [(usize, usize)],
+    /// A row of windows.
+    across: &'a [Stretch],
     x: &'a [T],
     y: &'a mut [T],
     dx: &'a mut [T],
     fetcher: &'a mut Fetcher,
 }
 
-/// Runs `body` on the span of each tap of a window, in row order.
-macro_rules! each_tap {
-    ($corner:expr, $counts:expr, $steps:expr, |$tap:ident| $body:expr) => {
-        match $counts {
-            // Loops this short cost more than their bodies unless they are unrolled.
-            [2, 2] => each_tap!(@loops $corner, [2, 2], $steps, $tap, $body),
-            [3, 3] => each_tap!(@loops $corner, [3, 3], $steps, $tap, $body),
-            counts => each_tap!(@loops $corner, counts, $steps, $tap, $body),
-        }
-    };
-    (@loops $corner:expr, $counts:expr, $steps:expr, $tap:ident, $body:expr) => {
-        for row in 0..$counts[0] {
-            for column in 0..$counts[1] {
-                let $tap = $corner + row * $steps[0] + column * $steps[1];
-                $body;
-            }
-        }
-    };
-}
-
 #[inline(always)]
 fn windows<T: Real, V: Vector<T>, const MAX: bool, const GRAD: bool>(band: Band<'_, T>) {
     let Band { op: Pool { rows, columns, kind, .. }, task, across, x, y, dx, fetcher } = band;
     let steps = [rows.dilation * columns.input * V::LANES, columns.dilation * V::LANES];
-    let all = V::of((rows.kernel * columns.kernel) as f64);
     let len = if MAX && GRAD { x.len().min(dx.len()) } else { x.len().max(dx.len()) };
     assert!((x.len() >= len || GRAD && !MAX) && (dx.len() >= len || !GRAD));
-    let (x, dx, mut window) = (x.as_ptr(), dx.as_mut_ptr(), 0usize);
+    let (x, dx, mut y) = (x.as_ptr(), dx.as_mut_ptr(), y);
     for row in task.windows.clone() {
         let (top, height) = inside(rows, row);
-        for &(left, width) in across {
-            if window.is_multiple_of(FETCH_EVERY) {
+        let start = (top - task.top) * columns.input;
+        for &Stretch { left, width, count } in across {
+            let corner = (start + left) * V::LANES;
+            let last = corner + (count - 1) * columns.stride * V::LANES;
+            assert!(last + (height - 1) * steps[0] + (width - 1) * steps[1] + V::LANES <= len);
+            let taps =
+                if *kind == PoolKind::MeanInside { height * width } else { rows.kernel * columns.kernel };
+            let results = y.split_off_mut(..count * V::LANES).expect("there is room for every window");
+            let (x, dx, divisor) = (x.wrapping_add(corner), dx.wrapping_add(corner), V::of(taps as f64));
+            let run = Run { x, dx, steps, stride: columns.stride * V::LANES, divisor };
+            // SAFETY: the last window's last tap has just been checked against whichever of x and dx are used.
+            unsafe {
+                // Loops this short cost more than their bodies unless they are unrolled.
+                match [height, width] {
+                    [2, 2] => run.pool::<MAX, GRAD>([2, 2], results, fetcher),
+                    [3, 3] => run.pool::<MAX, GRAD>([3, 3], results, fetcher),
+                    counts => run.pool::<MAX, GRAD>(counts, results, fetcher),
+                }
+            }
+        }
+    }
+}
+
+/// Windows of one size, along a row.
+#[derive(Clone, Copy)]
+struct Run<T, V> {
+    /// At the first window's first tap.
+    x: *const T,
+    dx: *mut T,
+    /// The distances between a window's rows, between its columns, and between windows.
+    steps: [usize; 2],
+    stride: usize,
+    divisor: V,
+}
+
+impl<T: Real, V: Vector<T>> Run<T, V> {
+    /// Pools a window of `height × width` taps for each vector of `y`.
+    ///
+    /// # Safety
+    /// A vector can be read at each tap of x, unless this is a mean's gradient, and for a gradient be written in dx.
+    #[inline(always)]
+    unsafe fn pool<const MAX: bool, const GRAD: bool>(
+        self,
+        [height, width]: [usize; 2],
+        y: &mut [T],
+        fetcher: &mut Fetcher,
+    ) {
+        let Self { x, dx, steps, stride, divisor } = self;
+        for (index, y) in y.chunks_exact_mut(V::LANES).enumerate() {
+            if index.is_multiple_of(FETCH_EVERY) {
                 fetcher.advance();
             }
-            let (corner, counts, result) = (
-                ((top - task.top) * columns.input + left) * V::LANES,
-                [height, width],
-                V::at(window * V::LANES),
-            );
-            assert!(corner + (height - 1) * steps[0] + (width - 1) * steps[1] + V::LANES <= len);
-            let divisor = if *kind == PoolKind::MeanInside { V::of((height * width) as f64) } else { all };
-            // SAFETY: the window's last tap has just been checked against whichever of x and dx are used.
+            let tap = |row: usize, column: usize| index * stride + row * steps[0] + column * steps[1];
+            macro_rules! each_tap {
+                (|$tap:ident| $body:expr) => {
+                    for row in 0..height {
+                        for column in 0..width {
+                            let $tap = tap(row, column);
+                            $body;
+                        }
+                    }
+                };
+            }
+            // SAFETY: passed on to the caller.
             unsafe {
                 if MAX {
                     // A plain maximum is quick but drops NaNs. The sum shows when to look for them.
                     let (mut best, mut sum) = (V::splat(-T::INFINITY), V::zero());
-                    each_tap!(corner, counts, steps, |tap| {
-                        let value = V::read(x.add(tap), V::LANES);
-                        (best, sum) = (value.max(best), sum + value);
-                    });
-                    let mut unspent = if GRAD { V::load(y, result) } else { V::zero() };
+                    for row in 0..height {
+                        // Each row has a chain of its own, so that they overlap.
+                        let mut largest = V::read(x.add(tap(row, 0)), V::LANES);
+                        let mut total = largest;
+                        for column in 1..width {
+                            let value = V::read(x.add(tap(row, column)), V::LANES);
+                            (largest, total) = (value.max(largest), total + value);
+                        }
+                        (best, sum) =
+                            if row == 0 { (largest, total) } else { (largest.max(best), sum + total) };
+                    }
+                    let mut unspent = if GRAD { V::load(y, V::at(0)) } else { V::zero() };
                     if sum.has_nan() {
-                        each_tap!(@loops corner, counts, steps, tap, {
+                        each_tap!(|tap| {
                             let value = V::read(x.add(tap), V::LANES);
                             let ordinary = value.equals(value);
                             best = V::select(ordinary, best, value);
                             if GRAD {
-                                (V::read(dx.add(tap), V::LANES) + V::select(ordinary, V::zero(), unspent)).write(dx.add(tap), V::LANES);
-                                unspent = V::select(ordinary, unspent, V::zero());
+                                let (rest, share) = unspent.split(ordinary);
+                                (V::read(dx.add(tap), V::LANES) + share).write(dx.add(tap), V::LANES);
+                                unspent = rest;
                             }
                         });
                     }
                     if GRAD {
-                        each_tap!(corner, counts, steps, |tap| {
-                            let (wins, old) =
-                                (V::read(x.add(tap), V::LANES).equals(best), V::read(dx.add(tap), V::LANES));
+                        each_tap!(|tap| {
+                            let (share, rest) = unspent.split(V::read(x.add(tap), V::LANES).equals(best));
                             // Adding zero is quicker than a masked store, which the next window would wait for.
-                            (old + V::select(wins, unspent, V::zero())).write(dx.add(tap), V::LANES);
-                            unspent = V::select(wins, V::zero(), unspent);
+                            (V::read(dx.add(tap), V::LANES) + share).write(dx.add(tap), V::LANES);
+                            unspent = rest;
                         });
                     } else {
-                        best.store(y, result);
+                        best.store(y, V::at(0));
                     }
                 } else if GRAD {
-                    let share = V::load(y, result) / divisor;
-                    each_tap!(corner, counts, steps, |tap| (V::read(dx.add(tap), V::LANES) + share)
-                        .write(dx.add(tap), V::LANES));
+                    let share = V::load(y, V::at(0)) / divisor;
+                    each_tap!(|tap| (V::read(dx.add(tap), V::LANES) + share).write(dx.add(tap), V::LANES));
                 } else {
                     let mut sum = V::zero();
-                    each_tap!(corner, counts, steps, |tap| sum = sum + V::read(x.add(tap), V::LANES));
-                    (sum / divisor).store(y, result);
+                    each_tap!(|tap| sum = sum + V::read(x.add(tap), V::LANES));
+                    (sum / divisor).store(y, V::at(0));
                 }
             }
-            window += 1;
         }
     }
 }
