@@ -4,6 +4,7 @@
 //! bits. Each is a [quicksort](quick) in place, with vectorised partitions and a sorting network for short parts.
 //! - Long lines of 8- and 16-bit elements are counted instead.
 //! - A [permutation] sorts 64-bit entries that hold a key and an index.
+//! - Lines of one element are copied.
 //! - Many lines are shared out whole. A few long ones are sorted by [all the threads together](crew).
 //! - Lines that are not contiguous are transposed first, and the result is transposed back.
 
@@ -110,6 +111,9 @@ impl<'a> Plan<'a> {
     fn run(&self, arch: simd::Arch, src: &[u8], out: &mut [u8], scratch: &mut [u8]) {
         let crew = Crew { arch, threads: self.crew };
         let Lines { outer, len, inner } = self.op.lines;
+        if len == 1 && self.op.indices.is_none() {
+            return copy(self.out_size, &[CopyAxis { extent: outer * inner, dst: 1, src: 1 }], src, out);
+        }
         if inner == 1 {
             return self.contiguous(crew, src, out, scratch);
         }
