@@ -36,6 +36,8 @@ const LARGE_TILE: usize = 256 << 10;
 const SEGMENT: usize = 512;
 /// With up to this many elements in `len × inner`, a tile is several of those, transposed.
 const SHORT: usize = 40;
+/// The same for the contiguous lines of a gradient, which has less to gain. Measured on Zen 3.
+const SHORT_GRADIENT: usize = 15;
 /// Rows across fewer lines than this are joined into rows of about this many elements.
 const JOINED_ROW: usize = 256;
 /// The most lines in a tile.
@@ -79,8 +81,9 @@ struct Plan {
 impl Plan {
     fn new(crew: Crew, op: &Softmax) -> Self {
         let Lines { outer, len, inner } = op.lines;
+        let short = if op.grad && inner == 1 { SHORT_GRADIENT } else { SHORT };
         let turned = outer >= MAX_LANES
-            && (len * inner <= SHORT || (2..8).contains(&inner) && len * inner <= 16 * SHORT);
+            && (len * inner <= short || (2..8).contains(&inner) && len * inner <= 16 * SHORT);
         let (mut lines, sets, unit) = match inner {
             _ if turned => (Cut::at_most(outer, SMALL_TILE / (len * inner), MAX_LANES), 1, MAX_LANES),
             1 => (Cut::at_most(outer, (SMALL_TILE / len).min(MOST_LINES), 1), 1, 1),

@@ -79,6 +79,16 @@ fn several_tiles_and_segments() {
 }
 
 #[test]
+fn many_short_lines() {
+    let rng = &mut Rng(5);
+    for (len, dtype) in
+        (1..=9).chain([SHORT_GRADIENT, SHORT_GRADIENT + 1, SHORT]).zip(FLOATS.into_iter().cycle())
+    {
+        check_random(dtype, [SMALL_TILE / len + 37, len, 1], rng);
+    }
+}
+
+#[test]
 fn joined_rows_with_a_shorter_last_one() {
     let shapes = [[2, 1001, 3], [1, 100_003, 3], [3, 333, 10], [1, 9001, 33], [1, 2500, 130]];
     for (shape, dtype) in shapes.into_iter().zip(FLOATS.into_iter().cycle()) {
