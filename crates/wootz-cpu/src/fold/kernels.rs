@@ -8,6 +8,8 @@ use super::{Ahead, Block, Direction, Folder, Ladder, Pair};
 use crate::lanes::{Kernel, MAX_WORDS, Vectors, dispatch};
 use crate::simd::prefetch;
 
+/// Words in a cache line.
+const LINE_WORDS: usize = 16;
 /// The most words in a line that is folded in a group.
 const GROUPED_LINE: usize = 256;
 
@@ -158,10 +160,25 @@ impl<V: Vectors, O: Operator> Loops<V, O> {
     #[inline(always)]
     fn fold_across(self, block: Block<'_>, seed: V::u32s, out: &mut [u32]) {
         let Block { words, rows, width, pitch, .. } = block;
+        let (v, lead, abreast) = (self.v, lead(words, block.ahead.input), 4 * V::WORDS);
         for (index, out) in out.chunks_mut(width).enumerate() {
             let line = &words[index * rows * pitch..][..(rows - 1) * pitch + width];
-            by_columns!(width, |column, len| {
-                let (total, _) = self.fold_runs(&line[column..], len, pitch, lead(words, block.ahead.input));
+            for (group, out) in out.chunks_exact_mut(abreast).enumerate() {
+                let mut totals = [self.identity; 4];
+                for row in 0..rows {
+                    let run = &line[row * pitch + group * abreast..][..abreast];
+                    run.chunks(LINE_WORDS).for_each(|line| prefetch_from(line, lead));
+                    for (total, vector) in totals.iter_mut().zip(run.chunks_exact(V::WORDS)) {
+                        *total = self.apply(*total, v.load(vector));
+                    }
+                }
+                for (total, out) in totals.into_iter().zip(out.chunks_exact_mut(V::WORDS)) {
+                    v.store(out, self.apply(seed, total));
+                }
+            }
+            let (line, out) = (&line[width - width % abreast..], &mut out[width - width % abreast..]);
+            by_columns!(out.len(), |column, len| {
+                let (total, _) = self.fold_runs(&line[column..], len, pitch, lead);
                 self.v.store_part(&mut out[column..][..len], self.apply(seed, total));
             });
         }

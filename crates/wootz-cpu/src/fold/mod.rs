@@ -21,6 +21,8 @@ use wootz_core::{Combine, DType};
 use self::kernels::{Call, Scan};
 pub(crate) use self::ladder::Ladder;
 pub(crate) use self::storage::Storage;
+use crate::floats::transpose;
+use crate::operand;
 use crate::simd::Arch;
 
 /// The most words in a block that is staged. Two such blocks fit the first-level cache.
@@ -54,6 +56,22 @@ pub(crate) struct Block<'a> {
     /// From [`Folder::ladder`].
     pub(crate) ladder: Option<&'a Ladder>,
     pub(crate) ahead: Ahead,
+}
+
+impl Block<'_> {
+    /// Lines of single words, transposed into `spare` as the columns of one line.
+    pub(crate) fn side_by_side(self, arch: Arch, spare: &mut [u32]) -> Block<'_> {
+        let (rows, width) = (self.rows, self.words.len() / self.rows);
+        let words = &mut spare[..self.words.len()];
+        transpose_words(arch, self.words, words, [rows, width]);
+        Block { words, rows, width, pitch: width, ladder: None, ahead: self.ahead }
+    }
+}
+
+/// Fills `to`, of `shape`, with the transpose of `from`.
+pub(crate) fn transpose_words(arch: Arch, from: &[u32], to: &mut [u32], shape: [usize; 2]) {
+    let from = operand::Rows { data: bytemuck::cast_slice(from), stride: shape[0] };
+    transpose::<f32>(arch, from, operand::Block::new(bytemuck::cast_slice_mut(to), shape, shape[1]));
 }
 
 /// Where the input and the output go on. The kernels prefetch from there, at the offsets that they are working at.

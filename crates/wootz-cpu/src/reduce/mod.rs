@@ -16,11 +16,10 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use wootz_core::task::{Reduce, Walk};
 
-use crate::floats::transpose;
 use crate::fold::{self, Ahead, BLOCK, Block, Folder, Ladder, STRIP, Storage, Workspace};
 use crate::lanes::{self, MAX_WORDS};
 use crate::simd::{self, Arch};
-use crate::{Buffers, operand, threads};
+use crate::{Buffers, threads};
 
 /// Words that a thread claims at a time. A guess: several microseconds of work.
 const ITEM: usize = 64 << 10;
@@ -28,7 +27,7 @@ const ITEM: usize = 64 << 10;
 const PIECES: usize = 512;
 /// The fewest rows in a part, which keeps the parts' totals a small fraction of the input.
 const PART_ROWS: usize = 64;
-/// Rows of a strip that are read side by side. A guess.
+/// Rows of a strip that are read side by side. On Zen 3, 4 and 16 are slower.
 const STRIP_ROWS: usize = 8;
 
 pub(crate) fn scratch_bytes(op: &Reduce) -> usize {
@@ -60,29 +59,20 @@ fn short_lines(folder: &Folder, rows: usize, width: usize, src: &[u8], out: &mut
     // A transposed block is kept beside its results.
     let block_out = if turned { BLOCK / (rows + 1) } else { BLOCK / (rows * width) * width } * storage.size();
     let item_out = ITEM / BLOCK * block_out;
+    let line = rows * width * storage.size();
+    let distance = if turned { (block_out * rows) as isize } else { Ahead::distance(width, line) };
     threads::for_each(src.chunks(item_out * rows).zip(out.chunks_mut(item_out)), |(src, out)| {
         Workspace::with(|space| {
             for (src, out) in src.chunks(block_out * rows).zip(out.chunks_mut(block_out)) {
                 let words = storage.read(folder.arch, src, &mut space.input);
                 let (spare, results) = space.output.split_at_mut(if turned { words.len() } else { 0 });
-                let block = if turned {
-                    side_by_side(folder.arch, words, rows, spare)
-                } else {
-                    let ahead = Ahead::new(src, out, Ahead::distance(width, rows * width * storage.size()));
-                    Block { words, rows, width, pitch: width, ladder: ladder.as_ref(), ahead }
-                };
+                let ahead = Ahead::new(src, out, distance);
+                let block = Block { words, rows, width, pitch: width, ladder: ladder.as_ref(), ahead };
+                let block = if turned { block.side_by_side(folder.arch, spare) } else { block };
                 storage.write(folder.arch, out, results, |out| folder.fold(block, folder.seed, out));
             }
         });
     });
-}
-
-/// Transposes lines of `rows` words into `spare`, as the columns of one line.
-fn side_by_side<'a>(arch: Arch, words: &[u32], rows: usize, spare: &'a mut [u32]) -> Block<'a> {
-    let (from, width) = (operand::Rows { data: cast_slice(words), stride: rows }, words.len() / rows);
-    transpose::<f32>(arch, from, operand::Block::new(cast_slice_mut(spare), [rows, width], width));
-    let ahead = Ahead { input: words.as_ptr_range().end.addr(), output: 0 };
-    Block { words: spare, rows, width, pitch: width, ladder: None, ahead }
 }
 
 /// The input as groups of rows, each group cut into strips. Strips are numbered in the output's order.

@@ -1,6 +1,6 @@
 //! Running folds. Each strategy reads and writes memory once.
 //!
-//! - **Short lines** are scanned many to a call, and several to a vector if they fit.
+//! - **Short lines** are scanned many to a call, and several to a vector if they fit. The shortest are transposed first.
 //! - **Long lines** are cut into strips of columns, and a thread takes a strip from end to end with a carry.
 //! - With **too few strips** for the threads, each is cut into tiles that fit the second-level cache. A thread folds
 //!   its tile, swaps the totals for the carry from the tile before, and scans the tile while it is still cached.
@@ -18,12 +18,14 @@ use wootz_core::task::Scan;
 use self::relay::Relay;
 use crate::disjoint::Disjoint;
 use crate::fold::{self, Ahead, BLOCK, Block, Direction, Folder, Ladder, STRIP, Workspace};
-use crate::lanes::MAX_WORDS;
+use crate::lanes::{self, MAX_WORDS};
 use crate::simd::{self, Arch};
 use crate::{Buffers, threads};
 
 /// Words that a thread claims at a time, and so in a tile. A guess: well within any second-level cache.
 const ITEM: usize = 32 << 10;
+/// The longest lines of single words that are transposed. On Zen 3 that halves the time at 10, and saves a quarter at 50.
+const TINY: usize = 48;
 /// With fewer tiles than this in a strip, sharing it is not worth the second reading. A guess.
 const MIN_TILES: usize = 4;
 
@@ -118,6 +120,11 @@ struct Run {
 impl Job<'_> {
     fn short_lines(&self) {
         let Shape { len: rows, width, strips: lines, .. } = self.shape;
+        let lanes = lanes::words(self.folder.arch);
+        // Lines that divide a vector leave no lanes idle as they are.
+        if width == 1 && rows <= TINY && lines >= 4 * lanes && !lanes.is_multiple_of(rows) {
+            return self.tiny_lines();
+        }
         let (block, end) = (BLOCK / (rows * width) * rows * width, lines * rows * width);
         let item = ITEM / BLOCK * block;
         let ahead = Ahead::distance(width, rows * width * self.folder.storage.size());
@@ -126,6 +133,34 @@ impl Job<'_> {
                 fold::start(&mut space.carry[..2 * width], self.folder.seed);
                 for at in (first..end.min(first + item)).step_by(block) {
                     self.scan_run(&Run { words: at..end.min(at + block), rows, width, ahead }, space);
+                }
+            });
+        });
+    }
+
+    /// Half of each buffer stages a block, and the other half holds its transpose.
+    fn tiny_lines(&self) {
+        const HALF: usize = BLOCK / 2;
+        let (Shape { len: rows, strips: lines, .. }, &Folder { arch, storage, seed, .. }) =
+            (self.shape, &self.folder);
+        let abreast = lines.min(HALF / rows / MAX_WORDS * MAX_WORDS);
+        let (block, end) = (abreast * rows, lines * rows);
+        let (item, ahead) = (ITEM / HALF * block, (block * storage.size()) as isize);
+        threads::for_each((0..end).step_by(item), |first| {
+            Workspace::with(|Workspace { input, carry, totals, output }| {
+                fold::start(&mut carry[..2 * abreast], seed);
+                let ((input, turned), (output, scanned)) =
+                    (input.split_at_mut(HALF), output.split_at_mut(HALF));
+                for at in (first..end.min(first + item)).step_by(block) {
+                    let run = Run { words: at..end.min(at + block), rows, width: 1, ahead };
+                    let block = self.read(&run, input).side_by_side(arch, turned);
+                    let (count, scanned) = (block.width, &mut scanned[..run.words.len()]);
+                    self.folder.scan(block, self.direction, &carry[..count], scanned, &mut totals[..count]);
+                    // SAFETY: the run is this thread's, and has been read.
+                    let out = unsafe { self.out.slice(self.bytes(&run)) };
+                    storage.write(arch, out, output, |out| {
+                        fold::transpose_words(arch, scanned, out, [count, rows])
+                    });
                 }
             });
         });

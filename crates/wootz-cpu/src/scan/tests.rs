@@ -55,6 +55,16 @@ fn short_lines_of_every_type_and_width() {
 }
 
 #[test]
+fn many_tiny_lines_of_every_type() {
+    let rng = &mut Rng(5);
+    for plain in Plain::all() {
+        for len in [3, 5, 6, 7, 10, 16, 33, TINY, TINY + 1] {
+            check(plain, [BLOCK / len + rng.below(40), len, 1], 1, rng);
+        }
+    }
+}
+
+#[test]
 fn each_strategy_beside_its_thresholds() {
     let long = MIN_TILES * ITEM;
     let cases = [
