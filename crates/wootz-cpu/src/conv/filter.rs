@@ -98,7 +98,7 @@ impl<T: Real> Method<T> for Filter {
                     let (few, positions) =
                         (Rows { data: dy.data(), stride: self.dy.channel_len() }, tile.positions());
                     if self.dots {
-                        let dots = Dots { many: x.data(), few, len: self.x.flat(&tile) };
+                        let dots = Dots { many: x.data(), few, len: self.x.flat(&tile), distant: false };
                         dots.run(arch, |row| offsets[row], blend, weights.part(0..outputs, 0..rows), true);
                         continue;
                     }

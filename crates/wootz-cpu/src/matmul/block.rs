@@ -86,6 +86,7 @@ impl<'a, T: Real> Worker<'a, T> {
         let transposed = self.plan.method == Method::FewRows;
         let [count, others] =
             if transposed { [out.columns(), out.rows()] } else { [out.rows(), out.columns()] };
+        let distant = many.in_place().is_some() && self.plan.outgrows_caches();
         let few = few.rows(self.arch, [others, len], self.packed, self.right);
         for band in
             chunks(0..count, if many.in_place().is_some() { count } else { dot_band(self.plan.stretch) })
@@ -95,7 +96,7 @@ impl<'a, T: Real> Worker<'a, T> {
             if len <= SHORT_ROW && count >= lanes::<T>(self.arch) {
                 ShortDots { many: rows, few, len }.run(self.arch, blend, out, transposed);
             } else {
-                let dots = Dots { many: rows.data, few, len };
+                let dots = Dots { many: rows.data, few, len, distant };
                 dots.run(self.arch, |row| row * rows.stride, blend, out, transposed);
             }
         }

@@ -29,6 +29,8 @@ const SMALL: usize = 4096;
 const NARROW: usize = 4;
 /// The most elements in a block of sums that is kept in scratch memory.
 const SUMS: usize = 128 << 10;
+/// Half of a usual last-level cache. A guess.
+const CACHED_BYTES: usize = 16 << 20;
 /// With up to this many elements from the start of each matrix to its end, a batch is spread over the lanes.
 pub(super) const TINY: usize = 128;
 
@@ -152,6 +154,12 @@ impl Plan {
         let buffers = [sums, packed, copy_len(left), copy_len(right)];
         let share = crew.share(tasks([rows, columns, depth]), cycles, room(buffers));
         Self { op, swapped, method, rows, columns, depth, stretch, buffers, share }
+    }
+
+    /// Whether the larger factor is too large to have stayed in a cache.
+    pub(super) fn outgrows_caches(&self) -> bool {
+        let Matmul { batch, m, n, k, input, .. } = self.op;
+        (m.max(n) * k).saturating_mul(batch * input.size()) > CACHED_BYTES
     }
 
     /// Whether kernels write straight to C.

@@ -1,12 +1,14 @@
 //! Dot products of many rows with a few.
 
 use super::Blend;
-use crate::floats::{Real, Vector, sweep, vectorize};
+use crate::floats::{Real, Vector, prefetch, sweep, vectorize};
 use crate::operand::{Block, Rows};
 use crate::simd::Arch;
 
 /// The rows of `many` that are read side by side.
 const ABREAST: usize = 4;
+/// How many bytes ahead each is fetched. On Zen 3 this saves a fifth, and so does twice as far.
+const AHEAD: usize = 1024;
 
 /// The dot products of `many[row(r)..][..len]` with the rows of `few`.
 #[derive(Clone, Copy)]
@@ -14,6 +16,8 @@ pub(crate) struct Dots<'a, T> {
     pub many: &'a [T],
     pub few: Rows<'a, T>,
     pub len: usize,
+    /// Whether to fetch `many` ahead, which costs a tenth if it is in a cache already.
+    pub distant: bool,
 }
 
 impl<T: Real> Dots<'_, T> {
@@ -45,20 +49,31 @@ impl<T: Real> Dots<'_, T> {
         let many = starts.map(|start| &self.many[start..][..self.len]);
         let first = self.few.row(other, self.len);
         if pair {
-            vectorize!(arch, dots::<T, _, 2>(many, [first, self.few.row(other + 1, self.len)]))
+            vectorize!(arch, dots::<T, _, 2>(many, [first, self.few.row(other + 1, self.len)], self.distant))
         } else {
-            [vectorize!(arch, dots::<T, _, 1>(many, [first]))[0]; 2]
+            [vectorize!(arch, dots::<T, _, 1>(many, [first], self.distant))[0]; 2]
         }
     }
 }
 
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-fn dots<T: Real, V: Vector<T>, const N: usize>(many: [&[T]; ABREAST], few: [&[T]; N]) -> [[T; ABREAST]; N] {
+fn dots<T: Real, V: Vector<T>, const N: usize>(
+    many: [&[T]; ABREAST],
+    few: [&[T]; N],
+    distant: bool,
+) -> [[T; ABREAST]; N] {
     let len = few[0].len();
     assert!(many.iter().chain(&few).all(|row| row.len() == len));
     let mut sums = [[V::zero(); ABREAST]; N];
+    // From the end of a row to the start of the one that takes its place, if rows are evenly spaced.
+    let stride = many[1].as_ptr().addr().wrapping_sub(many[0].as_ptr().addr()) / size_of::<T>();
+    let (ahead, jump) = (AHEAD / size_of::<T>(), stride.wrapping_mul(ABREAST).wrapping_sub(len));
     sweep!(V, len, |span| for i in 0..ABREAST {
+        if distant {
+            let far = span.at + ahead;
+            prefetch(many[i].as_ptr().wrapping_add(if far < len { far } else { far.wrapping_add(jump) }));
+        }
         // SAFETY: every row has `len` elements, and the span lies within them.
         unsafe {
             let left = V::read(many[i].as_ptr().add(span.at), span.len);
