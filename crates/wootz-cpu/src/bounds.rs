@@ -140,7 +140,7 @@ fn bounds_of<I: Id>(
                 return valid.store(false, Ordering::Relaxed);
             }
             let piece = Piece { ids, row, columns, outside: outside.get(index).copied().unwrap_or([0, len]) };
-            let (at, size) = (2 * row * len + start, op.output.size());
+            let (at, size) = (piece.offset(len), op.output.size());
             let places = [at, at + len * rows].map(|at| out.address(at * size));
             Workspace::with(|Workspace { input: marks, output, .. }| {
                 let (starts, ends) = output.split_at_mut(PIECE);
@@ -212,6 +212,14 @@ struct Piece<'a, I> {
     row: usize,
     columns: Range<usize>,
     outside: Outside,
+}
+
+impl<I> Piece<'_, I> {
+    /// Where its first bound goes in the output, for rows of `len`.
+    #[inline(always)]
+    fn offset(&self, len: usize) -> usize {
+        2 * self.row * len + self.columns.start
+    }
 }
 
 /// Finds the starts, or the ends.
@@ -295,7 +303,7 @@ fn write<I: Id, N: Number>(
         outside: N::from_position(outside as i64),
     });
     let part = |at: usize, count: usize| {
-        let at = 2 * piece.row * len + piece.columns.start + at;
+        let at = piece.offset(len) + at;
         // SAFETY: only this piece has these columns of these rows, and it takes one part of them at a time.
         cast_slice_mut::<u8, N>(unsafe { out.slice(at * size_of::<N>()..(at + count) * size_of::<N>()) })
     };

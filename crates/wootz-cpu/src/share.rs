@@ -64,6 +64,12 @@ pub(crate) fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = R
     })
 }
 
+/// The starts of pieces of `size` that cover `0..len`. The last overlaps its neighbour, so none is short unless `len` is.
+#[inline(always)]
+pub(crate) fn cover(len: usize, size: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(size)).map(move |index| (index * size).min(len.saturating_sub(size)))
+}
+
 /// The row-major coordinates of `index` in a grid of the given extents.
 #[inline]
 pub(crate) fn coordinates<const N: usize>(mut index: usize, extents: [usize; N]) -> [usize; N] {

@@ -5,6 +5,7 @@ use wootz_core::task::CopyAxis;
 
 use super::SIDE;
 use crate::disjoint::Disjoint;
+use crate::share::cover;
 use crate::simd::prefetch;
 
 type Vector = [u8; 16];
@@ -52,9 +53,8 @@ pub(super) unsafe fn plane<T: Pod>(
                 }
                 continue;
             }
-            // The last square along each side overlaps its neighbour rather than the edge.
-            for row in (0..height.div_ceil(lanes)).map(|i| (i * lanes).min(height - lanes)) {
-                for column in (0..width.div_ceil(lanes)).map(|i| (i * lanes).min(width - lanes)) {
+            for row in cover(height, lanes) {
+                for column in cover(width, lanes) {
                     let mut square = [Vector::default(); 16];
                     for (vector, staged) in square.iter_mut().zip(&stage[column..][..lanes]) {
                         vector.copy_from_slice(cast_slice(&staged[row..][..lanes]));

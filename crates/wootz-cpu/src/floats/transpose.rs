@@ -2,6 +2,7 @@
 
 use super::{MAX_LANES, Real, Span, Vector, vectorize};
 use crate::operand::{Block, Rows};
+use crate::share::cover;
 use crate::simd::Arch;
 
 /// Sets `to[r][c]` to `from[c][r]`.
@@ -25,8 +26,9 @@ fn by_shape<T: Real, V: Vector<T>>(from: Rows<'_, T>, to: &mut Block<'_, T>) {
         )*};
     }
     try_widths!(1 2 3 4 5 6 7 8);
-    for columns in cover(columns, V::LANES) {
-        for rows in cover(rows, V::LANES) {
+    let spans = |len: usize| cover(len, V::LANES).map(move |at| Span { at, len: V::LANES.min(len) });
+    for columns in spans(columns) {
+        for rows in spans(rows) {
             if rows.len == V::LANES && columns.len == V::LANES {
                 let (rows, columns) = (V::at(rows.at), V::at(columns.at));
                 store_square(to, rows, columns, turned::<T, V>(from, columns, rows));
@@ -35,13 +37,6 @@ fn by_shape<T: Real, V: Vector<T>>(from: Rows<'_, T>, to: &mut Block<'_, T>) {
             }
         }
     }
-}
-
-/// Spans of `size` that cover `0..len`. The last overlaps its neighbour, so none is short unless `len` is.
-#[inline(always)]
-fn cover(len: usize, size: usize) -> impl Iterator<Item = Span> {
-    (0..len.div_ceil(size))
-        .map(move |index| Span { at: (index * size).min(len.saturating_sub(size)), len: size.min(len) })
 }
 
 /// Zips the first half of `count` vectors with the second, `rounds` times.
@@ -67,15 +62,15 @@ pub(super) fn shuffle<T: Real, V: Vector<T>>(
 /// the halves of a [`shuffle`] are whole vectors at odd widths too.
 #[inline(always)]
 fn deal<T: Real, V: Vector<T>, const WIDTH: usize>(from: &[T], to: &mut Block<'_, T>) {
-    for span in cover(to.columns(), 2 * V::LANES) {
-        let from = &from[span.at * WIDTH..][..2 * V::LANES * WIDTH];
+    for at in cover(to.columns(), 2 * V::LANES) {
+        let from = &from[at * WIDTH..][..2 * V::LANES * WIDTH];
         let mut vectors = [V::zero(); MAX_LANES];
         for (i, vector) in vectors.iter_mut().enumerate().take(2 * WIDTH) {
             *vector = V::load(from, V::at(i * V::LANES));
         }
         let vectors = shuffle(vectors, 2 * WIDTH, V::LANES.ilog2() + 1);
         for row in 0..WIDTH {
-            let to = &mut to.row(row)[span.at..][..2 * V::LANES];
+            let to = &mut to.row(row)[at..][..2 * V::LANES];
             vectors[2 * row].store(to, V::at(0));
             vectors[2 * row + 1].store(to, V::at(V::LANES));
         }
@@ -86,10 +81,10 @@ fn deal<T: Real, V: Vector<T>, const WIDTH: usize>(from: &[T], to: &mut Block<'_
 #[inline(always)]
 fn collect<T: Real, V: Vector<T>, const WIDTH: usize>(from: Rows<'_, T>, to: &mut [T]) {
     let len = to.len() / WIDTH;
-    for span in cover(len, 2 * V::LANES) {
+    for at in cover(len, 2 * V::LANES) {
         let mut vectors = [V::zero(); MAX_LANES];
         for row in 0..WIDTH {
-            let from = &from.row(row, len)[span.at..][..2 * V::LANES];
+            let from = &from.row(row, len)[at..][..2 * V::LANES];
             (vectors[2 * row], vectors[2 * row + 1]) =
                 (V::load(from, V::at(0)), V::load(from, V::at(V::LANES)));
         }
@@ -100,7 +95,7 @@ fn collect<T: Real, V: Vector<T>, const WIDTH: usize>(from: Rows<'_, T>, to: &mu
                 (vectors[i], vectors[i + WIDTH]) = (left.evens(right), left.odds(right));
             }
         }
-        let to = &mut to[span.at * WIDTH..][..2 * V::LANES * WIDTH];
+        let to = &mut to[at * WIDTH..][..2 * V::LANES * WIDTH];
         for (i, vector) in vectors.iter().enumerate().take(2 * WIDTH) {
             vector.store(to, V::at(i * V::LANES));
         }
