@@ -9,7 +9,7 @@ use crate::operand::{Block, Rows};
 use crate::share::chunks;
 use crate::simd::Arch;
 
-/// The longest rows that gain from this.
+/// The longest rows that go this way. A guess: on Zen 3 it gains at 70.
 pub(crate) const SHORT_ROW: usize = 128;
 /// The rows that are transposed at a time.
 const TURNED_ROWS: usize = 256;

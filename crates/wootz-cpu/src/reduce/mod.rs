@@ -27,7 +27,7 @@ const ITEM: usize = 64 << 10;
 const PIECES: usize = 512;
 /// The fewest rows in a part, which keeps the parts' totals a small fraction of the input.
 const PART_ROWS: usize = 64;
-/// Rows of a strip that are read side by side. On Zen 3, 4 and 16 are slower.
+/// Rows of a strip that are read side by side. On Zen 3, 4 is slower, and 16 is no better overall.
 const STRIP_ROWS: usize = 8;
 
 pub(crate) fn scratch_bytes(op: &Reduce) -> usize {
