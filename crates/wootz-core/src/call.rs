@@ -55,8 +55,15 @@ impl<'a> Place<'a> {
 
 impl<'a> Call<'a> {
     pub(crate) fn new(dst: &'a Array, dst_is_new: bool) -> Self {
-        let (inputs, steps) = (SmallVec::new(), SmallVec::new());
-        Self { dst, dst_is_new, inputs, steps, temporary_bytes: 0, scalars: Vec::new(), data_error: "" }
+        Self {
+            dst,
+            dst_is_new,
+            inputs: SmallVec::new(),
+            steps: SmallVec::new(),
+            temporary_bytes: 0,
+            scalars: Vec::new(),
+            data_error: "",
+        }
     }
 
     /// Checks `operation` and fills in the steps. An empty result has none.
@@ -182,8 +189,12 @@ impl<'a> Call<'a> {
             align: 1 << (place.offset | 32).trailing_zeros(),
             is_output,
         };
-        let operands = inputs.iter().map(|input| operand(input, is_output(input)));
-        let task = Task { op, operands: [operand(&output, false)].into_iter().chain(operands).collect() };
-        self.steps.push(Step { task, places: [output].iter().chain(inputs).copied().collect() });
+        // The lists are filled where they will stay, as moving one copies all of its capacity.
+        self.steps.push(Step { task: Task { op, operands: ArrayVec::new() }, places: ArrayVec::new() });
+        let step = self.steps.last_mut().expect("it has just been added");
+        for (index, place) in [&output].into_iter().chain(inputs).enumerate() {
+            step.task.operands.push(operand(place, index > 0 && is_output(place)));
+            step.places.push(*place);
+        }
     }
 }

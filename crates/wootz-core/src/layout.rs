@@ -110,6 +110,12 @@ impl Layout {
 
     /// Repeats the view to `shape`, matching axes from the end.
     pub fn broadcast(&self, shape: Dims) -> Result<Self> {
+        let strides = self.strides_within(&shape)?;
+        Ok(Self::new(shape, strides, self.offset))
+    }
+
+    /// The strides that broadcasting to `shape` gives.
+    pub fn strides_within(&self, shape: &[usize]) -> Result<Dims> {
         let refuse = || mismatch!("shape {:?} cannot be broadcast to {shape:?}", self.shape);
         let added = shape.len().checked_sub(self.shape.len()).ok_or_else(refuse)?;
         let mut strides: Dims = shape.iter().map(|_| 0).collect();
@@ -120,7 +126,7 @@ impl Layout {
                 return Err(refuse());
             }
         }
-        Ok(Self::new(shape, strides, self.offset))
+        Ok(strides)
     }
 
     /// The same elements in row-major order under another shape, if strides can express that.
@@ -181,7 +187,11 @@ pub fn merge_axes(shape: &[usize], views: &mut [Dims]) -> Dims {
             .for_each(|(index, strides)| *strides = Dims::from_iter([usize::from(index == 0)]));
         return Dims::from_iter([1]);
     }
-    views.iter_mut().for_each(|strides| *strides = runs.iter().map(|&(_, axis)| strides[axis]).collect());
+    for strides in views {
+        let before = strides.clone();
+        strides.clear();
+        strides.extend(runs.iter().map(|&(_, axis)| before[axis]));
+    }
     runs.iter().map(|&(extent, _)| extent).collect()
 }
 

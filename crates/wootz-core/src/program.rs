@@ -37,12 +37,11 @@ impl Program {
         slot: usize,
     ) -> Result<(), Fault> {
         for (step, plan) in call.steps.iter().zip(self.plans) {
-            let operands: ArrayVec<Region<'_>, MAX_OPERANDS> = (step.places.iter())
-                .map(|place| match place.home {
-                    Home::Array(array) => region(Some(&array.buffer), place.offset, place.bytes),
-                    Home::Temporary => region(scratch, place.offset, place.bytes),
-                })
-                .collect();
+            let mut operands = ArrayVec::<Region<'_>, MAX_OPERANDS>::new();
+            operands.extend(step.places.iter().map(|place| match place.home {
+                Home::Array(array) => region(Some(&array.buffer), place.offset, place.bytes),
+                Home::Temporary => region(scratch, place.offset, place.bytes),
+            }));
             let scratch = scratch_region(&*plan, scratch, call.temporary_bytes);
             plan.encode(stream, &Args { operands: &operands, scratch, scalars: &call.scalars, slot })?;
         }

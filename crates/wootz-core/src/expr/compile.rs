@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::memo::Memo;
 use super::types::Type;
 use super::{Expr, MAX_DEPTH, Node};
 use crate::error::invalid;
@@ -20,7 +20,7 @@ const MAX_STEPS: usize = 1024;
 /// What the first pass finds.
 #[derive(Default)]
 pub struct Typed<'a> {
-    types: FxHashMap<*const Node, Type>,
+    types: Memo<*const Node, Type>,
     /// The different views that are read.
     pub arrays: SmallVec<[&'a Array; MAX_OPERANDS]>,
 }
@@ -28,7 +28,7 @@ pub struct Typed<'a> {
 impl<'a> Typed<'a> {
     /// Checks `expr` and gives its type.
     pub fn visit(&mut self, expr: &'a Expr) -> Result<Type> {
-        if let Some(&known) = self.types.get(&Arc::as_ptr(&expr.node)) {
+        if let Some(known) = self.types.get(Arc::as_ptr(&expr.node)) {
             return Ok(known);
         }
         let mut of = [Type::Truth; 3];
@@ -65,7 +65,7 @@ impl<'a> Typed<'a> {
     }
 
     fn of(&self, expr: &Expr) -> Type {
-        self.types[&Arc::as_ptr(&expr.node)]
+        self.types.get(Arc::as_ptr(&expr.node)).expect("it was visited")
     }
 
     fn position(&self, array: &Array) -> Option<usize> {
@@ -98,7 +98,7 @@ fn integer(what: &str, found: Type) -> Result<Type> {
 /// What the second pass makes.
 pub struct Compiled<'t, 'a> {
     typed: &'t Typed<'a>,
-    emitted: FxHashMap<(*const Node, Type), Value>,
+    emitted: Memo<(*const Node, Type), Value>,
     pub code: Vec<Instruction>,
     pub scalars: SmallVec<[u64; 8]>,
     /// For each ramp, its axis, or `None` for the flat index.
@@ -113,7 +113,8 @@ impl<'t, 'a> Compiled<'t, 'a> {
         if !own.fits(dtype) {
             return Err(invalid!("`dst` holds {dtype}, but the expression gives {}; `cast` it", own.dtype()));
         }
-        let (emitted, code, scalars, ramps) = Default::default();
+        let (emitted, code, scalars, ramps) =
+            (Memo::default(), Vec::with_capacity(16), SmallVec::new(), SmallVec::new());
         let mut this = Self { typed, emitted, code, scalars, ramps, data_error: "" };
         let result = this.value_as(expr, stored)?;
         if usize::from(result) + 1 != this.code.len() {
@@ -137,7 +138,7 @@ impl<'t, 'a> Compiled<'t, 'a> {
     /// The value of `expr` computed in `ty`, which is its own type unless that is open.
     fn value(&mut self, expr: &Expr, ty: Type) -> Result<Value> {
         let key = (Arc::as_ptr(&expr.node), ty);
-        if let Some(&known) = self.emitted.get(&key) {
+        if let Some(known) = self.emitted.get(key) {
             return Ok(known);
         }
         let (kind, dtype) = (ty.kind(), ty.dtype());

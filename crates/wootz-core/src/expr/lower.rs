@@ -49,9 +49,10 @@ impl Describe for Expr {
         let Compiled { code, scalars, ramps, data_error, .. } = Compiled::new(&typed, self, dst.dtype())?;
 
         // The strides of the output, the inputs and the ramps, each along the axes of `dst`.
-        let mut walks: Vec<Strides> = vec![dst.layout.strides.clone()];
+        let mut walks = SmallVec::<[Strides; MAX_OPERANDS]>::new();
+        walks.push(dst.layout.strides.clone());
         for array in &typed.arrays {
-            walks.push(array.layout.broadcast(dst.layout.shape.clone())?.strides);
+            walks.push(array.layout.strides_within(dst.shape())?);
             call.reads_perhaps_in_place("an input", array)?;
         }
         for ramp in ramps {
@@ -64,10 +65,12 @@ impl Describe for Expr {
             return Ok(());
         }
         let shape = merge_axes(dst.shape(), &mut walks);
-        let ramps = walks.split_off(1 + typed.arrays.len());
+        let ramps = walks[1 + typed.arrays.len()..].to_vec();
         let arrays = [dst].into_iter().chain(typed.arrays.iter().copied());
-        let operands =
-            arrays.zip(walks).map(|(array, strides)| Strided { dtype: array.dtype(), strides }).collect();
+        let operands = arrays
+            .zip(&walks)
+            .map(|(array, strides)| Strided { dtype: array.dtype(), strides: strides.clone() })
+            .collect();
         let map = Map { shape, operands, ramps, scalars: scalars.len(), code };
         let inputs: SmallVec<[_; MAX_OPERANDS]> = typed.arrays.iter().map(|array| Place::of(array)).collect();
         call.step(Op::Map(Arc::new(map)), Place::of(dst), &inputs);

@@ -3,6 +3,7 @@
 mod compile;
 mod functions;
 mod lower;
+mod memo;
 mod operators;
 mod types;
 
