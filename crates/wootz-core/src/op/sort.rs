@@ -1,7 +1,7 @@
 //! Sorting, and the permutation that sorts.
 
 use super::rules::{expect_one_of, expect_real, lines_along};
-use crate::call::Call;
+use crate::call::{Call, Place};
 use crate::error::invalid;
 use crate::layout::Dims;
 use crate::operation::Describe;
@@ -85,6 +85,10 @@ impl Sort<'_> {
         }
         call.expect_dst(indices.map_or(src.dtype(), |indices| indices.dtype), src.shape())?;
         call.reads("src", src)?;
+        if lines.len == 1 && indices.is_none() && !src.is_empty() {
+            call.copy_to_dst(Place::of(src), &src.layout);
+            return Ok(());
+        }
         call.finish(
             Op::Sort(task::Sort { dtype: src.dtype(), lines, descending: self.reverse, indices }),
             &[src],

@@ -104,23 +104,13 @@ impl<'a> Plan<'a> {
             .map(|size| (size * count).next_multiple_of(ALIGN))
     }
 
-    fn only_copies(&self) -> bool {
-        self.op.lines.len == 1 && self.op.indices.is_none()
-    }
-
     fn scratch_bytes(&self) -> usize {
-        if self.only_copies() {
-            return 0;
-        }
         self.transposed_bytes().iter().sum::<usize>() + self.crews * self.work_bytes
     }
 
     fn run(&self, arch: simd::Arch, src: &[u8], out: &mut [u8], scratch: &mut [u8]) {
         let crew = Crew { arch, threads: self.crew };
         let Lines { outer, len, inner } = self.op.lines;
-        if self.only_copies() {
-            return copy(self.out_size, &[CopyAxis { extent: outer * inner, dst: 1, src: 1 }], src, out);
-        }
         if inner == 1 {
             return self.contiguous(crew, src, out, scratch);
         }
