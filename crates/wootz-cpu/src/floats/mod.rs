@@ -214,11 +214,5 @@ pub(crate) fn lanes<T: Real>(arch: Arch) -> usize {
 /// Hints that the cache line at `address`, which need not be valid, will be wanted soon.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast())
-    };
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
+    crate::simd::prefetch(address.addr());
 }
