@@ -6,12 +6,11 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use wootz_core::task::{Op, Operand};
 use wootz_queue::{Fault, FaultKind};
 
-use super::Builder;
+use super::{Builder, timing};
 
 /// At a few hundred bytes each.
 const MOST_WINNERS: usize = 8192;
@@ -41,18 +40,16 @@ impl Builder<'_> {
         candidates: &[C],
         plan: impl Fn(&C, &mut Builder<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let race = || {
-            let (mut winner, mut best) = (0, Duration::MAX);
-            for (position, candidate) in candidates.iter().enumerate() {
-                let time = self.time(best, |b| plan(candidate, b));
-                if let Some(time) = time.ok().filter(|&time| time < best) {
-                    (winner, best) = (position, time);
-                }
-            }
-            winner
+        let race = |gpu| {
+            let load = |candidate| {
+                let mut builder = Builder::new(self.card(), Some(gpu), self.operands);
+                plan(candidate, &mut builder)?;
+                builder.load(gpu)
+            };
+            timing::fastest(gpu, self.operands, candidates.iter().map(load)).unwrap_or(0)
         };
         let first = match self.gpu() {
-            Some(gpu) if candidates.len() > 1 => gpu.winners.get((op, self.operands.to_vec()), race),
+            Some(gpu) if candidates.len() > 1 => gpu.winners.get((op, self.operands.to_vec()), || race(gpu)),
             _ => 0,
         };
         for candidate in candidates.iter().skip(first) {
