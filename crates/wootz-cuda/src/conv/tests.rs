@@ -1,6 +1,5 @@
 //! Which way of convolving wins depends on the card, so these tests take every way in turn.
 
-use half::{bf16, f16};
 use wootz_core::DType::{self, BF16, F16, F32, F64};
 use wootz_core::task::ConvPass::{DataGrad, FilterGrad, Forward};
 use wootz_core::task::{Conv, Op, Slide};
@@ -8,8 +7,9 @@ use wootz_queue::FaultKind;
 
 use super::{Candidate, candidates, library, unfolded, winograd};
 use crate::libraries::cudnn::{Layout, shapes};
+use crate::runtime::Card;
 use crate::runtime::offline::{self, H100, T4};
-use crate::runtime::{Card, on_card};
+use crate::runtime::on_card::{self, bytes, value, values};
 use crate::stencil::samples::slide;
 
 /// The batch, the groups, and the inputs and outputs of each.
@@ -20,29 +20,6 @@ fn layer(dtype: DType, [batch, groups, inputs, outputs]: [usize; 4], rows: Slide
 
 fn same(len: usize) -> Slide {
     slide(len, 3, 1, 1, [1, 1])
-}
-
-fn values(count: usize, seed: usize) -> Vec<f64> {
-    (0..count).map(|i| ((i + seed).wrapping_mul(0x9e37_79b9) >> 13) % 5).map(|n| n as f64 - 2.0).collect()
-}
-
-fn bytes(dtype: DType, values: &[f64]) -> Vec<u8> {
-    let of = |&value: &f64| match dtype {
-        F16 => f16::from_f64(value).to_le_bytes().to_vec(),
-        BF16 => bf16::from_f64(value).to_le_bytes().to_vec(),
-        F32 => (value as f32).to_le_bytes().to_vec(),
-        _ => value.to_le_bytes().to_vec(),
-    };
-    values.iter().flat_map(of).collect()
-}
-
-fn value(dtype: DType, bytes: &[u8]) -> f64 {
-    match dtype {
-        F16 => bytemuck::pod_read_unaligned::<f16>(bytes).into(),
-        BF16 => bytemuck::pod_read_unaligned::<bf16>(bytes).into(),
-        F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
-        _ => bytemuck::pod_read_unaligned(bytes),
-    }
 }
 
 /// dx, dw and y from x, w and dy, by the definition.

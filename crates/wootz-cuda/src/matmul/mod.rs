@@ -3,12 +3,14 @@
 //! - With one row or one column of results, the time goes into reading the matrix, and [`matvec`] does it.
 //! - Short sums of small or thin matrices get a thread for each result (`small.cu`): cuBLAS's tiles would be
 //!   nearly empty, and a launch of our own is quicker.
+//! - Short sums in half precision with unaligned rows have a tensor-core kernel of our own, [`ragged`].
 //! - The rest goes to cuBLAS through [`library`], which converts or pads what the library cannot take as it is.
 //!
-//! Our kernels take every pair of types as it is, and index with 64 bits.
+//! The first two take every pair of types as it is, and index with 64 bits.
 
 mod library;
 mod matvec;
+mod ragged;
 pub(crate) mod staging;
 
 use bytemuck::{Pod, Zeroable};
@@ -26,13 +28,14 @@ const SHORT_SUM: usize = 64;
 const TINY_PRODUCT: usize = 1 << 21;
 /// Multiplications from which cuBLAS's suggestions are timed against each other.
 const RACED_PRODUCT: usize = 1 << 32;
-/// How many of them are. On an H200 the first was up to 4% slower than the best.
+/// How many of them are. On an H200 the first was up to 4% slower than the best, and the next four no better.
 const RACED_SUGGESTIONS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Strategy {
     Matvec,
     Small,
+    Ragged,
     Library,
 }
 
@@ -54,6 +57,14 @@ fn strategy(op: &Matmul) -> Strategy {
     }
 }
 
+/// As [`strategy`], once the card and the operands' alignment are known.
+fn strategy_for(op: &Matmul, b: &Builder, operands: [Ptr; 3]) -> Strategy {
+    match strategy(op) {
+        Strategy::Library if ragged::suits(op, b.card(), operands) => Strategy::Ragged,
+        other => other,
+    }
+}
+
 /// Memory keeps some other extent small when one is too large for the library.
 fn without_library(op: &Matmul) -> Strategy {
     if op.k <= SHORT_SUM || op.m.min(op.n) > SHORT_SUM { Strategy::Small } else { Strategy::Matvec }
@@ -66,7 +77,7 @@ pub(crate) fn declines(op: &Matmul) -> Option<String> {
 
 pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
     let operands = [b.output(), b.input(0), b.input(1)];
-    if strategy(op) != Strategy::Library || multiplications(op) < RACED_PRODUCT {
+    if strategy_for(op, b, operands) != Strategy::Library || multiplications(op) < RACED_PRODUCT {
         return multiply(op, b, operands);
     }
     let ranks: [usize; RACED_SUGGESTIONS] = std::array::from_fn(|rank| rank);
@@ -78,7 +89,7 @@ pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
 
 /// Adds the product of `[c, a, b]` to the plan.
 pub(crate) fn multiply(op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Result<(), Fault> {
-    let mut strategy = strategy(op);
+    let mut strategy = strategy_for(op, b, operands);
     if strategy == Strategy::Library {
         match library::plan(op, b, operands, 0) {
             Err(fault) if fault.kind == FaultKind::Unsupported => strategy = without_library(op),
@@ -87,6 +98,7 @@ pub(crate) fn multiply(op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Resu
     }
     match strategy {
         Strategy::Matvec => matvec::plan(op, b, operands),
+        Strategy::Ragged => ragged::plan(op, b, operands),
         _ => small(op, b, operands),
     }
     Ok(())
@@ -182,6 +194,11 @@ mod tests {
             (&H100, F16, C64, [3, 4, 5], &["matmul_small"]),
             (&H100, BF16, BF16, [1024, 1024, 1024], &[]),
             (&H100, BF16, BF16, [1023, 1023, 1023], &[pad, pad, scale]),
+            (&H100, F16, F16, [509, 509, 61], &["matmul_ragged"]),
+            (&H100, BF16, F32, [197, 64, 197], &["matmul_ragged"]),
+            (&H100, F16, F16, [4096, 4096, 61], &[pad, pad]),
+            (&H100, F16, F16, [512, 512, 64], &[]),
+            (&T4, F16, F16, [509, 509, 61], &[]),
             (&T4, I16, F32, [200, 200, 200], &[pad, pad]),
             (&T4, C32, C32, [200, 200, 200], &[pad, pad, scale]),
             (&H100, F32, F32, [1 << 31, 9, 9], &["matmul_small"]),

@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
+use half::{bf16, f16};
+use wootz_core::DType::{self, BF16, F16, F32};
 use wootz_core::task::Operand;
 use wootz_queue::{Fault, Memory, Stream};
 
@@ -54,4 +56,28 @@ pub(crate) fn run(
     lane.commit(false).wait().and(launched)?;
     let mut output = vec![0; contents[0].len()];
     memory[0].read(offset, &mut output).map(|()| output)
+}
+
+/// Whole numbers from -2 to 2, whose sums are exact.
+pub(crate) fn values(count: usize, seed: usize) -> Vec<f64> {
+    (0..count).map(|i| ((i + seed).wrapping_mul(0x9e37_79b9) >> 13) % 5).map(|n| n as f64 - 2.0).collect()
+}
+
+pub(crate) fn bytes(dtype: DType, values: &[f64]) -> Vec<u8> {
+    let of = |&value: &f64| match dtype {
+        F16 => f16::from_f64(value).to_le_bytes().to_vec(),
+        BF16 => bf16::from_f64(value).to_le_bytes().to_vec(),
+        F32 => (value as f32).to_le_bytes().to_vec(),
+        _ => value.to_le_bytes().to_vec(),
+    };
+    values.iter().flat_map(of).collect()
+}
+
+pub(crate) fn value(dtype: DType, bytes: &[u8]) -> f64 {
+    match dtype {
+        F16 => bytemuck::pod_read_unaligned::<f16>(bytes).into(),
+        BF16 => bytemuck::pod_read_unaligned::<bf16>(bytes).into(),
+        F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
+        _ => bytemuck::pod_read_unaligned(bytes),
+    }
 }

@@ -148,6 +148,17 @@ fn sizes() {
 }
 
 #[test]
+fn short_sums_in_half_precision_with_odd_rows() {
+    let half = |types, batches, how, [m, k, n]: [usize; 3]| Spec { types, batches, how, ..mat(m, k, n) };
+    let specs = [
+        half((F16, F16), [Some(3); 2], ['n', 't'], [131, 61, 197]),
+        half((BF16, BF16), [None, Some(2)], ['n', 'n'], [77, 197, 64]).scaled(0.5, -1.0),
+        half((F16, F32), [None; 2], ['t', 'n'], [70, 90, 601]).scaled(2.0, 0.0),
+    ];
+    check(specs.into_iter().flat_map(|spec| spec.case().in_awkward_layouts()));
+}
+
+#[test]
 fn vector_sizes() {
     let sizes = [
         [1, 1],
