@@ -3,14 +3,15 @@
 //   RAMPS(X)    X(number) for each ramp, numbered on after the inputs
 //   EVALUATE    statements that compute `result` from inN, rampN and scalars
 // A thread takes UNROLL vectors of WIDTH neighbours along the innermost axis, and loads them all before it stores.
+// If WRAPS, the output is packed and vectors run on from each row into the next; the last may be short.
 #include "element.cuh"
 
-// How an operand's WIDTH elements lie.
-enum Mode { ALIGNED, SAME, STRIDED };
+// How an operand's WIDTH elements lie. PACKED is for vectors that wrap, and SKEWED for 16 bytes that start anywhere.
+enum Mode { PACKED, ALIGNED, SKEWED, SAME, STRIDED };
 
 struct Walk {
-    u64 vectors;
-    // The extents of all axes but the outermost, innermost first and counted in vectors.
+    u64 vectors, elements;
+    // The extents of all axes but the outermost, innermost first. Unless vectors wrap, the first counts vectors.
     Choose<sizeof(INDEX) == 4, Divisor, WideDivisor> extents[7];
 };
 
@@ -21,15 +22,20 @@ struct Scalars { u64 bits[SCALARS]; };
 struct Position {
     INDEX along[RANK];
 
-    DEVICE Position(INDEX vector, const Walk& walk) {
+    DEVICE Position(INDEX index, const Walk& walk) {
 #pragma unroll
         for (int axis = 0; axis < RANK - 1; axis++) {
-            const INDEX outer = vector / walk.extents[axis];
-            along[axis] = vector - outer * walk.extents[axis].value;
-            vector = outer;
+            const INDEX outer = index / walk.extents[axis];
+            along[axis] = index - outer * walk.extents[axis].value;
+            index = outer;
         }
-        along[RANK - 1] = vector;
-        along[0] *= WIDTH;
+        along[RANK - 1] = index;
+    }
+
+    static DEVICE Position of_vector(INDEX vector, const Walk& walk) {
+        Position at(WRAPS ? vector * WIDTH : vector, walk);
+        if constexpr (!WRAPS) at.along[0] *= WIDTH;
+        return at;
     }
 
     DEVICE INDEX offset(const INDEX (&strides)[RANK]) const {
@@ -40,11 +46,23 @@ struct Position {
     }
 };
 
-template <Mode How, class Elem> DEVICE Vec<Elem, WIDTH> fetch(const Elem* first, INDEX stride) {
-    if constexpr (How == ALIGNED) return load<WIDTH>(first);
+template <Mode How, class Elem>
+DEVICE Vec<Elem, WIDTH> fetch(const Elem* input, const INDEX (&strides)[RANK], u64 vector, const Walk& walk) {
+    if constexpr (How == PACKED) return load<WIDTH>(input + vector * WIDTH);
+    const Position at = Position::of_vector(vector, walk);
     Vec<Elem, WIDTH> elements;
+    if (WRAPS && walk.extents[0].value - at.along[0] < WIDTH) {
 #pragma unroll
-    for (int lane = 0; lane < WIDTH; lane++) elements[lane] = first[How == SAME ? 0 : lane * stride];
+        for (int lane = 0; lane < WIDTH; lane++) {
+            elements[lane] = input[Position(min(vector * WIDTH + lane, walk.elements - 1), walk).offset(strides)];
+        }
+        return elements;
+    }
+    const Elem* first = input + at.offset(strides);
+    if constexpr (How == ALIGNED) return load<WIDTH>(first);
+    if constexpr (How == SKEWED) return bit_cast<Vec<Elem, WIDTH>>(load_unaligned(first));
+#pragma unroll
+    for (int lane = 0; lane < WIDTH; lane++) elements[lane] = first[How == SAME ? 0 : lane * strides[0]];
     return elements;
 }
 
@@ -104,24 +122,25 @@ DEVICE u64 threefry(u64 key, u64 counter) {
 
 #define PARAMETER(N, Elem, How) , const Elem* input##N
 #define DECLARE(N, Elem, How) Vec<Elem, WIDTH> held##N[UNROLL];
-#define FETCH(N, Elem, How) held##N[turn] = fetch<How>(input##N + at.offset(strides.of[N]), strides.of[N][0]);
+#define FETCH(N, Elem, How) held##N[turn] = fetch<How>(input##N, strides.of[N], first + turn * THREADS, walk);
 #define ELEMENT(N, Elem, How) const Acc<Elem> in##N = widen(held##N[turn][lane]);
 #define RAMP(N) const i64 ramp##N = at.offset(strides.of[N]) + lane * strides.of[N][0];
 
 extern "C" __global__ __launch_bounds__(THREADS) void map(
     OUT* out, u32* status, const Walk walk, const Strides strides, const Scalars scalars INPUTS(PARAMETER)) {
+    await_earlier_kernels();
     const u64 first = (u64)blockIdx.x * (THREADS * UNROLL) + threadIdx.x;
     INPUTS(DECLARE)
 #pragma unroll
     for (int turn = 0; turn < UNROLL; turn++) {
         if (first + turn * THREADS >= walk.vectors) break;
-        const Position at(first + turn * THREADS, walk);
         INPUTS(FETCH)
     }
 #pragma unroll
     for (int turn = 0; turn < UNROLL; turn++) {
-        if (first + turn * THREADS >= walk.vectors) break;
-        const Position at(first + turn * THREADS, walk);
+        const u64 vector = first + turn * THREADS;
+        if (vector >= walk.vectors) break;
+        const Position at = Position::of_vector(vector, walk);
         Vec<OUT, WIDTH> results;
 #pragma unroll
         for (int lane = 0; lane < WIDTH; lane++) {
@@ -130,6 +149,8 @@ extern "C" __global__ __launch_bounds__(THREADS) void map(
             EVALUATE
             results[lane] = narrow<OUT>(result);
         }
-        store(out + at.offset(strides.of[0]), results);
+        if (!WRAPS) store(out + at.offset(strides.of[0]), results);
+        else if ((vector + 1) * WIDTH <= walk.elements) store(out + vector * WIDTH, results);
+        else store_some(out + vector * WIDTH, results, (1u << walk.elements % WIDTH) - 1);
     }
 }

@@ -1,8 +1,8 @@
 //! Elementwise expressions: one generated kernel for each form of expression.
 //!
-//! Threads move 16-byte vectors along the innermost axis where the output allows. An input that is misaligned,
-//! broadcast or strided there is read element by element, without slowing the others. Extents, strides and
-//! scalars are arguments, so none of them recompiles.
+//! Threads move 16-byte vectors along the innermost axis where the output allows; in a packed output with odd rows
+//! they run on from row to row. An input that is misaligned, broadcast or strided there does not slow the others.
+//! Extents, strides and scalars are arguments, so none of them recompiles.
 
 mod source;
 
@@ -42,8 +42,17 @@ fn launch(map: &Map, b: &mut Builder<'_>, range: std::ops::Range<usize>, most: u
     };
     let mut widths = [8, 4, 2].into_iter().filter(|&width| width <= most);
     let width = widths.find(|&width| range.len().is_multiple_of(width) && is_aligned(0, width)).unwrap_or(1);
+    let is_packed = |number: usize| {
+        let operand = &map.operands[number];
+        pointers[number].align() >= most * operand.dtype.size()
+            && (0..=last).all(|axis| operand.strides[axis] == map.shape[axis + 1..].iter().product::<usize>())
+    };
+    // The last vector computes on what lies past the end, which must not fail a requirement.
+    let wraps = width < most && last > 0 && is_packed(0) && map.ramps.is_empty() && !map.has_requirement();
+    let width = if wraps { most } else { width };
 
-    let vectors = map.shape[..last].iter().product::<usize>() * range.len() / width;
+    let elements = map.shape[..last].iter().product::<usize>() * range.len();
+    let vectors = elements.div_ceil(width);
     // Narrow accesses need several in flight to reach the memory's speed; a small array needs the threads more.
     let fills_the_card = vectors >= 8 * THREADS * b.card().multiprocessors;
     let unroll = if fills_the_card && map.code.len() <= 64 { (most / width).clamp(2, 4) } else { 1 };
@@ -58,8 +67,10 @@ fn launch(map: &Map, b: &mut Builder<'_>, range: std::ops::Range<usize>, most: u
     let inputs: String = (map.operands.iter().enumerate().skip(1))
         .map(|(number, input)| {
             let mode = match input.strides[last] {
-                _ if width == 1 || is_aligned(number, width) => "ALIGNED",
+                _ if wraps && is_packed(number) => "PACKED",
+                _ if !wraps && (width == 1 || is_aligned(number, width)) => "ALIGNED",
                 0 => "SAME",
+                1 if width * input.dtype.size() == 16 => "SKEWED",
                 _ => "STRIDED",
             };
             format!(" X({number}, {}, {mode})", c_type(input.dtype))
@@ -76,17 +87,19 @@ fn launch(map: &Map, b: &mut Builder<'_>, range: std::ops::Range<usize>, most: u
         .define("WALKS", walks.len())
         .define("SCALARS", map.scalars.max(1))
         .define("WIDTH", width)
+        .define("WRAPS", u8::from(wraps))
         .define("UNROLL", unroll)
         .define("THREADS", THREADS);
 
-    let inner_first = [range.len() / width].into_iter().chain(map.shape[..last].iter().rev().copied());
+    let row = if wraps { range.len() } else { range.len() / width };
+    let inner_first = [row].into_iter().chain(map.shape[..last].iter().rev().copied());
     let strides = walks.iter().flat_map(|strides| strides.iter().rev());
     let strides = strides
         .flat_map(|&stride| (stride as u64).to_le_bytes().into_iter().take(if is_wide { 8 } else { 4 }));
     let mut params = vec![
         pointers[0].into(),
         if map.has_requirement() { b.status().into() } else { 0u64.into() },
-        Param::Bytes(walk(vectors, inner_first.take(last), is_wide)),
+        Param::Bytes(walk([vectors, elements], inner_first.take(last), is_wide)),
         Param::Bytes(strides.collect()),
         if map.scalars == 0 { 0u64.into() } else { Param::Scalars(map.scalars) },
     ];
@@ -95,8 +108,8 @@ fn launch(map: &Map, b: &mut Builder<'_>, range: std::ops::Range<usize>, most: u
 }
 
 /// The bytes of the kernel's `Walk`.
-fn walk(vectors: usize, extents: impl Iterator<Item = usize>, is_wide: bool) -> Box<[u8]> {
-    let mut bytes = (vectors as u64).to_le_bytes().to_vec();
+fn walk(counts: [usize; 2], extents: impl Iterator<Item = usize>, is_wide: bool) -> Box<[u8]> {
+    let mut bytes = bytemuck::bytes_of(&counts.map(|count| count as u64)).to_vec();
     for extent in extents.chain(std::iter::repeat(1)).take(7) {
         if is_wide {
             bytes.extend(bytemuck::bytes_of(&WideDivisor::new(extent)));

@@ -47,7 +47,7 @@ fn sum(dtype: DType, a: &[usize], b: &[usize]) -> Case {
     let formulas = formulas!(a b: a + b => Exact(|p| p.x[0] + p.x[1]));
     Case::new(
         Call::Map { formulas, out: dtype },
-        [operand(dtype, a, Values::Below(100)), operand(dtype, b, Values::Below(100))],
+        [operand(dtype, a, Values::Below(80)), operand(dtype, b, Values::Below(80))],
     )
 }
 
@@ -228,6 +228,20 @@ fn broadcasts() {
     ];
     check(shapes.into_iter().flat_map(|[a, b]| [sum(F32, a, b), mixture(F16, (U8, a), (F32, b))]));
     check_refused([sum(F32, &[2, 3], &[2])]);
+}
+
+#[test]
+fn broadcasts_over_odd_rows() {
+    let shapes: [[&[usize]; 2]; 5] = [
+        [&[67, 1001], &[1001]],
+        [&[3, 5, 9], &[5, 1]],
+        [&[301, 1], &[1, 7]],
+        [&[1_400_001, 2], &[2]],
+        [&[1, 3], &[2, 1]],
+    ];
+    let cases = shapes.into_iter().flat_map(|[a, b]| [F16, F64, U8].map(|dtype| sum(dtype, a, b)));
+    check(cases.chain([sum(F16, &[33, 101], &[101]).in_place(0)]));
+    check(sum(F16, &[33, 101], &[101]).in_awkward_layouts());
 }
 
 #[test]
