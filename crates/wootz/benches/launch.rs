@@ -55,7 +55,14 @@ fn beside_the_driver(card: &Device) -> Result<()> {
     const EMPTY_KERNEL: &std::ffi::CStr =
         c".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry empty(.param .u64 y, .param .u64 x) { ret; }";
     let expect = |result| assert_eq!(result, sys::CUresult::CUDA_SUCCESS);
-    let ours = tiny_operation(card)?;
+    let zeros = |shape: &[usize]| Array::zeros(card, DType::F32, shape);
+    let (x, y, sums, square) = (zeros(&[4, 32])?, zeros(&[4, 32])?, zeros(&[4, 1])?, zeros(&[32, 32])?);
+    let operations: [(&str, &dyn Fn() -> Result<()>); 4] = [
+        ("softmax", &|| y.assign(op::softmax(&x))),
+        ("row sums", &|| sums.assign(op::reduce(wootz::Combine::Sum, &x))),
+        ("matmul", &|| y.assign(op::matmul(&x, &square))),
+        ("x + y", &|| y.assign(&x + &y)),
+    ];
     let (mut module, mut kernel, mut stream) =
         (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
     // SAFETY: wootz has loaded the driver and made its context current on this thread; the pointers outlive the calls.
@@ -90,13 +97,15 @@ fn beside_the_driver(card: &Device) -> Result<()> {
         expect(unsafe { sys::cuStreamSynchronize(stream) });
         Ok(())
     };
-    let round = |_| Ok((time(10_000, bare, wait_for_bare)?, time(10_000, &ours, || card.synchronize())?));
-    let (bare, ours) = (0..9).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
-    let (bare, ours) = (median(bare), median(ours));
-    println!(
-        "  an empty kernel through the driver: {bare:.2} µs; the softmax through wootz: {ours:.2} µs, {:.2}x",
-        ours / bare
-    );
+    for (name, ours) in operations {
+        let round = |_| Ok((time(10_000, bare, wait_for_bare)?, time(10_000, ours, || card.synchronize())?));
+        let (bare, ours) = (0..9).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        let (bare, ours) = (median(bare), median(ours));
+        println!(
+            "  {name}: {ours:.2} µs, {:.2}x an empty kernel through the driver at {bare:.2} µs",
+            ours / bare
+        );
+    }
     Ok(())
 }
 

@@ -9,7 +9,8 @@ DEVICE int stored_tap(int tap) { return FLIP ? TAPS - 1 - tap : tap; }
 #ifdef ENTRY_depthwise
 // DIRECTION is Forward for y from x, and Backward for dx from dy.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
-depthwise(T* out, const T* in, const T* __restrict__ w, Tiling tiling, Image out_image, Image in_image, Divisor channels) {
+depthwise(T* out, const T* in, const T* w, Tiling tiling, Image out_image, Image in_image, Divisor channels) {
+    await_earlier_kernels();
     run_stencil<DIRECTION>(out, in, tiling, out_image, in_image, [&](const Patch<DIRECTION>& patch, const Tile<T>& from, const Tile<T>& to) {
         const T* filter = w + (u64)(((u32)to.region.first_plane + patch.plane) % channels) * TAPS;
         Real weights[TAPS];
@@ -31,6 +32,7 @@ depthwise(T* out, const T* in, const T* __restrict__ w, Tiling tiling, Image out
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
 depthwise_filter_grad(Real* parts, const T* x, const T* dy, Tiling tiling, Image dy_image, Image x_image, Divisor tiles,
                       u64 batch, u64 images) {
+    await_earlier_kernels();
     const u32 tile = blockIdx.x % tiles, slice = blockIdx.x / tiles;
     const Region region = tile_region(tiling, dy_image, tile);
     const u32 plane = threadIdx.x / LANES, per_plane = tiling.patches.down.value * tiling.patches.across.value;

@@ -14,8 +14,9 @@ struct Channels {
 // y from x, or if BACKWARD dx from dy. A thread makes MAKE channels at POINTS positions. The block keeps its
 // weights in shared memory, `stage_channels x stage_taps` for each made channel at a time.
 extern "C" __global__ void __launch_bounds__(THREADS)
-conv_direct(T* out, const T* __restrict__ in, const T* __restrict__ w, u64 positions, Planes made, Window window,
+conv_direct(T* out, const T* in, const T* w, u64 positions, Planes made, Window window,
             Channels channels, Divisor sets, u32 stage_channels, Divisor stage_taps) {
+    await_earlier_kernels();
     extern __shared__ __align__(16) char shared[];
     Real* weights = (Real*)shared;
     const u32 rest = blockIdx.x / sets;
@@ -92,9 +93,10 @@ conv_direct(T* out, const T* __restrict__ in, const T* __restrict__ w, u64 posit
 // A block adds up FILTERS x TERMS weights over `part_len` of the positions in dy; a term is an input
 // channel and a tap. With one part OUT is T; with more it is Real, and they are added up afterwards.
 extern "C" __global__ void __launch_bounds__(THREADS)
-conv_filter_grad_direct(OUT* out, const T* __restrict__ x, const T* __restrict__ dy, u64 positions, u64 part_len,
+conv_filter_grad_direct(OUT* out, const T* x, const T* dy, u64 positions, u64 part_len,
                         Planes windows, Window window, Planes taps, WideDivisor groups, u64 inputs, u64 outputs,
                         Divisor term_sets, Divisor filter_sets) {
+    await_earlier_kernels();
     const u32 rest = blockIdx.x / term_sets;
     const u64 first_term = (u64)(blockIdx.x % term_sets) * TERMS, first_filter = (u64)(rest % filter_sets) * FILTERS;
     const u64 group = (u64)(rest / filter_sets) % groups, part = (u64)(rest / filter_sets) / groups;

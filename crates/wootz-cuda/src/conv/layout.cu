@@ -10,7 +10,8 @@ struct Side {
 // Transposes a stack of packed matrices, a TILE_ROWS x TILE_COLUMNS tile of the input for each block.
 // A row of the input is a whole number of READ_VEC elements, and one of the output of WRITE_VEC.
 extern "C" __global__ void __launch_bounds__(THREADS)
-transpose_planes(T* out, const T* __restrict__ in, Side to, Side from, Divisor down, Divisor across) {
+transpose_planes(T* out, const T* in, Side to, Side from, Divisor down, Divisor across) {
+    await_earlier_kernels();
     constexpr int PITCH = TILE_COLUMNS + (sizeof(T) == 2 ? 2 : 1), COUNT = TILE_ROWS * TILE_COLUMNS;
     __shared__ __align__(16) T tile[TILE_ROWS * PITCH];
     const u32 rest = blockIdx.x / across;
@@ -52,7 +53,8 @@ struct Order {
 // Copies a filter into another order, reversing its taps if FLIP. What the source lacks becomes zeros.
 // Threads follow the order that has the channels last.
 extern "C" __global__ void __launch_bounds__(THREADS)
-rearrange_filter(T* out, const T* __restrict__ in, Order to, Order from, Divisor channels, Divisor taps) {
+rearrange_filter(T* out, const T* in, Order to, Order from, Divisor channels, Divisor taps) {
+    await_earlier_kernels();
     const u32 index = blockIdx.x * THREADS + threadIdx.x, rest = index / channels;
     const u32 channel = index % channels, tap = rest % taps, filter = rest / taps;
     if (filter >= to.filters) return;

@@ -20,7 +20,8 @@ struct Filter {
 
 // Writes the weights in the order [filter tile][step][shift][half of the step][filter][8 channels].
 extern "C" __global__ void __launch_bounds__(256)
-pack_shifted_filter(T* packed, const T* __restrict__ w, Filter of, Divisor steps) {
+pack_shifted_filter(T* packed, const T* w, Filter of, Divisor steps) {
+    await_earlier_kernels();
     const u32 index = blockIdx.x * 256 + threadIdx.x, stage = index / STEP_WEIGHTS;
     const u32 shift = index / (16 * FILTERS) % SHIFTS, filter = stage / steps * FILTERS + index / 8 % FILTERS;
     const u32 folded = stage % steps * 16 + index / (8 * FILTERS) % 2 * 8 + index % 8, channel = folded / PHASES;
@@ -68,7 +69,7 @@ DEVICE void gather(u32 (&values)[16], const T* in, const Geometry& g, u32 step, 
         const u16* line = advanced(corner, down * g.in.width);
 #pragma unroll
         for (int channel = 0; channel < 16 / PHASES; channel++, line = advanced(line, plane)) {
-            values[channel * PHASES + phase] = channel < channels ? __ldg(line + across) : 0;
+            values[channel * PHASES + phase] = channel < channels ? line[across] : 0;
         }
     }
 }
@@ -174,6 +175,7 @@ DEVICE void consume(const Pipeline& pipeline, T* out, u16* staged, const Geometr
 
 extern "C" __global__ void __launch_bounds__(256 + 128 * PRODUCERS, 1)
 conv_shifted(T* out, const T* in, const T* packed, const __grid_constant__ Geometry g) {
+    await_earlier_kernels();
     extern __shared__ __align__(128) char shared[];
     __shared__ Barrier full[STAGES], empty[STAGES];
     if (threadIdx.x < STAGES) {

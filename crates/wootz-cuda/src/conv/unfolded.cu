@@ -10,8 +10,9 @@ struct Chunk {
 #ifdef ENTRY_unfold
 // A thread writes VEC columns of ROWS rows. Padding, in the image or the matrix, becomes zeros.
 extern "C" __global__ void __launch_bounds__(THREADS)
-unfold(T* matrix, const T* __restrict__ images, Chunk chunk, Planes windows, Window window, u64 groups, u32 channels,
+unfold(T* matrix, const T* images, Chunk chunk, Planes windows, Window window, u64 groups, u32 channels,
        u32 padded_terms, Divisor column_sets, Divisor row_sets) {
+    await_earlier_kernels();
     const u32 thread = blockIdx.x * THREADS + threadIdx.x, rest = thread / column_sets;
     const u32 column = thread % column_sets * VEC, first_term = rest % row_sets * ROWS, group = rest / row_sets;
     if (group >= groups) return;
@@ -42,7 +43,8 @@ unfold(T* matrix, const T* __restrict__ images, Chunk chunk, Planes windows, Win
 #ifdef ENTRY_spread
 // Copies a matrix with a row for each channel into its images. A thread takes ROWS rows of a column.
 extern "C" __global__ void __launch_bounds__(THREADS)
-spread(T* images, const T* __restrict__ matrix, Chunk chunk, WideDivisor plane, u64 channels, Divisor columns) {
+spread(T* images, const T* matrix, Chunk chunk, WideDivisor plane, u64 channels, Divisor columns) {
+    await_earlier_kernels();
     const u32 thread = blockIdx.x * THREADS + threadIdx.x, column = thread % columns;
     const u64 first = (u64)(thread / columns) * ROWS, position = chunk.first + column;
     T* to = images + (position / plane * channels + first) * plane.value + position % plane;
@@ -63,8 +65,9 @@ spread(T* images, const T* __restrict__ matrix, Chunk chunk, WideDivisor plane, 
 // The launch makes `count` pixels of each channel, from `first_pixel` on, counted through the batch.
 // A thread makes one of them in OWN channels.
 extern "C" __global__ void __launch_bounds__(THREADS)
-fold(T* dx, const Acc<T>* __restrict__ matrix, Chunk chunk, Planes pixels, Window window, u64 first_pixel,
+fold(T* dx, const Acc<T>* matrix, Chunk chunk, Planes pixels, Window window, u64 first_pixel,
      WideDivisor count, u32 groups, u32 channels, Divisor sets, u32 padded_terms) {
+    await_earlier_kernels();
     const u64 thread = (u64)blockIdx.x * THREADS + threadIdx.x;
     const u32 set = thread / count, group = set / sets, first = set % sets * OWN, taps = window.taps();
     if (group >= groups) return;

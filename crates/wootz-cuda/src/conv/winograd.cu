@@ -83,7 +83,8 @@ struct Tile {
 
 #ifdef ENTRY_winograd_from_images
 // Transforms tiles of pixels or, for the filter's gradient and with RESULTS, tiles of dy.
-extern "C" __global__ void __launch_bounds__(THREADS) winograd_from_images(T* out, const T* __restrict__ images, Tiles tiles) {
+extern "C" __global__ void __launch_bounds__(THREADS) winograd_from_images(T* out, const T* images, Tiles tiles) {
+    await_earlier_kernels();
     const Tile tile(tiles);
     if (!tile.in_matrices) return;
     const auto get = [&](int i, int j) {
@@ -99,7 +100,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) winograd_from_images(T* ou
 
 #ifdef ENTRY_winograd_to_images
 // The rows of the images are a whole number of aligned vectors of VEC elements.
-extern "C" __global__ void __launch_bounds__(THREADS) winograd_to_images(T* images, const T* __restrict__ in, Tiles tiles) {
+extern "C" __global__ void __launch_bounds__(THREADS) winograd_to_images(T* images, const T* in, Tiles tiles) {
+    await_earlier_kernels();
     const Tile tile(tiles);
     if (!tile.in_images) return;
     Vec<T, VEC> vector;
@@ -114,7 +116,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) winograd_to_images(T* imag
 DEVICE int stored_tap(int i, int j) { return FLIP ? 8 - (3 * i + j) : 3 * i + j; }
 
 #ifdef ENTRY_winograd_from_filter
-extern "C" __global__ void __launch_bounds__(THREADS) winograd_from_filter(T* out, const T* __restrict__ w, u32 count) {
+extern "C" __global__ void __launch_bounds__(THREADS) winograd_from_filter(T* out, const T* w, u32 count) {
+    await_earlier_kernels();
     const u32 at = blockIdx.x * THREADS + threadIdx.x;
     if (at >= count) return;
     constexpr Matrices by = matrices();
@@ -124,7 +127,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) winograd_from_filter(T* ou
 #endif
 
 #ifdef ENTRY_winograd_to_filter
-extern "C" __global__ void __launch_bounds__(THREADS) winograd_to_filter(T* dw, const T* __restrict__ in, u32 count) {
+extern "C" __global__ void __launch_bounds__(THREADS) winograd_to_filter(T* dw, const T* in, u32 count) {
+    await_earlier_kernels();
     const u32 at = blockIdx.x * THREADS + threadIdx.x;
     if (at >= count) return;
     constexpr Matrices by = matrices();

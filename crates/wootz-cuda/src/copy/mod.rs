@@ -107,7 +107,7 @@ impl Transfer {
             .define("SOURCE", source)
             .define("RAGGED", ragged);
         let (row, vectors) = (Axis::from(self.row), WideDivisor::new(vectors));
-        let grid = Grid::new(total.div_ceil(THREADS * items), THREADS).early();
+        let grid = Grid::new(total.div_ceil(THREADS * items), THREADS);
         b.launch(kernel, grid, params![self.dst, self.src, self.outer_axes(), row, vectors, total as u64]);
     }
 
@@ -120,7 +120,7 @@ impl Transfer {
         let (read_tiles, written_tiles) =
             (read.extent.div_ceil(tile_read), written.extent.div_ceil(tile_written));
         let kernel = self.kernel("copy_tiles").define("READ", tile_read).define("WRITTEN", tile_written);
-        let grid = Grid::new(self.outer_count() * read_tiles * written_tiles, THREADS).early();
+        let grid = Grid::new(self.outer_count() * read_tiles * written_tiles, THREADS);
         let (read, written) = (Axis::from(read), Axis::from(written));
         let (read_tiles, written_tiles) = (WideDivisor::new(read_tiles), WideDivisor::new(written_tiles));
         b.launch(

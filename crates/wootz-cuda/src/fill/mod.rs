@@ -23,6 +23,6 @@ pub(crate) fn zeroed_scratch(bytes: usize, b: &mut Builder<'_>) -> Ptr {
 fn repeat(pattern: u64, dst: Ptr, bytes: usize, b: &mut Builder<'_>) {
     let kernel =
         Kernel::new(include_str!("fill.cu"), "fill").define("THREADS", THREADS).define("ITEMS", ITEMS);
-    let grid = Grid::new(bytes.div_ceil(16 * THREADS * ITEMS), THREADS).early();
+    let grid = Grid::new(bytes.div_ceil(16 * THREADS * ITEMS), THREADS);
     b.launch(kernel, grid, params![dst, bytes as u64, pattern]);
 }

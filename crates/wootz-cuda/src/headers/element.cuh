@@ -274,9 +274,9 @@ template <class Elem> DEVICE void prefetch(const Elem* p, u32 count) {
 #endif
 }
 
-// Every thread of a kernel that is launched with `Grid::early` must call this before it touches global
-// memory. Such a kernel takes no `const __restrict__` pointer and uses no `__ldg`, as the compiler may move
-// those loads above the wait.
+// Our kernels may start before the previous one has ended, so every thread must call this before it touches
+// global memory. Nor may they use restricted pointers or the read-only cache, as the compiler may move those
+// loads above the wait.
 DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -33,8 +33,9 @@ struct Position {
 #ifdef ENTRY_gather
 // A UNIT is an element, or up to 16 bytes of a run that one index picks.
 extern "C" __global__ __launch_bounds__(THREADS) void gather(
-    UNIT* __restrict__ out, const UNIT* __restrict__ src, const INDEX* __restrict__ indices, u32* status,
+    UNIT* out, const UNIT* src, const INDEX* indices, u32* status,
     const Shape shape) {
+    await_earlier_kernels();
     const u64 first = (u64)blockIdx.x * (THREADS * UNROLL) + threadIdx.x;
     UNIT held[UNROLL] = {};
     bool is_bad = false;
@@ -60,8 +61,9 @@ constexpr u32 BLOCK_OF_TERMS = 256;
 // GROUP threads share WIDTH neighbouring outputs that have the same indices. They find the run of `order` whose
 // index is theirs, and take its terms in turn.
 extern "C" __global__ __launch_bounds__(THREADS) void scatter_add(
-    T* out, const T* __restrict__ src, const INDEX* __restrict__ indices, const i32* __restrict__ order, u32* status,
+    T* out, const T* src, const INDEX* indices, const i32* order, u32* status,
     const Shape shape, u32 accumulate) {
+    await_earlier_kernels();
     const u64 position = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
     const bool is_live = position < shape.positions;
     const Position at(is_live ? position : 0, shape);

@@ -42,7 +42,8 @@ DEVICE Value multiply_add(IN entry, IN factor, Value sum) {
 // lie PERIOD rows apart, and so equally far from a boundary of VEC elements. Unless ALIGNED, the elements
 // before the first whole vector and after the last are read singly, and so is the vector.
 extern "C" __global__ void __launch_bounds__(THREADS)
-matvec_along(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ vector, Shape shape, Placement to, Scale scale) {
+matvec_along(OUT* out, const IN* matrix, const IN* vector, Shape shape, Placement to, Scale scale) {
+    await_earlier_kernels();
     const Share share(shape, ((u64)blockIdx.x * THREADS + threadIdx.x) / LANES);
     const u32 lane = threadIdx.x % LANES;
     const u64 first = share.unit / PERIOD * (PERIOD * ROWS) + share.unit % PERIOD;
@@ -95,7 +96,8 @@ matvec_along(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ vec
 // If RAGGED, rows start anywhere: DOWN is a multiple of VEC, so all of a thread's rows are skewed alike,
 // and the block reads one vector more than its outputs fill. What lies outside them is dropped.
 extern "C" __global__ void __launch_bounds__(THREADS)
-matvec_across(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ vector, Shape shape, Placement to, Scale scale) {
+matvec_across(OUT* out, const IN* matrix, const IN* vector, Shape shape, Placement to, Scale scale) {
+    await_earlier_kernels();
     constexpr int DOWN = THREADS / ACROSS, WIDTH = (ACROSS - RAGGED) * VEC;
     const Share share(shape, blockIdx.x);
     const u32 down = threadIdx.x / ACROSS;
@@ -140,7 +142,8 @@ matvec_across(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ ve
 #ifdef ENTRY_matvec_short
 // Short sums across stored rows. Each of a group of ACROSS threads does all of ITEMS vectors of VEC outputs.
 extern "C" __global__ void __launch_bounds__(THREADS)
-matvec_short(OUT* out, const IN* __restrict__ matrix, const IN* __restrict__ vector, Shape shape, Placement to, Scale scale) {
+matvec_short(OUT* out, const IN* matrix, const IN* vector, Shape shape, Placement to, Scale scale) {
+    await_earlier_kernels();
     constexpr int OWN = ITEMS * VEC, STEP = ACROSS * VEC;
     const Share share(shape, ((u64)blockIdx.x * THREADS + threadIdx.x) / ACROSS);
     const u64 first = share.unit * (ACROSS * OWN) + threadIdx.x % ACROSS * VEC;

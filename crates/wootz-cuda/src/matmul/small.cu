@@ -7,8 +7,9 @@ struct Strides {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-matmul_small(OUT* c, const IN* __restrict__ a, const IN* __restrict__ b, u64 batch, u64 m, u64 n, u32 k, WideDivisor down,
+matmul_small(OUT* c, const IN* a, const IN* b, u64 batch, u64 m, u64 n, u32 k, WideDivisor down,
              WideDivisor across, Strides of_a, Strides of_b, Scale scale) {
+    await_earlier_kernels();
     const u64 index = (u64)blockIdx.x * THREADS + threadIdx.x, line = index / across, matrix = line / down;
     if (matrix >= batch) return;
     const u64 top = line % down * ROWS, left = index % across;

@@ -4,8 +4,9 @@
 #ifdef ENTRY_pad_matrices
 // Converts `rows x columns` matrices, and packs them with zeros around into `padded_rows x padded_columns`.
 extern "C" __global__ void __launch_bounds__(THREADS)
-pad_matrices(OUT* out, const IN* __restrict__ in, u64 count, WideDivisor padded_rows, WideDivisor padded_columns,
+pad_matrices(OUT* out, const IN* in, u64 count, WideDivisor padded_rows, WideDivisor padded_columns,
              u64 rows, u64 columns, u64 leading, u64 batch_stride) {
+    await_earlier_kernels();
     const u64 index = ((u64)blockIdx.x * THREADS + threadIdx.x) * VEC;
     if (index >= count) return;
     const u64 line = index / padded_columns, column = index % padded_columns, row = line % padded_rows;
@@ -26,8 +27,9 @@ pad_matrices(OUT* out, const IN* __restrict__ in, u64 count, WideDivisor padded_
 #ifdef ENTRY_scale_matrices
 // Scales padded products into packed `rows x columns` matrices.
 extern "C" __global__ void __launch_bounds__(THREADS)
-scale_matrices(OUT* out, const IN* __restrict__ in, u64 count, WideDivisor rows, WideDivisor columns, u64 leading,
+scale_matrices(OUT* out, const IN* in, u64 count, WideDivisor rows, WideDivisor columns, u64 leading,
                u64 batch_stride, Scale scale) {
+    await_earlier_kernels();
     const u64 index = ((u64)blockIdx.x * THREADS + threadIdx.x) * VEC;
     if (index >= count) return;
     const u64 line = index / columns;
@@ -61,8 +63,9 @@ scale_matrices(OUT* out, const IN* __restrict__ in, u64 count, WideDivisor rows,
 #ifdef ENTRY_sum_parts
 // Adds up `parts` arrays of `batch x outputs` partial sums. A block takes THREADS / DOWN outputs.
 extern "C" __global__ void __launch_bounds__(THREADS)
-sum_parts(OUT* out, const IN* __restrict__ in, u64 count, u64 parts, WideDivisor outputs, u64 batch_stride, u64 stride,
+sum_parts(OUT* out, const IN* in, u64 count, u64 parts, WideDivisor outputs, u64 batch_stride, u64 stride,
           Scale scale) {
+    await_earlier_kernels();
     constexpr int ACROSS = THREADS / DOWN;
     __shared__ IN of_thread[THREADS];
     const u64 index = (u64)blockIdx.x * ACROSS + threadIdx.x % ACROSS;

@@ -24,6 +24,7 @@ DEVICE Real divisor(const Window& window, u32 row, u32 column) {
 // DOWN x ACROSS threads share a window. With WINNERS the result is the winning tap, not its value.
 extern "C" __global__ void __launch_bounds__(THREADS)
 pool_general(Choose<WINNERS, Tap, T>* out, const T* x, u64 count, Planes windows, Window window) {
+    await_earlier_kernels();
     constexpr int GROUP = DOWN * ACROSS;
     const u64 index = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
     const u32 member = threadIdx.x % GROUP;
@@ -68,6 +69,7 @@ template <class Visit> DEVICE void for_each_window(const Axis& axis, u32 pixel, 
 // A thread gathers VEC neighbouring pixels of a row.
 extern "C" __global__ void __launch_bounds__(THREADS)
 pool_grad_general(T* dx, const T* dy, const Tap* winners, u64 count, Planes pixels, Window window) {
+    await_earlier_kernels();
     const u64 index = ((u64)blockIdx.x * THREADS + threadIdx.x) * VEC;
     if (index >= count) return;
     const Position at = pixels[index];

@@ -5,7 +5,8 @@
 constexpr int VEC = PER_VECTOR<T>;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-pool_global(T* out, const T* __restrict__ x, const T* __restrict__ dy, u64 planes, u32 len) {
+pool_global(T* out, const T* x, const T* dy, u64 planes, u32 len) {
+    await_earlier_kernels();
     const u64 plane = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
     const u32 member = threadIdx.x % GROUP, count = plane < planes ? len : 0;
     Real total = Fold::identity<Real>();

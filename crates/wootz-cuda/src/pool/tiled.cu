@@ -11,6 +11,7 @@ DEVICE int divisor(int row, int column, const Image& image) {
 #ifdef ENTRY_pool_tiled
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
 pool_tiled(T* y, const T* x, Tiling tiling, Image windows, Image pixels) {
+    await_earlier_kernels();
     run_stencil<Forward>(y, x, tiling, windows, pixels, [&](const Patch<Forward>& patch, const Tile<T>& in, const Tile<T>& out) {
         const auto sources = patch.read(in, narrow<T>(Fold::identity<Real>()));
         patch.write(out, [&](int r, int c) {
@@ -28,6 +29,7 @@ pool_tiled(T* y, const T* x, Tiling tiling, Image windows, Image pixels) {
 #ifdef ENTRY_meanpool_grad_tiled
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
 meanpool_grad_tiled(T* dx, const T* dy, Tiling tiling, Image pixels, Image windows) {
+    await_earlier_kernels();
     run_stencil<Backward>(dx, dy, tiling, pixels, windows, [&](const Patch<Backward>& patch, const Tile<T>& in, const Tile<T>& out) {
         auto shares = patch.read(in, T{});
 #pragma unroll
@@ -67,6 +69,7 @@ DEVICE void settle_winners(const Patch<Forward>& patch, const Tile<T>& pixels, c
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
 maxpool_grad_tiled(T* dx, const T* dy, const T* x, Tiling tiling, Image dx_image, Image dy_image, Image x_image,
                    Image winner_image, Patches window_patches) {
+    await_earlier_kernels();
     const Tile<T> out(dx, dx_image, tile_region(tiling, dx_image, blockIdx.x));
     const Tile<T> gradients(dy, dy_image, source_region<Backward>(tiling, out.region, dy_image));
     const Tile<T> pixels(x, x_image, source_region<Forward>(tiling, gradients.region, x_image));

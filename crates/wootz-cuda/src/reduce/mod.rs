@@ -169,8 +169,7 @@ impl Pass<'_> {
         let slabs = (slabs * per_round).min(most);
         let kernel =
             self.kernel("reduce_slabs", 1, 1, 1).define("GROUP", group).define("ROWS", op.inner == 1);
-        let grid =
-            Grid::new(op.kept.count().div_ceil(slabs), THREADS).shared(slabs * slab_bytes + 32).early();
+        let grid = Grid::new(op.kept.count().div_ceil(slabs), THREADS).shared(slabs * slab_bytes + 32);
         let shape = Shape::new(op, op.len, 1, op.init);
         b.launch(kernel, grid, params![self.dst, self.src, shape, Divisor::new(op.inner), slabs as u32]);
     }
@@ -199,7 +198,7 @@ impl Pass<'_> {
             .define("GROUP", group)
             .define("ROWS", rows)
             .define("RAGGED", ragged);
-        let grid = Grid::new((results * parts).div_ceil(THREADS / group * rows), THREADS).early();
+        let grid = Grid::new((results * parts).div_ceil(THREADS / group * rows), THREADS);
         let out = self.destination(parts, b);
         b.launch(
             kernel,
@@ -250,7 +249,7 @@ impl Pass<'_> {
             .define("ALIGNED_OUT", op.inner.is_multiple_of(width) && out.align() >= out_vector)
             .define("BLOCKS", RESIDENT)
             .define("JOINED", joined > 1);
-        let grid = Grid::new((slabs * parts * strips).div_ceil(teams), teams * across * down).early();
+        let grid = Grid::new((slabs * parts * strips).div_ceil(teams), teams * across * down);
         let teams = Teams {
             strips: WideDivisor::new(strips),
             across: Divisor::new(across),

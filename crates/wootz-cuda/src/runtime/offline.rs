@@ -9,6 +9,7 @@ use wootz_queue::{Fault, FaultKind};
 use super::compiler::{Compiler, Unit};
 use super::recipe::Step;
 use super::{Builder, Card};
+use crate::headers;
 
 pub(crate) const H100: Card =
     Card { major: 9, minor: 0, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 };
@@ -34,6 +35,13 @@ fn compiler() -> Option<&'static Compiler> {
         });
     };
     Compiler::get().inspect_err(absent).ok()
+}
+
+/// Whether every kernel in `source` waits for the one before it, and has no load that could pass the wait.
+fn can_start_early(source: &str) -> bool {
+    let mut texts = headers::ALL.iter().map(|&(_, text)| text).chain([source]);
+    source.split("__global__").skip(1).all(|kernel| kernel.contains("await_earlier_kernels();"))
+        && !texts.any(|text| text.contains("__restrict__") || text.contains("__ldg"))
 }
 
 /// Plans `op` for operands aligned to `align` bytes, checks the launches' shapes, and compiles the kernels.
@@ -62,6 +70,7 @@ pub(crate) fn compile_recipe(
             "{op:?}: {} has {grid:?}",
             kernel.entry
         );
+        assert!(can_start_early(&kernel.source), "{}: see `await_earlier_kernels`", kernel.entry);
         if let Some(compiler) = compiler() {
             let image = compiler.image(&Unit::ours(kernel), &compiler.target_for(card, i32::MAX).unwrap());
             let image = image.unwrap_or_else(|fault| panic!("{op:?} with {:?}: {fault}", kernel.defines));

@@ -153,7 +153,7 @@ pub(crate) fn plan_between(op: &Scan, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         .define("BLOCKS", 1536 / THREADS)
         .define("THREADS", THREADS);
     // Vectors reach past the tile at both ends.
-    let grid = Grid::new(tiles * strips, threads).shared(span * pitch * size + 64).early();
+    let grid = Grid::new(tiles * strips, threads).shared(span * pitch * size + 64);
     if height.is_none() {
         b.launch(kernel, grid, params![dst, src, shape]);
     } else if is_cut {

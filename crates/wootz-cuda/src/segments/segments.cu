@@ -6,8 +6,9 @@
 typedef Acc<T> Real;
 
 extern "C" __global__ __launch_bounds__(THREADS) void segment_softmax(
-    T* out, const T* first, const T* y, const i32* __restrict__ bounds, u32* status,
+    T* out, const T* first, const T* y, const i32* bounds, u32* status,
     u64 rows, const WideDivisor len, const WideDivisor heads, u32 causal) {
+    await_earlier_kernels();
     const u64 row = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
     const u32 member = threadIdx.x % GROUP, columns = len.value;
     i32 start = 0, end = 0;

@@ -43,6 +43,7 @@ DEVICE void merge_bands(const Summary (&own)[VEC], Summary (&line)[VEC], u32 ran
 extern "C" __global__ void __launch_bounds__(THREADS, DOWN > 1 ? 1024 / THREADS : 1)
 softmax_columns(T* out, const T* first, const T* second, Summary* summaries, u64 outer, u64 len, u64 inner,
                 WideDivisor slots, Divisor pieces) {
+    await_earlier_kernels();
     if constexpr (CLUSTER > 1) cluster_announce();
     // The second pass starts with what the first one left in the cache.
     const u32 block = STAGE == Finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x;

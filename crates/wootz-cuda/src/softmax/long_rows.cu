@@ -11,6 +11,7 @@ typedef Vec<T, VEC> Vector;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 softmax_long_rows(T* out, const T* first, const T* second, u32 len, u32 share) {
+    await_earlier_kernels();
     if constexpr (CLUSTER > 1) cluster_announce();
     extern __shared__ __align__(16) char shared[];
     const u32 rank = blockIdx.x % CLUSTER;

@@ -6,6 +6,7 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 softmax_slabs(T* out, const T* first, const T* second, u64 outer, u32 len, u32 per_block, u32 area) {
+    await_earlier_kernels();
     extern __shared__ __align__(16) char shared[];
     const u64 slab = (u64)blockIdx.x * per_block, start = slab * len * INNER;
     const u32 lines = min((u64)per_block, outer - slab) * INNER, count = lines * len;

@@ -24,9 +24,5 @@ pub(super) fn plan(job: &Job<'_>, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         .kernel(include_str!("block.cu"), "sort_block", threads, items)
         .define("INDEX", "u16")
         .define("BLOCKS", (1024 / threads).min(16));
-    b.launch(
-        kernel,
-        Grid::new(job.line_count(), threads).early().shared(shared),
-        params![dst, src, job.lines()],
-    );
+    b.launch(kernel, Grid::new(job.line_count(), threads).shared(shared), params![dst, src, job.lines()]);
 }

@@ -51,7 +51,7 @@ pub(super) fn plan(job: &Job<'_>, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         .define("STRIDED", job.stride > 1);
     b.launch(
         kernel,
-        Grid::new(job.line_count().div_ceil(THREADS / lanes), THREADS).early(),
+        Grid::new(job.line_count().div_ceil(THREADS / lanes), THREADS),
         params![dst, src, job.lines()],
     );
 }

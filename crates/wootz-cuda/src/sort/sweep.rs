@@ -74,8 +74,7 @@ pub(super) fn plan(job: &Job<'_>, dst: Ptr, b: &mut Builder<'_>) {
 
     let [even, odd] = [even, odd].map(|stage| stage.unwrap_or(Stage { keys: dst, indices: dst }));
     let kernel = sweep.kernel("sort_pass", threads, items).define("BLOCKS", blocks);
-    let grid =
-        Grid::new(tiles, threads).shared(job.radix_shared_bytes(threads, items, sweep.index_size)).early();
+    let grid = Grid::new(tiles, threads).shared(job.radix_shared_bytes(threads, items, sweep.index_size));
     let ahead = b.card().multiprocessors as u32;
     for digit in 0..passes as u32 {
         let mut params = params![dst, keys, even.keys, even.indices, odd.keys, odd.indices];
@@ -87,7 +86,7 @@ pub(super) fn plan(job: &Job<'_>, dst: Ptr, b: &mut Builder<'_>) {
         let kernel = sweep.kernel("sort_restore_nans", COUNT_THREADS, 2);
         b.launch(
             kernel,
-            Grid::new(blocks, COUNT_THREADS).early(),
+            Grid::new(blocks, COUNT_THREADS),
             params![dst, nan_counts, b.input(0), job.lines(), cut],
         );
     }
@@ -145,7 +144,7 @@ impl Sweep<'_> {
         let (cut, pieces) = cut(job.len(), even_share.clamp(1 << 14, 1 << 30).next_multiple_of(32));
         let kernel = self.kernel("sort_count", COUNT_THREADS, 8).define("COPIES", copies);
         let blocks = job.line_count() * pieces;
-        let grid = Grid::new(blocks, COUNT_THREADS).early().shared(job.key_size() * DIGITS * copies * 4);
+        let grid = Grid::new(blocks, COUNT_THREADS).shared(job.key_size() * DIGITS * copies * 4);
         let nan_counts = b.scratch(blocks * size_of::<u32>());
         b.launch(kernel, grid, params![histograms, needed_passes, nan_counts, keys, job.lines(), cut]);
         Census { cut, blocks, nan_counts }
