@@ -2,11 +2,13 @@
 //!
 //! Usually the planes are [`woven`], one to a lane. When there are too few for that, or their rows are too long,
 //! tiles are [`staged`] (see [`crate::window`]) and a vector holds neighbouring windows. Windows that are very
-//! large, as in global pooling, are taken [`singly`], with vectors along their rows.
+//! large, as in global pooling, are taken [`singly`], with vectors along their rows. The gradient of the usual max pools,
+//! which is bound by its arithmetic, has a shorter way: [`halving`].
 //!
 //! For most gradients a task owns a band of dx's rows, and adds to it the share of every window that touches the
 //! band, in order. So there are no atomics, and the sums do not depend on how the work was cut.
 
+mod halving;
 mod singly;
 mod staged;
 #[cfg(test)]
@@ -19,6 +21,7 @@ use bytemuck::cast_slice_mut;
 use wootz_core::DType;
 use wootz_core::task::{Pool, PoolKind, Slide};
 
+use self::halving::Halving;
 use self::singly::Singly;
 use self::staged::Staged;
 use self::woven::Woven;
@@ -71,6 +74,7 @@ fn pool<T: Real>(arch: Arch, crew: Crew, op: &Pool, buffers: Buffers<'_>) {
     let operands = Operands::<T> { first, last, out: Sink::new(op.dtype, buffers.out) };
     let scratch = cast_slice_mut(buffers.scratch);
     match Method::new::<T>(arch, crew, op) {
+        Method::Halving(plan) => plan.run(&operands, scratch),
         Method::Woven(plan) => plan.run(&operands, scratch),
         Method::Staged(plan) => plan.run(&operands, scratch),
         Method::Singly(plan) => plan.run(&operands, scratch),
@@ -78,6 +82,7 @@ fn pool<T: Real>(arch: Arch, crew: Crew, op: &Pool, buffers: Buffers<'_>) {
 }
 
 enum Method {
+    Halving(Halving),
     Woven(Woven),
     Staged(Box<Staged>),
     Singly(Singly),
@@ -85,6 +90,9 @@ enum Method {
 
 impl Method {
     fn new<T: Real>(arch: Arch, crew: Crew, op: &Pool) -> Self {
+        if let Some(plan) = Halving::new::<T>(arch, crew, op) {
+            return Self::Halving(plan);
+        }
         let long_rows =
             op.columns.dilation == 1 && op.columns.kernel >= 2 * MAX_LANES && op.kind != PoolKind::Max;
         match Woven::new::<T>(arch, crew, op) {
@@ -96,6 +104,7 @@ impl Method {
 
     fn scratch(&self) -> usize {
         match self {
+            Self::Halving(plan) => plan.share.scratch(),
             Self::Woven(plan) => plan.share.scratch(),
             Self::Staged(plan) => plan.share.scratch(),
             Self::Singly(plan) => plan.share.scratch(),

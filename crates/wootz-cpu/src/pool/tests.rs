@@ -88,6 +88,7 @@ fn each_method_across_its_tiles_and_bands() {
         for (seed, dtype) in [(2, DType::F32), (3, DType::F64), (4, DType::F16)] {
             let op = Pool { dtype, kind: PoolKind::Max, grad: false, planes, rows, columns };
             let method = match Method::new::<f32>(simd::best(), Crew::available(), &op) {
+                Method::Halving(_) => "halving",
                 Method::Woven(_) => "woven",
                 Method::Staged(_) => "staged",
                 Method::Singly(_) => "singly",
@@ -95,5 +96,23 @@ fn each_method_across_its_tiles_and_bands() {
             assert_eq!(method, name, "{op:?}");
             check(dtype, planes, rows, columns, &mut Rng(seed));
         }
+    }
+}
+
+#[test]
+fn halving_windows_at_every_edge() {
+    let rng = &mut Rng(5);
+    for (index, dtype) in FLOATS.into_iter().cycle().take(60).enumerate() {
+        let kernel = rng.pick(&[2, 3, 3]);
+        let mut axis = |len| slide(len, kernel, 2, 1, [rng.below(kernel - 1), rng.below(kernel)]);
+        let (rows, columns) = (axis([3, 4, 9, 38][index / 4 % 4]), axis(42 + index));
+        let op = Pool { dtype, kind: PoolKind::Max, grad: true, planes: 2, rows, columns };
+        assert!(matches!(Method::new::<f32>(simd::best(), Crew::available(), &op), Method::Halving(_)));
+        check(dtype, 1 + index % 3, rows, columns, rng);
+    }
+    let one_row = slide(1, 3, 2, 1, [1, 1]);
+    check(DType::F32, 2, one_row, slide(64, 3, 2, 1, [1, 1]), rng);
+    for (kernel, padding) in [(2, [0, 0]), (3, [0, 0]), (3, [1, 2])] {
+        check(DType::F32, 1, slide(151, kernel, 2, 1, padding), slide(700, kernel, 2, 1, padding), rng);
     }
 }
