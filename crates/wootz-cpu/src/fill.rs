@@ -15,7 +15,7 @@ pub(crate) fn run(op: &Fill, buffers: Buffers<'_>) {
 fn fill(op: &Fill, out: &mut [u8]) {
     let bytes = &op.bits.to_le_bytes()[..op.size];
     let uniform = bytes.iter().all(|&byte| byte == bytes[0]);
-    threads::for_each(out.chunks_mut(ITEM_BYTES), |part| match op.size {
+    threads::for_each_at_home(out.chunks_mut(ITEM_BYTES), |part| match op.size {
         _ if uniform => part.fill(bytes[0]),
         2 => cast_slice_mut(part).fill(op.bits as u16),
         4 => cast_slice_mut(part).fill(op.bits as u32),

@@ -145,7 +145,9 @@ impl Share {
             return work(&mut scratch[..self.elements], 0..self.runs.len);
         }
         let states = scratch[..self.scratch()].chunks_mut(self.elements);
-        threads::for_each_with(states, 0..self.runs.count(), |own, run| work(own, self.runs.part(run)));
+        threads::for_each_at_home_with(states, 0..self.runs.count(), |own, run| {
+            work(own, self.runs.part(run))
+        });
     }
 }
 

@@ -45,7 +45,7 @@ fn copy_as<T: Pod + Send + Sync>(axes: &[CopyAxis], src: &[T], dst: &mut [T]) {
     let dst = Disjoint::new(dst);
     let count = tiling.count();
     let per_item = (ITEM_BYTES / size_of::<T>()).div_ceil(tiling.sides.iter().product());
-    threads::for_each((0..count).step_by(per_item), |first| {
+    threads::for_each_at_home((0..count).step_by(per_item), |first| {
         let mut stage = None;
         for index in first..count.min(first + per_item) {
             let (from, to, tile) = tiling.tile(index);

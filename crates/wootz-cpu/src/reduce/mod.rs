@@ -61,7 +61,7 @@ fn short_lines(folder: &Folder, rows: usize, width: usize, src: &[u8], out: &mut
     let item_out = ITEM / BLOCK * block_out;
     let line = rows * width * storage.size();
     let distance = if turned { (block_out * rows) as isize } else { Ahead::distance(width, line) };
-    threads::for_each(src.chunks(item_out * rows).zip(out.chunks_mut(item_out)), |(src, out)| {
+    threads::for_each_at_home(src.chunks(item_out * rows).zip(out.chunks_mut(item_out)), |(src, out)| {
         Workspace::with(|space| {
             for (src, out) in src.chunks(block_out * rows).zip(out.chunks_mut(block_out)) {
                 let words = storage.read(folder.arch, src, &mut space.input);
@@ -158,7 +158,7 @@ impl Strips {
             words => cast_slice_mut(&mut scratch[..4 * words]),
         };
         if self.parts > 1 {
-            threads::for_each(partials.chunks_mut(self.strip).enumerate(), |(index, totals)| {
+            threads::for_each_at_home(partials.chunks_mut(self.strip).enumerate(), |(index, totals)| {
                 Workspace::with(|space| {
                     let width = self.fold_part(folder, input, index / self.parts, index % self.parts, space);
                     totals[..width].copy_from_slice(&space.carry[..width]);
@@ -176,7 +176,7 @@ impl Strips {
             let bytes = (self.output_before(end) - self.output_before(first)) * size;
             (first..end, out.split_off_mut(..bytes).expect("the output has every strip"))
         });
-        threads::for_each(items, |(strips, mut out)| {
+        threads::for_each_at_home(items, |(strips, mut out)| {
             Workspace::with(|space| {
                 for strip in strips {
                     let columns = self.locate(strip).1.len();

@@ -128,7 +128,7 @@ impl Job<'_> {
         let (block, end) = (BLOCK / (rows * width) * rows * width, lines * rows * width);
         let item = ITEM / BLOCK * block;
         let ahead = Ahead::distance(width, rows * width * self.folder.storage.size());
-        threads::for_each((0..end).step_by(item), |first| {
+        threads::for_each_at_home((0..end).step_by(item), |first| {
             Workspace::with(|space| {
                 fold::start(&mut space.carry[..2 * width], self.folder.seed);
                 for at in (first..end.min(first + item)).step_by(block) {
@@ -146,7 +146,7 @@ impl Job<'_> {
         let abreast = lines.min(HALF / rows / MAX_WORDS * MAX_WORDS);
         let (block, end) = (abreast * rows, lines * rows);
         let (item, ahead) = (ITEM / HALF * block, (block * storage.size()) as isize);
-        threads::for_each((0..end).step_by(item), |first| {
+        threads::for_each_at_home((0..end).step_by(item), |first| {
             Workspace::with(|Workspace { input, carry, totals, output }| {
                 fold::start(&mut carry[..2 * abreast], seed);
                 let ((input, turned), (output, scanned)) =
