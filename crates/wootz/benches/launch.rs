@@ -98,13 +98,12 @@ fn beside_the_driver(card: &Device) -> Result<()> {
         Ok(())
     };
     for (name, ours) in operations {
-        let round = |_| Ok((time(10_000, bare, wait_for_bare)?, time(10_000, ours, || card.synchronize())?));
-        let (bare, ours) = (0..9).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        let round = |_| Ok((time(2000, bare, wait_for_bare)?, time(2000, ours, || card.synchronize())?));
+        let (bare, ours) = (0..51).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        // The host's speed drifts, so each round is held against its own neighbour.
+        let ratio = median(ours.iter().zip(&bare).map(|(ours, bare)| ours / bare).collect());
         let (bare, ours) = (median(bare), median(ours));
-        println!(
-            "  {name}: {ours:.2} µs, {:.2}x an empty kernel through the driver at {bare:.2} µs",
-            ours / bare
-        );
+        println!("  {name}: {ours:.2} µs, {ratio:.2}x an empty kernel through the driver at {bare:.2} µs");
     }
     Ok(())
 }

@@ -89,13 +89,15 @@ impl Node {
 }
 
 impl Expr {
+    /// Inlined, so that the node, which is as large as an array, is written straight to its place.
+    #[inline(always)]
     fn new(node: Node) -> Self {
         let depth = 1 + node.children().iter().map(|child| child.depth).max().unwrap_or(0);
         let home = match &node {
             Node::Array(array) => Some(array.device().clone()),
             other => other.children().iter().find_map(|child| child.home.clone()),
         };
-        Self { node: Arc::new(if depth > MAX_DEPTH { Node::TooDeep } else { node }), depth, home }
+        Self { node: if depth > MAX_DEPTH { Arc::new(Node::TooDeep) } else { Arc::new(node) }, depth, home }
     }
 
     pub(crate) fn as_number(&self) -> Option<Scalar> {
