@@ -4,7 +4,7 @@
 //! - factors of a type that it lacks: i8 becomes f16, i16 becomes f32 and c32 becomes c64, all exactly;
 //! - a factor that is conjugated but not transposed, which BLAS has no letter for;
 //! - a result whose type it cannot make from those factors;
-//! - in a large product on tensor cores, any operand whose rows are not whole, aligned units of 16 bytes. The library's
+//! - where it pays, any operand whose rows are not whole, aligned units of 16 bytes. The library's tensor-core
 //!   kernels for those are several times slower.
 
 use wootz_core::DType;
@@ -19,24 +19,56 @@ use crate::runtime::{Builder, Ptr};
 /// Multiplications from which aligned kernels save more than the launches of the copies cost. A guess; on an
 /// H200, 4095 × 4097 × 4093 f16 takes 255 µs with them and 905 without.
 const PADDED_PRODUCT: usize = 1 << 28;
-/// The least that each element must be multiplied by, for its copy to pay. A guess.
-const PADDED_REUSE: usize = 48;
+/// Multiplications for each element that is copied, from which the copies pay. On an H200 they lost at 54, drew at
+/// 84 and won at 118.
+const PADDED_REUSE: usize = 80;
 
-/// Uses the library's suggestion number `rank`. On failure it has added no step.
-pub(super) fn plan(
-    op: &Matmul,
-    b: &mut Builder,
-    [c, left, right]: [Ptr; 3],
-    rank: usize,
-) -> Result<(), Fault> {
-    let input = match op.input {
+/// One way to call the library.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Way {
+    /// Whether unaligned operands are copied.
+    pub realign: bool,
+    /// Which of its suggestions is taken.
+    pub rank: usize,
+}
+
+impl Way {
+    pub(super) fn likeliest(op: &Matmul, operands: [Ptr; 3]) -> Self {
+        let copied: usize = unaligned_elements(op, operands).iter().sum();
+        let realign =
+            copied > 0 && multiplications(op) >= PADDED_PRODUCT.max(copied.saturating_mul(PADDED_REUSE));
+        Self { realign, rank: 0 }
+    }
+}
+
+/// The type that the library multiplies.
+fn library_input(op: &Matmul) -> DType {
+    match op.input {
         DType::I8 => DType::F16,
         DType::I16 => DType::F32,
         DType::C32 => DType::C64,
         native => native,
-    };
+    }
+}
+
+/// The elements in each of `[c, a, b]`, if tensor cores would meet rows of it that are not whole, aligned units.
+pub(super) fn unaligned_elements(op: &Matmul, [c, a, b]: [Ptr; 3]) -> [usize; 3] {
+    let (Matmul { m, n, k, .. }, input) = (*op, library_input(op));
     let tensor_cores = input.size() == 2 || (input == DType::F32 && op.tf32);
-    let realign = tensor_cores && multiplications(op) >= PADDED_PRODUCT && op.m.min(op.n) >= PADDED_REUSE;
+    let operands =
+        [(c, packed(m, n), [m, n], op.output), (a, op.a, [m, k], op.input), (b, op.b, [k, n], op.input)];
+    operands.map(|(start, matrix, [rows, columns], dtype)| {
+        let line = if matrix.transposed { rows } else { columns };
+        let is_aligned = cublas::alignment(start, &matrix, op.batch, dtype) == 16
+            && (line * input.size()).is_multiple_of(16);
+        let count = if matrix.batch_stride == 0 { 1 } else { op.batch };
+        if tensor_cores && !is_aligned { count * rows * columns } else { 0 }
+    })
+}
+
+/// On failure it has added no step.
+pub(super) fn plan(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3], way: Way) -> Result<(), Fault> {
+    let (input, Way { realign, rank }) = (library_input(op), way);
     // An extent is padded if some operand's rows run along it. Rows of C run along n.
     let padded = |extent: usize, along_rows| {
         extent.next_multiple_of(if realign && along_rows { 16 / input.size() } else { 1 })

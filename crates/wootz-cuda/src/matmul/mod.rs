@@ -12,20 +12,25 @@ mod library;
 mod matvec;
 mod ragged;
 pub(crate) mod staging;
+#[cfg(test)]
+mod tests;
 
 use bytemuck::{Pod, Zeroable};
 use wootz_core::DType;
 use wootz_core::task::{Coefficient, Matmul, Matrix, Op};
 use wootz_queue::{Fault, FaultKind};
 
+use self::library::Way;
 use crate::headers::WideDivisor;
 use crate::libraries::cublas;
-use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
+use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
 
 /// The longest sum that a single thread adds up.
 const SHORT_SUM: usize = 64;
 /// Multiplications in a product that is over before cuBLAS would have launched it. A guess.
 const TINY_PRODUCT: usize = 1 << 21;
+/// Multiplications from which the ways to treat unaligned rows are timed against each other. A guess.
+const RACED_UNALIGNED: usize = 1 << 30;
 /// Multiplications from which cuBLAS's suggestions are timed against each other.
 const RACED_PRODUCT: usize = 1 << 32;
 /// How many of them are. On an H200 the first was up to 4% slower than the best, and the next four no better.
@@ -35,7 +40,6 @@ const RACED_SUGGESTIONS: usize = 4;
 enum Strategy {
     Matvec,
     Small,
-    Ragged,
     Library,
 }
 
@@ -57,14 +61,6 @@ fn strategy(op: &Matmul) -> Strategy {
     }
 }
 
-/// As [`strategy`], once the card and the operands' alignment are known.
-fn strategy_for(op: &Matmul, b: &Builder, operands: [Ptr; 3]) -> Strategy {
-    match strategy(op) {
-        Strategy::Library if ragged::suits(op, b.card(), operands) => Strategy::Ragged,
-        other => other,
-    }
-}
-
 /// Memory keeps some other extent small when one is too large for the library.
 fn without_library(op: &Matmul) -> Strategy {
     if op.k <= SHORT_SUM || op.m.min(op.n) > SHORT_SUM { Strategy::Small } else { Strategy::Matvec }
@@ -75,30 +71,62 @@ pub(crate) fn declines(op: &Matmul) -> Option<String> {
     (strategy(op) == Strategy::Library).then(cublas::missing)?
 }
 
-pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
-    let operands = [b.output(), b.input(0), b.input(1)];
-    if strategy_for(op, b, operands) != Strategy::Library || multiplications(op) < RACED_PRODUCT {
-        return multiply(op, b, operands);
+/// A way to do a product of [`Strategy::Library`].
+#[derive(Clone, Copy, Debug)]
+enum Candidate {
+    Ragged,
+    Library(Way),
+}
+
+/// The ways worth timing, likeliest first.
+fn candidates(op: &Matmul, card: &Card, operands: [Ptr; 3]) -> Vec<Candidate> {
+    let (likeliest, size) = (Way::likeliest(op, operands), multiplications(op));
+    let ranks = 0..if size >= RACED_PRODUCT { RACED_SUGGESTIONS } else { 1 };
+    let mut candidates = Vec::from_iter(ranks.map(|rank| Candidate::Library(Way { rank, ..likeliest })));
+    if library::unaligned_elements(op, operands) != [0; 3] {
+        candidates.push(Candidate::Library(Way { realign: !likeliest.realign, ..likeliest }));
+        if ragged::can_do(op, card) {
+            let place = if ragged::suits(op, card, operands) { 0 } else { candidates.len() };
+            candidates.insert(place, Candidate::Ragged);
+        }
     }
-    let ranks: [usize; RACED_SUGGESTIONS] = std::array::from_fn(|rank| rank);
-    match b.plan_fastest(Op::Matmul(*op), &ranks, |&rank, b| library::plan(op, b, operands, rank)) {
-        Err(fault) if fault.kind == FaultKind::Unsupported => multiply(op, b, operands),
-        outcome => outcome,
+    candidates.truncate(if size >= RACED_UNALIGNED { usize::MAX } else { 1 });
+    candidates
+}
+
+impl Candidate {
+    fn plan(self, op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Result<(), Fault> {
+        match self {
+            Self::Ragged => ragged::plan(op, b, operands),
+            Self::Library(way) => library::plan(op, b, operands, way)?,
+        }
+        Ok(())
     }
 }
 
-/// Adds the product of `[c, a, b]` to the plan.
+pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
+    let operands = [b.output(), b.input(0), b.input(1)];
+    if strategy(op) == Strategy::Library {
+        let candidates = candidates(op, b.card(), operands);
+        match b.plan_fastest(Op::Matmul(*op), &candidates, |candidate, b| candidate.plan(op, b, operands)) {
+            Err(fault) if fault.kind == FaultKind::Unsupported => {}
+            outcome => return outcome,
+        }
+    }
+    multiply(op, b, operands)
+}
+
+/// Adds the product of `[c, a, b]` to the plan, in the likeliest way.
 pub(crate) fn multiply(op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Result<(), Fault> {
-    let mut strategy = strategy_for(op, b, operands);
+    let mut strategy = strategy(op);
     if strategy == Strategy::Library {
-        match library::plan(op, b, operands, 0) {
+        match candidates(op, b.card(), operands)[0].plan(op, b, operands) {
             Err(fault) if fault.kind == FaultKind::Unsupported => strategy = without_library(op),
             outcome => return outcome,
         }
     }
     match strategy {
         Strategy::Matvec => matvec::plan(op, b, operands),
-        Strategy::Ragged => ragged::plan(op, b, operands),
         _ => small(op, b, operands),
     }
     Ok(())
@@ -171,43 +199,5 @@ impl Scale {
 
     fn of(op: &Matmul) -> Self {
         Self::new(op.alpha, op.beta)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use wootz_core::DType::{BF16, C32, C64, F16, F32, F64, I8, I16};
-    use wootz_core::task::{Coefficient, Matmul, Matrix, Op};
-
-    use super::packed;
-    use crate::runtime::offline::{H100, T4, compile};
-
-    /// Library calls are not among the kernels.
-    #[test]
-    fn every_kernel_compiles() {
-        let (pad, scale) = ("pad_matrices", "scale_matrices");
-        let cases: [(_, _, _, _, &[_]); _] = [
-            (&H100, F32, F32, [4096, 1, 8192], &["matvec_along"]),
-            (&T4, C32, C32, [3, 1, 1_000_001], &["matvec_along", "sum_parts"]),
-            (&H100, I8, F16, [1, 4097, 4096], &["matvec_across", "sum_parts"]),
-            (&T4, F64, F64, [1, 100_000, 9], &["matvec_short"]),
-            (&H100, F16, C64, [3, 4, 5], &["matmul_small"]),
-            (&H100, BF16, BF16, [1024, 1024, 1024], &[]),
-            (&H100, BF16, BF16, [1023, 1023, 1023], &[pad, pad, scale]),
-            (&H100, F16, F16, [509, 509, 61], &["matmul_ragged"]),
-            (&H100, BF16, F32, [197, 64, 197], &["matmul_ragged"]),
-            (&H100, F16, F16, [4096, 4096, 61], &[pad, pad]),
-            (&H100, F16, F16, [512, 512, 64], &[]),
-            (&T4, F16, F16, [509, 509, 61], &[]),
-            (&T4, I16, F32, [200, 200, 200], &[pad, pad]),
-            (&T4, C32, C32, [200, 200, 200], &[pad, pad, scale]),
-            (&H100, F32, F32, [1 << 31, 9, 9], &["matmul_small"]),
-        ];
-        for (card, input, output, [m, n, k], kernels) in cases {
-            let (a, b) = (Matrix { conjugate: input.is_complex(), ..packed(m, k) }, packed(k, n));
-            let (alpha, beta) = (Coefficient::new(2.0, 0.0), Coefficient::new(1.0, 0.0));
-            let op = Matmul { input, output, batch: 1, m, n, k, a, b, alpha, beta, tf32: false };
-            assert_eq!(compile(card, &Op::Matmul(op), 16).kernels, kernels, "{op:?}");
-        }
     }
 }

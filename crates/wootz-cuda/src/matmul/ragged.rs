@@ -7,11 +7,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use wootz_core::DType;
-use wootz_core::task::{Matmul, Matrix};
+use wootz_core::task::Matmul;
 
-use super::{Scale, kernel, packed};
+use super::{Scale, kernel, library};
 use crate::headers::Divisor;
-use crate::libraries::cublas;
 use crate::runtime::{Builder, Card, Grid, Ptr, params};
 
 // The figures beside these values were measured on an H200, in f16. 509 products of 509 × 509 × 61 take 146 µs
@@ -52,23 +51,14 @@ struct Geometry {
 }
 
 /// Whether this kernel can do the product, and is likely to be faster than cuBLAS.
-pub(super) fn suits(op: &Matmul, card: &Card, [c, left, right]: [Ptr; 3]) -> bool {
-    let Matmul { m, n, k, .. } = *op;
-    let is_ragged = |start, matrix: &Matrix, [rows, columns]: [usize; 2], dtype: DType| {
-        let line = if matrix.transposed { rows } else { columns };
-        cublas::alignment(start, matrix, op.batch, dtype) < 16 || !(line * dtype.size()).is_multiple_of(16)
-    };
+pub(super) fn suits(op: &Matmul, card: &Card, operands: [Ptr; 3]) -> bool {
+    let [of_c, of_a, of_b] = library::unaligned_elements(op, operands);
     // Padding the factors alone costs little when they are much smaller than the result.
-    let factors_count = || {
-        5 * k * (m + n) >= m * n
-            && (is_ragged(left, &op.a, [m, k], op.input) || is_ragged(right, &op.b, [k, n], op.input))
-    };
-    can_do(op, card)
-        && m * n >= FEWEST_RESULTS
-        && (is_ragged(c, &packed(m, n), [m, n], op.output) || factors_count())
+    let is_ragged = of_c > 0 || of_a + of_b > op.batch * op.m * op.n / 5;
+    can_do(op, card) && op.m * op.n >= FEWEST_RESULTS && is_ragged
 }
 
-fn can_do(op: &Matmul, card: &Card) -> bool {
+pub(super) fn can_do(op: &Matmul, card: &Card) -> bool {
     card.major >= 8
         && matches!(op.input, DType::F16 | DType::BF16)
         && (op.output == op.input || op.output == DType::F32)
@@ -118,112 +108,4 @@ pub(super) fn plan(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3]) {
     let [spacing, down, across] = [spacing, down, across].map(Divisor::new);
     let geometry = Geometry { m, n, k, width, sets, sets_per_block, spacing, down, across };
     b.launch(kernel, grid, params![c, left, right, of_a, of_b, geometry, Scale::of(op)]);
-}
-
-#[cfg(test)]
-mod tests {
-    use wootz_core::DType::{BF16, F16, F32};
-    use wootz_core::task::{Coefficient, Matmul, Matrix, Op};
-
-    use crate::matmul::strides;
-    use crate::runtime::on_card::{self, bytes, value, values};
-    use crate::runtime::{Builder, Card, offline};
-
-    /// Each shape with another choice of types, layouts and coefficients. Rows of the factors have gaps between them.
-    fn products() -> impl Iterator<Item = Matmul> {
-        let shapes = [
-            [3, 131, 301, 61],
-            [1, 1, 1, 1],
-            [2, 530, 47, 16],
-            [1, 300, 1100, 17],
-            [2, 257, 130, 128],
-            [1, 70, 523, 208],
-            [5, 33, 64, 33],
-            [1, 1030, 7, 129],
-            [2, 290, 200, 64],
-            [2, 17, 36, 90],
-            [1, 515, 95, 31],
-            [3, 64, 33, 177],
-        ];
-        shapes.into_iter().enumerate().map(|(i, [batch, m, n, k])| {
-            let factor = |transposed, rows: usize, columns: usize, shared| {
-                let (lines, line) = if transposed { (columns, rows) } else { (rows, columns) };
-                let (leading, conjugate) = (line + i % 3, false);
-                Matrix {
-                    transposed,
-                    leading,
-                    batch_stride: if shared { 0 } else { lines * leading + 1 },
-                    conjugate,
-                }
-            };
-            let input = if i % 5 < 3 { F16 } else { BF16 };
-            let output = if i % 3 == 2 { F32 } else { input };
-            let (a, b) = (factor(i & 2 > 0, m, k, false), factor(i & 1 == 0, k, n, i == 6));
-            let [alpha, beta] =
-                [[1.0, 0.0], [0.5, -2.0], [-2.0, 0.0]][i / 2 % 3].map(|re| Coefficient::new(re, 0.0));
-            Matmul { input, output, batch, m, n, k, a, b, alpha, beta, tf32: false }
-        })
-    }
-
-    fn plan(op: &Matmul, b: &mut Builder) -> Result<(), wootz_queue::Fault> {
-        assert!(super::can_do(op, b.card()));
-        super::plan(op, b, [b.output(), b.input(0), b.input(1)]);
-        Ok(())
-    }
-
-    /// A factor's storage, with NaN wherever it has no element, and its elements in order.
-    fn stored(of: &Matrix, [batch, rows, columns]: [usize; 3], seed: usize) -> [Vec<f64>; 2] {
-        let (row, column) = strides(of);
-        let place =
-            |i: usize| i / columns / rows * of.batch_stride + i / columns % rows * row + i % columns * column;
-        let places = Vec::from_iter((0..batch * rows * columns).map(place));
-        let numbers = values(places[places.len() - 1] + 1, seed);
-        let mut storage = vec![f64::NAN; numbers.len() + 16];
-        places.iter().for_each(|&at| storage[at] = numbers[at]);
-        [storage, places.iter().map(|&at| numbers[at]).collect()]
-    }
-
-    #[test]
-    fn every_form_compiles() {
-        let ampere = Card { major: 8, minor: 6, shared_bytes: 99 << 10, ..offline::H100 };
-        for (op, card) in products().take(6).zip([&offline::H100, &ampere].into_iter().cycle()) {
-            let summary = offline::compile_recipe(card, &Op::Matmul(op), 2, |b| plan(&op, b));
-            assert_eq!((summary.kernels, summary.scratch_bytes), (vec!["matmul_ragged"], 0));
-        }
-    }
-
-    #[test]
-    fn products_are_exact_at_every_alignment_and_write_nothing_else() {
-        let Some(gpu) = on_card::gpu() else { return };
-        for op in products().filter(|op| super::can_do(op, &gpu.card)) {
-            let Matmul { batch, m, n, k, .. } = op;
-            let ([stored_a, a], [stored_b, b]) =
-                (stored(&op.a, [batch, m, k], 1), stored(&op.b, [batch, k, n], 2));
-            let mut c = values(batch * m * n + 40, 3);
-            let mut want = c.clone();
-            for (at, result) in want[..batch * m * n].iter_mut().enumerate() {
-                let sum: f64 = (0..k).map(|i| a[at / n * k + i] * b[(at / n / m * k + i) * n + at % n]).sum();
-                *result = op.alpha.re() * sum + op.beta.re() * *result;
-            }
-            if op.beta.is_zero() {
-                c[..batch * m * n].fill(f64::NAN);
-            }
-            let numbers = |bytes: Vec<u8>| {
-                Vec::from_iter(bytes.chunks(op.output.size()).map(|one| value(op.output, one)))
-            };
-            let want = numbers(bytes(op.output, &want));
-            let contents = [bytes(op.output, &c), bytes(op.input, &stored_a), bytes(op.input, &stored_b)];
-            // A card that is said to be tiny gets the widest panels.
-            for (offset, multiprocessors) in [(0, 0), (1, 0), (7, 132), (11, 2)] {
-                let card = Card { multiprocessors, ..gpu.card };
-                let got = on_card::run(gpu, &card, &contents, offset * op.output.size(), |b| plan(&op, b));
-                let wrong = numbers(got.unwrap())
-                    .into_iter()
-                    .zip(&want)
-                    .enumerate()
-                    .find(|(_, (got, want))| got != *want);
-                assert_eq!(wrong, None, "{op:?}, {offset} elements in");
-            }
-        }
-    }
 }
