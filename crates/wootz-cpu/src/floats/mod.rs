@@ -93,6 +93,22 @@ pub(crate) trait Vector<T: Real>:
         transpose::shuffle(square, Self::LANES, Self::LANES.ilog2())
     }
 
+    /// In lane `i`, the sum of the lanes of vector `i`, in a fixed order.
+    #[inline(always)]
+    fn sum_each(mut square: [Self; MAX_LANES]) -> Self {
+        // Loops of known lengths unroll, and leave the vectors in registers.
+        macro_rules! rounds {
+            ($($count:literal)*) => {$(
+                for i in 0..if $count < Self::LANES { $count } else { 0 } {
+                    let (left, right) = (square[2 * i], square[2 * i + 1]);
+                    square[i] = left.evens(right) + left.odds(right);
+                }
+            )*};
+        }
+        rounds!(8 4 2 1);
+        square[0]
+    }
+
     /// Whether any lane is NaN.
     fn has_nan(self) -> bool;
     /// The sum of the lanes, in a fixed order.

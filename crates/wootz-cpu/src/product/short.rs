@@ -9,8 +9,8 @@ use crate::operand::{Block, Rows};
 use crate::share::chunks;
 use crate::simd::Arch;
 
-/// The longest rows that go this way. A guess: on Zen 3 it gains at 70.
-pub(crate) const SHORT_ROW: usize = 128;
+/// The longest rows that go this way. On Zen 3 it gains up to here.
+pub(crate) const SHORT_ROW: usize = 256;
 /// The rows that are transposed at a time.
 const TURNED_ROWS: usize = 256;
 /// How far ahead, in elements, rows are fetched. They are read across, which the hardware does not follow.
@@ -100,10 +100,5 @@ fn totals<T: Real, V: Vector<T>>(group: Rows<'_, T>, count: usize, other: &[T]) 
             *sum = left.mul_add(right, *sum);
         }
     });
-    for round in 1..=V::LANES.ilog2() {
-        for i in 0..V::LANES >> round {
-            sums[i] = sums[2 * i].evens(sums[2 * i + 1]) + sums[2 * i].odds(sums[2 * i + 1]);
-        }
-    }
-    sums[0]
+    V::sum_each(sums)
 }
