@@ -18,6 +18,8 @@ use crate::simd::Arch;
 
 /// How far ahead memory is asked for, in bytes.
 const AHEAD: usize = 2048;
+/// A thread holds about eight rows, which should stay in its cache.
+const WIDEST: usize = 8192;
 const MARGIN: usize = MAX_LANES;
 
 pub(super) struct Halving {
@@ -33,7 +35,7 @@ pub(super) struct Halving {
 }
 
 impl Halving {
-    /// `None` for any other operation, and for rows too short to fill vectors.
+    /// `None` for any other operation, and for rows that are too short or too long.
     pub(super) fn new<T: Real>(arch: Arch, crew: Crew, op: &Pool) -> Option<Self> {
         let Pool { planes, rows, columns, .. } = *op;
         let halves = |slide: Slide| {
@@ -43,7 +45,7 @@ impl Halving {
         let is_usual = op.grad && op.kind == PoolKind::Max && halves(rows) && halves(columns);
         // On Zen 3, weaving the planes is faster for rows of up to 18 windows, and slower from 28.
         let fewest = lanes::<T>(arch) * if 2 * planes < lanes::<T>(arch) { 1 } else { 3 };
-        if !is_usual || columns.output < fewest {
+        if !is_usual || columns.output < fewest || columns.input > WIDEST {
             return None;
         }
         let bands = bands(crew, op);
