@@ -1,12 +1,13 @@
 //! Max and mean pooling, and their gradients.
 //!
 //! Small windows run on the shared-memory tiles of [`crate::stencil`] (`tiled.cu`), in one launch that reads
-//! each operand once. Large ones, global pooling above all, take `general.cu`, where several threads share a
-//! window. In every gradient a pixel gathers from the windows that cover it, so there are no atomics.
+//! each operand once; those that lie side by side in aligned rows need no tiles (`apart.cu`). Large ones, global
+//! pooling above all, take `general.cu`, where several threads share a window. In every gradient a pixel gathers
+//! from the windows that cover it, so there are no atomics.
 
 use wootz_core::task::{Pool, PoolKind, Slide};
 
-use crate::headers::{c_type, c_unsigned, vector_width};
+use crate::headers::{Divisor, c_type, c_unsigned, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 use crate::stencil::{Direction, Planes, Stencil, Window};
 
@@ -18,7 +19,7 @@ const VECTORS_PER_THREAD: usize = 8;
 const THREADS: usize = 256;
 
 pub(crate) fn plan(op: &Pool, b: &mut Builder) {
-    if global(op, b).or_else(|| tiled(op, b)).is_some() {
+    if global(op, b).or_else(|| apart(op, b)).or_else(|| tiled(op, b)).is_some() {
         return;
     }
     let (out, first) = (b.output(), b.input(0));
@@ -44,6 +45,33 @@ pub(crate) fn plan(op: &Pool, b: &mut Builder) {
 
 fn kernel(op: &Pool, source: &'static str, entry: &'static str) -> Kernel {
     Kernel::new(source, entry).define("T", c_type(op.dtype)).define("KIND", format!("{:?}", op.kind))
+}
+
+/// Plans pooling straight from memory, or does nothing unless small windows exactly cover aligned rows.
+fn apart(op: &Pool, b: &mut Builder) -> Option<()> {
+    let (Pool { planes, rows, columns, .. }, vec) = (*op, 16 / op.dtype.size());
+    let covers = |slide: Slide| {
+        let is_plain = slide.stride == slide.kernel && slide.dilation == 1 && slide.before == 0;
+        is_plain && slide.kernel <= 4 && slide.output * slide.kernel == slide.input
+    };
+    let (y, x, count) = (b.output(), b.input(0), planes * rows.output * columns.input / vec);
+    let is_aligned = vec.is_multiple_of(columns.kernel)
+        && columns.input.is_multiple_of(vec)
+        && x.align().min(y.align()) == 16;
+    if op.grad || !covers(rows) || !covers(columns) || !is_aligned || count >= 1 << 31 {
+        return None;
+    }
+    // Letting the input go first keeps a small result in the cache. On an H200 that took 5% off with a result
+    // of 26 MB, and added 10% with one of 51 MB.
+    let once = planes * rows.output * columns.output * op.dtype.size() <= b.card().l2_bytes / 2;
+    let kernel = kernel(op, include_str!("apart.cu"), "pool_apart")
+        .define("HEIGHT", rows.kernel)
+        .define("WIDTH", columns.kernel)
+        .define("ONCE", u8::from(once))
+        .define("THREADS", THREADS);
+    let params = params![y, x, count as u32, Divisor::new(columns.input / vec)];
+    b.launch(kernel, Grid::new(count.div_ceil(THREADS), THREADS), params);
+    Some(())
 }
 
 /// Plans the operation on tiles, or does nothing if its window does not suit them.
@@ -143,6 +171,8 @@ mod tests {
         let cases: [(_, _, _, _, _, &[_]); _] = [
             (&H100, F32, Max, false, small, &["pool_tiled"]),
             (&T4, BF16, MeanInside, false, small, &["pool_tiled"]),
+            (&T4, F16, Mean, false, slide(112, 2, 2, 1, [0, 0]), &["pool_apart"]),
+            (&H100, F64, Max, false, slide(6, 2, 2, 1, [0, 0]), &["pool_apart"]),
             (&H100, F16, Max, true, small, &["maxpool_grad_tiled"]),
             (&T4, F64, MeanInside, true, small, &["meanpool_grad_tiled"]),
             (&H100, F16, Mean, false, slide(56, 56, 56, 1, [0, 0]), &["pool_global"]),

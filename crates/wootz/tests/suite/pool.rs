@@ -54,6 +54,21 @@ fn usual_windows() {
 }
 
 #[test]
+fn windows_side_by_side() {
+    let windows = [[2, 2], [3, 2], [1, 4], [4, 1]].map(|kernel| Window {
+        kernel,
+        stride: kernel,
+        ..Window::square(1, 1, 0)
+    });
+    check(FLOATS.into_iter().enumerate().flat_map(|(t, dtype)| {
+        (0..3).flat_map(move |k| cases(KINDS[k], dtype, [3, 7, 36, 120], turn(&windows, t + k)))
+    }));
+    let specials = |kind| of(kind, F32, [2, 3, 12, 16], windows[0], Values::Special, Values::BELL);
+    check([Max, Mean].into_iter().flat_map(specials));
+    check(cases(Max, F16, [2, 3, 4, 8], windows[0])[0].clone().in_awkward_layouts());
+}
+
+#[test]
 fn odd_windows() {
     let layers = [
         ([1, 1, 1, 1], Window::square(1, 1, 0)),
