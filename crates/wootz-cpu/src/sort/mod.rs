@@ -4,7 +4,6 @@
 //! bits. Each is a [quicksort](quick) in place, with vectorised partitions and a sorting network for short parts.
 //! - Long lines of 8- and 16-bit elements are counted instead.
 //! - A [permutation] sorts 64-bit entries that hold a key and an index.
-//! - Lines of one element are copied.
 //! - Many lines are shared out whole. A few long ones are sorted by [all the threads together](crew).
 //! - Lines that are not contiguous are transposed first, and the result is transposed back.
 
