@@ -45,10 +45,9 @@ pub fn mixture(out: DType, a: (DType, &[usize]), b: (DType, &[usize])) -> Case {
 
 fn sum(dtype: DType, a: &[usize], b: &[usize]) -> Case {
     let formulas = formulas!(a b: a + b => Exact(|p| p.x[0] + p.x[1]));
-    Case::new(
-        Call::Map { formulas, out: dtype },
-        [operand(dtype, a, Values::Below(80)), operand(dtype, b, Values::Below(80))],
-    )
+    // A sum of bytes must stay below the poison, which is 165.
+    let values = Values::Below(if dtype == U8 { 80 } else { 100 });
+    Case::new(Call::Map { formulas, out: dtype }, [a, b].map(|shape| operand(dtype, shape, values.clone())))
 }
 
 fn nan_or(p: &crate::reference::map::Point<'_>, pick: fn(f64, f64) -> f64) -> f64 {
