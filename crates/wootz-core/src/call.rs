@@ -163,6 +163,7 @@ impl<'a> Call<'a> {
     /// Ends the call by setting every element of the destination, which may be empty, to `bits`.
     pub(crate) fn finish_with_constant(&mut self, bits: u64) -> Result<()> {
         let (dst, size) = (self.dst, self.dst.dtype().size());
+        self.scalars = vec![bits];
         if dst.is_packed() {
             return self.finish(Op::Fill(task::Fill { size, bits, count: dst.len() }), &[]);
         }
@@ -184,13 +185,13 @@ impl<'a> Call<'a> {
             (Home::Array(input), Home::Array(output)) => input.overlaps(output),
             _ => false,
         };
-        let operand = |place: &Place<'_>, is_output| Operand {
+        let operand = |place: &Place<'_>, is_output: bool| Operand {
             bytes: place.bytes,
             align: 1 << (place.offset | 32).trailing_zeros(),
-            is_output,
+            aliases: is_output.then_some(0),
         };
         // The lists are filled where they will stay, as moving one copies all of its capacity.
-        self.steps.push(Step { task: Task { op, operands: ArrayVec::new() }, places: ArrayVec::new() });
+        self.steps.push(Step { task: Task { op, operands: SmallVec::new() }, places: ArrayVec::new() });
         let step = self.steps.last_mut().expect("it has just been added");
         for (index, place) in [&output].into_iter().chain(inputs).enumerate() {
             step.task.operands.push(operand(place, index > 0 && is_output(place)));

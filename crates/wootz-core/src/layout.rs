@@ -4,10 +4,7 @@ use arrayvec::ArrayVec;
 
 use crate::error::{invalid, mismatch};
 use crate::task::CopyAxis;
-use crate::{DType, Result};
-
-/// The most axes that an array can have.
-pub const MAX_RANK: usize = 8;
+use crate::{DType, MAX_RANK, Result};
 
 /// One number for each axis.
 pub type Dims = ArrayVec<usize, MAX_RANK>;

@@ -42,7 +42,7 @@ impl Scalar {
             Value::Float(value) if value.im == 0.0 && value.re.fract() == 0.0 => value.re as i128,
             Value::Float(_) => return None,
         };
-        let (least, greatest) = dtype.integer_range();
+        let (least, greatest) = crate::dtype::integer_range(dtype);
         (least..=greatest).contains(&value).then_some(value)
     }
 

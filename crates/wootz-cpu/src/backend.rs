@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use wootz_core::backend::{Args, Backend, Plan};
-use wootz_core::task::{MAX_OPERANDS, Op, Task};
+use wootz_backend::task::{MAX_OPERANDS, Op, Task};
+use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, Limits, Memory, Stream, concrete_mut};
 
 use crate::memory::{HostMemory, Span};
@@ -41,6 +41,12 @@ fn kernel_for(op: &Op, in_place: &[bool]) -> Kernel {
         Op::SegmentSoftmax(op) => {
             Kernel::checking(op, softmax::segments::scratch_bytes(op), softmax::segments::run)
         }
+        Op::Scatter(_)
+        | Op::TopK(_)
+        | Op::Attention(_)
+        | Op::Rows(_)
+        | Op::MapBatch(_)
+        | Op::WithEpilogue(_) => unreachable!("it was declined"),
         Op::Map(op) => {
             let plan = map::Plan::new(op, in_place);
             Kernel {
@@ -79,12 +85,12 @@ impl Driver for Cpu {
 }
 
 impl Backend for Cpu {
-    fn declines(&self, _: &Task) -> Option<String> {
-        None
+    fn declines(&self, task: &Task) -> Option<String> {
+        task.op.is_new().then(|| "it has no kernel for this".into())
     }
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
-        let in_place: SmallVec<_> = task.operands[1..].iter().map(|input| input.is_output).collect();
+        let in_place: SmallVec<_> = task.operands[1..].iter().map(|input| input.aliases.is_some()).collect();
         Ok(Arc::new(Planned { kernel: kernel_for(&task.op, &in_place), in_place }))
     }
 }

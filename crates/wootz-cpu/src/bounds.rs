@@ -9,8 +9,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use wootz_core::task::Bounds;
-use wootz_core::{Combine, DType};
+use wootz_backend::task::Bounds;
+use wootz_backend::{Combine, DType};
 
 use crate::disjoint::Disjoint;
 use crate::fold::{Ahead, BLOCK, Block, Direction, Folder, Ladder, Workspace};

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::AtomicU8;
 
-use wootz_core::backend::Region;
+use wootz_backend::Region;
 use wootz_queue::{Stream, concrete_mut};
 
 use crate::memory::Span;

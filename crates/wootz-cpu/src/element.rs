@@ -3,7 +3,7 @@
 //! Their format is a run-time value, so that one compiled kernel serves both, and often `f32` as well.
 
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
-use wootz_core::DType;
+use wootz_backend::DType;
 
 use crate::simd::{self, Arch};
 

@@ -1,7 +1,7 @@
 //! Sets every element to one value.
 
 use bytemuck::cast_slice_mut;
-use wootz_core::task::Fill;
+use wootz_backend::task::Fill;
 
 use crate::{Buffers, threads};
 

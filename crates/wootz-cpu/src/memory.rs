@@ -4,11 +4,11 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU8;
 
-use wootz_core::backend::Region;
+use wootz_backend::Region;
 use wootz_queue::{Fault, FaultKind, Memory, concrete};
 
 /// Where an allocation starts. This also aligns scratch, which lies at multiples of it.
-const ALIGN: usize = wootz_core::backend::SCRATCH_ALIGN;
+const ALIGN: usize = wootz_backend::SCRATCH_ALIGN;
 
 /// An allocation. It is zeroed at first, so its bytes are always initialised.
 pub(crate) struct HostMemory {

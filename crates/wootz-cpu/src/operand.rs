@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use wootz_core::DType;
+use wootz_backend::DType;
 
 use crate::element::Half;
 use crate::floats::{Real, prefetch};

@@ -1,10 +1,10 @@
 //! Seeded data for the kernels' tests.
 
-use wootz_core::DType;
+use wootz_backend::DType;
 
 /// The types that reductions, scans and sorts take.
 pub(crate) fn real_types() -> impl Iterator<Item = DType> {
-    DType::ALL.iter().copied().filter(|dtype| !dtype.is_complex())
+    DType::ALL.iter().copied().filter(|dtype| dtype.is_float() || dtype.is_integer())
 }
 
 /// A SplitMix64 generator.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wootz_core::backend::{Args, Backend, Plan};
-use wootz_core::task::{Op, Task};
+use wootz_backend::task::{Op, Task};
+use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
 
 use crate::runtime::{Allocation, Builder, Gpu, Graph, Lane, UserKernel};
@@ -26,6 +26,12 @@ pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
         Op::Gather(op) => index::plan_gather(op, b),
         Op::ScatterAdd(op) => index::plan_scatter_add(op, b),
         Op::SegmentSoftmax(op) => segments::plan(op, b),
+        Op::Scatter(_)
+        | Op::TopK(_)
+        | Op::Attention(_)
+        | Op::Rows(_)
+        | Op::MapBatch(_)
+        | Op::WithEpilogue(_) => unreachable!("it was declined"),
     }
     Ok(())
 }
@@ -75,6 +81,9 @@ impl Driver for Cuda {
 
 impl Backend for Cuda {
     fn declines(&self, task: &Task) -> Option<String> {
+        if task.op.is_new() {
+            return Some("it has no kernel for this".into());
+        }
         if let Op::Matmul(op) = &task.op { matmul::declines(op) } else { None }
     }
 

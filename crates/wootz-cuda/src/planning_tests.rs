@@ -1,7 +1,7 @@
 //! Plans a task for each strategy of fill, copy, reduce, scan, sort and bounds, and compiles its kernels.
 
-use wootz_core::task::{Axis, Bounds, Copy, CopyAxis, Fill, Indices, Lines, Op, Reduce, Scan, Sort, Walk};
-use wootz_core::{Combine, DType};
+use wootz_backend::task::{Axis, Bounds, Copy, CopyAxis, Fill, Indices, Lines, Op, Reduce, Scan, Sort, Walk};
+use wootz_backend::{Combine, DType};
 
 use crate::runtime::offline::{H100, T4, compile};
 

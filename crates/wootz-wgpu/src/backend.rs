@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use wootz_core::DType;
-use wootz_core::backend::{Backend, Plan};
-use wootz_core::task::{Op, Task};
+use wootz_backend::DType;
+use wootz_backend::task::{Op, Task};
+use wootz_backend::{Backend, Plan};
 use wootz_queue::{Driver, Fault, FaultKind, Limits, Memory, Stream};
 
 use crate::recipe::{Builder, Card, Recipe};
@@ -67,6 +67,16 @@ pub(crate) fn recipe(task: &Task, card: &Card) -> Result<Recipe, String> {
     let mut builder = Builder::new(card, &task.operands);
     let b = &mut builder;
     match &task.op {
+        Op::Scatter(_)
+        | Op::TopK(_)
+        | Op::Attention(_)
+        | Op::Rows(_)
+        | Op::MapBatch(_)
+        | Op::WithEpilogue(_)
+        | Op::Matmul(wootz_backend::task::Matmul { outer: Some(_), .. }) => {
+            return Err("it has no kernel for this".into());
+        }
+        Op::Map(op) if op.results.len() > 1 => return Err("it has no kernel for this".into()),
         // These two move bits of any type, and cut long arrays into windows that a binding can cover.
         Op::Fill(op) => fill::plan(op, b),
         Op::Copy(op) => copy::plan(op, b),

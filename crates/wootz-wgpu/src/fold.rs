@@ -1,7 +1,7 @@
 //! What reductions and scans have in common: the host's side of `fold.wgsl`, `line.wgsl` and `column_fold.wgsl`.
 
 use half::{bf16, f16};
-use wootz_core::{Combine, DType};
+use wootz_backend::{Combine, DType};
 
 use crate::recipe::{Kernel, MAX_THREADS, Ptr, chunk_width, team_for, value_type};
 

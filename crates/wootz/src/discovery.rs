@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use wootz_core::backend::Backend;
+use wootz_backend::Backend;
 use wootz_core::raw;
 
 use crate::{Device, DeviceKind, Error, ErrorKind, Result};

@@ -12,7 +12,7 @@ use super::types::Type;
 use super::{Expr, MAX_DEPTH, Node};
 use crate::error::invalid;
 use crate::task::MAX_OPERANDS;
-use crate::task::map::{Binary, Compare, Does, Instruction, Kind, MAX_SCALARS, Unary, Value};
+use crate::task::map::{Binary, Compare, Instruction, Kind, MAX_SCALARS, Opcode, Unary, Value};
 use crate::{Array, DType, Result};
 
 const MAX_STEPS: usize = 1024;
@@ -119,7 +119,7 @@ impl<'t, 'a> Compiled<'t, 'a> {
         let result = this.value_as(expr, stored)?;
         if usize::from(result) + 1 != this.code.len() {
             // The result is an earlier value; a conversion to its own kind puts it last.
-            this.code.push(Instruction { kind: stored.kind(), does: Does::Convert(result) });
+            this.code.push(Instruction { kind: stored.kind(), opcode: Opcode::Convert(result) });
         }
         Ok(this)
     }
@@ -145,7 +145,7 @@ impl<'t, 'a> Compiled<'t, 'a> {
         let value = match &*expr.node {
             Node::TooDeep => unreachable!("the first pass refuses it"),
             Node::Array(array) => {
-                self.push(kind, Does::Load(self.typed.position(array).expect("it was visited")))?
+                self.push(kind, Opcode::Load(self.typed.position(array).expect("it was visited")))?
             }
             Node::Number(number) => {
                 if dtype.is_integer() {
@@ -160,7 +160,7 @@ impl<'t, 'a> Compiled<'t, 'a> {
                 match unary {
                     Unary::Not if ty == Type::Truth => self.with_constant(Binary::Xor, child, 1)?,
                     Unary::Floor | Unary::Ceil | Unary::Round if dtype.is_integer() => child,
-                    _ => self.push_wrapped(dtype, Does::Unary(*unary, child))?,
+                    _ => self.push_wrapped(dtype, Opcode::Unary(*unary, child))?,
                 }
             }
             Node::Binary(binary, [left, right]) => {
@@ -170,33 +170,33 @@ impl<'t, 'a> Compiled<'t, 'a> {
                 }
                 match binary {
                     Binary::And | Binary::Or | Binary::Xor | Binary::Min | Binary::Max | Binary::Shr => {
-                        self.push(kind, Does::Binary(*binary, left, right))?
+                        self.push(kind, Opcode::Binary(*binary, left, right))?
                     }
-                    _ => self.push_wrapped(dtype, Does::Binary(*binary, left, right))?,
+                    _ => self.push_wrapped(dtype, Opcode::Binary(*binary, left, right))?,
                 }
             }
             Node::Compare(compare, [left, right]) => {
                 let both = self.typed.of(left).with(self.typed.of(right))?;
                 let (left, right) = (self.comparand(left, both)?, self.comparand(right, both)?);
-                self.push(kind, Does::Compare(*compare, left, right))?
+                self.push(kind, Opcode::Compare(*compare, left, right))?
             }
             Node::Select([condition, then, otherwise]) => {
-                let does = Does::Select(
+                let opcode = Opcode::Select(
                     self.truth(condition)?,
                     self.value_as(then, ty)?,
                     self.value_as(otherwise, ty)?,
                 );
-                self.push(kind, does)?
+                self.push(kind, opcode)?
             }
             Node::Random(seed) => {
                 let (key, index) = (self.cast(seed, DType::U64)?, self.ramp(None)?);
                 let counter = self.convert(index, Kind::U64)?;
-                self.push(kind, Does::Threefry { key, counter })?
+                self.push(kind, Opcode::Threefry { key, counter })?
             }
             Node::Require([value, holds], otherwise) => {
                 self.data_error = otherwise;
-                let does = Does::Require { value: self.value_as(value, ty)?, holds: self.truth(holds)? };
-                self.push(kind, does)?
+                let opcode = Opcode::Require { value: self.value_as(value, ty)?, holds: self.truth(holds)? };
+                self.push(kind, opcode)?
             }
         };
         self.emitted.insert(key, value);
@@ -209,7 +209,7 @@ impl<'t, 'a> Compiled<'t, 'a> {
         let value = self.value_as(expr, both)?;
         match both.dtype() {
             half @ (DType::F16 | DType::BF16) if self.typed.of(expr).is_open() => {
-                self.push(Kind::F32, Does::RoundTo(half, value))
+                self.push(Kind::F32, Opcode::RoundTo(half, value))
             }
             _ => Ok(value),
         }
@@ -221,9 +221,9 @@ impl<'t, 'a> Compiled<'t, 'a> {
         if own == Type::Truth {
             return Ok(value);
         }
-        let zero = self.push(Kind::U32, Does::Constant(0))?;
+        let zero = self.push(Kind::U32, Opcode::Constant(0))?;
         let zero = self.convert(zero, own.kind())?;
-        self.push(Kind::U32, Does::Compare(Compare::NotEqual, value, zero))
+        self.push(Kind::U32, Opcode::Compare(Compare::NotEqual, value, zero))
     }
 
     fn cast(&mut self, expr: &Expr, dtype: DType) -> Result<Value> {
@@ -236,9 +236,9 @@ impl<'t, 'a> Compiled<'t, 'a> {
         let value = self.value_as(expr, own)?;
         let value = self.convert(value, Kind::of(dtype))?;
         match dtype {
-            DType::F16 | DType::BF16 => self.push(Kind::F32, Does::RoundTo(dtype, value)),
+            DType::F16 | DType::BF16 => self.push(Kind::F32, Opcode::RoundTo(dtype, value)),
             _ if dtype.size() < 4 && own.dtype().is_float() => {
-                let (least, greatest) = dtype.integer_range();
+                let (least, greatest) = crate::dtype::integer_range(dtype);
                 let value = self.with_constant(Binary::Max, value, least as i64)?;
                 self.with_constant(Binary::Min, value, greatest as i64)
             }
@@ -256,23 +256,23 @@ impl<'t, 'a> Compiled<'t, 'a> {
         self.with_constant(Binary::Shr, value, spare)
     }
 
-    fn push_wrapped(&mut self, dtype: DType, does: Does) -> Result<Value> {
-        let value = self.push(Kind::of(dtype), does)?;
+    fn push_wrapped(&mut self, dtype: DType, opcode: Opcode) -> Result<Value> {
+        let value = self.push(Kind::of(dtype), opcode)?;
         self.wrap(value, dtype)
     }
 
     fn with_constant(&mut self, binary: Binary, value: Value, constant: i64) -> Result<Value> {
         let kind = self.code[usize::from(value)].kind;
         let bits = if kind.dtype().size() == 4 { (constant as u32).into() } else { constant as u64 };
-        let constant = self.push(kind, Does::Constant(bits))?;
-        self.push(kind, Does::Binary(binary, value, constant))
+        let constant = self.push(kind, Opcode::Constant(bits))?;
+        self.push(kind, Opcode::Binary(binary, value, constant))
     }
 
     fn convert(&mut self, value: Value, kind: Kind) -> Result<Value> {
         if self.code[usize::from(value)].kind == kind {
             Ok(value)
         } else {
-            self.push(kind, Does::Convert(value))
+            self.push(kind, Opcode::Convert(value))
         }
     }
 
@@ -281,7 +281,7 @@ impl<'t, 'a> Compiled<'t, 'a> {
         if ramp == self.ramps.len() {
             self.ramps.push(axis);
         }
-        self.push(Kind::I64, Does::Ramp(ramp))
+        self.push(Kind::I64, Opcode::Ramp(ramp))
     }
 
     /// Equal numbers are not merged: the program must not depend on their values.
@@ -290,12 +290,12 @@ impl<'t, 'a> Compiled<'t, 'a> {
             return Err(invalid!("it holds more than {MAX_SCALARS} numbers; split it"));
         }
         self.scalars.push(bits);
-        self.push(kind, Does::Scalar(self.scalars.len() - 1))
+        self.push(kind, Opcode::Scalar(self.scalars.len() - 1))
     }
 
     /// Adds an instruction, unless an equal one is there.
-    fn push(&mut self, kind: Kind, does: Does) -> Result<Value> {
-        let instruction = Instruction { kind, does };
+    fn push(&mut self, kind: Kind, opcode: Opcode) -> Result<Value> {
+        let instruction = Instruction { kind, opcode };
         let position = self.code.iter().position(|known| *known == instruction).unwrap_or(self.code.len());
         if position == MAX_STEPS {
             return Err(invalid!("it takes more than {MAX_STEPS} steps; split it"));

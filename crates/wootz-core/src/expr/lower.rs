@@ -71,7 +71,14 @@ impl Describe for Expr {
             .zip(&walks)
             .map(|(array, strides)| Strided { dtype: array.dtype(), strides: strides.clone() })
             .collect();
-        let map = Map { shape, operands, ramps, scalars: scalars.len(), code };
+        let map = Map {
+            shape,
+            operands,
+            ramps,
+            scalars: scalars.len(),
+            results: vec![code.len() as u16 - 1],
+            code,
+        };
         let inputs: SmallVec<[_; MAX_OPERANDS]> = typed.arrays.iter().map(|array| Place::of(array)).collect();
         call.step(Op::Map(Arc::new(map)), Place::of(dst), &inputs);
         (call.scalars, call.data_error) = (scalars.into_vec(), data_error);

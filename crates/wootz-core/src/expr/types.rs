@@ -72,7 +72,8 @@ impl Type {
 
 fn common(a: DType, b: DType) -> Result<DType> {
     let holds = |wide: DType, narrow: DType| {
-        let ((least, greatest), (low, high)) = (wide.integer_range(), narrow.integer_range());
+        let ((least, greatest), (low, high)) =
+            (crate::dtype::integer_range(wide), crate::dtype::integer_range(narrow));
         least <= low && high <= greatest
     };
     match (a.is_float(), b.is_float()) {

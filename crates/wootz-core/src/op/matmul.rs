@@ -1,26 +1,13 @@
 //! Matrix products.
 
 use super::rules::expect_same_dtype;
-use crate::DType::{BF16, C32, C64, F16, F32, F64, I8, I16};
+use crate::DType::{C64, F32};
 use crate::call::{Call, Place};
 use crate::error::{invalid, mismatch};
 use crate::layout::{Dims, Layout};
 use crate::operation::Describe;
 use crate::task::{self, Coefficient, Matrix, Op};
-use crate::{Array, DType, Device, Result, Scalar};
-
-/// The (input, output) element types that [`matmul`] takes.
-#[rustfmt::skip]
-pub const MATMUL_TYPES: &[(DType, DType)] = &[
-    (I8, F16), (I8, F32),
-    (I16, F32),
-    (F16, F16), (F16, F32), (F16, C32), (F16, C64),
-    (BF16, BF16), (BF16, F32),
-    (F32, F32), (F32, C64),
-    (F64, F64),
-    (C32, C32), (C32, C64),
-    (C64, C64),
-];
+use crate::{Array, DType, Device, MATMUL_TYPES, Result, Scalar};
 
 /// The (input, output) element types that [`matvecmul`] takes.
 pub const MATVECMUL_TYPES: &[(DType, DType)] = MATMUL_TYPES;
@@ -272,7 +259,8 @@ impl Describe for Matmul<'_> {
             [place_factor(call, self.a, self.ta)?, place_factor(call, self.b, self.tb)?]
         };
         let (batch, tf32) = (call.dst.len() / (m * n), self.tf32 && matches!(input, F32 | C64));
-        let op = task::Matmul { input, output, batch, m, n, k, a, b, alpha, beta, tf32 };
+        let op = task::Matmul { input, output, batch, m, n, k, a, b, outer: None, alpha, beta, tf32 };
+        call.scalars = [alpha.re(), alpha.im(), beta.re(), beta.im()].map(f64::to_bits).into();
         call.finish_from(Op::Matmul(op), &[a_place, b_place], !beta.is_zero())
     }
 }

@@ -25,7 +25,6 @@
 //! - The same inputs on the same device give the same bits throughout a process.
 
 mod bounds;
-pub(crate) mod combine;
 pub(crate) mod conv;
 pub(crate) mod copy;
 mod index;

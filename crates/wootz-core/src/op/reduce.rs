@@ -134,6 +134,7 @@ impl Describe for Reduce<'_> {
                 (call.pack(src, &src.layout.permute(&order))?, (kept, Walk::default(), len, 1))
             }
         };
+        call.scalars.extend(init);
         let op = task::Reduce { dtype, combine: self.combine, init, kept, folded, len, inner };
         call.finish_from(Op::Reduce(op), &[input], false)
     }

@@ -80,6 +80,7 @@ impl Describe for Accumulate<'_> {
         let init = self.init.map(|init| init.to_bits("init", dtype)).transpose()?;
         call.expect_dst(dtype, src.shape())?;
         call.reads_perhaps_in_place("src", src)?;
+        call.scalars.extend(init);
         call.finish(Op::Scan(Scan { dtype, combine, init, lines, exclusive, reverse }), &[src])
     }
 }

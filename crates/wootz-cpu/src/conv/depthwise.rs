@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use wootz_core::task::{Conv, ConvPass};
+use wootz_backend::task::{Conv, ConvPass};
 
 use super::blocks::Blocks;
 use super::{Context, Method, Operands};

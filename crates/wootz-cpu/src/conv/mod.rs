@@ -21,8 +21,8 @@ mod tests;
 mod winograd;
 
 use bytemuck::cast_slice_mut;
-use wootz_core::DType;
-use wootz_core::task::{Conv, ConvPass, Slide};
+use wootz_backend::DType;
+use wootz_backend::task::{Conv, ConvPass, Slide};
 
 use self::depthwise::Depthwise;
 use self::direct::Direct;

@@ -9,8 +9,8 @@ mod transpose;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
-use wootz_core::MAX_RANK;
-use wootz_core::task::{self, CopyAxis};
+use wootz_backend::MAX_RANK;
+use wootz_backend::task::{self, CopyAxis};
 
 use crate::disjoint::Disjoint;
 use crate::{Buffers, threads};

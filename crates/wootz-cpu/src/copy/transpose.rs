@@ -1,7 +1,7 @@
 //! Transposes a plane, a square of 16-byte vectors at a time. Every 64-bit x86 and Arm processor has those.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use wootz_core::task::CopyAxis;
+use wootz_backend::task::CopyAxis;
 
 use super::SIDE;
 use crate::disjoint::Disjoint;

@@ -2,8 +2,8 @@
 
 use std::fmt::Debug;
 
-use wootz_core::DType;
-use wootz_core::task::Slide;
+use wootz_backend::DType;
+use wootz_backend::task::Slide;
 
 use crate::Buffers;
 use crate::share::Crew;

@@ -16,7 +16,7 @@ mod storage;
 
 use std::cell::RefCell;
 
-use wootz_core::{Combine, DType};
+use wootz_backend::{Combine, DType};
 
 use self::kernels::{Call, Scan};
 pub(crate) use self::ladder::Ladder;

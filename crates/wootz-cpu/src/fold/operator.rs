@@ -1,4 +1,4 @@
-//! The ways that two vectors combine. Fourteen serve every element type and [`Combine`](wootz_core::Combine).
+//! The ways that two vectors combine. Fourteen serve every element type and [`Combine`](wootz_backend::Combine).
 
 use pulp::cast;
 

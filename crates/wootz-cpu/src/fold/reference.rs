@@ -1,6 +1,6 @@
 //! Folds one element at a time, on data whose results are exact in any order, to test the kernels against.
 
-use wootz_core::{Combine, DType};
+use wootz_backend::{Combine, DType};
 
 use crate::testing::{Rng, float_bits, float_value, integer_value, real_types};
 

@@ -1,7 +1,7 @@
 //! Turns stored elements into the words that the kernels work on, and back.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use wootz_core::DType;
+use wootz_backend::DType;
 
 use crate::element::Half;
 use crate::simd::Arch;

@@ -1,7 +1,7 @@
 //! Picks elements, or whole rows.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use wootz_core::task::{Gather, Indexing, Lines};
+use wootz_backend::task::{Gather, Indexing, Lines};
 
 use super::{ITEM, Indices, Piece, for_each_piece, index_line};
 use crate::{BadData, Buffers};

@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::cast_slice;
-use wootz_core::DType;
-use wootz_core::task::Indexing;
+use wootz_backend::DType;
+use wootz_backend::task::Indexing;
 
 use crate::{BadData, threads};
 

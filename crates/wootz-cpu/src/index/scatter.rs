@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::{bf16, f16};
-use wootz_core::task::{Lines, ScatterAdd};
-use wootz_core::{Combine, DType};
+use wootz_backend::task::{Lines, ScatterAdd};
+use wootz_backend::{Combine, DType};
 
 use super::{ITEM, Indices, Piece, for_each_piece, index_line};
 use crate::fold::{self, Folder, STRIP, Workspace};

@@ -1,5 +1,5 @@
-use wootz_core::Combine;
-use wootz_core::task::{Gather, Lines, ScatterAdd};
+use wootz_backend::Combine;
+use wootz_backend::task::{Gather, Lines, ScatterAdd};
 
 use super::*;
 use crate::fold::reference::Plain;

@@ -1,8 +1,8 @@
 //! The loop for each instruction. Integer operations that do not depend on the sign share one.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use wootz_core::DType;
-use wootz_core::task::map::{Binary, Compare, Does, Kind, Unary};
+use wootz_backend::DType;
+use wootz_backend::task::map::{Binary, Compare, Kind, Opcode, Unary};
 
 use super::functions;
 use crate::element::Half;
@@ -83,23 +83,25 @@ macro_rules! typed {
 }
 
 /// The kernel of an instruction that has arguments, the first of them of kind `first`.
-pub(super) fn find(kind: Kind, does: Does, first: Kind) -> Kernel {
+pub(super) fn find(kind: Kind, opcode: Opcode, first: Kind) -> Kernel {
     let is_float = kind.dtype().is_float();
-    match does {
-        Does::Convert(_) => convert(first, kind),
-        Does::RoundTo(DType::F16, _) => |arch, io| round_to(Half::F16, arch, io),
-        Does::RoundTo(..) => |arch, io| round_to(Half::Bf16, arch, io),
-        Does::Unary(unary, _) if is_float => float_unary(kind, unary),
-        Does::Unary(Unary::Neg, _) => typed!(kind, bits, each!(|a: T| a.wrapping_neg())),
-        Does::Unary(Unary::Not, _) => typed!(kind, bits, each!(|a: T| !a)),
-        Does::Unary(..) if matches!(kind, Kind::U32 | Kind::U64) => copy,
-        Does::Unary(..) => typed!(kind, [Kind::I32 => i32, Kind::I64 => i64], each!(|a: T| a.wrapping_abs())),
-        Does::Binary(binary, ..) if is_float => float_binary(kind, binary),
-        Does::Binary(binary, ..) => integer_binary(kind, binary),
-        Does::Compare(compare, ..) => comparison(first, compare),
-        Does::Select(..) => typed!(kind, bits, select::<T>),
-        Does::Threefry { .. } => each!(|key, counter: u64| threefry(key, counter)),
-        _ => unreachable!("the interpreter runs {does:?} itself"),
+    match opcode {
+        Opcode::Convert(_) => convert(first, kind),
+        Opcode::RoundTo(DType::F16, _) => |arch, io| round_to(Half::F16, arch, io),
+        Opcode::RoundTo(..) => |arch, io| round_to(Half::Bf16, arch, io),
+        Opcode::Unary(unary, _) if is_float => float_unary(kind, unary),
+        Opcode::Unary(Unary::Neg, _) => typed!(kind, bits, each!(|a: T| a.wrapping_neg())),
+        Opcode::Unary(Unary::Not, _) => typed!(kind, bits, each!(|a: T| !a)),
+        Opcode::Unary(..) if matches!(kind, Kind::U32 | Kind::U64) => copy,
+        Opcode::Unary(..) => {
+            typed!(kind, [Kind::I32 => i32, Kind::I64 => i64], each!(|a: T| a.wrapping_abs()))
+        }
+        Opcode::Binary(binary, ..) if is_float => float_binary(kind, binary),
+        Opcode::Binary(binary, ..) => integer_binary(kind, binary),
+        Opcode::Compare(compare, ..) => comparison(first, compare),
+        Opcode::Select(..) => typed!(kind, bits, select::<T>),
+        Opcode::Threefry { .. } => each!(|key, counter: u64| threefry(key, counter)),
+        _ => unreachable!("the interpreter runs {opcode:?} itself"),
     }
 }
 
@@ -148,6 +150,30 @@ fn float_unary(kind: Kind, unary: Unary) -> Kernel {
         (Unary::Erf, _) => |_, io| simd::map(Arch::Scalar, io.argument(0), cast_slice_mut(io.to), libm::erf),
         (Unary::Sin, _) => |_, io| simd::map(Arch::Scalar, io.argument(0), cast_slice_mut(io.to), f64::sin),
         (Unary::Cos, _) => |_, io| simd::map(Arch::Scalar, io.argument(0), cast_slice_mut(io.to), f64::cos),
+        (Unary::Log2, _) => typed!(kind, float, |_, io| simd::map(
+            Arch::Scalar,
+            io.argument(0),
+            cast_slice_mut(io.to),
+            T::log2
+        )),
+        (Unary::Log10, _) => typed!(kind, float, |_, io| simd::map(
+            Arch::Scalar,
+            io.argument(0),
+            cast_slice_mut(io.to),
+            T::log10
+        )),
+        (Unary::Sigmoid, _) => typed!(kind, float, |_, io| simd::map(
+            Arch::Scalar,
+            io.argument(0),
+            cast_slice_mut(io.to),
+            |x: T| 1.0 / (1.0 + (-x).exp())
+        )),
+        (Unary::Gelu, _) => typed!(kind, float, |_, io| simd::map(
+            Arch::Scalar,
+            io.argument(0),
+            cast_slice_mut(io.to),
+            |x: T| x / (1.0 + (-1.595_769_121_605_730_8 * x * (1.0 + 0.044715 * x * x)).exp())
+        )),
         (Unary::Not, _) => unreachable!("core flips the bits of integers only"),
     }
 }
@@ -161,6 +187,8 @@ fn float_binary(kind: Kind, binary: Binary) -> Kernel {
         Binary::Rem => typed!(kind, float, |_, io| pairs(Arch::Scalar, io, |a: T, b: T| a % b)),
         Binary::Min => typed!(kind, float, each!(|a, b: T| if (a < b) | a.is_nan() { a } else { b })),
         Binary::Max => typed!(kind, float, each!(|a, b: T| if (a > b) | a.is_nan() { a } else { b })),
+        Binary::Atan2 => typed!(kind, float, |_, io| pairs(Arch::Scalar, io, T::atan2)),
+        Binary::MulNoNan => typed!(kind, float, each!(|a, b: T| if a == 0.0 { 0.0 } else { a * b })),
         Binary::Pow if kind == Kind::F32 => functions::power,
         Binary::Pow => |_, io| pairs(Arch::Scalar, io, f64::powf),
         _ => unreachable!("core applies {binary:?} to integers only"),
@@ -187,7 +215,15 @@ fn integer_binary(kind: Kind, binary: Binary) -> Kernel {
         Binary::Xor => typed!(kind, bits, each!(|a, b: T| a ^ b)),
         Binary::Shl => typed!(kind, bits, each!(|a, b: T| a.wrapping_shl(b as _))),
         Binary::Shr => typed!(kind, integer, each!(|a, b: T| a.wrapping_shr(b as _))),
-        Binary::Pow => unreachable!("core raises floats only"),
+        Binary::Pow => typed!(kind, bits, |_, io| pairs(Arch::Scalar, io, |a: T, b: T| (0..T::BITS
+            - b.leading_zeros())
+            .rev()
+            .fold(1, |power: T, bit| power.wrapping_mul(power).wrapping_mul(if b >> bit & 1 == 1 {
+                a
+            } else {
+                1
+            })))),
+        Binary::Atan2 | Binary::MulNoNan => unreachable!("core applies {binary:?} to floats only"),
     }
 }
 

@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
-use wootz_core::task::map::Map;
+use wootz_backend::task::map::Map;
 
 use self::kernels::Io;
 use self::program::{Action, Program, Step};

@@ -1,7 +1,7 @@
 //! Gives each instruction a kernel and a register.
 
-use wootz_core::DType;
-use wootz_core::task::map::{Binary, Does, Instruction, Kind, Map, Unary};
+use wootz_backend::DType;
+use wootz_backend::task::map::{Binary, Instruction, Kind, Map, Opcode, Unary};
 
 use super::kernels::{self, Kernel};
 use super::walk::Blocks;
@@ -53,15 +53,15 @@ impl Program {
             blocks.walks[operand].is_packed && Kind::of(dtype).dtype() == dtype
         };
         // An operand or a ramp is read once, however many instructions name it.
-        let original = |value: u16| match code[usize::from(value)].does {
-            does @ (Does::Load(_) | Does::Ramp(_)) => {
-                code.iter().position(|earlier| earlier.does == does).unwrap_or_default()
+        let original = |value: u16| match code[usize::from(value)].opcode {
+            opcode @ (Opcode::Load(_) | Opcode::Ramp(_)) => {
+                code.iter().position(|earlier| earlier.opcode == opcode).unwrap_or_default()
             }
             _ => value.into(),
         };
         let mut last_reader: Vec<usize> = (0..code.len()).collect();
         for (reader, instruction) in code.iter().enumerate() {
-            instruction.does.arguments().for_each(|value| last_reader[original(value)] = reader);
+            instruction.opcode.arguments().for_each(|value| last_reader[original(value)] = reader);
         }
 
         let widest = code.iter().map(|instruction| instruction.kind.dtype().size()).max().unwrap_or(8);
@@ -76,25 +76,25 @@ impl Program {
         // For each value: whether it is uniform, whether it lies in the output, and a register to free after it.
         let (mut uniform, mut in_output, mut frees) = (Vec::new(), Vec::new(), Vec::<Option<usize>>::new());
         let (mut free, mut stored) = (Vec::new(), false);
-        for (value, &Instruction { kind, does }) in code.iter().enumerate() {
+        for (value, &Instruction { kind, opcode }) in code.iter().enumerate() {
             let mut arguments = [code.len(); 3];
             arguments
                 .iter_mut()
-                .zip(does.arguments())
+                .zip(opcode.arguments())
                 .for_each(|(slot, argument)| *slot = original(argument));
-            let used = &arguments[..does.arguments().count()];
-            let (action, same) = match does {
-                Does::Load(input) if as_is(input + 1) => (Action::Borrow(input + 1), false),
-                Does::Load(input) => (
+            let used = &arguments[..opcode.arguments().count()];
+            let (action, same) = match opcode {
+                Opcode::Load(input) if as_is(input + 1) => (Action::Borrow(input + 1), false),
+                Opcode::Load(input) => (
                     Action::Load(input + 1, op.operands[input + 1].dtype),
                     blocks.walks[input + 1].is_uniform && !in_place[input],
                 ),
-                Does::Ramp(ramp) => (Action::Ramp(op.operands.len() + ramp), false),
-                Does::Scalar(index) => (Action::Scalar(index), true),
-                Does::Constant(bits) => (Action::Constant(bits), true),
-                Does::Require { .. } => (Action::Require, false),
+                Opcode::Ramp(ramp) => (Action::Ramp(op.operands.len() + ramp), false),
+                Opcode::Scalar(index) => (Action::Scalar(index), true),
+                Opcode::Constant(bits) => (Action::Constant(bits), true),
+                Opcode::Require { .. } => (Action::Require, false),
                 _ => (
-                    Action::Compute(kernels::find(kind, does, code[used[0]].kind)),
+                    Action::Compute(kernels::find(kind, opcode, code[used[0]].kind)),
                     used.iter().all(|&value| uniform[value]),
                 ),
             };
@@ -117,7 +117,7 @@ impl Program {
             if original(value as u16) != value {
                 continue;
             }
-            program.cost += if same { 0 } else { cost(kind, does) };
+            program.cost += if same { 0 } else { cost(kind, opcode) };
             let steps = if same { &mut program.once } else { &mut program.each };
             steps.push(Step { action, value, arguments, size: kind.dtype().size(), register });
         }
@@ -136,12 +136,15 @@ impl Program {
 }
 
 /// A guess at the cycles for 16 elements.
-fn cost(kind: Kind, does: Does) -> usize {
-    let each = match does {
-        Does::Unary(Unary::Neg | Unary::Abs | Unary::Not | Unary::Floor | Unary::Ceil | Unary::Round, _) => 1,
-        Does::Unary(Unary::Sin | Unary::Cos, _) | Does::Binary(Binary::Pow | Binary::Rem, ..) => 40,
-        Does::Unary(..) | Does::Threefry { .. } => 12,
-        Does::Load(_) | Does::Binary(Binary::Div, ..) => 4,
+fn cost(kind: Kind, opcode: Opcode) -> usize {
+    let each = match opcode {
+        Opcode::Unary(
+            Unary::Neg | Unary::Abs | Unary::Not | Unary::Floor | Unary::Ceil | Unary::Round,
+            _,
+        ) => 1,
+        Opcode::Unary(Unary::Sin | Unary::Cos, _) | Opcode::Binary(Binary::Pow | Binary::Rem, ..) => 40,
+        Opcode::Unary(..) | Opcode::Threefry { .. } => 12,
+        Opcode::Load(_) | Opcode::Binary(Binary::Div, ..) => 4,
         _ => 1,
     };
     each * kind.dtype().size() / 4

@@ -1,5 +1,5 @@
-use wootz_core::DType;
-use wootz_core::task::map::{Binary, Compare, Does, Instruction, Kind, Strided, Unary};
+use wootz_backend::DType;
+use wootz_backend::task::map::{Binary, Compare, Instruction, Kind, Opcode, Strided, Unary};
 
 use super::walk::BLOCK;
 use super::*;
@@ -10,7 +10,7 @@ use crate::testing::{Bytes, Rng, arch_name, assert_same, integer_value, real_typ
 type OfOne = fn(f64) -> f64;
 type OfTwo<T> = fn(T, T) -> T;
 
-fn map(shape: &[usize], operands: &[(DType, Vec<usize>)], code: &[(Kind, Does)]) -> Map {
+fn map(shape: &[usize], operands: &[(DType, Vec<usize>)], code: &[(Kind, Opcode)]) -> Map {
     let strided = |(dtype, strides): &(DType, Vec<usize>)| Strided {
         dtype: *dtype,
         strides: strides.iter().copied().collect(),
@@ -20,7 +20,8 @@ fn map(shape: &[usize], operands: &[(DType, Vec<usize>)], code: &[(Kind, Does)])
         operands: operands.iter().map(strided).collect(),
         ramps: Vec::new(),
         scalars: 0,
-        code: code.iter().map(|&(kind, does)| Instruction { kind, does }).collect(),
+        results: vec![code.len() as u16 - 1],
+        code: code.iter().map(|&(kind, opcode)| Instruction { kind, opcode }).collect(),
     }
 }
 
@@ -36,12 +37,12 @@ fn run(
 }
 
 /// The bits that one instruction gives for packed arguments.
-fn evaluate(arch: Arch, (kind, does): (Kind, Does), from: Kind, arguments: &[&[u64]]) -> Vec<u64> {
+fn evaluate(arch: Arch, (kind, opcode): (Kind, Opcode), from: Kind, arguments: &[&[u64]]) -> Vec<u64> {
     let (len, size) = (arguments[0].len(), kind.dtype().size());
     let mut operands = vec![(from.dtype(), vec![1]); 1 + arguments.len()];
     operands[0].0 = kind.dtype();
     let code: Vec<_> =
-        (0..arguments.len()).map(|input| (from, Does::Load(input))).chain([(kind, does)]).collect();
+        (0..arguments.len()).map(|input| (from, Opcode::Load(input))).chain([(kind, opcode)]).collect();
     let stored: Vec<Bytes> = arguments.iter().map(|bits| Bytes::pack(from.dtype().size(), bits)).collect();
     let (inputs, mut out) =
         (stored.iter().map(|bytes| Some(&bytes[..])).collect::<Vec<_>>(), Bytes::junk(len * size));
@@ -90,19 +91,19 @@ fn every_layout_and_stored_type() {
 
         // (a + b) * (3 + 3) + (ramp & 7) + a
         let code = [
-            (kind, Does::Load(0)),
-            (kind, Does::Load(1)),
-            (kind, Does::Binary(Binary::Add, 0, 1)),
-            (kind, Does::Scalar(0)),
-            (kind, Does::Binary(Binary::Add, 3, 3)),
-            (kind, Does::Binary(Binary::Mul, 2, 4)),
-            (Kind::I64, Does::Ramp(0)),
-            (Kind::I64, Does::Constant(7)),
-            (Kind::I64, Does::Binary(Binary::And, 6, 7)),
-            (kind, Does::Convert(8)),
-            (kind, Does::Binary(Binary::Add, 5, 9)),
-            (kind, Does::Load(0)),
-            (kind, Does::Binary(Binary::Add, 10, 11)),
+            (kind, Opcode::Load(0)),
+            (kind, Opcode::Load(1)),
+            (kind, Opcode::Binary(Binary::Add, 0, 1)),
+            (kind, Opcode::Scalar(0)),
+            (kind, Opcode::Binary(Binary::Add, 3, 3)),
+            (kind, Opcode::Binary(Binary::Mul, 2, 4)),
+            (Kind::I64, Opcode::Ramp(0)),
+            (Kind::I64, Opcode::Constant(7)),
+            (Kind::I64, Opcode::Binary(Binary::And, 6, 7)),
+            (kind, Opcode::Convert(8)),
+            (kind, Opcode::Binary(Binary::Add, 5, 9)),
+            (kind, Opcode::Load(0)),
+            (kind, Opcode::Binary(Binary::Add, 10, 11)),
         ];
         let len = rng.pick(&[1, 3, 11, 12, 13]);
         let op = map(&shape, &[0, 1, 2].map(|walk| (dtype, walks[walk].clone())), &code[..len]);
@@ -189,7 +190,7 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
     let [bits, left, right] = [&x, &a, &b].map(|values| values.iter().map(|x| x.bits()).collect::<Vec<_>>());
     for arch in simd::levels() {
         for (unary, want) in unary {
-            let got = evaluate(arch, (kind, Does::Unary(unary, 0)), kind, &[&bits]);
+            let got = evaluate(arch, (kind, Opcode::Unary(unary, 0)), kind, &[&bits]);
             assert_within_ulps::<T>(
                 &got,
                 |i| want(x[i].to_f64()),
@@ -197,7 +198,7 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
             );
         }
         for (binary, want) in binary {
-            let got = evaluate(arch, (kind, Does::Binary(binary, 0, 1)), kind, &[&left, &right]);
+            let got = evaluate(arch, (kind, Opcode::Binary(binary, 0, 1)), kind, &[&left, &right]);
             assert_within_ulps::<T>(
                 &got,
                 |i| want(a[i].to_f64(), b[i].to_f64()),
@@ -232,22 +233,22 @@ fn integers_wrap_and_keep_their_signs() {
         let edges = [0, 1, 7, mask, mask - 6, mask / 2, mask / 2 + 1];
         let (a, b): (Vec<u64>, Vec<u64>) = edges.into_iter().flat_map(|a| edges.map(|b| (a, b))).unzip();
         let counts: Vec<u64> = b.iter().map(|b| b & 31).collect();
-        let check = |result: Kind, does: Does, b: &[u64], want: &dyn Fn(i128, i128) -> u64| {
+        let check = |result: Kind, opcode: Opcode, b: &[u64], want: &dyn Fn(i128, i128) -> u64| {
             let want: Vec<u64> = a
                 .iter()
                 .zip(b)
                 .map(|(&a, &b)| want(integer_value(kind.dtype(), a), integer_value(kind.dtype(), b)))
                 .collect();
-            assert_same(&evaluate(arch, (result, does), kind, &[&a, b]), &want, &(kind, does));
+            assert_same(&evaluate(arch, (result, opcode), kind, &[&a, b]), &want, &(kind, opcode));
         };
         binary.into_iter().for_each(|(binary, want)| {
-            check(kind, Does::Binary(binary, 0, 1), &b, &|a, b| want(a, b) as u64 & mask)
+            check(kind, Opcode::Binary(binary, 0, 1), &b, &|a, b| want(a, b) as u64 & mask)
         });
-        check(kind, Does::Binary(Binary::Shr, 0, 1), &counts, &|a, b| (a >> b) as u64 & mask);
-        check(kind, Does::Unary(Unary::Abs, 0), &b, &|a, _| a.unsigned_abs() as u64 & mask);
-        check(Kind::U32, Does::Compare(Compare::Less, 0, 1), &b, &|a, b| u64::from(a < b));
-        check(Kind::I64, Does::Convert(0), &b, &|a, _| a as u64);
-        check(Kind::F32, Does::Convert(0), &b, &|a, _| (a as f32).bits());
+        check(kind, Opcode::Binary(Binary::Shr, 0, 1), &counts, &|a, b| (a >> b) as u64 & mask);
+        check(kind, Opcode::Unary(Unary::Abs, 0), &b, &|a, _| a.unsigned_abs() as u64 & mask);
+        check(Kind::U32, Opcode::Compare(Compare::Less, 0, 1), &b, &|a, b| u64::from(a < b));
+        check(Kind::I64, Opcode::Convert(0), &b, &|a, _| a as u64);
+        check(Kind::F32, Opcode::Convert(0), &b, &|a, _| (a as f32).bits());
     }
 }
 
@@ -257,7 +258,7 @@ fn threefry_gives_the_published_values() {
     for arch in simd::levels() {
         let got = evaluate(
             arch,
-            (Kind::U64, Does::Threefry { key: 0, counter: 1 }),
+            (Kind::U64, Opcode::Threefry { key: 0, counter: 1 }),
             Kind::U64,
             &[&keys.repeat(20), &counters.repeat(20)],
         );
@@ -267,7 +268,7 @@ fn threefry_gives_the_published_values() {
 
 #[test]
 fn a_requirement_fails_wherever_it_is_broken() {
-    let code = [(Kind::U32, Does::Load(0)), (Kind::U32, Does::Require { value: 0, holds: 0 })];
+    let code = [(Kind::U32, Opcode::Load(0)), (Kind::U32, Opcode::Require { value: 0, holds: 0 })];
     let op = map(&[3 * BLOCK + 5], &[(DType::U32, vec![1]), (DType::U32, vec![1])], &code);
     for (setup, broken) in
         setups().into_iter().flat_map(|setup| [None, Some(0), Some(3 * BLOCK + 4)].map(|at| (setup, at)))

@@ -1,8 +1,8 @@
 //! Moves a block between an operand and a register.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use wootz_core::DType;
-use wootz_core::task::map::Kind;
+use wootz_backend::DType;
+use wootz_backend::task::map::Kind;
 
 use super::walk::Part;
 use crate::disjoint::Disjoint;

@@ -1,7 +1,7 @@
 //! Cuts a shape into blocks, and finds each operand's part of one.
 
 use smallvec::SmallVec;
-use wootz_core::task::map::Map;
+use wootz_backend::task::map::Map;
 
 use crate::share::Cut;
 

@@ -1,6 +1,6 @@
 //! Computes one block of a real product, by each of the methods.
 
-use wootz_core::task::Matmul;
+use wootz_backend::task::Matmul;
 
 use super::factor::Factor;
 use super::plan::{BAND, Method, Plan, STREAMS, TINY, dot_band, extent};

@@ -1,7 +1,7 @@
 //! Reads pieces of A or B as real matrices.
 
-use wootz_core::DType;
-use wootz_core::task::Matrix;
+use wootz_backend::DType;
+use wootz_backend::task::Matrix;
 
 use crate::floats::{MAX_LANES, Real, transpose};
 use crate::operand::{Block, Rows, Source};

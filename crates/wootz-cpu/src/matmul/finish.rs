@@ -1,6 +1,6 @@
 //! Applies α and β to finished sums, and stores them in C's own type.
 
-use wootz_core::task::{Coefficient, Matmul};
+use wootz_backend::task::{Coefficient, Matmul};
 
 use super::plan::parts;
 use crate::floats::Real;

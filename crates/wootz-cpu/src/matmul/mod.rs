@@ -13,8 +13,8 @@ mod plan;
 mod tests;
 
 use bytemuck::cast_slice_mut;
-use wootz_core::DType;
-use wootz_core::task::Matmul;
+use wootz_backend::DType;
+use wootz_backend::task::Matmul;
 
 use self::block::Worker;
 use self::factor::Factor;

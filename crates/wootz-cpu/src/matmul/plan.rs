@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use wootz_core::DType;
-use wootz_core::task::{Matmul, Matrix};
+use wootz_backend::DType;
+use wootz_backend::task::{Matmul, Matrix};
 
 use super::factor::copy_len;
 use crate::floats::{MAX_LANES, Real, lanes};

@@ -1,6 +1,6 @@
 use num_complex::Complex64;
-use wootz_core::MATMUL_TYPES;
-use wootz_core::task::{Coefficient, Matrix};
+use wootz_backend::MATMUL_TYPES;
+use wootz_backend::task::{Coefficient, Matrix};
 
 use super::plan::parts;
 use super::*;
@@ -16,7 +16,20 @@ fn product([batch, m, n, k]: [usize; 4], [ta, tb]: [bool; 2]) -> Matmul {
     };
     let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new(0.0, 0.0));
     let (a, b) = (matrix(m, k, ta), matrix(k, n, tb));
-    Matmul { input: DType::F32, output: DType::F32, batch, m, n, k, a, b, alpha, beta, tf32: false }
+    Matmul {
+        input: DType::F32,
+        output: DType::F32,
+        batch,
+        m,
+        n,
+        k,
+        a,
+        b,
+        outer: None,
+        alpha,
+        beta,
+        tf32: false,
+    }
 }
 
 fn place(matrix: Matrix, item: usize, row: usize, column: usize) -> usize {

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use wootz_core::task::{Pool, PoolKind, Slide};
+use wootz_backend::task::{Pool, PoolKind, Slide};
 
 use super::{Operands, bands, cycles, touching};
 use crate::floats::{MAX_LANES, Real, Span, Vector, lanes, prefetch, sweep, vectorize};

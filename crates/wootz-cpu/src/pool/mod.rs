@@ -18,8 +18,8 @@ mod woven;
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use wootz_core::DType;
-use wootz_core::task::{Pool, PoolKind, Slide};
+use wootz_backend::DType;
+use wootz_backend::task::{Pool, PoolKind, Slide};
 
 use self::halving::Halving;
 use self::singly::Singly;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wootz_core::task::{Pool, PoolKind};
+use wootz_backend::task::{Pool, PoolKind};
 
 use super::{Operands, bands, cycles, inside, touching};
 use crate::floats::{Real, Vector, sweep, vectorize};

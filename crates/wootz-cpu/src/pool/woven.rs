@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wootz_core::task::{Pool, PoolKind, Slide};
+use wootz_backend::task::{Pool, PoolKind, Slide};
 
 use super::{Operands, cycles, inside, touching};
 use crate::floats::{Real, Vector, lanes, vectorize};

@@ -14,7 +14,7 @@ mod tests;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use wootz_core::task::{Reduce, Walk};
+use wootz_backend::task::{Reduce, Walk};
 
 use crate::fold::{self, Ahead, BLOCK, Block, Folder, Ladder, STRIP, Storage, Workspace};
 use crate::lanes::{self, MAX_WORDS};

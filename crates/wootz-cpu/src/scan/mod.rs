@@ -13,7 +13,7 @@ mod tests;
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use wootz_core::task::Scan;
+use wootz_backend::task::Scan;
 
 use self::relay::Relay;
 use crate::disjoint::Disjoint;

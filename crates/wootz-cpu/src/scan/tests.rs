@@ -1,5 +1,5 @@
-use wootz_core::task::Lines;
-use wootz_core::{Combine, DType};
+use wootz_backend::task::Lines;
+use wootz_backend::{Combine, DType};
 
 use super::*;
 use crate::fold::reference::Plain;

@@ -16,8 +16,8 @@ mod tests;
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use wootz_core::DType;
-use wootz_core::task::{Lines, Softmax};
+use wootz_backend::DType;
+use wootz_backend::task::{Lines, Softmax};
 
 use self::passes::{Goal, Tile};
 use crate::Buffers;

@@ -3,7 +3,7 @@
 //! Each pass covers every line of the tile before the next starts, so that short lines do not wait on their own
 //! reductions.
 
-use wootz_core::task::Softmax;
+use wootz_backend::task::Softmax;
 
 use crate::floats::math::{exp, ln};
 use crate::floats::{Real, Vector, prefetch, sweep, vectorize};

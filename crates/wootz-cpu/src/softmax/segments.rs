@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use wootz_core::DType;
-use wootz_core::task::{Lines, SegmentSoftmax, Softmax};
+use wootz_backend::DType;
+use wootz_backend::task::{Lines, SegmentSoftmax, Softmax};
 
 use super::passes::{Goal, Tile};
 use crate::floats::{MAX_LANES, Real};

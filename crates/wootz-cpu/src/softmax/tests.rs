@@ -1,4 +1,4 @@
-use wootz_core::task::SegmentSoftmax;
+use wootz_backend::task::SegmentSoftmax;
 
 use super::*;
 use crate::floats::samples::{FLOATS, assert_close, encode, outcome, rounded, setups, small, tolerance};

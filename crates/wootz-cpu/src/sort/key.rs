@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use bytemuck::Pod;
 use pulp::cast;
-use wootz_core::DType;
+use wootz_backend::DType;
 
 use crate::lanes::Vectors;
 

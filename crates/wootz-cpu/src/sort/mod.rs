@@ -19,7 +19,7 @@ mod values;
 mod vectorised;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use wootz_core::task::{CopyAxis, Lines, Sort};
+use wootz_backend::task::{CopyAxis, Lines, Sort};
 
 use self::crew::{Crew, ITEM};
 use self::key::{Bits, Codec};

@@ -1,7 +1,7 @@
 use std::cmp::Ordering;
 
-use wootz_core::DType;
-use wootz_core::task::Indices;
+use wootz_backend::DType;
+use wootz_backend::task::Indices;
 
 use super::*;
 use crate::testing::{

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
-use wootz_core::task::Slide;
+use wootz_backend::task::Slide;
 
 /// At position `q`, a tap reads source element `q * step + first`, for target element `q * spread + phases[phase]`.
 #[derive(Clone, Debug)]

@@ -9,8 +9,8 @@
 //! Either way each result is written once.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::{Bounds, Lines, Scan};
-use wootz_core::{Combine, DType};
+use wootz_backend::task::{Bounds, Lines, Scan};
+use wootz_backend::{Combine, DType};
 
 use crate::headers::{Divisor, c_type};
 use crate::runtime::{Builder, Grid, Kernel, params};

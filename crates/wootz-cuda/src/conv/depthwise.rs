@@ -1,6 +1,6 @@
 //! Convolution with one channel in each group, on the shared-memory tiles of [`crate::stencil`].
 
-use wootz_core::task::{Conv, ConvPass};
+use wootz_backend::task::{Conv, ConvPass};
 
 use super::{kernel, sum_filter_parts};
 use crate::headers::Divisor;

@@ -3,7 +3,7 @@
 //! It takes any shape. With few channels a thread's block of results keeps the multipliers busy where a
 //! matrix product's tiles would be mostly padding; for tiny images the blocks shrink to spread the work.
 
-use wootz_core::task::{Conv, ConvPass};
+use wootz_backend::task::{Conv, ConvPass};
 
 use super::{kernel, sum_filter_parts, taps};
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type};

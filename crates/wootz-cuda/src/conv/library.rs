@@ -7,8 +7,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use wootz_core::DType;
-use wootz_core::task::{Conv, ConvPass};
+use wootz_backend::DType;
+use wootz_backend::task::{Conv, ConvPass};
 use wootz_queue::{Fault, FaultKind};
 
 use super::{kernel, taps};

@@ -21,7 +21,7 @@ mod tests;
 mod unfolded;
 mod winograd;
 
-use wootz_core::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Op, Slide};
+use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Op, Slide};
 use wootz_queue::{Fault, FaultKind};
 
 use crate::headers::c_type;
@@ -122,7 +122,20 @@ fn pointwise(op: &Conv) -> Option<Matmul> {
 /// `C = A B` in the convolution's type, for a batch, m, n and k.
 fn product(op: &Conv, [batch, m, n, k]: [usize; 4], a: Matrix, b: Matrix) -> Matmul {
     let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new(0.0, 0.0));
-    Matmul { input: op.dtype, output: op.dtype, batch, m, n, k, a, b, alpha, beta, tf32: op.tf32 }
+    Matmul {
+        input: op.dtype,
+        output: op.dtype,
+        batch,
+        m,
+        n,
+        k,
+        a,
+        b,
+        outer: None,
+        alpha,
+        beta,
+        tf32: op.tf32,
+    }
 }
 
 fn taps(op: &Conv) -> usize {

@@ -16,7 +16,7 @@
 use std::fmt::Write;
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::{Conv, ConvPass, Slide};
+use wootz_backend::task::{Conv, ConvPass, Slide};
 
 use super::{taps, weights};
 use crate::headers::{Divisor, c_type};

@@ -1,8 +1,8 @@
 //! Which way of convolving wins depends on the card, so these tests take every way in turn.
 
-use wootz_core::DType::{self, BF16, F16, F32, F64};
-use wootz_core::task::ConvPass::{DataGrad, FilterGrad, Forward};
-use wootz_core::task::{Conv, Op, Slide};
+use wootz_backend::DType::{self, BF16, F16, F32, F64};
+use wootz_backend::task::ConvPass::{DataGrad, FilterGrad, Forward};
+use wootz_backend::task::{Conv, Op, Slide};
 use wootz_queue::FaultKind;
 
 use super::{Candidate, candidates, library, unfolded, winograd};

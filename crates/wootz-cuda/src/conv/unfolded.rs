@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use wootz_core::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
+use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
 use wootz_queue::Fault;
 
 use super::{kernel, product, taps, weights};

@@ -9,7 +9,7 @@
 //! an infinite pixel may give NaN where the definition gives an infinity.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
+use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
 use wootz_queue::Fault;
 
 use super::{kernel, product};

@@ -6,7 +6,7 @@
 //!   A tile narrows to fit a short axis.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::{Copy as CopyOp, CopyAxis};
+use wootz_backend::task::{Copy as CopyOp, CopyAxis};
 
 use crate::headers::{WideDivisor, c_unsigned, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};

@@ -1,6 +1,6 @@
 //! Fill: one kernel of 16-byte stores for every element size and alignment.
 
-use wootz_core::task::Fill;
+use wootz_backend::task::Fill;
 
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 

@@ -1,7 +1,7 @@
 //! The headers that kernels share, and the host's side of what they declare.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::{Combine, DType};
+use wootz_backend::{Combine, DType};
 
 /// The name and text of each header that a kernel may include.
 pub(crate) const ALL: &[(&str, &str)] = &[

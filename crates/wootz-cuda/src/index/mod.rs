@@ -5,7 +5,7 @@
 //! average, the more threads share it.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::{Gather, Indexing, ScatterAdd};
+use wootz_backend::task::{Gather, Indexing, ScatterAdd};
 
 use crate::headers::{WideDivisor, c_type, c_unsigned, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, params};
@@ -83,8 +83,8 @@ pub(crate) fn plan_scatter_add(op: &ScatterAdd, b: &mut Builder<'_>) {
 
 #[cfg(test)]
 mod tests {
-    use wootz_core::DType;
-    use wootz_core::task::{Lines, Op};
+    use wootz_backend::DType;
+    use wootz_backend::task::{Lines, Op};
 
     use super::*;
     use crate::runtime::offline::{H100, T4, compile};

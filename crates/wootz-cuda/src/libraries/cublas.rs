@@ -15,8 +15,8 @@ use cudarc::cublaslt::sys::{
     cublasLtReductionScheme_t as Reduction, cudaDataType_t as DataType,
 };
 use cudarc::driver::sys::CUstream;
-use wootz_core::DType;
-use wootz_core::task::{Coefficient, Matmul, Matrix};
+use wootz_backend::DType;
+use wootz_backend::task::{Coefficient, Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
 use super::{PerCard, functions};

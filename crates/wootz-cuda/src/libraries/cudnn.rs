@@ -14,8 +14,8 @@ use cudarc::cudnn::sys::cudnnBackendHeurMode_t::{CUDNN_HEUR_MODE_A, CUDNN_HEUR_M
 use cudarc::cudnn::sys::cudnnBackendNumericalNote_t::*;
 use cudarc::cudnn::sys::{cudnnBackendBehaviorNote_t as Behaviour, cudnnConvolutionMode_t, cudnnDataType_t};
 use cudarc::driver::sys::CUstream;
-use wootz_core::DType;
-use wootz_core::task::{Conv, ConvPass, Slide};
+use wootz_backend::DType;
+use wootz_backend::task::{Conv, ConvPass, Slide};
 use wootz_queue::{Fault, FaultKind};
 
 use super::{PerCard, cublas, functions, lock};

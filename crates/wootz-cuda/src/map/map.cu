@@ -101,6 +101,22 @@ template <class Value> DEVICE Value modulo(Value a, Value b) {
     else return b == 0 || (is_signed_integer<Value> && b == (Value)-1) ? 0 : a % b;
 }
 
+template <class Value> DEVICE Value power(Value base, Value exponent) {
+    if constexpr (is_float<Value>) return pow(base, exponent);
+    else {
+        Bits<Value> result = 1, square = base;
+        for (Bits<Value> left = exponent; left != 0; left >>= 1, square *= square) result *= left & 1 ? square : 1;
+        return result;
+    }
+}
+
+template <class Value> DEVICE Value mul_no_nan(Value a, Value b) { return a == 0 ? 0 : a * b; }
+template <class Value> DEVICE Value sigmoid(Value x) { return 1 / (1 + exp(-x)); }
+
+template <class Value> DEVICE Value gelu(Value x) {
+    return x * sigmoid((Value)1.5957691216057308 * x * (1 + (Value)0.044715 * x * x));
+}
+
 template <class Value> DEVICE Value shift_left(Value a, Value by) { return (Value)((Bits<Value>)a << by); }
 
 DEVICE u64 threefry(u64 key, u64 counter) {

@@ -6,7 +6,7 @@
 
 mod source;
 
-use wootz_core::task::map::{Map, Strides};
+use wootz_backend::task::map::{Map, Strides};
 
 use crate::headers::{Divisor, WideDivisor, c_type};
 use crate::runtime::{Builder, Grid, Kernel, Param, Ptr};
@@ -125,9 +125,9 @@ fn walk(counts: [usize; 2], extents: impl Iterator<Item = usize>, is_wide: bool)
 mod tests {
     use std::sync::Arc;
 
-    use wootz_core::DType;
-    use wootz_core::task::Op;
-    use wootz_core::task::map::{Binary, Compare, Does, Instruction, Kind, Strided, Unary};
+    use wootz_backend::DType;
+    use wootz_backend::task::Op;
+    use wootz_backend::task::map::{Binary, Compare, Instruction, Kind, Opcode, Strided, Unary};
 
     use super::*;
     use crate::runtime::offline::{H100, T4, compile};
@@ -137,35 +137,42 @@ mod tests {
         use {Binary::*, Unary::*};
         let kind = Kind::of(dtype);
         let mut code: Vec<_> = [
-            (kind, Does::Load(0)),
-            (kind, Does::Load(1)),
-            (Kind::I64, Does::Ramp(0)),
-            (Kind::U64, Does::Convert(0)),
-            (Kind::U64, Does::Threefry { key: 3, counter: 3 }),
-            (Kind::F32, Does::Convert(4)),
-            (Kind::F32, Does::RoundTo(DType::BF16, 5)),
-            (Kind::U32, Does::Compare(Compare::Less, 0, 1)),
-            (kind, Does::Scalar(0)),
-            (kind, Does::Select(7, 0, 8)),
-            (kind, Does::Require { value: 9, holds: 7 }),
+            (kind, Opcode::Load(0)),
+            (kind, Opcode::Load(1)),
+            (Kind::I64, Opcode::Ramp(0)),
+            (Kind::U64, Opcode::Convert(0)),
+            (Kind::U64, Opcode::Threefry { key: 3, counter: 3 }),
+            (Kind::F32, Opcode::Convert(4)),
+            (Kind::F32, Opcode::RoundTo(DType::BF16, 5)),
+            (Kind::U32, Opcode::Compare(Compare::Less, 0, 1)),
+            (kind, Opcode::Scalar(0)),
+            (kind, Opcode::Select(7, 0, 8)),
+            (kind, Opcode::Require { value: 9, holds: 7 }),
         ]
-        .map(|(kind, does)| Instruction { kind, does })
+        .map(|(kind, opcode)| Instruction { kind, opcode })
         .into();
         let (unary, binary): (&[_], &[_]) = if dtype.is_float() {
             (&[Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf], &[Pow])
         } else {
             (&[Not], &[And, Or, Xor, Shl, Shr])
         };
-        let unary = [Neg, Abs].iter().chain(unary).map(|&unary| Does::Unary(unary, 0));
+        let unary = [Neg, Abs].iter().chain(unary).map(|&unary| Opcode::Unary(unary, 0));
         let binary = [Add, Sub, Mul, Div, Rem, Min, Max]
             .iter()
             .chain(binary)
-            .map(|&binary| Does::Binary(binary, 0, 1));
-        code.extend(unary.chain(binary).map(|does| Instruction { kind, does }));
+            .map(|&binary| Opcode::Binary(binary, 0, 1));
+        code.extend(unary.chain(binary).map(|opcode| Instruction { kind, opcode }));
         let strided = |strides: [usize; 2]| Strided { dtype, strides: strides.into_iter().collect() };
         let operands = vec![strided([shape[1], 1]), strided([1, shape[0]]), strided([0, 1])];
         let ramps = vec![[1, 0].into_iter().collect()];
-        Op::Map(Arc::new(Map { shape: shape.into_iter().collect(), operands, ramps, scalars: 1, code }))
+        Op::Map(Arc::new(Map {
+            shape: shape.into_iter().collect(),
+            operands,
+            ramps,
+            scalars: 1,
+            results: vec![code.len() as u16 - 1],
+            code,
+        }))
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A program's instructions as C++ statements.
 
-use wootz_core::task::map::{Binary, Compare, Does, Instruction, Map, Unary};
+use wootz_backend::task::map::{Binary, Compare, Instruction, Map, Opcode, Unary};
 
 use crate::headers::c_type;
 
@@ -14,22 +14,23 @@ pub(super) fn statements(map: &Map) -> String {
 
 fn expression(map: &Map, instruction: &Instruction) -> String {
     let ty = c_type(instruction.kind.dtype());
-    match instruction.does {
-        Does::Load(input) => format!("in{}", input + 1),
-        Does::Ramp(ramp) => format!("ramp{}", map.operands.len() + ramp),
-        Does::Scalar(scalar) => format!("from_bits<{ty}>(scalars.bits[{scalar}])"),
-        Does::Constant(bits) => format!("from_bits<{ty}>({bits}ull)"),
-        Does::Convert(a) => format!("convert<{ty}>(v{a})"),
-        Does::RoundTo(dtype, a) => format!("widen(narrow<{}>(v{a}))", c_type(dtype)),
-        Does::Unary(unary, a) => format!("{}(v{a})", unary_function(unary)),
-        Does::Binary(binary, a, b) => {
+    match instruction.opcode {
+        Opcode::Load(input) => format!("in{}", input + 1),
+        Opcode::Ramp(ramp) => format!("ramp{}", map.operands.len() + ramp),
+        Opcode::Scalar(scalar) => format!("from_bits<{ty}>(scalars.bits[{scalar}])"),
+        Opcode::Constant(bits) => format!("from_bits<{ty}>({bits}ull)"),
+        Opcode::Convert(a) => format!("convert<{ty}>(v{a})"),
+        Opcode::RoundTo(dtype, a) => format!("widen(narrow<{}>(v{a}))", c_type(dtype)),
+        Opcode::Unary(unary, a) => format!("{}(v{a})", unary_function(unary)),
+        Opcode::Binary(binary, a, b) => {
             let (function, between) = binary_form(binary);
             format!("{function}(v{a}{between} v{b})")
         }
-        Does::Compare(compare, a, b) => format!("v{a} {} v{b}", comparison(compare)),
-        Does::Select(condition, a, b) => format!("v{condition} ? v{a} : v{b}"),
-        Does::Threefry { key, counter } => format!("threefry(v{key}, v{counter})"),
-        Does::Require { value, holds } => format!("v{value}; if (!v{holds}) *status = 1"),
+        Opcode::Compare(compare, a, b) => format!("v{a} {} v{b}", comparison(compare)),
+        Opcode::Select(condition, a, b) => format!("v{condition} ? v{a} : v{b}"),
+        Opcode::Threefry { key, counter } => format!("threefry(v{key}, v{counter})"),
+        Opcode::Require { value, holds } => format!("v{value}; if (!v{holds}) *status = 1"),
+        Opcode::Fold(..) | Opcode::ColumnSum(_) | Opcode::Accumulator => unreachable!("a map has none"),
     }
 }
 
@@ -47,6 +48,10 @@ fn unary_function(unary: Unary) -> &'static str {
         Unary::Expm1 => "expm1",
         Unary::Log => "log",
         Unary::Log1p => "log1p",
+        Unary::Log2 => "log2",
+        Unary::Log10 => "log10",
+        Unary::Sigmoid => "sigmoid",
+        Unary::Gelu => "gelu",
         Unary::Sin => "sin",
         Unary::Cos => "cos",
         Unary::Tanh => "tanh",
@@ -64,7 +69,9 @@ fn binary_form(binary: Binary) -> (&'static str, &'static str) {
         Binary::Rem => ("modulo", ","),
         Binary::Min => ("Min()", ","),
         Binary::Max => ("Max()", ","),
-        Binary::Pow => ("pow", ","),
+        Binary::Pow => ("power", ","),
+        Binary::Atan2 => ("atan2", ","),
+        Binary::MulNoNan => ("mul_no_nan", ","),
         Binary::And => ("", " &"),
         Binary::Or => ("", " |"),
         Binary::Xor => ("", " ^"),

@@ -7,8 +7,8 @@
 //! - where it pays, any operand whose rows are not whole, aligned units of 16 bytes. The library's tensor-core
 //!   kernels for those are several times slower.
 
-use wootz_core::DType;
-use wootz_core::task::{Coefficient, Matmul, Matrix};
+use wootz_backend::DType;
+use wootz_backend::task::{Coefficient, Matmul, Matrix};
 use wootz_queue::Fault;
 
 use super::staging::{self, Stack};

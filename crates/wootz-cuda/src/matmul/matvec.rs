@@ -4,8 +4,8 @@
 //! too few results to fill the card, the sums are cut into parts, which a second launch adds up in order.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::DType;
-use wootz_core::task::Matmul;
+use wootz_backend::DType;
+use wootz_backend::task::Matmul;
 
 use super::staging::{self, Stack};
 use super::{Scale, accumulator, kernel, strides};

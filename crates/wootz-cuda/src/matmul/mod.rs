@@ -16,8 +16,8 @@ pub(crate) mod staging;
 mod tests;
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::DType;
-use wootz_core::task::{Coefficient, Matmul, Matrix, Op};
+use wootz_backend::DType;
+use wootz_backend::task::{Coefficient, Matmul, Matrix, Op};
 use wootz_queue::{Fault, FaultKind};
 
 use self::library::Way;

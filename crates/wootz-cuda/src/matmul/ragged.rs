@@ -6,8 +6,8 @@
 //! distance. The tensor cores then leave whole aligned vectors in each lane, which go straight to memory.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::DType;
-use wootz_core::task::Matmul;
+use wootz_backend::DType;
+use wootz_backend::task::Matmul;
 
 use super::{Scale, kernel, library};
 use crate::headers::Divisor;

@@ -1,7 +1,7 @@
 //! The steps before and after a product: conversion, padding, and adding up parts.
 
-use wootz_core::DType;
-use wootz_core::task::Matrix;
+use wootz_backend::DType;
+use wootz_backend::task::Matrix;
 
 use super::{Scale, accumulator, kernel};
 use crate::headers::WideDivisor;

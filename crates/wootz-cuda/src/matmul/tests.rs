@@ -1,7 +1,7 @@
 //! Which way of multiplying wins depends on the card, so these tests take every way in turn.
 
-use wootz_core::DType::{BF16, C32, C64, F16, F32, F64, I8, I16};
-use wootz_core::task::{Coefficient, Matmul, Matrix, Op};
+use wootz_backend::DType::{BF16, C32, C64, F16, F32, F64, I8, I16};
+use wootz_backend::task::{Coefficient, Matmul, Matrix, Op};
 use wootz_queue::Fault;
 
 use super::{Candidate, Way, packed, ragged, strides};
@@ -41,7 +41,7 @@ fn products() -> impl Iterator<Item = Matmul> {
         let (a, b) = (factor(i & 2 > 0, m, k, false), factor(i & 1 == 0, k, n, i == 6));
         let [alpha, beta] =
             [[1.0, 0.0], [0.5, -2.0], [-2.0, 0.0]][i / 2 % 3].map(|re| Coefficient::new(re, 0.0));
-        Matmul { input, output, batch, m, n, k, a, b, alpha, beta, tf32: false }
+        Matmul { input, output, batch, m, n, k, a, b, outer: None, alpha, beta, tf32: false }
     })
 }
 
@@ -131,7 +131,7 @@ fn every_kernel_compiles() {
     for (card, input, output, [m, n, k], kernels) in cases {
         let (a, b) = (Matrix { conjugate: input.is_complex(), ..packed(m, k) }, packed(k, n));
         let (alpha, beta) = (Coefficient::new(2.0, 0.0), Coefficient::new(1.0, 0.0));
-        let op = Matmul { input, output, batch: 1, m, n, k, a, b, alpha, beta, tf32: false };
+        let op = Matmul { input, output, batch: 1, m, n, k, a, b, outer: None, alpha, beta, tf32: false };
         assert_eq!(compile(card, &Op::Matmul(op), 16).kernels, kernels, "{op:?}");
     }
 }

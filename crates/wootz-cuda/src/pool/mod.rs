@@ -5,7 +5,7 @@
 //! pooling above all, take `general.cu`, where several threads share a window. In every gradient a pixel gathers
 //! from the windows that cover it, so there are no atomics.
 
-use wootz_core::task::{Pool, PoolKind, Slide};
+use wootz_backend::task::{Pool, PoolKind, Slide};
 
 use crate::headers::{Divisor, c_type, c_unsigned, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
@@ -158,9 +158,9 @@ fn fold_windows(op: &Pool, b: &mut Builder, out: Ptr, x: Ptr) {
 
 #[cfg(test)]
 mod tests {
-    use wootz_core::DType::{BF16, F16, F32, F64};
-    use wootz_core::task::PoolKind::{Max, Mean, MeanInside};
-    use wootz_core::task::{Op, Pool};
+    use wootz_backend::DType::{BF16, F16, F32, F64};
+    use wootz_backend::task::PoolKind::{Max, Mean, MeanInside};
+    use wootz_backend::task::{Op, Pool};
 
     use crate::runtime::offline::{H100, T4, compile};
     use crate::stencil::samples::slide;

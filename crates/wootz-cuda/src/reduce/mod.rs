@@ -11,8 +11,8 @@
 //! The order of folding depends only on the task, so every run gives the same bits.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::DType;
-use wootz_core::task::{self, Reduce};
+use wootz_backend::DType;
+use wootz_backend::task::{self, Reduce};
 
 use crate::headers::{Divisor, WideDivisor, c_combine, c_type, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};

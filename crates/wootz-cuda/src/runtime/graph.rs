@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys;
-use wootz_core::backend::{Args, Plan};
+use wootz_backend::{Args, Plan};
 use wootz_queue::{Fault, Stream, concrete_mut};
 
 use super::gpu::Handle;

@@ -1,7 +1,7 @@
 //! Device memory, and copies to and from the host.
 
 use cudarc::driver::sys;
-use wootz_core::backend::Region;
+use wootz_backend::Region;
 use wootz_queue::{Fault, FaultKind, Memory, concrete};
 
 use super::Gpu;

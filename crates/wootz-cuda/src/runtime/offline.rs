@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Once;
 
-use wootz_core::task::{MAX_OPERANDS, Op, Operand};
+use wootz_backend::task::{MAX_OPERANDS, Op, Operand};
 use wootz_queue::{Fault, FaultKind};
 
 use super::compiler::{Compiler, Unit};
@@ -56,7 +56,7 @@ pub(crate) fn compile_recipe(
     align: u8,
     write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
 ) -> Summary {
-    let operands = [Operand { bytes: 0, align, is_output: false }; MAX_OPERANDS];
+    let operands = [Operand { bytes: 0, align, aliases: None }; MAX_OPERANDS];
     let mut builder = Builder::new(card, None, &operands);
     write(&mut builder).unwrap_or_else(|fault| panic!("{op:?}: {fault}"));
     let mut kernels = Vec::new();

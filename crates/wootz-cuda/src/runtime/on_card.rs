@@ -4,8 +4,8 @@ use std::io::Write;
 use std::sync::LazyLock;
 
 use half::{bf16, f16};
-use wootz_core::DType::{self, BF16, F16, F32};
-use wootz_core::task::Operand;
+use wootz_backend::DType::{self, BF16, F16, F32};
+use wootz_backend::task::Operand;
 use wootz_queue::{Fault, Memory, Stream};
 
 use super::{Allocation, Builder, Call, Card, Gpu, Lane};
@@ -33,7 +33,7 @@ pub(crate) fn run(
     gpu.bind()?;
     let align = 1 << (offset | 16).trailing_zeros();
     let operands =
-        Vec::from_iter(contents.iter().map(|bytes| Operand { bytes: bytes.len(), align, is_output: false }));
+        Vec::from_iter(contents.iter().map(|bytes| Operand { bytes: bytes.len(), align, aliases: None }));
     let mut builder = Builder::new(card, Some(gpu), &operands);
     write(&mut builder)?;
     let plan = builder.load(gpu)?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use cudarc::driver::sys;
 use smallvec::SmallVec;
-use wootz_core::backend::{Args, Plan};
-use wootz_core::task::MAX_OPERANDS;
+use wootz_backend::task::MAX_OPERANDS;
+use wootz_backend::{Args, Plan};
 use wootz_queue::{Fault, FaultKind, Stream, concrete_mut};
 
 use super::compiler::Unit;

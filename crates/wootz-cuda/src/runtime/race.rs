@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::{Mutex, PoisonError};
 
-use wootz_core::task::{Op, Operand};
+use wootz_backend::task::{Op, Operand};
 use wootz_queue::{Fault, FaultKind};
 
 use super::{Builder, timing};
@@ -64,7 +64,7 @@ impl Builder<'_> {
 
 #[test]
 fn a_task_keeps_its_winner_and_the_record_is_bounded() {
-    let task = |count| (Op::Fill(wootz_core::task::Fill { size: 1, bits: 0, count }), Vec::new());
+    let task = |count| (Op::Fill(wootz_backend::task::Fill { size: 1, bits: 0, count }), Vec::new());
     let winners = Winners::default();
     for count in 0..MOST_WINNERS {
         assert_eq!(winners.get(task(count), || count % 5), count % 5);

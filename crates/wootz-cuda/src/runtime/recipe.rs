@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use bytemuck::Pod;
-use wootz_core::backend::SCRATCH_ALIGN;
-use wootz_core::task::Operand;
+use wootz_backend::SCRATCH_ALIGN;
+use wootz_backend::task::Operand;
 use wootz_queue::Fault;
 
 use super::{Call, Card, Gpu};

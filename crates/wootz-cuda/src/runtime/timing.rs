@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cudarc::driver::sys;
-use wootz_core::task::Operand;
+use wootz_backend::task::Operand;
 use wootz_queue::{Fault, Memory, Stream};
 
 use super::plan::Loaded;

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use wootz_core::backend::Region;
+use wootz_backend::Region;
 use wootz_queue::{Fault, Stream, concrete_mut};
 
 use super::compiler::Unit;

@@ -12,7 +12,7 @@
 //! - A matrix of very few rows gets wide tiles, with several columns for each thread (`scan_flat`).
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::Scan;
+use wootz_backend::task::Scan;
 
 use crate::fill;
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_combine, c_type};

@@ -1,7 +1,7 @@
 //! Softmax within the segments of packed sequences. Most of a row is usually outside its segment, so the cost
 //! is that of writing the output.
 
-use wootz_core::task::SegmentSoftmax;
+use wootz_backend::task::SegmentSoftmax;
 
 use crate::headers::{WideDivisor, c_type, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, params};
@@ -32,8 +32,8 @@ pub(crate) fn plan(op: &SegmentSoftmax, b: &mut Builder<'_>) {
 
 #[cfg(test)]
 mod tests {
-    use wootz_core::DType;
-    use wootz_core::task::Op;
+    use wootz_backend::DType;
+    use wootz_backend::task::Op;
 
     use super::*;
     use crate::runtime::offline::{H100, T4, compile};

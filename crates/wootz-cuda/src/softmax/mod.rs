@@ -12,7 +12,7 @@
 
 use std::collections::BTreeSet;
 
-use wootz_core::task::{Lines, Softmax};
+use wootz_backend::task::{Lines, Softmax};
 
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
@@ -297,8 +297,8 @@ impl Planner<'_> {
 
 #[cfg(test)]
 mod tests {
-    use wootz_core::DType::{BF16, F16, F32, F64};
-    use wootz_core::task::{Lines, Op, Softmax};
+    use wootz_backend::DType::{BF16, F16, F32, F64};
+    use wootz_backend::task::{Lines, Op, Softmax};
 
     use crate::runtime::offline::{H100, T4, compile};
 

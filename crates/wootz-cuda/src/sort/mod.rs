@@ -20,7 +20,7 @@ mod sweep;
 mod tests;
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::{CopyAxis, Sort};
+use wootz_backend::task::{CopyAxis, Sort};
 
 use crate::copy;
 use crate::headers::{WideDivisor, c_type, c_unsigned};

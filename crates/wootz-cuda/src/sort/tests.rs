@@ -1,8 +1,8 @@
 //! Unit tests build the radix sorts with their atomic additions out of order, so these exercise the check
 //! and the second attempt, which no card is known to need.
 
-use wootz_core::DType;
-use wootz_core::task::{Indices, Lines, Sort};
+use wootz_backend::DType;
+use wootz_backend::task::{Indices, Lines, Sort};
 
 use crate::runtime::on_card;
 

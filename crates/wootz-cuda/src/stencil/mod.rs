@@ -10,7 +10,7 @@ pub(crate) mod samples;
 mod window;
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::Slide;
+use wootz_backend::task::Slide;
 
 pub(crate) use self::window::{Planes, Window, reach};
 use crate::headers::Divisor;

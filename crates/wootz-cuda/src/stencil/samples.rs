@@ -1,6 +1,6 @@
 //! For tests: windows.
 
-use wootz_core::task::Slide;
+use wootz_backend::task::Slide;
 
 /// A window along an axis of `input` pixels, with its padding before and after.
 pub(crate) fn slide(

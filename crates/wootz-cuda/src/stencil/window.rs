@@ -1,7 +1,7 @@
 //! The host's side of `window.cuh`.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_core::task::Slide;
+use wootz_backend::task::Slide;
 
 use crate::headers::{Divisor, WideDivisor};
 

@@ -4,8 +4,8 @@
 //! scans a tile's edges forwards for a maximum and backwards for a minimum. For rows of several tiles, a first dispatch
 //! finds each tile's outermost edges, and scans of those tell each tile the nearest edges outside it.
 
-use wootz_core::task::{Bounds, Lines, Scan};
-use wootz_core::{Combine, DType};
+use wootz_backend::task::{Bounds, Lines, Scan};
+use wootz_backend::{Combine, DType};
 
 use crate::recipe::{Builder, Kernel, MAX_THREADS, team_for, value_type};
 use crate::scan::scan;

@@ -5,7 +5,7 @@
 //! zeros. A sweep with few channels in a group, such as a depthwise one, has a direct kernel instead. The filter
 //! gradient is a product over all pixels, whose depth is cut into parts.
 
-use wootz_core::task::{Conv, ConvPass, Fill, Slide};
+use wootz_backend::task::{Conv, ConvPass, Fill, Slide};
 
 use crate::fill;
 use crate::product::{self, Product};

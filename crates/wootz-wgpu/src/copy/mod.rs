@@ -4,8 +4,8 @@
 //! the source is packed along another axis, 32 × 32 tiles turn in workgroup memory, so that both sides are coalesced.
 //! Views too large for one binding are halved until they fit.
 
-use wootz_core::MAX_RANK;
-use wootz_core::task::{Copy, CopyAxis};
+use wootz_backend::MAX_RANK;
+use wootz_backend::task::{Copy, CopyAxis};
 
 use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, chunk_width, value_type};
 

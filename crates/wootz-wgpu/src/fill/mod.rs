@@ -1,6 +1,6 @@
 //! Fill: each thread stores 16 bytes, as one ragged line, whatever the array's alignment.
 
-use wootz_core::task::Fill;
+use wootz_backend::task::Fill;
 
 use crate::fold::Chunking;
 use crate::recipe::{Builder, Kernel, MAX_THREADS, bits_type, value_type};

@@ -5,8 +5,8 @@
 //! A thread adds up its run from the largest blocks that fit, so even if all indices are equal, none adds more than a
 //! few hundred values, and rounding errors stay small.
 
-use wootz_core::task::{Gather, Indexing, ScatterAdd};
-use wootz_core::{Combine, DType};
+use wootz_backend::task::{Gather, Indexing, ScatterAdd};
+use wootz_backend::{Combine, DType};
 
 use crate::fold::Fold;
 use crate::recipe::{Builder, Kernel, MAX_THREADS, bits_type, chunk_width, value_type};

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use wootz_core::DType;
-use wootz_core::task::map::{Binary, Compare, Does, Kind, Map, Unary, Value};
+use wootz_backend::DType;
+use wootz_backend::task::map::{Binary, Compare, Kind, Map, Opcode, Unary, Value};
 
 use crate::recipe::value_type;
 
@@ -32,10 +32,11 @@ pub(super) fn evaluate(op: &Map) -> String {
     }
     text += "counts: bool) -> Value {\n";
     for (index, instruction) in op.code.iter().enumerate() {
-        if let Does::Require { holds, .. } = instruction.does {
+        if let Opcode::Require { holds, .. } = instruction.opcode {
             writeln!(text, "if counts && v{holds} == 0u {{ status_set(0u, 1u); }}").unwrap();
         }
-        let value = expression(instruction.kind, instruction.does, |value| op.code[usize::from(value)].kind);
+        let value =
+            expression(instruction.kind, instruction.opcode, |value| op.code[usize::from(value)].kind);
         writeln!(text, "let v{index}: {} = {value};", type_of(instruction.kind)).unwrap();
     }
     let last = op.code.len() - 1;
@@ -46,29 +47,29 @@ pub(super) fn evaluate(op: &Map) -> String {
     }
 }
 
-fn expression(kind: Kind, does: Does, kind_of: impl Fn(Value) -> Kind) -> String {
+fn expression(kind: Kind, opcode: Opcode, kind_of: impl Fn(Value) -> Kind) -> String {
     let ty = type_of(kind);
     // A call keeps a constant from being folded by naga, which refuses results that overflow.
     let from_words = |low: String, high: String| match kind {
         Kind::I64 | Kind::U64 => format!("{ty}(join(vec2({low}, {high})))"),
         _ => format!("bitcast<{ty}>(unfolded({low}))"),
     };
-    match does {
-        Does::Load(input) if is_long(kind) => format!("{ty}(join(input{input}))"),
-        Does::Load(input) => format!("input{input}"),
-        Does::Ramp(ramp) => format!("i64(ramp{ramp})"),
-        Does::Scalar(index) => from_words(format!("p.scalar{index}_low"), format!("p.scalar{index}_high")),
-        Does::Constant(bits) => from_words(format!("{}u", bits as u32), format!("{}u", bits >> 32)),
-        Does::Convert(a) if kind_of(a) == Kind::F32 && kind != Kind::F32 => format!("saturate_{ty}(v{a})"),
+    match opcode {
+        Opcode::Load(input) if is_long(kind) => format!("{ty}(join(input{input}))"),
+        Opcode::Load(input) => format!("input{input}"),
+        Opcode::Ramp(ramp) => format!("i64(ramp{ramp})"),
+        Opcode::Scalar(index) => from_words(format!("p.scalar{index}_low"), format!("p.scalar{index}_high")),
+        Opcode::Constant(bits) => from_words(format!("{}u", bits as u32), format!("{}u", bits >> 32)),
+        Opcode::Convert(a) if kind_of(a) == Kind::F32 && kind != Kind::F32 => format!("saturate_{ty}(v{a})"),
         // The source's type decides whether widening extends the sign, but naga goes by the target's.
-        Does::Convert(a) if kind_of(a) == Kind::I32 && kind == Kind::U64 => format!("u64(i64(v{a}))"),
-        Does::Convert(a) if kind_of(a) == Kind::U32 && kind == Kind::I64 => format!("i64(u64(v{a}))"),
-        Does::Convert(a) => format!("{ty}(v{a})"),
-        Does::RoundTo(DType::F16, a) => format!("unpack2x16float(f16_bits(v{a})).x"),
-        Does::RoundTo(_, a) => format!("bitcast<f32>(bf16_bits(v{a}) << 16u)"),
-        Does::Unary(function, a) => unary(kind, function, &format!("v{a}")),
-        Does::Binary(function, a, b) => binary(kind, function, &format!("v{a}"), &format!("v{b}")),
-        Does::Compare(how, a, b) => {
+        Opcode::Convert(a) if kind_of(a) == Kind::I32 && kind == Kind::U64 => format!("u64(i64(v{a}))"),
+        Opcode::Convert(a) if kind_of(a) == Kind::U32 && kind == Kind::I64 => format!("i64(u64(v{a}))"),
+        Opcode::Convert(a) => format!("{ty}(v{a})"),
+        Opcode::RoundTo(DType::F16, a) => format!("unpack2x16float(f16_bits(v{a})).x"),
+        Opcode::RoundTo(_, a) => format!("bitcast<f32>(bf16_bits(v{a}) << 16u)"),
+        Opcode::Unary(function, a) => unary(kind, function, &format!("v{a}")),
+        Opcode::Binary(function, a, b) => binary(kind, function, &format!("v{a}"), &format!("v{b}")),
+        Opcode::Compare(how, a, b) => {
             let operator = match how {
                 Compare::Equal => "==",
                 Compare::NotEqual => "!=",
@@ -83,11 +84,12 @@ fn expression(kind: Kind, does: Does, kind_of: impl Fn(Value) -> Kind) -> String
                 _ => format!("u32((v{a}) {operator} (v{b}))"),
             }
         }
-        Does::Select(condition, then, otherwise) => {
+        Opcode::Select(condition, then, otherwise) => {
             format!("select(v{otherwise}, v{then}, v{condition} != 0u)")
         }
-        Does::Threefry { key, counter } => format!("join(threefry(split(v{key}), split(v{counter})))"),
-        Does::Require { value, .. } => format!("v{value}"),
+        Opcode::Threefry { key, counter } => format!("join(threefry(split(v{key}), split(v{counter})))"),
+        Opcode::Require { value, .. } => format!("v{value}"),
+        Opcode::Fold(..) | Opcode::ColumnSum(_) | Opcode::Accumulator => unreachable!("a map has none"),
     }
 }
 
@@ -108,6 +110,10 @@ fn unary(kind: Kind, function: Unary, a: &str) -> String {
         (Unary::Expm1, _) => "precise_expm1",
         (Unary::Log, _) => "precise_log",
         (Unary::Log1p, _) => "precise_log1p",
+        (Unary::Log2, _) => "precise_log2",
+        (Unary::Log10, _) => "precise_log10",
+        (Unary::Sigmoid, _) => "sigmoid",
+        (Unary::Gelu, _) => "gelu",
         (Unary::Sin, _) => "precise_sin",
         (Unary::Cos, _) => "precise_cos",
         (Unary::Tanh, _) => "precise_tanh",
@@ -133,6 +139,8 @@ fn binary(kind: Kind, function: Binary, a: &str, b: &str) -> String {
         (Binary::Min, _) => call("min"),
         (Binary::Max, _) => call("max"),
         (Binary::Pow, _) => call("precise_pow"),
+        (Binary::Atan2, _) => call("precise_atan2"),
+        (Binary::MulNoNan, _) => call("mul_no_nan"),
         (Binary::And, _) => infix("&"),
         (Binary::Or, _) => infix("|"),
         (Binary::Xor, _) => infix("^"),

@@ -7,9 +7,9 @@ mod code;
 
 use std::fmt::Write;
 
-use wootz_core::DType;
-use wootz_core::task::MAX_OPERANDS;
-use wootz_core::task::map::{Kind, Map, Strided};
+use wootz_backend::DType;
+use wootz_backend::task::MAX_OPERANDS;
+use wootz_backend::task::map::{Kind, Map, Strided};
 
 use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, chunk_width, value_type};
 

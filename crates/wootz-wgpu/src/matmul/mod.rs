@@ -2,7 +2,7 @@
 //!
 //! Every real pair of types is multiplied and summed in f32.
 
-use wootz_core::task::Matmul;
+use wootz_backend::task::Matmul;
 
 use crate::product::{self, Product};
 use crate::recipe::{Builder, Kernel};

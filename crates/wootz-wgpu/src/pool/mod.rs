@@ -4,8 +4,8 @@
 //! a team. The gradients gather: each element of dx visits the windows that cover it, in a fixed order, so no atomics
 //! are needed. For the maximum, a first dispatch notes which element won each window.
 
-use wootz_core::DType;
-use wootz_core::task::{Pool, PoolKind, Slide};
+use wootz_backend::DType;
+use wootz_backend::task::{Pool, PoolKind, Slide};
 
 use crate::recipe::{Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for};
 

@@ -12,7 +12,7 @@
 //! bound by memory, and reads its operands straight into registers. Where there are too few results to occupy the GPU,
 //! or the sums are very long, the depth is cut into parts, and a second dispatch adds them up in a fixed order.
 
-use wootz_core::DType;
+use wootz_backend::DType;
 
 use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for};
 

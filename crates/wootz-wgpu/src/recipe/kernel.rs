@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use wootz_core::DType;
+use wootz_backend::DType;
 
 use super::view::{Role, View};
 use super::{Card, Dispatch, IMMEDIATE_BYTES, MAX_THREADS, Ptr, template};

@@ -19,9 +19,9 @@ mod view;
 
 use std::ops::RangeInclusive;
 
-use wootz_core::DType;
-use wootz_core::backend::SCRATCH_ALIGN;
-use wootz_core::task::Operand;
+use wootz_backend::DType;
+use wootz_backend::SCRATCH_ALIGN;
+use wootz_backend::task::Operand;
 
 pub(crate) use kernel::{Kernel, Shader};
 pub(crate) use view::{bits_type, chunk_width, value_type};
@@ -139,7 +139,7 @@ impl<'a> Builder<'a> {
 
     /// An input; it equals the output if it is the very same view.
     pub fn input(&self, index: usize) -> Ptr {
-        self.operand(if self.operands[index + 1].is_output { 0 } else { index + 1 })
+        self.operand(if self.operands[index + 1].aliases.is_some() { 0 } else { index + 1 })
     }
 
     fn operand(&self, index: usize) -> Ptr {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use wootz_core::DType;
+use wootz_backend::DType;
 
 use super::{Card, Ptr};
 

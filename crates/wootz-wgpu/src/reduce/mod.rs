@@ -4,8 +4,8 @@
 //! threads lie across the columns and walk down them. Where that would leave the GPU idle, or a thread with a long
 //! serial sum, each result is cut into parts, and the same kernels then reduce the partial results.
 
-use wootz_core::DType;
-use wootz_core::task::{Axis, Reduce, Walk};
+use wootz_backend::DType;
+use wootz_backend::task::{Axis, Reduce, Walk};
 
 use crate::fold::{Chunking, Fold, threads_across};
 use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};

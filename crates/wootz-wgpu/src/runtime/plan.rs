@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wootz_core::backend::{Args, Plan};
+use wootz_backend::{Args, Plan};
 use wootz_queue::{Fault, Stream, concrete, concrete_mut};
 
 use super::pipeline::Pipeline;

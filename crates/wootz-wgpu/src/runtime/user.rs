@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use wgpu::naga;
-use wootz_core::backend::Region;
+use wootz_backend::Region;
 use wootz_queue::{Fault, FaultKind, Stream, concrete, concrete_mut};
 
 use super::pipeline::{Need, Pipeline, checked_pipeline, finish_compiling};

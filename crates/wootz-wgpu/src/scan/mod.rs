@@ -5,7 +5,7 @@
 //! scanned in the same way, and a last dispatch scans each part from its carry. That reads the input twice. A single
 //! pass would have workgroups wait for each other, which may never end on Apple's GPUs.
 
-use wootz_core::task::{Lines, Scan};
+use wootz_backend::task::{Lines, Scan};
 
 use crate::fold::{Chunking, Fold, threads_across};
 use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};

@@ -4,8 +4,8 @@
 //! that fits the registers of a workgroup is read once: by a team if it is packed, by a column of threads if it is
 //! strided. A longer one is cut into parts of that size, which are summarised, merged, and read again for the results.
 
-use wootz_core::DType;
-use wootz_core::task::{Lines, SegmentSoftmax, Softmax};
+use wootz_backend::DType;
+use wootz_backend::task::{Lines, SegmentSoftmax, Softmax};
 
 use crate::fold::{Chunking, threads_across};
 use crate::recipe::{Builder, Kernel, MAX_THREADS, chunk_width, team_for};

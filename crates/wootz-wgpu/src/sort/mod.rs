@@ -5,8 +5,8 @@
 //! the digits of every tile, scans the counts, and moves the tiles' elements to their places. Elements travel as their
 //! own bits, and keys are worked out wherever they are needed, so NaNs keep their payloads.
 
-use wootz_core::task::{Lines, Scan, Sort};
-use wootz_core::{Combine, DType};
+use wootz_backend::task::{Lines, Scan, Sort};
+use wootz_backend::{Combine, DType};
 
 use crate::fold::is_signed;
 use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, value_type};

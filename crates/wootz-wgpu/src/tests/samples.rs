@@ -1,9 +1,9 @@
 //! Tasks that between them reach every kernel, with every element type and every option that changes its text.
 
-use wootz_core::DType::{self, *};
-use wootz_core::task::map::{Binary, Compare, Does, Instruction, Kind, Map, Strided, Unary};
-use wootz_core::task::*;
-use wootz_core::{Combine, MATMUL_TYPES};
+use wootz_backend::DType::{self, *};
+use wootz_backend::task::map::{Binary, Compare, Instruction, Kind, Map, Opcode, Strided, Unary};
+use wootz_backend::task::*;
+use wootz_backend::{Combine, MATMUL_TYPES};
 
 const FLOATS: [DType; 3] = [F16, BF16, F32];
 const REALS: [DType; 11] = [I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32];
@@ -20,7 +20,7 @@ const SHAPES: [Lines; 5] = [
 
 /// A task whose operands all have room for any of the samples.
 pub fn task(op: Op) -> Task {
-    let operand = Operand { bytes: 1 << 24, align: 16, is_output: false };
+    let operand = Operand { bytes: 1 << 24, align: 16, aliases: None };
     Task { op, operands: [operand; MAX_OPERANDS].into_iter().collect() }
 }
 
@@ -74,7 +74,7 @@ pub fn scans() -> Vec<Task> {
     let scan = |(dtype, lines, choice): (DType, Lines, usize)| {
         let (combine, exclusive, reverse) = (COMBINES[choice % 4], bit(choice, 2), bit(choice, 3));
         let mut task = task(Op::Scan(Scan { dtype, combine, init: None, lines, exclusive, reverse }));
-        task.operands[1].is_output = choice % 3 == 0;
+        task.operands[1].aliases = (choice % 3 == 0).then_some(0);
         task
     };
     cases(&REALS).map(scan).collect()
@@ -117,7 +117,20 @@ pub fn matmuls() -> Vec<Task> {
         let (a, b) = (matrix(bit(choice / 3, 0)), matrix(bit(choice / 3, 1)));
         let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new((choice % 3) as f64, 0.0));
         let (batch, k) = if choice % 5 == 1 { (1, 1 << 14) } else { (512, 40) };
-        task(Op::Matmul(Matmul { input, output, batch, m, n, k, a, b, alpha, beta, tf32: false }))
+        task(Op::Matmul(Matmul {
+            input,
+            output,
+            batch,
+            m,
+            n,
+            k,
+            a,
+            b,
+            outer: None,
+            alpha,
+            beta,
+            tf32: false,
+        }))
     };
     shapes.enumerate().map(matmul).collect()
 }
@@ -177,41 +190,46 @@ pub fn expressions() -> Vec<Task> {
         let strided = |strides: [usize; 2]| Strided { dtype, strides: strides.into_iter().collect() };
         let operands = [[64, 1], [64, 1], [1, 0], [1, 9]].map(strided).into();
         let (shape, ramps) = ([9, 61].into_iter().collect(), vec![strided([0, 1]).strides]);
-        task(Op::Map(Map { shape, operands, ramps, scalars, code }.into()))
+        task(Op::Map(
+            Map { shape, operands, ramps, scalars, results: vec![code.len() as u16 - 1], code }.into(),
+        ))
     };
     let mut tasks = Vec::new();
     for dtype in REALS {
         let kind = Kind::of(dtype);
-        let of = |kind| move |does| Instruction { kind, does };
+        let of = |kind| move |opcode| Instruction { kind, opcode };
         let mut code =
-            Vec::from([Does::Load(0), Does::Load(1), Does::Load(2), Does::Scalar(0)].map(of(kind)));
+            Vec::from([Opcode::Load(0), Opcode::Load(1), Opcode::Load(2), Opcode::Scalar(0)].map(of(kind)));
         let comparisons = [Compare::Equal, Compare::NotEqual, Compare::Less, Compare::LessOrEqual];
-        code.extend(comparisons.map(|how| Does::Compare(how, 0, 1)).map(of(Kind::U32)));
+        code.extend(comparisons.map(|how| Opcode::Compare(how, 0, 1)).map(of(Kind::U32)));
         let (unary, binary, own): (&[_], &[_], _) = if dtype.is_float() {
             let unary = &[Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf];
-            (unary, &[Pow], [Does::RoundTo(F16, 0), Does::RoundTo(BF16, 0)])
+            (unary, &[Pow], [Opcode::RoundTo(F16, 0), Opcode::RoundTo(BF16, 0)])
         } else {
-            (&[Not], &[And, Or, Xor, Shl, Shr], [Does::Constant(0), Does::Constant(1 << 31)])
+            (&[Not], &[And, Or, Xor, Shl, Shr], [Opcode::Constant(0), Opcode::Constant(1 << 31)])
         };
         code.extend(own.map(of(kind)));
-        code.extend(unary.iter().chain(&[Neg, Abs]).map(|f| Does::Unary(*f, 0)).map(of(kind)));
+        code.extend(unary.iter().chain(&[Neg, Abs]).map(|f| Opcode::Unary(*f, 0)).map(of(kind)));
         code.extend(
             binary
                 .iter()
                 .chain(&[Add, Sub, Mul, Div, Rem, Min, Max])
-                .map(|f| Does::Binary(*f, 0, 8))
+                .map(|f| Opcode::Binary(*f, 0, 8))
                 .map(of(kind)),
         );
-        code.extend([Does::Select(4, 0, 1), Does::Require { value: 0, holds: 4 }].map(of(kind)));
+        code.extend([Opcode::Select(4, 0, 1), Opcode::Require { value: 0, holds: 4 }].map(of(kind)));
         tasks.push(program(dtype, code, 1));
 
-        let mut code =
-            vec![of(kind)(Does::Load(0)), of(Kind::I64)(Does::Ramp(0)), of(Kind::U64)(Does::Scalar(63))];
-        code.push(of(Kind::U64)(Does::Threefry { key: 2, counter: 2 }));
+        let mut code = vec![
+            of(kind)(Opcode::Load(0)),
+            of(Kind::I64)(Opcode::Ramp(0)),
+            of(Kind::U64)(Opcode::Scalar(63)),
+        ];
+        code.push(of(Kind::U64)(Opcode::Threefry { key: 2, counter: 2 }));
         code.extend(
-            [Kind::I32, Kind::U32, Kind::I64, Kind::U64, Kind::F32].map(|kind| of(kind)(Does::Convert(0))),
+            [Kind::I32, Kind::U32, Kind::I64, Kind::U64, Kind::F32].map(|kind| of(kind)(Opcode::Convert(0))),
         );
-        code.push(of(kind)(Does::Convert(1)));
+        code.push(of(kind)(Opcode::Convert(1)));
         tasks.push(program(dtype, code, 64));
     }
     tasks

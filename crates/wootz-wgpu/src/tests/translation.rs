@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use naga::back::{hlsl, msl};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
-use wootz_core::task::Task;
+use wootz_backend::task::Task;
 
 use super::samples;
 use crate::backend::recipe;

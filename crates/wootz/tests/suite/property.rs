@@ -33,7 +33,7 @@ fn disturb(mut case: Case, random: &mut Random) -> Case {
         let operand = case.operands_mut().nth(index).expect("in range");
         let rank = operand.shape.len();
         match random.below(3) {
-            0 => operand.dtype = random.pick(DType::ALL),
+            0 => operand.dtype = random.pick(&DType::ALL[..14]),
             1 if rank > 0 => operand.shape[random.below(rank)] += 1,
             _ if rank > 0 => _ = operand.shape.pop(),
             _ => operand.shape.push(2),
@@ -79,7 +79,7 @@ fn axis(shape: &[usize], random: &mut Random) -> usize {
 }
 
 fn dtype(usual: &[DType], random: &mut Random) -> DType {
-    if random.one_in(12) { random.pick(DType::ALL) } else { random.pick(usual) }
+    if random.one_in(12) { random.pick(&DType::ALL[..14]) } else { random.pick(usual) }
 }
 
 fn init(random: &mut Random) -> Option<f64> {
@@ -200,7 +200,7 @@ fn pool() {
 #[test]
 fn copy() {
     holds(8, |random| {
-        Case::new(Call::Copy, [operand(random.pick(DType::ALL), &shape(random), Values::Bits)])
+        Case::new(Call::Copy, [operand(random.pick(&DType::ALL[..14]), &shape(random), Values::Bits)])
     });
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use wootz_core::task::ConvPass;
+use wootz_backend::task::ConvPass;
 
 use super::transform::{POINTS, Planes, filters, results};
 use super::{Squares, layout, plane_len};

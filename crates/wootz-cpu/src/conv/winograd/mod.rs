@@ -10,7 +10,7 @@ mod filter;
 mod images;
 mod transform;
 
-use wootz_core::task::{ConvPass, Slide};
+use wootz_backend::task::{ConvPass, Slide};
 
 pub(super) use self::filter::WinogradFilter;
 pub(super) use self::images::Winograd;

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use crate::{DType, MAX_RANK};
+use crate::{Combine, DType, MAX_RANK};
 
 /// The most scalars that a program has.
 pub const MAX_SCALARS: usize = 64;
@@ -10,28 +10,39 @@ pub const MAX_SCALARS: usize = 64;
 /// For each axis of [`Map::shape`], how far one step along it moves.
 pub type Strides = ArrayVec<usize, MAX_RANK>;
 
-/// Runs `code` at each position of `shape`, and stores the last value. Any input may be the output.
+/// Runs `code` at each position of `shape`, and stores its results. Any input may be an output.
 ///
 /// A kernel should depend on the code, the types and the kind of each operand's strides, never on the extents.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Map {
-    /// At least one axis, by falling output stride, with neighbours merged where every operand and ramp allows.
+    /// At least one axis, by falling stride of the first output, with neighbours merged where every operand and ramp allows.
     pub shape: ArrayVec<usize, MAX_RANK>,
-    /// The output, then the inputs. An input's stride is 0 where it is broadcast.
+    /// The outputs, then the inputs. An input's stride is 0 where it is broadcast.
     pub operands: Vec<Strided>,
     /// Operands with no memory, whose value at a position is its offset. Indices are made of these.
     pub ramps: Vec<Strides>,
-    /// How many of [`Args::scalars`](crate::backend::Args::scalars) it has.
+    /// How many of [`Args::scalars`](crate::Args::scalars) it has.
     pub scalars: usize,
     /// Never empty. Each instruction makes one value, and refers to earlier ones by position.
-    /// The last has the [`Kind`] of the output's type: storing it rounds a float, and keeps an integer's low bits.
     pub code: Vec<Instruction>,
+    /// The value for each output, of the [`Kind`] of its type. Storing rounds a float, and keeps an integer's low bits.
+    pub results: Vec<Value>,
 }
 
 impl Map {
+    /// The operands that are written.
+    pub fn outputs(&self) -> &[Strided] {
+        &self.operands[..self.results.len()]
+    }
+
+    /// The operands that are read.
+    pub fn inputs(&self) -> &[Strided] {
+        &self.operands[self.results.len()..]
+    }
+
     /// Whether it can report a data error.
     pub fn has_requirement(&self) -> bool {
-        self.code.iter().any(|instruction| matches!(instruction.does, Does::Require { .. }))
+        self.code.iter().any(|instruction| matches!(instruction.opcode, Opcode::Require { .. }))
     }
 }
 
@@ -61,7 +72,7 @@ impl Kind {
     pub fn of(dtype: DType) -> Self {
         match dtype {
             DType::I8 | DType::I16 | DType::I32 => Self::I32,
-            DType::U8 | DType::U16 | DType::U32 => Self::U32,
+            DType::Bool | DType::U8 | DType::U16 | DType::U32 => Self::U32,
             DType::I64 => Self::I64,
             DType::U64 => Self::U64,
             DType::F64 => Self::F64,
@@ -91,19 +102,19 @@ pub struct Instruction {
     /// The type of its value. Its arguments have the same, unless it says otherwise.
     pub kind: Kind,
     /// What it computes.
-    pub does: Does,
+    pub opcode: Opcode,
 }
 
 /// What an instruction computes. Floating-point arithmetic is IEEE, and may fuse a multiplication and an addition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Does {
-    /// The element of this input, counted from 0 after the output, widened.
+pub enum Opcode {
+    /// The element of this input, counted from 0 after the outputs, widened.
     Load(usize),
     /// The value of this ramp, as an `I64`.
     Ramp(usize),
     /// This scalar: the bits of a value of the instruction's kind, in the low bytes.
     Scalar(usize),
-    /// An integer that is part of the program, in the same form.
+    /// A number that is part of the program, in the same form.
     Constant(u64),
     /// A value of another kind, converted as Rust's `as` does: integers wrap, and a float saturates into an
     /// integer, with NaN giving 0.
@@ -132,14 +143,28 @@ pub enum Does {
         /// The condition.
         holds: Value,
     },
+    /// Only in [`Rows`](super::Rows): the sum, maximum or minimum of a value over the row, as a
+    /// [`Reduce`](super::Reduce) gives it. Long sums stay accurate, and their order depends on the task alone.
+    Fold(Combine, Value),
+    /// Only in [`Rows`](super::Rows), and only as a result: the sum of a float over all the rows, for each position
+    /// in a row. A back end may decline it.
+    ColumnSum(Value),
+    /// Only in [`WithEpilogue`](super::WithEpilogue): the product's element, before any rounding, as `F32` or `F64`.
+    Accumulator,
 }
 
-impl Does {
+impl Opcode {
     /// The earlier values that it uses.
     pub fn arguments(self) -> impl Iterator<Item = Value> {
         let (values, count) = match self {
-            Self::Load(_) | Self::Ramp(_) | Self::Scalar(_) | Self::Constant(_) => ([0; 3], 0),
-            Self::Convert(a) | Self::RoundTo(_, a) | Self::Unary(_, a) => ([a; 3], 1),
+            Self::Load(_) | Self::Ramp(_) | Self::Scalar(_) | Self::Constant(_) | Self::Accumulator => {
+                ([0; 3], 0)
+            }
+            Self::Convert(a)
+            | Self::RoundTo(_, a)
+            | Self::Unary(_, a)
+            | Self::Fold(_, a)
+            | Self::ColumnSum(a) => ([a; 3], 1),
             Self::Binary(_, a, b)
             | Self::Compare(_, a, b)
             | Self::Threefry { key: a, counter: b }
@@ -147,6 +172,24 @@ impl Does {
             Self::Select(a, b, c) => ([a, b, c], 3),
         };
         values.into_iter().take(count)
+    }
+
+    /// The same, on other values.
+    #[must_use]
+    pub fn map_arguments(self, mut to: impl FnMut(Value) -> Value) -> Self {
+        match self {
+            Self::Load(_) | Self::Ramp(_) | Self::Scalar(_) | Self::Constant(_) | Self::Accumulator => self,
+            Self::Convert(a) => Self::Convert(to(a)),
+            Self::RoundTo(dtype, a) => Self::RoundTo(dtype, to(a)),
+            Self::Unary(unary, a) => Self::Unary(unary, to(a)),
+            Self::Binary(binary, a, b) => Self::Binary(binary, to(a), to(b)),
+            Self::Compare(compare, a, b) => Self::Compare(compare, to(a), to(b)),
+            Self::Select(a, b, c) => Self::Select(to(a), to(b), to(c)),
+            Self::Threefry { key, counter } => Self::Threefry { key: to(key), counter: to(counter) },
+            Self::Require { value, holds } => Self::Require { value: to(value), holds: to(holds) },
+            Self::Fold(combine, a) => Self::Fold(combine, to(a)),
+            Self::ColumnSum(a) => Self::ColumnSum(to(a)),
+        }
     }
 }
 
@@ -167,10 +210,18 @@ pub enum Unary {
     Expm1,
     Log,
     Log1p,
+    /// Exact for the powers of 2.
+    Log2,
+    /// Exact for the powers of 10 that the type holds exactly.
+    Log10,
     Sin,
     Cos,
     Tanh,
     Erf,
+    /// 1 / (1 + e⁻ˣ).
+    Sigmoid,
+    /// GELU in its `tanh` form, which is x σ(√(8/π) (x + 0.044715 x³)).
+    Gelu,
 }
 
 /// Functions of two values. Integers wrap.
@@ -188,8 +239,12 @@ pub enum Binary {
     Min,
     /// NaN propagates.
     Max,
-    /// Floats only, with C's special cases.
+    /// With C's special cases for floats. An integer's exponent counts as unsigned.
     Pow,
+    /// Floats only, with C's special cases.
+    Atan2,
+    /// Floats only: the product, but 0 where the first is 0, even if the second is infinite or NaN.
+    MulNoNan,
     /// Integers only, like the rest.
     And,
     Or,

@@ -4,15 +4,22 @@
 //! - No operand is empty: every extent is at least 1.
 //! - Operands are packed and row-major, unless their description carries strides.
 //! - Strides count elements and are never negative.
-//! - The output overlaps no input, except where [`Operand::is_output`] says that it is the very same view.
+//! - No output shares an element with another operand, except where [`Operand::aliases`] says that an input is
+//!   the very same view. Then each element is read before it is written, as far as the description allows it at all.
+//! - `Bool` arrives as `U8`.
 //! - An operand starts at a multiple of its element size, and perhaps at nothing coarser.
 
+mod attention;
+mod fused;
 pub mod map;
 
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
+pub use self::attention::{Attention, AttentionGrad, Bias, Heads};
+pub use self::fused::{Level, MapBatch, Product, Rows, WithEpilogue};
 use crate::{Combine, DType, MAX_RANK};
 
 /// One operation with the facts about its operands that a plan may depend on.
@@ -20,11 +27,11 @@ use crate::{Combine, DType, MAX_RANK};
 pub struct Task {
     /// The operation.
     pub op: Op,
-    /// The output, then the inputs in the order that the operation's description gives.
-    pub operands: ArrayVec<Operand, MAX_OPERANDS>,
+    /// The [outputs](Op::outputs), then the inputs, in the order that the operation's description gives.
+    pub operands: SmallVec<[Operand; MAX_OPERANDS]>,
 }
 
-/// The most operands that one task has, with its output.
+/// How many operands fit in place in the lists of a launch. Only fused tasks and attention have more.
 pub const MAX_OPERANDS: usize = 8;
 
 /// Where an operand lies, short of its address.
@@ -34,8 +41,8 @@ pub struct Operand {
     pub bytes: usize,
     /// The largest power of two, at most 32, that divides its byte offset in its buffer.
     pub align: u8,
-    /// Whether this input is the very same view as the output.
-    pub is_output: bool,
+    /// The output, if any, that is the very same view as this input.
+    pub aliases: Option<u16>,
 }
 
 /// Every operation that a back end implements.
@@ -56,9 +63,44 @@ pub enum Op {
     Gather(Gather),
     ScatterAdd(ScatterAdd),
     SegmentSoftmax(SegmentSoftmax),
+    Scatter(Scatter),
+    TopK(TopK),
+    Attention(Arc<Attention>),
+    Rows(Arc<Rows>),
+    MapBatch(Arc<MapBatch>),
+    WithEpilogue(Arc<WithEpilogue>),
 }
 
-/// Sets `count` packed elements to one value. No inputs.
+impl Op {
+    /// Whether it is one of the forms that the back ends are still learning.
+    pub fn is_new(&self) -> bool {
+        matches!(
+            self,
+            Self::Scatter(_)
+                | Self::TopK(_)
+                | Self::Attention(_)
+                | Self::Rows(_)
+                | Self::MapBatch(_)
+                | Self::WithEpilogue(_)
+                | Self::Matmul(Matmul { outer: Some(_), .. })
+        ) || self.outputs() > 1
+    }
+
+    /// How many of its operands are outputs.
+    pub fn outputs(&self) -> usize {
+        match self {
+            Self::Map(map) => map.results.len(),
+            Self::Rows(rows) => rows.map.results.len(),
+            Self::MapBatch(batch) => batch.map.results.len() * batch.counts.len(),
+            Self::WithEpilogue(fused) => fused.epilogue.results.len(),
+            Self::TopK(_) => 2,
+            Self::Attention(attention) => 2 + usize::from(attention.grad.is_some()),
+            _ => 1,
+        }
+    }
+}
+
+/// Sets `count` packed elements to one value, which is the low bytes of its only scalar. No inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fill {
     /// Bytes in an element: 1, 2, 4 or 8.
@@ -133,7 +175,7 @@ pub struct Reduce {
     pub dtype: DType,
     /// How elements combine.
     pub combine: Combine,
-    /// The bits of an element that is combined with each result exactly once.
+    /// With this, its only scalar is the bits of an element that is combined with each result exactly once.
     pub init: Option<u64>,
     /// The kept axes outside the innermost reduced one.
     pub kept: Walk,
@@ -170,7 +212,7 @@ pub struct Scan {
     pub dtype: DType,
     /// How elements combine.
     pub combine: Combine,
-    /// The bits of an element that is combined with each result exactly once.
+    /// With this, its only scalar is the bits of an element that is combined with each result exactly once.
     pub init: Option<u64>,
     /// The shape.
     pub lines: Lines,
@@ -193,6 +235,25 @@ pub struct Sort {
     pub descending: bool,
     /// With this the output is the sorting permutation; without, the sorted elements.
     pub indices: Option<Indices>,
+}
+
+/// The first `k` elements of each line of one input in the order of a [`Sort`], which is stable. The outputs are
+/// those elements and their positions along the line as `I64`, both `outer × k × inner`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TopK {
+    /// The input's type; any real one.
+    pub dtype: DType,
+    /// The input's shape.
+    pub lines: Lines,
+    /// From 1 to [`TopK::MAX`], and less than the length of a line, which is below 2³¹.
+    pub k: usize,
+    /// Whether the largest comes first.
+    pub descending: bool,
+}
+
+impl TopK {
+    /// The greatest `k`. For more, the lines are sorted.
+    pub const MAX: usize = 1024;
 }
 
 /// The form of a sorting permutation.
@@ -220,6 +281,9 @@ pub struct Bounds {
 
 /// `C = α A B + β C` for inputs A (`m × k`) and B (`k × n`) and a packed `batch × m × n` output C,
 /// which is not read when β is 0. A matrix-vector product has `n` = 1.
+///
+/// The scalars are the real and imaginary parts of α, then of β, as the bits of `f64`s. They are applied in the
+/// precision of the sums, to which they have been rounded: `f64` for `F64`, and otherwise `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Matmul {
     /// The type of A and B.
@@ -238,12 +302,23 @@ pub struct Matmul {
     pub a: Matrix,
     /// How B is stored.
     pub b: Matrix,
+    /// A second batch axis, outside `batch`, where the two do not merge. C is then `count × batch × m × n`.
+    pub outer: Option<OuterBatch>,
     /// Already rounded to the input type.
     pub alpha: Coefficient,
     /// Already rounded to the output type.
     pub beta: Coefficient,
     /// Whether f32 inputs may be rounded to TF32.
     pub tf32: bool,
+}
+
+/// The outer batch axis of a [`Matmul`], as strided heads and partly broadcast batches have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OuterBatch {
+    /// Its length.
+    pub count: usize,
+    /// Its strides in A and in B, which may be 0.
+    pub strides: [usize; 2],
 }
 
 /// How a factor of a product is stored, in a form that BLAS takes.
@@ -433,6 +508,18 @@ pub struct ScatterAdd {
     pub indexing: Indexing,
     /// Whether the sums start from the output's contents. If not they start from zero, and it is not read.
     pub accumulate: bool,
+}
+
+/// `out[o, indices[o, c, i], i] = src[o, c, i]`, where the greatest `c` wins, for inputs src, indices and order.
+/// The other elements of the output stay as they are, and the time does not depend on how many they are.
+///
+/// `order` is as for [`ScatterAdd`], so the winner is the last of its run. With one index for each line it is absent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scatter {
+    /// Bytes in an element: 1, 2, 4 or 8.
+    pub size: usize,
+    /// How the output is indexed.
+    pub indexing: Indexing,
 }
 
 /// Softmax of input x, or its gradient of inputs dy and y, over part of each row of `batch × heads × len × len`

@@ -1,16 +1,35 @@
-//! The seam between the checked operations and the devices that run them.
+//! Internal to wootz: the seam between the checked operations and the devices that run them.
+//!
+//! A back end sees [`task`]s and memory, and never an array.
+#![forbid(unsafe_code)]
+
+mod combine;
+mod dtype;
+mod error;
+pub mod task;
 
 use std::any::Any;
 use std::sync::Arc;
 
 use wootz_queue::{Driver, Fault, Memory, Stream};
 
+pub use crate::combine::Combine;
+pub use crate::dtype::{DType, MATMUL_TYPES};
+pub use crate::error::{Error, ErrorKind, Result};
 use crate::task::Task;
+
+/// The most axes that an array can have.
+pub const MAX_RANK: usize = 8;
 
 /// One device's implementation of every [`Op`](crate::task::Op).
 pub trait Backend: Driver + Any {
     /// Why this device declines `task`, if it does. Cheap: it compiles, allocates and runs nothing.
     fn declines(&self, task: &Task) -> Option<String>;
+
+    /// The most operands, outputs among them, of a [`Map`](task::map::Map) that it takes. At least 8.
+    fn max_operands(&self) -> usize {
+        8
+    }
 
     /// Chooses a strategy for an accepted task and compiles its kernels. No lock is held, so it may be slow.
     /// Plans are cached and may be evicted: the same task must always get the same algorithm.
@@ -41,7 +60,7 @@ pub struct Args<'a> {
     pub operands: &'a [Region<'a>],
     /// Present when the plan asked for scratch. Its contents are arbitrary.
     pub scratch: Option<Region<'a>>,
-    /// For a [`Map`](crate::task::map::Map), the bits of its scalars. They change without a new plan.
+    /// The bits of the numbers that the task's description names. They change without a new plan.
     pub scalars: &'a [u64],
     /// The launch's position in its batch: the number under which it reports a data error.
     pub slot: usize,

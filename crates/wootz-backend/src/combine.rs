@@ -1,6 +1,6 @@
 //! The ways in which reductions and scans combine elements.
 
-/// How [`reduce`](crate::op::reduce) and [`accumulate`](crate::op::accumulate) combine two elements.
+/// How a reduction or a scan combines two elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Combine {
