@@ -6,7 +6,7 @@ use wootz_backend::task::{Op, Task};
 use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
 
-use crate::runtime::{Allocation, Builder, Gpu, Graph, Lane, UserKernel};
+use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, UserKernel};
 use crate::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, segments, softmax, sort};
 
 /// Writes the recipe for `op`.
@@ -75,7 +75,7 @@ impl Driver for Cuda {
     }
 
     fn stream(&self) -> Result<Box<dyn Stream>, Fault> {
-        Ok(Box::new(Lane::new(self.0)?))
+        Ok(Box::new(CudaStream::new(self.0)?))
     }
 }
 
@@ -89,7 +89,7 @@ impl Backend for Cuda {
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
         self.0.bind()?;
-        let mut builder = Builder::new(&self.0.card, Some(self.0), &task.operands);
+        let mut builder = Builder::new(&self.0.card, Some(self.0), &task.operands, task.op.outputs());
         plan(&task.op, &mut builder)?;
         Ok(Arc::new(builder.load(self.0)?))
     }

@@ -59,7 +59,7 @@ pub(crate) fn plan(op: &Bounds, b: &mut Builder<'_>) {
     let tiles = op.rows.div_ceil(rows_per_tile) * pieces;
     // Warps mark up to 16 words at a time.
     let grid = Grid::new(tiles, THREADS).shared(words.next_multiple_of(16) * 4 * position.size());
-    let (out, ids, status) = (b.output(), b.input(0), b.status());
+    let (out, ids, status) = (b.output(0), b.input(0), b.status());
     if pieces == 1 {
         return b.launch(kernel("bounds_tiles"), grid, params![out, ids, 0u64, 0u64, shape, status]);
     }

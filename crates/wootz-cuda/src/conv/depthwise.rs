@@ -36,7 +36,7 @@ fn direction(op: &Conv) -> Direction {
 pub(super) fn plan(op: &Conv, stencil: &Stencil, b: &mut Builder) {
     let kernel = |entry| stencil.specialise(kernel(op, include_str!("depthwise.cu"), entry));
     let (results, sources, shared) = stencil.images(op.dtype.size());
-    let (out, first, second, tiling) = (b.output(), b.input(0), b.input(1), stencil.tiling());
+    let (out, first, second, tiling) = (b.output(0), b.input(0), b.input(1), stencil.tiling());
     if op.pass != ConvPass::FilterGrad {
         let kernel = kernel("depthwise");
         let grid = Grid::new(stencil.blocks(), stencil.threads()).shared(shared);

@@ -51,7 +51,7 @@ fn images(op: &Conv, b: &mut Builder) {
     let [groups, magic, shift]: [u64; 3] = bytemuck::cast(WideDivisor::new(op.groups));
     let channels = [groups, magic, shift, read as u64, made as u64, strides[0] as u64, strides[1] as u64];
     let params = params![
-        b.output(),
+        b.output(0),
         b.input(0),
         b.input(1),
         positions as u64,
@@ -101,5 +101,5 @@ fn filter_gradient(op: &Conv, b: &mut Builder) {
         ];
         b.launch(kernel, Grid::new(blocks * parts, THREADS), params);
     };
-    if parts > 1 { sum_filter_parts(op, b, parts, launch) } else { launch(b, b.output()) }
+    if parts > 1 { sum_filter_parts(op, b, parts, launch) } else { launch(b, b.output(0)) }
 }

@@ -42,7 +42,7 @@ pub(super) fn offers(op: &Conv, b: &Builder) -> Vec<Offer> {
     let [inputs, outputs] = [op.inputs, op.outputs].map(|channels| channels.next_multiple_of(multiple));
     let mut layouts = vec![(Layout::ChannelsLast, Conv { inputs, outputs, ..*op })];
     // Some engines fault on operands that are less aligned, whatever the library has been told about them.
-    if [b.output(), b.input(0), b.input(1)].iter().all(|operand| operand.align() == 16) {
+    if [b.output(0), b.input(0), b.input(1)].iter().all(|operand| operand.align() == 16) {
         layouts.insert(usize::from(tensor_cores), (Layout::Planar, *op));
     }
     let offer =
@@ -91,7 +91,7 @@ pub(super) fn rearranged(
     convolve: impl FnOnce(&mut Builder, [Ptr; 3]),
 ) {
     let roles = roles(op.pass);
-    let ours = [b.output(), b.input(0), b.input(1)];
+    let ours = [b.output(0), b.input(0), b.input(1)];
     let copies = roles.map(|role| {
         let copied = layout == Layout::ChannelsLast || (role == FILTER && op.flip && taps(op) > 1);
         copied.then(|| b.scratch(shapes(padded)[role].iter().product::<usize>() * op.dtype.size()))

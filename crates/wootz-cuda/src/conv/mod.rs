@@ -63,7 +63,7 @@ pub(crate) fn plan(op: &Conv, b: &mut Builder) -> Result<(), Fault> {
     }
 
     let offers = library::offers(op, b);
-    match b.plan_fastest(Op::Conv(*op), &candidates(op, &offers, b), |candidate, b| candidate.plan(op, b)) {
+    match b.autotune(Op::Conv(*op), &candidates(op, &offers, b), |candidate, b| candidate.plan(op, b)) {
         Err(fault) if fault.kind == FaultKind::Unsupported => Candidate::Direct.plan(op, b),
         outcome => outcome,
     }
@@ -93,7 +93,7 @@ impl Candidate<'_> {
         match self {
             Self::Shifted(tiles) => shifted::plan(op, tiles, b),
             Self::Library(offer, rank) => offer.plan(op, *rank, b)?,
-            Self::Pointwise(product) => matmul::multiply(product, b, [b.output(), b.input(1), b.input(0)])?,
+            Self::Pointwise(product) => matmul::multiply(product, b, [b.output(0), b.input(1), b.input(0)])?,
             Self::Unfolded(chunks) => unfolded::plan(op, chunks, b)?,
             Self::Winograd(chunks) => winograd::plan(op, chunks, b)?,
             Self::Direct => direct::plan(op, b),
@@ -155,5 +155,5 @@ fn kernel(op: &Conv, source: &'static str, entry: &'static str) -> Kernel {
 fn sum_filter_parts(op: &Conv, b: &mut Builder, count: usize, fill: impl FnOnce(&mut Builder, Ptr)) {
     let parts = Stack::scratch(b, accumulator(op.dtype), [count, 1, weights(op)]);
     fill(b, parts.start);
-    staging::sum_parts(b, b.output(), op.dtype, [0, 1], parts, Scale::REPLACE);
+    staging::sum_parts(b, b.output(0), op.dtype, [0, 1], parts, Scale::REPLACE);
 }

@@ -148,7 +148,7 @@ pub(super) fn tiles(op: &Conv, b: &Builder) -> Vec<Tiles> {
     else {
         return Vec::new();
     };
-    let paired = columns.made % 2 == 0 && b.output().align() >= 4;
+    let paired = columns.made % 2 == 0 && b.output(0).align() >= 4;
     columns.grid = columns.grid.next_multiple_of(if paired { 2 } else { 1 });
     let grid = rows.grid * columns.grid;
     let fits =
@@ -242,7 +242,7 @@ pub(super) fn plan(op: &Conv, tiles: &Tiles, b: &mut Builder) {
     b.launch(
         kernel,
         grid.shared(RESULT_BYTES + stages * tiles.stage_bytes()),
-        params![b.output(), b.input(0), packed, geometry],
+        params![b.output(0), b.input(0), packed, geometry],
     );
 }
 

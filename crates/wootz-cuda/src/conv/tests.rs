@@ -71,14 +71,14 @@ fn check_every_way(op: Conv, offset: usize) {
         ];
         // Sums of small whole numbers are exact, but for the final rounding and Winograd's fractions.
         let expected = bytes(op.dtype, &results[out]);
-        let first_error = |got: Vec<u8>| {
+        let first_error = |got: Vec<Vec<u8>>| {
             let [got, want] =
-                [&got, &expected].map(|bytes| bytes.chunks(size).map(|bytes| value(op.dtype, bytes)));
+                [&got[0], &expected].map(|bytes| bytes.chunks(size).map(|bytes| value(op.dtype, bytes)));
             got.zip(want).enumerate().find(|(_, (got, want))| got.is_nan() || (got - want).abs() > 0.02)
         };
         for way in 0.. {
             let mut name = None;
-            let outcome = on_card::run(gpu, &card, &contents, offset * size, |b| {
+            let outcome = on_card::Trial::new(&contents, offset * size).run(gpu, &card, |b| {
                 let offers = library::offers(&op, b);
                 let mut ways = candidates(&op, &offers, b);
                 ways.retain(|way| !matches!(way, Candidate::Direct));

@@ -85,7 +85,7 @@ fn bands(op: &Conv, most: usize) -> Option<Vec<(Range<usize>, Range<usize>)>> {
 
 /// On failure it has added no step.
 pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fault> {
-    let (out, first, second) = (b.output(), b.input(0), b.input(1));
+    let (out, first, second) = (b.output(0), b.input(0), b.input(1));
     let (groups, filters, terms, leading) = (op.groups, op.outputs, padded_terms(op), chunks.leading);
     let transposed = |matrix| Matrix { transposed: true, ..matrix };
     let filter = |start| Stack { start, dtype: op.dtype, shape: [groups, filters, op.inputs * taps(op)] };
@@ -185,7 +185,7 @@ fn spread(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3]) {
     let kernel = kernel(op, SOURCE, "spread").define("THREADS", THREADS).define("ROWS", ROWS);
     let (channels, columns) = (op.groups * op.outputs, chunk[1] as usize);
     let plane = WideDivisor::new(op.rows.output * op.columns.output);
-    let params = params![b.output(), matrix, chunk, plane, channels as u64, Divisor::new(columns)];
+    let params = params![b.output(0), matrix, chunk, plane, channels as u64, Divisor::new(columns)];
     b.launch(kernel, Grid::new((channels.div_ceil(ROWS) * columns).div_ceil(THREADS), THREADS), params);
 }
 
@@ -193,7 +193,7 @@ fn fold(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3], pixels: &Range
     let own = op.inputs.div_ceil(op.inputs.div_ceil(ROWS));
     let sets = op.inputs.div_ceil(own);
     let params = params![
-        b.output(),
+        b.output(0),
         matrix,
         chunk,
         Planes::new(op.rows.input, op.columns.input),

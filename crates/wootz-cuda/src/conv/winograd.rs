@@ -109,7 +109,7 @@ struct Images {
 
 /// On failure it has added no step.
 pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fault> {
-    let (out, first, second) = (b.output(), b.input(0), b.input(1));
+    let (out, first, second) = (b.output(0), b.input(0), b.input(1));
     // The data's gradient is a convolution of dy with the filter reversed and transposed.
     let backward = op.pass == ConvPass::DataGrad;
     let kernel = |entry| {

@@ -38,7 +38,7 @@ struct Transfer {
 }
 
 pub(crate) fn plan(op: &CopyOp, b: &mut Builder<'_>) {
-    plan_between(op.size, &op.axes, b.output(), b.input(0), b);
+    plan_between(op.size, &op.axes, b.output(0), b.input(0), b);
 }
 
 /// Plans a copy as a step of another operation. `axes` are as [`CopyOp`] describes them.

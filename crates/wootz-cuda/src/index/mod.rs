@@ -41,7 +41,7 @@ impl Shape {
 /// How many neighbouring elements of `size` bytes can move together.
 fn width(indexing: &Indexing, size: usize, b: &Builder<'_>) -> usize {
     let run = if indexing.per_inner { 1 } else { indexing.lines.inner };
-    vector_width(size, b.output().align().min(b.input(0).align()), run)
+    vector_width(size, b.output(0).align().min(b.input(0).align()), run)
 }
 
 pub(crate) fn plan_gather(op: &Gather, b: &mut Builder<'_>) {
@@ -54,7 +54,7 @@ pub(crate) fn plan_gather(op: &Gather, b: &mut Builder<'_>) {
         .define("INDEX", c_type(indexing.dtype))
         .define("UNROLL", unroll)
         .define("THREADS", THREADS);
-    let params = params![b.output(), b.input(0), b.input(1), b.status(), shape];
+    let params = params![b.output(0), b.input(0), b.input(1), b.status(), shape];
     b.launch(kernel, Grid::new(positions.div_ceil(THREADS * unroll), THREADS), params);
 }
 
@@ -77,7 +77,7 @@ pub(crate) fn plan_scatter_add(op: &ScatterAdd, b: &mut Builder<'_>) {
         .define("GROUP", group)
         .define("THREADS", threads);
     let params =
-        params![b.output(), b.input(0), b.input(1), b.input(2), b.status(), shape, u32::from(op.accumulate)];
+        params![b.output(0), b.input(0), b.input(1), b.input(2), b.status(), shape, u32::from(op.accumulate)];
     b.launch(kernel, Grid::new((positions * group).div_ceil(threads), threads), params);
 }
 

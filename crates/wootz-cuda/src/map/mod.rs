@@ -30,7 +30,7 @@ fn launch(map: &Map, b: &mut Builder<'_>, range: std::ops::Range<usize>, most: u
     let last = map.shape.len() - 1;
     let pointers: Vec<Ptr> = (map.operands.iter().enumerate())
         .map(|(number, operand)| {
-            let base = if number == 0 { b.output() } else { b.input(number - 1) };
+            let base = if number == 0 { b.output(0) } else { b.input(number - 1) };
             base.add(range.start * operand.strides[last] * operand.dtype.size())
         })
         .collect();

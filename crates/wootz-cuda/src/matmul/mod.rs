@@ -105,10 +105,10 @@ impl Candidate {
 }
 
 pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
-    let operands = [b.output(), b.input(0), b.input(1)];
+    let operands = [b.output(0), b.input(0), b.input(1)];
     if strategy(op) == Strategy::Library {
         let candidates = candidates(op, b.card(), operands);
-        match b.plan_fastest(Op::Matmul(*op), &candidates, |candidate, b| candidate.plan(op, b, operands)) {
+        match b.autotune(Op::Matmul(*op), &candidates, |candidate, b| candidate.plan(op, b, operands)) {
             Err(fault) if fault.kind == FaultKind::Unsupported => {}
             outcome => return outcome,
         }

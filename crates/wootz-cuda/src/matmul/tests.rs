@@ -46,7 +46,7 @@ fn products() -> impl Iterator<Item = Matmul> {
 }
 
 fn plan(candidate: Candidate, op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
-    candidate.plan(op, b, [b.output(), b.input(0), b.input(1)])
+    candidate.plan(op, b, [b.output(0), b.input(0), b.input(1)])
 }
 
 /// A factor's storage, with NaN wherever it has no element, and its elements in order.
@@ -96,9 +96,9 @@ fn every_way_is_exact_at_every_alignment_and_writes_nothing_else() {
         for (offset, multiprocessors) in [(0, 0), (1, 0), (7, 132), (11, 2)] {
             let card = Card { multiprocessors, ..gpu.card };
             for &way in &ways {
-                let got =
-                    on_card::run(gpu, &card, &contents, offset * op.output.size(), |b| plan(way, &op, b));
-                let got = numbers(got.unwrap_or_else(|fault| panic!("{op:?} by {way:?}: {fault}")));
+                let got = on_card::Trial::new(&contents, offset * op.output.size())
+                    .run(gpu, &card, |b| plan(way, &op, b));
+                let got = numbers(got.unwrap_or_else(|fault| panic!("{op:?} by {way:?}: {fault}")).remove(0));
                 let wrong = got.iter().zip(&want).enumerate().find(|(_, (got, want))| got != want);
                 assert_eq!(wrong, None, "{op:?} by {way:?}, {offset} elements in");
             }

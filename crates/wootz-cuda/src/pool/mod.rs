@@ -22,7 +22,7 @@ pub(crate) fn plan(op: &Pool, b: &mut Builder) {
     if global(op, b).or_else(|| apart(op, b)).or_else(|| tiled(op, b)).is_some() {
         return;
     }
-    let (out, first) = (b.output(), b.input(0));
+    let (out, first) = (b.output(0), b.input(0));
     if !op.grad {
         return fold_windows(op, b, out, first);
     }
@@ -54,7 +54,7 @@ fn apart(op: &Pool, b: &mut Builder) -> Option<()> {
         let is_plain = slide.stride == slide.kernel && slide.dilation == 1 && slide.before == 0;
         is_plain && slide.kernel <= 4 && slide.output * slide.kernel == slide.input
     };
-    let (y, x, count) = (b.output(), b.input(0), planes * rows.output * columns.input / vec);
+    let (y, x, count) = (b.output(0), b.input(0), planes * rows.output * columns.input / vec);
     let is_aligned = vec.is_multiple_of(columns.kernel)
         && columns.input.is_multiple_of(vec)
         && x.align().min(y.align()) == 16;
@@ -84,7 +84,7 @@ fn tiled(op: &Pool, b: &mut Builder) -> Option<()> {
     let grid = |shared| {
         (shared + 1024 <= limit).then(|| Grid::new(stencil.blocks(), stencil.threads()).shared(shared))
     };
-    let (out, first, tiling) = (b.output(), b.input(0), stencil.tiling());
+    let (out, first, tiling) = (b.output(0), b.input(0), stencil.tiling());
 
     if op.grad && op.kind == PoolKind::Max {
         let windows = stencil.sources(Direction::Backward, stencil.results);
@@ -119,7 +119,7 @@ fn global(op: &Pool, b: &mut Builder) -> Option<()> {
         .define("GROUP", group)
         .define("THREADS", threads);
     let x = b.input(usize::from(op.grad && op.kind == PoolKind::Max));
-    let params = params![b.output(), x, b.input(0), op.planes as u64, len as u32];
+    let params = params![b.output(0), x, b.input(0), op.planes as u64, len as u32];
     b.launch(kernel, Grid::new((op.planes * group).div_ceil(threads), threads), params);
     Some(())
 }

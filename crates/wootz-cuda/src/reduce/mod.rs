@@ -82,7 +82,7 @@ struct Teams {
 }
 
 pub(crate) fn plan(op: &Reduce, b: &mut Builder<'_>) {
-    Pass { op, result: op.dtype, dst: b.output(), src: b.input(0) }.plan(b);
+    Pass { op, result: op.dtype, dst: b.output(0), src: b.input(0) }.plan(b);
 }
 
 /// One launch of a reduction, with those that finish it if it is split.

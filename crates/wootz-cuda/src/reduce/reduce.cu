@@ -32,11 +32,11 @@ struct Shape {
 };
 
 // Where a step lies: the offset of its run, and its place in that run.
-struct Step {
+struct Located {
     u64 offset, place;
 };
 
-DEVICE Step locate(const Shape& shape, u64 step) {
+DEVICE Located locate(const Shape& shape, u64 step) {
     const u64 run = FOLDED ? step / shape.run : 0;
     return {offset_in<FOLDED>(shape.folded, run), step - run * shape.run.value};
 }
@@ -111,7 +111,7 @@ reduce_rows(OUT* out, const IN* in, Shape shape) {
         u32 inside[ROWS][DEPTH];
 #pragma unroll
         for (int d = 0; d < DEPTH; d++) {
-            const Step step = locate(shape, next + d * GROUP);
+            const Located step = locate(shape, next + d * GROUP);
             const bool live = next + d * GROUP < steps;
             const int left = min((i64)(shape.len - step.place * WIDTH), (i64)WIDTH);
 #pragma unroll
@@ -194,7 +194,7 @@ reduce_columns(OUT* out, const IN* in, Shape shape, Teams teams) {
         for (int i = 0; i < WIDTH; i++) totals[i] = OP()(totals[i], widen(vector[i]));
     };
     const auto address = [&](u64 index) {
-        const Step step = locate(shape, index);
+        const Located step = locate(shape, index);
         return in + step.offset + step.place * shape.inner;
     };
 

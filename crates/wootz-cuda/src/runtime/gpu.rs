@@ -6,11 +6,11 @@ use std::sync::{LazyLock, OnceLock};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use wootz_queue::{Fault, FaultKind};
 
+use super::autotune::Choices;
 use super::compiler::{Compiler, Target};
 use super::function::Functions;
 use super::graph::Graphs;
 use super::library::load_library;
-use super::race::Winners;
 use super::status::StatusWords;
 use super::stream::Events;
 
@@ -46,7 +46,7 @@ pub(crate) struct Gpu {
     pub(super) compiler: &'static Compiler,
     pub(super) target: Target,
     pub(super) functions: Functions,
-    pub(super) winners: Winners,
+    pub(super) choices: Choices,
     pub(super) graphs: Graphs,
     pub(super) events: Events,
     pub(super) status_words: StatusWords,
@@ -108,7 +108,7 @@ impl Gpu {
             compiler,
             target,
             functions: Functions::default(),
-            winners: Winners::default(),
+            choices: Choices::default(),
             graphs: Graphs::default(),
             events: Events::default(),
             status_words: StatusWords::default(),

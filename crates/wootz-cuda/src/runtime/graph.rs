@@ -9,7 +9,7 @@ use wootz_queue::{Fault, Stream, concrete_mut};
 
 use super::gpu::Handle;
 use super::plan::Loaded;
-use super::{Allocation, Gpu, Lane};
+use super::{Allocation, CudaStream, Gpu};
 
 pub(crate) struct Graph {
     gpu: &'static Gpu,
@@ -31,30 +31,30 @@ impl Graph {
         let word = || gpu.graphs.spare_words().pop().map_or_else(|| Allocation::new(gpu, 4), Ok);
         let status = plans.iter().any(|plan| plan.uses_status).then(word).transpose()?;
         let status_address = status.as_ref().map_or(0, |word| word.address);
-        let mut lane = Lane::new(gpu)?;
-        let stream = lane.raw();
+        let mut stream = CudaStream::new(gpu)?;
+        let raw = stream.raw();
 
         // Relaxed, so that other threads can go on allocating and waiting.
         let _capturing = gpu.graphs.capturing.lock().unwrap_or_else(PoisonError::into_inner);
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the context is current and the stream is ours. The capture is ended below, whatever happens.
-        gpu.check(unsafe { sys::cuStreamBeginCapture_v2(stream, mode) })?;
+        gpu.check(unsafe { sys::cuStreamBeginCapture_v2(raw, mode) })?;
         let mut encode = || {
             if status.is_some() {
                 // SAFETY: the context is current, and the word is ours.
-                gpu.check(unsafe { sys::cuMemsetD32Async(status_address, 0, 1, stream) })?;
+                gpu.check(unsafe { sys::cuMemsetD32Async(status_address, 0, 1, raw) })?;
             }
             plans
                 .iter()
                 .zip(steps)
-                .try_for_each(|(plan, (_, args))| plan.run_on(&mut lane, args, status_address))
+                .try_for_each(|(plan, (_, args))| plan.run_on(&mut stream, args, status_address))
         };
         let encoded = encode();
         let (mut graph, mut exec) = (std::ptr::null_mut(), std::ptr::null_mut());
         // SAFETY: the stream is capturing, and both pointers outlive the calls. The executable graph does not
         // need the one that it was made from.
         unsafe {
-            let ended = gpu.check(sys::cuStreamEndCapture(stream, &mut graph));
+            let ended = gpu.check(sys::cuStreamEndCapture(raw, &mut graph));
             let made = encoded
                 .and(ended)
                 .and_then(|()| gpu.check(sys::cuGraphInstantiateWithFlags(&mut exec, graph, 0)));
@@ -73,15 +73,15 @@ impl Plan for Graph {
     }
 
     fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
-        let lane = concrete_mut::<Lane>(stream);
+        let stream = concrete_mut::<CudaStream>(stream);
         self.gpu.bind()?;
-        lane.graphs.push(Arc::clone(&self));
+        stream.graphs.push(Arc::clone(&self));
         // SAFETY: the context is current, and the launch binds all the memory that the graph names but our own.
-        self.gpu.check(unsafe { sys::cuGraphLaunch(self.exec.0, lane.raw()) })?;
+        self.gpu.check(unsafe { sys::cuGraphLaunch(self.exec.0, stream.raw()) })?;
         if let Some(status) = &self.status {
-            let word = lane.status_address(args.slot)?;
+            let word = stream.status_address(args.slot)?;
             // SAFETY: both are live words; the driver tells host from device memory by the address.
-            self.gpu.check(unsafe { sys::cuMemcpyAsync(word, status.address, 4, lane.raw()) })?;
+            self.gpu.check(unsafe { sys::cuMemcpyAsync(word, status.address, 4, stream.raw()) })?;
         }
         Ok(())
     }

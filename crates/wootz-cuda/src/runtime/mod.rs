@@ -1,5 +1,6 @@
 //! What every family relies on: the card, its memory and streams, compiling, and turning recipes into launches.
 
+mod autotune;
 mod compiler;
 mod disk_cache;
 mod function;
@@ -12,7 +13,7 @@ pub(crate) mod offline;
 #[cfg(test)]
 pub(crate) mod on_card;
 mod plan;
-mod race;
+
 mod recipe;
 mod status;
 mod stream;
@@ -24,7 +25,7 @@ pub(crate) use gpu::{Card, Gpu};
 pub(crate) use graph::Graph;
 pub(crate) use library::load_library;
 pub(crate) use memory::Allocation;
-pub(crate) use plan::Call;
+pub(crate) use plan::Invocation;
 pub(crate) use recipe::{Builder, Grid, Kernel, Param, Ptr, params};
-pub(crate) use stream::Lane;
+pub(crate) use stream::CudaStream;
 pub use user::{UserArgument, UserKernel};

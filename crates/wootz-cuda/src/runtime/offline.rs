@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::sync::Once;
 
-use wootz_backend::task::{MAX_OPERANDS, Op, Operand};
+use wootz_backend::task::{MapBatch, Op, Operand};
 use wootz_queue::{Fault, FaultKind};
 
 use super::compiler::{Compiler, Unit};
-use super::recipe::Step;
+use super::recipe::RecipeStep;
 use super::{Builder, Card};
 use crate::headers;
 
@@ -56,12 +56,12 @@ pub(crate) fn compile_recipe(
     align: u8,
     write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
 ) -> Summary {
-    let operands = [Operand { bytes: 0, align, aliases: None }; MAX_OPERANDS];
-    let mut builder = Builder::new(card, None, &operands);
+    let operands = [Operand { bytes: 0, align, aliases: None }; MapBatch::MAX_OPERANDS];
+    let mut builder = Builder::new(card, None, &operands, op.outputs());
     write(&mut builder).unwrap_or_else(|fault| panic!("{op:?}: {fault}"));
     let mut kernels = Vec::new();
     for step in &builder.steps {
-        let Step::Launch { kernel, grid, .. } = step else { continue };
+        let RecipeStep::Launch { kernel, grid, .. } = step else { continue };
         let ([x, y, z], threads) = (grid.blocks, grid.threads.iter().product::<usize>());
         let fits = x * y * z > 0 && x < 1 << 31 && y.max(z) < 1 << 16 && (1..=1024).contains(&threads);
         let clusters_fit = grid.cluster == 1 || (card.major >= 9 && x.is_multiple_of(grid.cluster));

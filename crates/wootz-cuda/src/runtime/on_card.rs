@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use half::{bf16, f16};
 use wootz_backend::DType::{self, BF16, F16, F32};
 use wootz_backend::task::Operand;
-use wootz_queue::{Fault, Memory, Stream};
+use wootz_queue::{Fault, FaultKind, Memory, Stream};
 
-use super::{Allocation, Builder, Call, Card, Gpu, Lane};
+use super::{Allocation, Builder, Card, CudaStream, Gpu, Invocation};
 
 /// The first card; or, unless `WOOTZ_TEST_DEVICES` asks for one, a visible note that there is none.
 pub(crate) fn gpu() -> Option<&'static Gpu> {
@@ -21,41 +21,62 @@ pub(crate) fn gpu() -> Option<&'static Gpu> {
     GPU.as_ref().inspect_err(absent).ok().copied()
 }
 
-/// Runs what `write` plans for `card` on the output and inputs in `contents`, each placed `offset` bytes
-/// into its memory, and gives the output. Scratch memory starts as NaNs.
-pub(crate) fn run(
-    gpu: &'static Gpu,
-    card: &Card,
-    contents: &[Vec<u8>],
-    offset: usize,
-    write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
-) -> Result<Vec<u8>, Fault> {
-    gpu.bind()?;
-    let align = 1 << (offset | 16).trailing_zeros();
-    let operands =
-        Vec::from_iter(contents.iter().map(|bytes| Operand { bytes: bytes.len(), align, aliases: None }));
-    let mut builder = Builder::new(card, Some(gpu), &operands);
-    write(&mut builder)?;
-    let plan = builder.load(gpu)?;
+/// What a recipe is run on.
+#[derive(Clone, Copy)]
+pub(crate) struct Trial<'a> {
+    /// The bytes of each operand.
+    pub contents: &'a [Vec<u8>],
+    /// How many of them, at their start, are outputs.
+    pub outputs: usize,
+    pub scalars: &'a [u64],
+    /// How many bytes into its memory each is placed.
+    pub offset: usize,
+}
 
-    let filled = |offset: usize, bytes: &[u8]| {
-        let memory = Allocation::new(gpu, (offset + bytes.len()).next_multiple_of(16))?;
-        memory.write(offset, bytes).map(|()| memory)
-    };
-    let memory = contents.iter().map(|bytes| filled(offset, bytes)).collect::<Result<Vec<_>, _>>()?;
-    let scratch = filled(0, &vec![0xff; plan.scratch_bytes + 1])?;
-    let addresses = Vec::from_iter(memory.iter().map(|memory| memory.address + offset as u64));
-    let mut lane = Lane::new(gpu)?;
-    let launched = plan.run(&mut Call {
-        lane: &mut lane,
-        operands: &addresses,
-        scratch: scratch.address,
-        status: 0,
-        scalars: &[],
-    });
-    lane.commit(false).wait().and(launched)?;
-    let mut output = vec![0; contents[0].len()];
-    memory[0].read(offset, &mut output).map(|()| output)
+impl<'a> Trial<'a> {
+    /// With one output and no scalars.
+    pub fn new(contents: &'a [Vec<u8>], offset: usize) -> Self {
+        Self { contents, outputs: 1, scalars: &[], offset }
+    }
+
+    /// Runs what `write` plans for `card`, and gives the outputs. Scratch memory starts as NaNs. A data error
+    /// is a fault.
+    pub fn run(
+        self,
+        gpu: &'static Gpu,
+        card: &Card,
+        write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
+    ) -> Result<Vec<Vec<u8>>, Fault> {
+        let Self { contents, outputs, scalars, offset } = self;
+        gpu.bind()?;
+        let align = 1 << (offset | 16).trailing_zeros();
+        let operands =
+            Vec::from_iter(contents.iter().map(|bytes| Operand { bytes: bytes.len(), align, aliases: None }));
+        let mut builder = Builder::new(card, Some(gpu), &operands, outputs);
+        write(&mut builder)?;
+        let plan = builder.load(gpu)?;
+
+        let filled = |offset: usize, bytes: &[u8]| {
+            let memory = Allocation::new(gpu, (offset + bytes.len()).next_multiple_of(16))?;
+            memory.write(offset, bytes).map(|()| memory)
+        };
+        let memory = contents.iter().map(|bytes| filled(offset, bytes)).collect::<Result<Vec<_>, _>>()?;
+        let scratch = filled(0, &vec![0xff; plan.scratch_bytes + 1])?;
+        let operands = &Vec::from_iter(memory.iter().map(|memory| memory.address + offset as u64));
+        let mut stream = CudaStream::new(gpu)?;
+        let (scratch, status) = (scratch.address, stream.status_address(0)?);
+        let launched = plan.run(&mut Invocation { stream: &mut stream, operands, scratch, status, scalars });
+        let data_errors = stream.commit(false).wait()?;
+        launched?;
+        if !data_errors.is_empty() {
+            return Err(Fault::new(FaultKind::Launch, "a data error"));
+        }
+        let read = |(memory, before): (&Allocation, &Vec<u8>)| {
+            let mut output = vec![0; before.len()];
+            memory.read(offset, &mut output).map(|()| output)
+        };
+        memory.iter().zip(contents).take(outputs).map(read).collect()
+    }
 }
 
 /// Whole numbers from -2 to 2, whose sums are exact.

@@ -12,11 +12,11 @@ use wootz_queue::{Fault, FaultKind, Stream, concrete_mut};
 use super::compiler::Unit;
 use super::function::Function;
 use super::memory::address;
-use super::recipe::{Base, Step};
-use super::{Builder, Gpu, Grid, Lane, Param, Ptr};
+use super::recipe::{Base, RecipeStep};
+use super::{Builder, CudaStream, Gpu, Grid, Param, Ptr};
 
 pub(crate) struct Loaded {
-    steps: Vec<Step<Arc<Function>>>,
+    steps: Vec<RecipeStep<Arc<Function>>>,
     pub(super) scratch_bytes: usize,
     pub(super) uses_status: bool,
 }
@@ -25,22 +25,24 @@ impl Builder<'_> {
     /// Compiles and loads the kernels, and checks each launch against its kernel.
     pub fn load(self, gpu: &'static Gpu) -> Result<Loaded, Fault> {
         let load = |step| match step {
-            Step::Launch { kernel, grid, params } => {
+            RecipeStep::Launch { kernel, grid, params } => {
                 let kernel = Function::get(gpu, &Unit::ours(&kernel))?;
                 let sizes = params.iter().map(|param| match param {
                     Param::Pointer(_) => size_of::<u64>(),
                     Param::Bytes(bytes) => bytes.len(),
                     Param::Scalars(count) => count * size_of::<u64>(),
+                    Param::Scalar { size, .. } => *size,
+                    Param::NarrowedScalar(_) => size_of::<f32>(),
                 });
                 match kernel.misfit(&grid, kernel.parameter_sizes(params.len())?.as_deref(), sizes) {
                     Some(why) => {
                         Err(Fault::new(FaultKind::Launch, format!("kernel `{}`: {why}", kernel.name)))
                     }
-                    None => Ok(Step::Launch { kernel, grid, params }),
+                    None => Ok(RecipeStep::Launch { kernel, grid, params }),
                 }
             }
-            Step::Zero { start, bytes } => Ok(Step::Zero { start, bytes }),
-            Step::Call(call) => Ok(Step::Call(call)),
+            RecipeStep::Zero { start, bytes } => Ok(RecipeStep::Zero { start, bytes }),
+            RecipeStep::Library(call) => Ok(RecipeStep::Library(call)),
         };
         let steps = self.steps.into_iter().map(load).collect::<Result<_, _>>()?;
         Ok(Loaded { steps, scratch_bytes: self.scratch_bytes, uses_status: self.uses_status })
@@ -49,23 +51,23 @@ impl Builder<'_> {
 
 impl Loaded {
     /// Enqueues a launch, whose data errors go to the word at `status`.
-    pub(super) fn run_on(&self, lane: &mut Lane, args: &Args<'_>, status: u64) -> Result<(), Fault> {
+    pub(super) fn run_on(&self, stream: &mut CudaStream, args: &Args<'_>, status: u64) -> Result<(), Fault> {
         let operands: SmallVec<[u64; MAX_OPERANDS]> = args.operands.iter().map(address).collect();
         let scratch = args.scratch.as_ref().map_or(0, address);
-        self.run(&mut Call { lane, operands: &operands, scratch, status, scalars: args.scalars })
+        self.run(&mut Invocation { stream, operands: &operands, scratch, status, scalars: args.scalars })
     }
 
     /// Enqueues the steps. The addresses in `call` are of memory that suits the task and outlives the work.
-    pub(super) fn run(&self, call: &mut Call<'_>) -> Result<(), Fault> {
-        let gpu = call.lane.gpu;
+    pub(super) fn run(&self, call: &mut Invocation<'_>) -> Result<(), Fault> {
+        let gpu = call.stream.gpu;
         gpu.bind()?;
         self.steps.iter().try_for_each(|step| match step {
-            Step::Launch { kernel, grid, params } => call.launch(kernel, grid, params),
-            Step::Zero { start, bytes } => {
+            RecipeStep::Launch { kernel, grid, params } => call.launch(kernel, grid, params),
+            RecipeStep::Zero { start, bytes } => {
                 // SAFETY: the context is current, and planners zero only their output or their scratch.
                 gpu.check(unsafe { sys::cuMemsetD8Async(call.address(*start), 0, *bytes, call.stream()) })
             }
-            Step::Call(library) => library(call),
+            RecipeStep::Library(library) => library(call),
         })
     }
 }
@@ -76,22 +78,22 @@ impl Plan for Loaded {
     }
 
     fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
-        let lane = concrete_mut::<Lane>(stream);
-        let status = if self.uses_status { lane.status_address(args.slot)? } else { 0 };
-        self.run_on(lane, args, status)
+        let stream = concrete_mut::<CudaStream>(stream);
+        let status = if self.uses_status { stream.status_address(args.slot)? } else { 0 };
+        self.run_on(stream, args, status)
     }
 }
 
 /// One run of a plan: its stream, and what its symbolic addresses stand for.
-pub(crate) struct Call<'a> {
-    pub(super) lane: &'a mut Lane,
+pub(crate) struct Invocation<'a> {
+    pub(super) stream: &'a mut CudaStream,
     pub(super) operands: &'a [u64],
     pub(super) scratch: u64,
     pub(super) status: u64,
     pub(super) scalars: &'a [u64],
 }
 
-impl Call<'_> {
+impl Invocation<'_> {
     pub fn address(&self, ptr: Ptr) -> u64 {
         let base = match ptr.base {
             Base::Operand(index) => self.operands[index],
@@ -102,19 +104,23 @@ impl Call<'_> {
     }
 
     pub fn stream(&self) -> sys::CUstream {
-        self.lane.raw()
+        self.stream.raw()
     }
 
     fn launch(&self, kernel: &Function, grid: &Grid, params: &[Param]) -> Result<(), Fault> {
-        let addresses: SmallVec<[u64; 16]> = params
-            .iter()
-            .map(|param| if let Param::Pointer(ptr) = param { self.address(*ptr) } else { 0 })
-            .collect();
-        let mut arguments: SmallVec<[*mut c_void; 16]> = (params.iter().zip(&addresses))
-            .map(|(param, address)| match param {
-                Param::Pointer(_) => std::ptr::from_ref(address).cast_mut().cast(),
+        // The driver reads as many of a word's bytes as the parameter has, and CUDA's hosts are little-endian.
+        let word = |param: &Param| match *param {
+            Param::Pointer(ptr) => self.address(ptr),
+            Param::Scalar { index, .. } => self.scalars[index],
+            Param::NarrowedScalar(index) => (f64::from_bits(self.scalars[index]) as f32).to_bits().into(),
+            Param::Bytes(_) | Param::Scalars(_) => 0,
+        };
+        let words: SmallVec<[u64; 16]> = params.iter().map(word).collect();
+        let mut arguments: SmallVec<[*mut c_void; 16]> = (params.iter().zip(&words))
+            .map(|(param, word)| match param {
                 Param::Bytes(bytes) => bytes.as_ptr().cast_mut().cast(),
                 Param::Scalars(count) => self.scalars[..*count].as_ptr().cast_mut().cast(),
+                _ => std::ptr::from_ref(word).cast_mut().cast(),
             })
             .collect();
         // SAFETY: `run` made the context current, `load` checked the grid and the arguments' sizes, and the

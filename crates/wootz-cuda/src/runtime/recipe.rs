@@ -8,7 +8,7 @@ use wootz_backend::SCRATCH_ALIGN;
 use wootz_backend::task::Operand;
 use wootz_queue::Fault;
 
-use super::{Call, Card, Gpu};
+use super::{Card, Gpu, Invocation};
 
 /// An `extern "C"` kernel with the macros that specialise it. It is compiled with `ENTRY_<entry>` defined, so
 /// that a file can leave out its other kernels.
@@ -108,6 +108,13 @@ pub(crate) enum Param {
     Bytes(Box<[u8]>),
     /// The launch's own scalars, of which there are this many, as an array of `u64`.
     Scalars(usize),
+    /// One of the launch's scalars as a value of any type of `size` bytes, which are its low ones.
+    Scalar {
+        index: usize,
+        size: usize,
+    },
+    /// The launch's scalar of this index, which holds an `f64`, as an `f32`.
+    NarrowedScalar(usize),
 }
 
 impl From<Ptr> for Param {
@@ -129,13 +136,13 @@ macro_rules! params {
 
 pub(crate) use params;
 
-pub(super) type LibraryCall = Box<dyn Fn(&mut Call<'_>) -> Result<(), Fault> + Send + Sync>;
+pub(super) type LibraryCall = Box<dyn Fn(&mut Invocation<'_>) -> Result<(), Fault> + Send + Sync>;
 
 /// One step of a recipe, or with loaded kernels for `K`, of a plan.
-pub(super) enum Step<K> {
+pub(super) enum RecipeStep<K> {
     Launch { kernel: K, grid: Grid, params: Vec<Param> },
     Zero { start: Ptr, bytes: usize },
-    Call(LibraryCall),
+    Library(LibraryCall),
 }
 
 /// Collects the steps of one task.
@@ -143,14 +150,16 @@ pub(crate) struct Builder<'a> {
     card: &'a Card,
     gpu: Option<&'static Gpu>,
     pub(super) operands: &'a [Operand],
-    pub(super) steps: Vec<Step<Kernel>>,
+    /// How many of the operands, at their start, are outputs.
+    pub(super) outputs: usize,
+    pub(super) steps: Vec<RecipeStep<Kernel>>,
     pub(super) scratch_bytes: usize,
     pub(super) uses_status: bool,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(card: &'a Card, gpu: Option<&'static Gpu>, operands: &'a [Operand]) -> Self {
-        Self { card, gpu, operands, steps: Vec::new(), scratch_bytes: 0, uses_status: false }
+    pub fn new(card: &'a Card, gpu: Option<&'static Gpu>, operands: &'a [Operand], outputs: usize) -> Self {
+        Self { card, gpu, operands, outputs, steps: Vec::new(), scratch_bytes: 0, uses_status: false }
     }
 
     pub fn card(&self) -> &'a Card {
@@ -166,12 +175,13 @@ impl<'a> Builder<'a> {
         Ptr { base: Base::Operand(index), offset: 0, base_align: self.operands[index].align.min(16) }
     }
 
-    pub fn output(&self) -> Ptr {
-        self.operand(0)
+    pub fn output(&self, index: usize) -> Ptr {
+        debug_assert!(index < self.outputs);
+        self.operand(index)
     }
 
     pub fn input(&self, index: usize) -> Ptr {
-        self.operand(index + 1)
+        self.operand(self.outputs + index)
     }
 
     /// Memory for this launch alone, aligned to 256 bytes, with arbitrary contents.
@@ -190,15 +200,15 @@ impl<'a> Builder<'a> {
     /// The kernel starts early, and so must call `await_earlier_kernels`. That hides the gap between kernels,
     /// and on an H200 the driver took 0.8 µs less over such a launch.
     pub fn launch(&mut self, kernel: Kernel, grid: Grid, params: Vec<Param>) {
-        self.steps.push(Step::Launch { kernel, grid: Grid { early: true, ..grid }, params });
+        self.steps.push(RecipeStep::Launch { kernel, grid: Grid { early: true, ..grid }, params });
     }
 
     pub fn zero(&mut self, start: Ptr, bytes: usize) {
-        self.steps.push(Step::Zero { start, bytes });
+        self.steps.push(RecipeStep::Zero { start, bytes });
     }
 
     /// A call into a library. It runs under the queue's lock, so it must only enqueue work on its stream.
-    pub fn call(&mut self, call: impl Fn(&mut Call<'_>) -> Result<(), Fault> + Send + Sync + 'static) {
-        self.steps.push(Step::Call(Box::new(call)));
+    pub fn call(&mut self, call: impl Fn(&mut Invocation<'_>) -> Result<(), Fault> + Send + Sync + 'static) {
+        self.steps.push(RecipeStep::Library(Box::new(call)));
     }
 }

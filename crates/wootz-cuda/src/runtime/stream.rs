@@ -15,7 +15,7 @@ use super::{Gpu, Graph};
 const TOO_YOUNG_TO_ASK: Duration = Duration::from_micros(100);
 
 /// The device's side of a queue.
-pub(crate) struct Lane {
+pub(crate) struct CudaStream {
     pub(super) gpu: &'static Gpu,
     stream: Handle<sys::CUstream>,
     /// The open batch's launches that can report a data error, by slot.
@@ -26,7 +26,7 @@ pub(crate) struct Lane {
     pub(super) graphs: Vec<Arc<Graph>>,
 }
 
-impl Lane {
+impl CudaStream {
     pub fn new(gpu: &'static Gpu) -> Result<Self, Fault> {
         gpu.bind()?;
         let mut stream = std::ptr::null_mut();
@@ -58,18 +58,19 @@ impl Lane {
     }
 }
 
-impl Stream for Lane {
+impl Stream for CudaStream {
     fn after(&mut self, fence: &Arc<dyn Fence>) {
-        let ordered = concrete::<Ending>(&**fence).event.as_ref().map_err(Fault::clone).and_then(|event| {
-            self.gpu.bind()?;
-            // SAFETY: the context is current, and the event and the stream are alive.
-            self.gpu.check(unsafe { sys::cuStreamWaitEvent(self.raw(), event.raw.0, 0) })
-        });
+        let ordered =
+            concrete::<CudaFence>(&**fence).event.as_ref().map_err(Fault::clone).and_then(|event| {
+                self.gpu.bind()?;
+                // SAFETY: the context is current, and the event and the stream are alive.
+                self.gpu.check(unsafe { sys::cuStreamWaitEvent(self.raw(), event.raw.0, 0) })
+            });
         self.fault = self.fault.take().or(ordered.err());
     }
 
     fn commit(&mut self, timed: bool) -> Arc<dyn Fence> {
-        Arc::new(Ending {
+        Arc::new(CudaFence {
             event: self.record(timed),
             committed: Instant::now(),
             watched: std::mem::take(&mut self.watched),
@@ -80,7 +81,7 @@ impl Stream for Lane {
     }
 }
 
-impl Drop for Lane {
+impl Drop for CudaStream {
     fn drop(&mut self) {
         if self.gpu.bind().is_ok() {
             // SAFETY: we own the stream. The driver frees it once its work has ended, without blocking.
@@ -89,7 +90,7 @@ impl Drop for Lane {
     }
 }
 
-struct Ending {
+struct CudaFence {
     event: Result<Event, Fault>,
     committed: Instant,
     watched: Vec<(usize, StatusWord)>,
@@ -98,7 +99,7 @@ struct Ending {
     outcome: OnceLock<Result<Vec<usize>, Fault>>,
 }
 
-impl Ending {
+impl CudaFence {
     /// Asks the driver about the event, and keeps the answer unless it is "not yet".
     fn ask(&self, question: unsafe fn(sys::CUevent) -> CUresult) -> Option<&Result<Vec<usize>, Fault>> {
         let ended = match self.event.as_ref().map_err(Fault::clone).and_then(|e| e.gpu.bind().map(|()| e)) {
@@ -116,7 +117,7 @@ impl Ending {
     }
 }
 
-impl Fence for Ending {
+impl Fence for CudaFence {
     fn is_done(&self) -> bool {
         self.outcome.get().is_some()
             || (self.committed.elapsed() > TOO_YOUNG_TO_ASK && self.ask(sys::cuEventQuery).is_some())

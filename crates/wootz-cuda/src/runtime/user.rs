@@ -10,7 +10,7 @@ use wootz_queue::{Fault, Stream, concrete_mut};
 use super::compiler::Unit;
 use super::function::Function;
 use super::memory::address;
-use super::{Gpu, Grid, Lane};
+use super::{CudaStream, Gpu, Grid};
 
 /// A compiled kernel.
 pub struct UserKernel {
@@ -59,8 +59,8 @@ impl UserKernel {
         shared_bytes: usize,
         arguments: &[UserArgument<'_>],
     ) -> Result<(), Fault> {
-        let lane = concrete_mut::<Lane>(stream);
-        lane.gpu.bind()?;
+        let stream = concrete_mut::<CudaStream>(stream);
+        stream.gpu.bind()?;
         let addresses: SmallVec<[u64; 16]> = (arguments.iter())
             .map(|argument| if let UserArgument::Pointer(region) = argument { address(region) } else { 0 })
             .collect();
@@ -72,7 +72,11 @@ impl UserKernel {
             .collect();
         // SAFETY: the context is current, and the caller promises the rest.
         unsafe {
-            self.function.launch(lane.raw(), &Grid::new(blocks, threads).shared(shared_bytes), &mut pointers)
+            self.function.launch(
+                stream.raw(),
+                &Grid::new(blocks, threads).shared(shared_bytes),
+                &mut pointers,
+            )
         }
     }
 }

@@ -98,7 +98,7 @@ impl Tiling {
 }
 
 pub(crate) fn plan(op: &Scan, b: &mut Builder<'_>) {
-    plan_between(op, b.output(), b.input(0), b);
+    plan_between(op, b.output(0), b.input(0), b);
 }
 
 /// Plans a scan as a step of another operation. `dst` may be `src`.

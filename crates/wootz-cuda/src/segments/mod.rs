@@ -10,7 +10,7 @@ const THREADS: usize = 256;
 
 pub(crate) fn plan(op: &SegmentSoftmax, b: &mut Builder<'_>) {
     let (first, y) = (b.input(0), b.input(op.grad.into()));
-    let width = vector_width(op.dtype.size(), b.output().align().min(first.align()).min(y.align()), op.len);
+    let width = vector_width(op.dtype.size(), b.output(0).align().min(first.align()).min(y.align()), op.len);
     // Untuned: enough threads that each has a few vectors.
     let group = match op.len / width {
         0..=32 => 8,
@@ -26,7 +26,7 @@ pub(crate) fn plan(op: &SegmentSoftmax, b: &mut Builder<'_>) {
     let (rows, bounds) = (op.batch * op.heads * op.len, b.input(1 + usize::from(op.grad)));
     let (len, heads) = (WideDivisor::new(op.len), WideDivisor::new(op.heads));
     let params =
-        params![b.output(), first, y, bounds, b.status(), rows as u64, len, heads, u32::from(op.causal)];
+        params![b.output(0), first, y, bounds, b.status(), rows as u64, len, heads, u32::from(op.causal)];
     b.launch(kernel, Grid::new((rows * group).div_ceil(THREADS), THREADS), params);
 }
 

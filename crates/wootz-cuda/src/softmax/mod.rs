@@ -50,7 +50,7 @@ const RAGGED_ROW: usize = 768;
 const LARGEST_CLUSTER: usize = 8;
 
 pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
-    let operands = [b.output(), b.input(0), b.input(usize::from(op.grad))];
+    let operands = [b.output(0), b.input(0), b.input(usize::from(op.grad))];
     let align = operands.iter().map(|operand| operand.align()).min().unwrap_or(1);
     let largest_cluster = if b.card().major >= 9 { LARGEST_CLUSTER } else { 1 };
     let planner = Planner { op, operands, size: op.dtype.size(), align, largest_cluster };

@@ -40,15 +40,15 @@ struct Lines {
 }
 
 /// A sort, with the facts that all methods need.
-struct Job<'a> {
+struct Sorter<'a> {
     op: &'a Sort,
     /// Between the elements of a line, as the kernels see them.
     stride: usize,
 }
 
 pub(crate) fn plan(op: &Sort, b: &mut Builder<'_>) {
-    let (out, input) = (b.output(), b.input(0));
-    let direct = Job { op, stride: op.lines.inner };
+    let (out, input) = (b.output(0), b.input(0));
+    let direct = Sorter { op, stride: op.lines.inner };
     let within_blocks = network::fits(&direct) || block::fits(&direct, b.card());
     let few = within_blocks && op.lines.count() <= 1 << 18;
     if op.lines.inner == 1 || few || network::coalesces_columns(&direct) {
@@ -58,20 +58,20 @@ pub(crate) fn plan(op: &Sort, b: &mut Builder<'_>) {
         };
     }
 
-    let job = Job { op, stride: 1 };
-    let sorted = b.scratch(op.lines.count() * job.result_size());
+    let sorter = Sorter { op, stride: 1 };
+    let sorted = b.scratch(op.lines.count() * sorter.result_size());
     if within_blocks {
-        let fits_output = job.key_size() <= job.result_size();
-        let lines = if fits_output { out } else { b.scratch(op.lines.count() * job.key_size()) };
-        job.gather_lines(lines, b);
-        job.sort_within_blocks(sorted, lines, b);
+        let fits_output = sorter.key_size() <= sorter.result_size();
+        let lines = if fits_output { out } else { b.scratch(op.lines.count() * sorter.key_size()) };
+        sorter.gather_lines(lines, b);
+        sorter.sort_within_blocks(sorted, lines, b);
     } else {
-        sweep::plan(&job, sorted, b);
+        sweep::plan(&sorter, sorted, b);
     }
-    job.transpose(job.result_size(), [op.lines.inner, op.lines.len], out, sorted, b);
+    sorter.transpose(sorter.result_size(), [op.lines.inner, op.lines.len], out, sorted, b);
 }
 
-impl Job<'_> {
+impl Sorter<'_> {
     fn len(&self) -> usize {
         self.op.lines.len
     }

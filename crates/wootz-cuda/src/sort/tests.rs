@@ -20,11 +20,11 @@ fn recovers(len: usize, indexed: bool) {
     let indices = indexed.then_some(Indices { dtype: DType::I32, flat: false });
     let op = Sort { dtype: DType::U32, lines: Lines { outer: 2, len, inner: 1 }, descending: false, indices };
     let contents = [vec![0xff; 4 * keys.len()], bytemuck::cast_slice(&keys).to_vec()];
-    let sorted = on_card::run(gpu, &gpu.card, &contents, 4, |b| {
+    let sorted = on_card::Trial::new(&contents, 4).run(gpu, &gpu.card, |b| {
         super::plan(&op, b);
         Ok(())
     });
-    assert!(sorted.unwrap() == bytemuck::cast_slice::<u32, u8>(&expected), "{op:?}");
+    assert!(sorted.unwrap()[0] == bytemuck::cast_slice::<u32, u8>(&expected), "{op:?}");
 }
 
 #[test]

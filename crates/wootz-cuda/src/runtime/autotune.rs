@@ -13,20 +13,20 @@ use wootz_queue::{Fault, FaultKind};
 use super::{Builder, timing};
 
 /// At a few hundred bytes each.
-const MOST_WINNERS: usize = 8192;
+const MOST_CHOICES: usize = 8192;
 
 /// For each task, the position of the winner among its candidates.
 #[derive(Default)]
-pub(super) struct Winners(Mutex<HashMap<(Op, Vec<Operand>), usize>>);
+pub(super) struct Choices(Mutex<HashMap<(Op, Vec<Operand>), usize>>);
 
-impl Winners {
-    fn get(&self, task: (Op, Vec<Operand>), race: impl FnOnce() -> usize) -> usize {
-        // The lock also keeps races from running side by side, and spoiling each other's timings.
-        let mut winners = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        match winners.get(&task) {
+impl Choices {
+    fn get(&self, task: (Op, Vec<Operand>), measure: impl FnOnce() -> usize) -> usize {
+        // The lock also keeps timing runs from running side by side, and spoiling each other's timings.
+        let mut choices = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match choices.get(&task) {
             Some(&position) => position,
-            None if winners.len() == MOST_WINNERS => 0,
-            None => *winners.entry(task).or_insert(race()),
+            None if choices.len() == MOST_CHOICES => 0,
+            None => *choices.entry(task).or_insert(measure()),
         }
     }
 }
@@ -34,22 +34,24 @@ impl Winners {
 impl Builder<'_> {
     /// Plans the fastest of `candidates`, which must be the same each time for a task, likeliest first.
     /// A candidate that cannot do the task must say that it is unsupported before it adds a step.
-    pub fn plan_fastest<C: Debug>(
+    pub fn autotune<C: Debug>(
         &mut self,
         op: Op,
         candidates: &[C],
         plan: impl Fn(&C, &mut Builder<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let race = |gpu| {
+        let measure = |gpu| {
             let load = |candidate| {
-                let mut builder = Builder::new(self.card(), Some(gpu), self.operands);
+                let mut builder = Builder::new(self.card(), Some(gpu), self.operands, self.outputs);
                 plan(candidate, &mut builder)?;
                 builder.load(gpu)
             };
             timing::fastest(gpu, self.operands, candidates.iter().map(load)).unwrap_or(0)
         };
         let first = match self.gpu() {
-            Some(gpu) if candidates.len() > 1 => gpu.winners.get((op, self.operands.to_vec()), || race(gpu)),
+            Some(gpu) if candidates.len() > 1 => {
+                gpu.choices.get((op, self.operands.to_vec()), || measure(gpu))
+            }
             _ => 0,
         };
         for candidate in candidates.iter().skip(first) {
@@ -65,10 +67,10 @@ impl Builder<'_> {
 #[test]
 fn a_task_keeps_its_winner_and_the_record_is_bounded() {
     let task = |count| (Op::Fill(wootz_backend::task::Fill { size: 1, bits: 0, count }), Vec::new());
-    let winners = Winners::default();
-    for count in 0..MOST_WINNERS {
-        assert_eq!(winners.get(task(count), || count % 5), count % 5);
+    let choices = Choices::default();
+    for count in 0..MOST_CHOICES {
+        assert_eq!(choices.get(task(count), || count % 5), count % 5);
     }
-    assert_eq!(winners.get(task(MOST_WINNERS), || unreachable!("the record is full")), 0);
-    assert_eq!(winners.get(task(3), || unreachable!("it has been raced")), 3);
+    assert_eq!(choices.get(task(MOST_CHOICES), || unreachable!("the record is full")), 0);
+    assert_eq!(choices.get(task(3), || unreachable!("it has been timed")), 3);
 }
