@@ -1,9 +1,8 @@
 //! What reductions and scans have in common: the host's side of `fold.wgsl`, `line.wgsl` and `column_fold.wgsl`.
 
-use half::{bf16, f16};
 use wootz_backend::{Combine, DType};
 
-use crate::recipe::{Kernel, MAX_THREADS, Ptr, chunk_width, team_for, value_type};
+use crate::recipe::{Kernel, MAX_THREADS, Ptr, chunk_width, is_signed, team_for, value_type, widen};
 
 /// A way to combine elements, and the value that each result starts from.
 #[derive(Clone, Copy)]
@@ -11,32 +10,46 @@ pub(crate) struct Fold {
     /// The type that elements are combined in, and that partial results are stored in.
     pub wide: DType,
     combine: Combine,
-    /// The bits of a value of the wide type.
-    seed: u64,
+    seed: Seed,
+}
+
+#[derive(Clone, Copy)]
+enum Seed {
+    /// The identity of this type. An exclusive scan shows it, so it has to be that of the narrow one.
+    Identity(DType),
+    /// The launch's scalar, an element of this type.
+    Scalar(DType),
 }
 
 impl Fold {
-    /// `init` holds the bits of an element of `dtype`.
-    pub fn new(dtype: DType, combine: Combine, init: Option<u64>) -> Self {
+    /// With `init`, results start from the launch's scalar.
+    pub fn new(dtype: DType, combine: Combine, init: bool) -> Self {
         let wide = match dtype {
             DType::F16 | DType::BF16 => DType::F32,
             DType::I8 | DType::I16 => DType::I32,
             DType::U8 | DType::U16 => DType::U32,
             _ => dtype,
         };
-        // An exclusive scan shows the identity, so it has to be that of the narrow type.
-        let seed = init.map_or_else(|| identity(dtype, combine), |bits| widen(dtype, bits));
+        let seed = if init { Seed::Scalar(dtype) } else { Seed::Identity(dtype) };
         Self { wide, combine, seed }
     }
 
     /// The same fold without its initial value, for partial results.
     pub fn unseeded(self) -> Self {
-        Self { seed: identity(self.wide, self.combine), ..self }
+        Self { seed: Seed::Identity(self.wide), ..self }
     }
 
     /// Declares what `fold.wgsl` needs.
     pub fn declare(self, kernel: Kernel) -> Kernel {
         let ordered = matches!(self.combine, Combine::Max | Combine::Min);
+        let kernel = match self.seed {
+            Seed::Scalar(dtype) => kernel.scalar("seed", 0, dtype),
+            Seed::Identity(dtype) => {
+                let bits = identity(dtype, self.combine);
+                let kernel = kernel.param("seed_low", bits as usize);
+                if dtype.size() == 8 { kernel.param("seed_high", (bits >> 32) as usize) } else { kernel }
+            }
+        };
         let identity = identity(self.wide, self.combine);
         kernel
             .alias("Value", value_type(self.wide))
@@ -49,23 +62,6 @@ impl Fold {
             .flag("ORDERED_FLOAT", ordered && self.wide.is_float())
             .number("IDENTITY_LOW", identity as u32 as usize)
             .number("IDENTITY_HIGH", (identity >> 32) as usize)
-            .param("seed_low", self.seed as usize)
-            .param("seed_high", (self.seed >> 32) as usize)
-    }
-}
-
-pub(crate) fn is_signed(dtype: DType) -> bool {
-    matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64)
-}
-
-/// The bits of an element, as those of the wide type.
-fn widen(dtype: DType, bits: u64) -> u64 {
-    let unused = 64 - 8 * dtype.size();
-    match dtype {
-        DType::F16 => f16::from_bits(bits as u16).to_f32().to_bits().into(),
-        DType::BF16 => bf16::from_bits(bits as u16).to_f32().to_bits().into(),
-        _ if is_signed(dtype) => ((bits << unused) as i64 >> unused) as u64,
-        _ => bits << unused >> unused,
     }
 }
 

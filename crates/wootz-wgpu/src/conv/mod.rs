@@ -5,7 +5,7 @@
 //! zeros. A sweep with few channels in a group, such as a depthwise one, has a direct kernel instead. The filter
 //! gradient is a product over all pixels, whose depth is cut into parts.
 
-use wootz_backend::task::{Conv, ConvPass, Fill, Slide};
+use wootz_backend::task::{Conv, ConvPass, Slide};
 
 use crate::fill;
 use crate::product::{self, Product};
@@ -85,8 +85,7 @@ pub(crate) fn plan(op: &Conv, b: &mut Builder) -> Result<(), String> {
             }
             let reached = |phases: &[Sweep]| phases.iter().map(|phase| phase.results).sum::<usize>();
             if reached(&rows) < op.rows.input || reached(&columns) < op.columns.input {
-                let size = op.dtype.size();
-                fill::plan(&Fill { size, bits: 0, count: b.output().bytes / size }, b);
+                fill::clear(op.dtype.size(), b);
             }
             for &row in &rows {
                 columns.iter().for_each(|&column| sweep(op, [row, column], b));

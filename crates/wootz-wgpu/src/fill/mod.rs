@@ -6,18 +6,25 @@ use crate::fold::Chunking;
 use crate::recipe::{Builder, Kernel, MAX_THREADS, bits_type, value_type};
 
 pub(crate) fn plan(op: &Fill, b: &mut Builder) {
-    let dtype = bits_type(op.size);
-    let window = b.card().window_bytes() / op.size;
-    for start in (0..op.count).step_by(window) {
-        let count = window.min(op.count - start);
-        let y = b.output().window(start * op.size, count * op.size);
+    fill(op.size, op.count, |kernel| kernel.scalar("value", 0, bits_type(op.size)), b);
+}
+
+/// Sets the whole output, of elements of `size` bytes, to zero.
+pub(crate) fn clear(size: usize, b: &mut Builder) {
+    fill(size, b.output().bytes / size, |kernel| kernel.param("value_low", 0).param("value_high", 0), b);
+}
+
+fn fill(size: usize, total: usize, with_value: impl Fn(Kernel) -> Kernel, b: &mut Builder) {
+    let dtype = bits_type(size);
+    let window = b.card().window_bytes() / size;
+    for start in (0..total).step_by(window) {
+        let count = window.min(total - start);
+        let y = b.output().window(start * size, count * size);
         let line = Chunking::new(dtype, &[y], count);
         let kernel = line
-            .declare(Kernel::new("fill", include_str!("fill.wgsl")))
+            .declare(with_value(Kernel::new("fill", include_str!("fill.wgsl"))))
             .alias("Value", value_type(dtype))
-            .flag("WIDE", op.size == 8)
-            .param("low", op.bits as usize)
-            .param("high", (op.bits >> 32) as usize)
+            .flag("WIDE", size == 8)
             .output("y", y, dtype, line.width);
         b.dispatch(kernel, line.chunks.div_ceil(MAX_THREADS));
     }

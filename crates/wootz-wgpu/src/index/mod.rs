@@ -66,7 +66,7 @@ pub(crate) fn scatter_add(op: &ScatterAdd, b: &mut Builder) {
         .output("status", b.status(), DType::U32, 1);
     dispatch_threads(kernel, runs, b);
 
-    let fold = Fold::new(op.dtype, Combine::Sum, None);
+    let fold = Fold::new(op.dtype, Combine::Sum, false);
     let levels: Vec<_> = std::iter::successors(Some(count / BLOCK), |blocks| Some(blocks / BLOCK))
         .take_while(|blocks| *blocks > 0)
         .collect();

@@ -36,7 +36,7 @@ pub(super) fn evaluate(op: &Map) -> String {
             writeln!(text, "if counts && v{holds} == 0u {{ status_set(0u, 1u); }}").unwrap();
         }
         let value =
-            expression(instruction.kind, instruction.opcode, |value| op.code[usize::from(value)].kind);
+            expression(index, instruction.kind, instruction.opcode, |value| op.code[usize::from(value)].kind);
         writeln!(text, "let v{index}: {} = {value};", type_of(instruction.kind)).unwrap();
     }
     let last = op.code.len() - 1;
@@ -47,7 +47,7 @@ pub(super) fn evaluate(op: &Map) -> String {
     }
 }
 
-fn expression(kind: Kind, opcode: Opcode, kind_of: impl Fn(Value) -> Kind) -> String {
+fn expression(index: usize, kind: Kind, opcode: Opcode, kind_of: impl Fn(Value) -> Kind) -> String {
     let ty = type_of(kind);
     // A call keeps a constant from being folded by naga, which refuses results that overflow.
     let from_words = |low: String, high: String| match kind {
@@ -58,7 +58,7 @@ fn expression(kind: Kind, opcode: Opcode, kind_of: impl Fn(Value) -> Kind) -> St
         Opcode::Load(input) if is_long(kind) => format!("{ty}(join(input{input}))"),
         Opcode::Load(input) => format!("input{input}"),
         Opcode::Ramp(ramp) => format!("i64(ramp{ramp})"),
-        Opcode::Scalar(index) => from_words(format!("p.scalar{index}_low"), format!("p.scalar{index}_high")),
+        Opcode::Scalar(_) => from_words(format!("p.scalar{index}_low"), format!("p.scalar{index}_high")),
         Opcode::Constant(bits) => from_words(format!("{}u", bits as u32), format!("{}u", bits >> 32)),
         Opcode::Convert(a) if kind_of(a) == Kind::F32 && kind != Kind::F32 => format!("saturate_{ty}(v{a})"),
         // The source's type decides whether widening extends the sign, but naga goes by the target's.
@@ -138,7 +138,8 @@ fn binary(kind: Kind, function: Binary, a: &str, b: &str) -> String {
         (Binary::Max, Kind::F32) => call("nan_max"),
         (Binary::Min, _) => call("min"),
         (Binary::Max, _) => call("max"),
-        (Binary::Pow, _) => call("precise_pow"),
+        (Binary::Pow, Kind::F32) => call("precise_pow"),
+        (Binary::Pow, _) => call(&format!("pow_{ty}")),
         (Binary::Atan2, _) => call("precise_atan2"),
         (Binary::MulNoNan, _) => call("mul_no_nan"),
         (Binary::And, _) => infix("&"),

@@ -150,12 +150,30 @@ fn log_parts(x: f32) -> vec2f {
     return vec2(bitcast<f32>(parts.x + ((126 - halve) << 23u)), f32(parts.y + halve - 127));
 }
 
-fn precise_log(x: f32) -> f32 {
-    let parts = log_parts(x);
-    let finite = fma(parts.y, LN2_HIGH, fma(parts.y, LN2_LOW, small_log1p(pinned(parts.x - 1.0))));
+// The logarithm of x to any base, given what it is if x is finite and positive.
+fn log_or_special(x: f32, finite: f32) -> f32 {
     let bits = bitcast<u32>(x);
     let positive = or_bits(finite, bits >= INFINITY_BITS, select(NAN_BITS, bits, bits == INFINITY_BITS));
     return or_bits(positive, size_bits(x) == 0u, SIGN_BIT | INFINITY_BITS);
+}
+
+// The logarithm of 2 to the base is high + low, where high's product with an exponent is exact; that of e is of_e.
+fn based_log(x: f32, high: f32, low: f32, of_e: f32) -> f32 {
+    let parts = log_parts(x);
+    let small = pinned(fma(parts.y, low, small_log1p(pinned(parts.x - 1.0)) * of_e));
+    return log_or_special(x, fma(parts.y, high, small));
+}
+
+fn precise_log(x: f32) -> f32 {
+    return based_log(x, LN2_HIGH, LN2_LOW, 1.0);
+}
+
+fn precise_log2(x: f32) -> f32 {
+    return based_log(x, 1.0, 0.0, 1.44269504);
+}
+
+fn precise_log10(x: f32) -> f32 {
+    return based_log(x, 0.301025390625, 4.60503898e-6, 0.434294482);
 }
 
 fn precise_log1p(x: f32) -> f32 {
@@ -248,4 +266,41 @@ fn precise_erf(x: f32) -> f32 {
     let far = -1.8496056 + t * (-2.6389658 + t * (-0.84313136 + t * (-0.041447874
         + t * (0.009801312 + t * (-0.0017608053 + t * 0.00016876514)))));
     return or_bits(with_sign(select(1.0 - exp(far), x * near, t < 0.0), x), is_nan(x), NAN_BITS);
+}
+
+fn mul_no_nan(a: f32, b: f32) -> f32 {
+    return or_bits(a * b, size_bits(a) == 0u, 0u);
+}
+
+// The power is never above 1, so nothing overflows, and a small result keeps its digits.
+fn sigmoid(x: f32) -> f32 {
+    let power = exp_of_sum(-magnitude(x), 0.0);
+    return or_bits(precise_div(select(1.0, power, x < 0.0), 1.0 + power), is_nan(x), NAN_BITS);
+}
+
+fn gelu(x: f32) -> f32 {
+    // Beyond these limits the factor is 0 or 1.
+    let near = clamp(x, -20.0, 20.0);
+    let factor = sigmoid(near * fma(near * near, 0.0713548163, 1.59576912));
+    return or_bits(max(x, near) * factor, is_nan(x), NAN_BITS);
+}
+
+fn precise_atan2(y: f32, x: f32) -> f32 {
+    let less = min(size_bits(y), size_bits(x));
+    let more = max(size_bits(y), size_bits(x));
+    // Dividing the significands serves subnormal numbers too, and two infinities give 1.
+    let top = unpacked(less);
+    let bottom = unpacked(more);
+    let quotient = scaled(precise_div(f32(top.x), f32(bottom.x)), clamp(top.y - bottom.y, -200, 0));
+    let slope = select(quotient, 0.0, less == 0u || (more == INFINITY_BITS && less != more));
+    // Above tan(π/8) the angle is measured from the diagonal. Then Taylor's series is short.
+    let diagonal = slope > 0.41421356;
+    let r = select(slope, precise_div(slope - 1.0, slope + 1.0), diagonal);
+    let z = r * r;
+    let small = fma(r * z, -1.0 / 3 + z * (1.0 / 5 + z * (-1.0 / 7 + z * (1.0 / 9 + z * (-1.0 / 11
+        + z * (1.0 / 13 + z * (-1.0 / 15 + z * (1.0 / 17))))))), r);
+    let octant = pinned(select(0.0, 0.785398163, diagonal) + small);
+    let quadrant = pinned(select(octant, 1.57079633 - octant, size_bits(y) > size_bits(x)));
+    let angle = select(quadrant, 3.14159265 - quadrant, bitcast<u32>(x) >= SIGN_BIT);
+    return or_bits(with_sign(angle, y), more > INFINITY_BITS, NAN_BITS);
 }

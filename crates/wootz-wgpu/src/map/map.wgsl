@@ -1,15 +1,15 @@
 // A thread computes ITEMS chunks of an expression, through the generated `compute`.
 
-#include integer.wgsl T=i32 SIGNED=true MIN=-0x80000000 LIMIT=0x1p31f
-#include integer.wgsl T=u32 SIGNED=false MIN=0 LIMIT=0x1p32f
+#include integer.wgsl T=i32 U=u32 SIGNED=true MIN=-0x80000000 LIMIT=0x1p31f
+#include integer.wgsl T=u32 U=u32 SIGNED=false MIN=0 LIMIT=0x1p32f
 
 fn unfolded(bits: u32) -> u32 {
     return bits;
 }
 
 #if LONG
-#include integer.wgsl T=i64 SIGNED=true MIN=-0x7fffffffffffffff-1 LIMIT=0x1p63f
-#include integer.wgsl T=u64 SIGNED=false MIN=0 LIMIT=0x1p64f
+#include integer.wgsl T=i64 U=u64 SIGNED=true MIN=-0x7fffffffffffffff-1 LIMIT=0x1p63f
+#include integer.wgsl T=u64 U=u64 SIGNED=false MIN=0 LIMIT=0x1p64f
 
 fn join(words: vec2u) -> u64 {
     return u64(words.x) | (u64(words.y) << 32u);

@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 use wootz_backend::DType;
 use wootz_backend::task::MAX_OPERANDS;
-use wootz_backend::task::map::{Kind, Map, Strided};
+use wootz_backend::task::map::{Kind, Map, Opcode, Strided};
 
 use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, chunk_width, value_type};
 
@@ -48,10 +48,14 @@ pub(crate) fn plan(op: &Map, b: &mut Builder) -> Result<(), String> {
         .flag("ROWS", !outer.is_empty())
         .number("W", width)
         .number("ITEMS", items)
-        .scalars(op.scalars)
         .param("zero", 0)
         .param("len", len)
         .param("chunks", chunks);
+    for (value, instruction) in op.code.iter().enumerate() {
+        if let Opcode::Scalar(index) = instruction.opcode {
+            kernel = kernel.scalar(&format!("scalar{value}"), index, instruction.kind.dtype());
+        }
+    }
     for (axis, &extent) in outer.iter().enumerate().skip(1) {
         kernel = kernel.param(format!("extent{axis}"), extent);
     }

@@ -35,9 +35,11 @@ fn c_column(column: u32) -> u32 {
 }
 
 fn c_put(at: u32, sum: f32) {
+    // As in BLAS, a factor of zero means that the product does not count, whatever it holds.
+    let scaled = select(p.alpha * sum, 0.0, p.alpha == 0.0);
 #if ACCUMULATES
-    c_set(at, p.alpha * sum + p.beta * c_get(at));
+    c_set(at, scaled + p.beta * c_get(at));
 #else
-    c_set(at, p.alpha * sum);
+    c_set(at, scaled);
 #end
 }

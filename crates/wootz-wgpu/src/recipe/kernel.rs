@@ -6,7 +6,7 @@ use std::fmt::Write;
 use wootz_backend::DType;
 
 use super::view::{Role, View};
-use super::{Card, Dispatch, IMMEDIATE_BYTES, MAX_THREADS, Ptr, template};
+use super::{Card, Dispatch, IMMEDIATE_BYTES, MAX_THREADS, Param, Ptr, template};
 
 type Text = Cow<'static, str>;
 
@@ -21,7 +21,6 @@ pub(crate) struct Shader {
     aliases: Vec<(&'static str, &'static str)>,
     /// Names, with their WGSL types.
     params: Vec<(Text, &'static str)>,
-    scalars: usize,
     views: Vec<View>,
 }
 
@@ -35,7 +34,7 @@ enum Constant {
 #[derive(Clone)]
 pub(crate) struct Kernel {
     shader: Shader,
-    params: Vec<u32>,
+    params: Vec<Param>,
     ptrs: Vec<Ptr>,
 }
 
@@ -46,7 +45,6 @@ impl Kernel {
         let shader = Shader {
             name,
             sources: vec![source.into()],
-            scalars: 0,
             threads: MAX_THREADS,
             team: None,
             constants,
@@ -95,22 +93,33 @@ impl Kernel {
     }
 
     /// Passes `p.name`, a `u32`. It is taken modulo 2³², so a wrapped negative offset works in the shader's sums.
-    pub fn param(mut self, name: impl Into<Text>, value: usize) -> Self {
-        self.shader.params.push((name.into(), "u32"));
-        self.params.push(value as u32);
-        self
+    pub fn param(self, name: impl Into<Text>, value: usize) -> Self {
+        self.word(name, "u32", Param::Fixed(value as u32))
     }
 
     /// Passes `p.name`, an `f32`.
-    pub fn float(mut self, name: &'static str, value: f32) -> Self {
-        self.shader.params.push((name.into(), "f32"));
-        self.params.push(value.to_bits());
-        self
+    pub fn float(self, name: &'static str, value: f32) -> Self {
+        self.word(name, "f32", Param::Fixed(value.to_bits()))
     }
 
-    /// Passes the first `count` scalars of each launch, as `p.scalar0_low`, `p.scalar0_high` and so on.
-    pub fn scalars(mut self, count: usize) -> Self {
-        self.shader.scalars = count;
+    /// Passes scalar `index` of each launch, an element of `dtype`, as the bits of its [`value_type`](super::value_type):
+    /// `p.name_low`, and for a 64-bit integer `p.name_high` too.
+    pub fn scalar(self, name: &str, index: usize, dtype: DType) -> Self {
+        let kernel = self.word(format!("{name}_low"), "u32", Param::Low(index, dtype));
+        match dtype {
+            DType::I64 | DType::U64 => kernel.word(format!("{name}_high"), "u32", Param::High(index)),
+            _ => kernel,
+        }
+    }
+
+    /// Passes scalar `index` of each launch, an `f64`, as `p.name`, an `f32`.
+    pub fn coefficient(self, name: &'static str, index: usize) -> Self {
+        self.word(name, "f32", Param::Low(index, DType::F64))
+    }
+
+    fn word(mut self, name: impl Into<Text>, wgsl_type: &'static str, param: Param) -> Self {
+        self.shader.params.push((name.into(), wgsl_type));
+        self.params.push(param);
         self
     }
 
@@ -156,12 +165,8 @@ impl Shader {
         self.views.iter().map(|view| view.dtype.size())
     }
 
-    pub fn scalars(&self) -> usize {
-        self.scalars
-    }
-
     pub fn param_bytes(&self) -> usize {
-        size_of::<u32>() * (self.params.len() + 2 * self.scalars + self.views.len())
+        size_of::<u32>() * (self.params.len() + self.views.len())
     }
 
     /// The size of `p` if it is immediate data. If it is too large for that, it is a uniform, bound after the views.
@@ -178,9 +183,6 @@ impl Shader {
         text += "struct Params {\n";
         for (name, wgsl_type) in &self.params {
             writeln!(text, "    {name}: {wgsl_type},").unwrap();
-        }
-        for index in 0..self.scalars {
-            writeln!(text, "    scalar{index}_low: u32,\n    scalar{index}_high: u32,").unwrap();
         }
         for view in &self.views {
             writeln!(text, "    {}_at: u32,", view.name).unwrap();

@@ -14,6 +14,7 @@
 //! that the ones before it wrote.
 
 mod kernel;
+mod param;
 mod template;
 mod view;
 
@@ -24,6 +25,7 @@ use wootz_backend::SCRATCH_ALIGN;
 use wootz_backend::task::Operand;
 
 pub(crate) use kernel::{Kernel, Shader};
+pub(crate) use param::{Param, is_signed, widen};
 pub(crate) use view::{bits_type, chunk_width, value_type};
 
 /// The threads in a workgroup, unless a kernel asks for fewer.
@@ -105,8 +107,8 @@ pub(crate) struct Dispatch {
     pub shader: Shader,
     /// One for each of the shader's views.
     pub ptrs: Vec<Ptr>,
-    /// The words of `p`, short of the launch's scalars and of where each view starts in its binding.
-    pub params: Vec<u32>,
+    /// The words of `p`, short of where each view starts in its binding.
+    pub params: Vec<Param>,
     pub groups: [u32; 3],
 }
 

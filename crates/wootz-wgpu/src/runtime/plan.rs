@@ -49,9 +49,7 @@ impl Plan for CompiledRecipe {
                 let buffer = concrete::<Buffer>(region.memory).raw.clone();
                 (Binding::Range { buffer, offset: start, bytes: end - start }, offset - start)
             };
-            let mut params = dispatch.params.clone();
-            let scalars = &args.scalars[..dispatch.shader.scalars()];
-            params.extend(scalars.iter().flat_map(|bits| [*bits as u32, (bits >> 32) as u32]));
+            let mut params: Vec<_> = dispatch.params.iter().map(|param| param.word(args.scalars)).collect();
             for (view, element_bytes) in dispatch.shader.element_sizes().enumerate() {
                 let start = match locate(view) {
                     (Binding::Status, _) => stream.status_word(args.slot),

@@ -8,8 +8,7 @@
 use wootz_backend::task::{Lines, Scan, Sort};
 use wootz_backend::{Combine, DType};
 
-use crate::fold::is_signed;
-use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, value_type};
+use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, is_signed, value_type};
 use crate::scan::scan;
 
 /// Elements in the network of one workgroup: 8 for each thread, and 24 KiB with 64-bit keys.

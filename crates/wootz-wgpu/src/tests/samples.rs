@@ -203,8 +203,11 @@ pub fn expressions() -> Vec<Task> {
         let comparisons = [Compare::Equal, Compare::NotEqual, Compare::Less, Compare::LessOrEqual];
         code.extend(comparisons.map(|how| Opcode::Compare(how, 0, 1)).map(of(Kind::U32)));
         let (unary, binary, own): (&[_], &[_], _) = if dtype.is_float() {
-            let unary = &[Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf];
-            (unary, &[Pow], [Opcode::RoundTo(F16, 0), Opcode::RoundTo(BF16, 0)])
+            let unary = &[
+                Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p, Log2, Log10, Sin, Cos, Tanh, Erf, Sigmoid,
+                Gelu,
+            ];
+            (unary, &[Atan2, MulNoNan], [Opcode::RoundTo(F16, 0), Opcode::RoundTo(BF16, 0)])
         } else {
             (&[Not], &[And, Or, Xor, Shl, Shr], [Opcode::Constant(0), Opcode::Constant(1 << 31)])
         };
@@ -213,7 +216,7 @@ pub fn expressions() -> Vec<Task> {
         code.extend(
             binary
                 .iter()
-                .chain(&[Add, Sub, Mul, Div, Rem, Min, Max])
+                .chain(&[Add, Sub, Mul, Div, Rem, Min, Max, Pow])
                 .map(|f| Opcode::Binary(*f, 0, 8))
                 .map(of(kind)),
         );
