@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::io::{Write, stderr};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
@@ -22,7 +23,11 @@ static BATCH_LIMIT: LazyLock<NonZeroUsize> = LazyLock::new(|| {
     const DEFAULT: NonZeroUsize = NonZeroUsize::new(32).unwrap();
     let Some(text) = std::env::var_os("WOOTZ_BATCH").filter(|text| !text.is_empty()) else { return DEFAULT };
     text.to_str().and_then(|text| text.trim().parse().ok()).unwrap_or_else(|| {
-        eprintln!("wootz: WOOTZ_BATCH is {text:?}, not a positive whole number; using {DEFAULT}");
+        // Unlike `eprintln!`, this cannot panic.
+        let _ = writeln!(
+            stderr(),
+            "wootz: WOOTZ_BATCH is {text:?}, not a positive whole number; using {DEFAULT}"
+        );
         DEFAULT
     })
 });

@@ -1,12 +1,20 @@
-//! The header of a `.npy` file: a signature, a length and a Python dictionary with three keys.
+//! `.npy` files: a signature, a length, a Python dictionary with three keys, and the elements.
 //!
-//! The dictionary is read without recursion, and with checked arithmetic, so no header can exhaust the stack.
+//! The dictionary is read in one pass, without recursion, so no header can take long or exhaust the stack.
 
-use super::UNNAMED;
-use super::source::{Entry, Source};
-use crate::{Array, DType, Result};
+use std::io::{self, Read, Write};
 
-const TYPES: [(&str, DType); 12] = [
+use wootz_file::excerpt;
+
+use super::source::{Encoding, Source};
+use crate::{Array, DType, Device, Result};
+
+const SIGNATURE: &[u8] = b"\x93NUMPY";
+/// Only structured arrays need more than a few hundred.
+const MAX_HEADER_BYTES: u64 = 64 << 10;
+
+const TYPES: [(&str, DType); 13] = [
+    ("b1", DType::Bool),
     ("i1", DType::I8),
     ("i2", DType::I16),
     ("i4", DType::I32),
@@ -21,21 +29,27 @@ const TYPES: [(&str, DType); 12] = [
     ("c8", DType::C64),
 ];
 
-pub(super) fn entry(source: &mut Source) -> Result<Entry> {
-    let width = match source.read(6, 2, "version")?[..] {
-        [1, 0] => 2,
-        [2 | 3, 0] => 4,
-        ref version => {
-            return Err(source.invalid(format!(".npy version {}.{} is not known", version[0], version[1])));
+pub(super) fn load(source: &mut Source<impl Read>, device: &Device) -> Result<Array> {
+    let width = match source.read(8, "signature")?.strip_prefix(SIGNATURE) {
+        Some([1, 0]) => 2,
+        Some([2 | 3, 0]) => 4,
+        Some([major, minor]) => {
+            return Err(source.invalid(format!(".npy version {major}.{minor} is not known")));
         }
+        _ => return Err(source.invalid("it is not a .npy file")),
     };
-    let length = source.read(8, width, "header length")?;
-    let length = length.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
-    let text = source.read(8 + width, length, "header")?;
-    parse(&String::from_utf8_lossy(&text), 8 + width + length).map_err(|reason| source.invalid(reason))
+    let length = source.read_number(width, "header length")?;
+    if length > MAX_HEADER_BYTES {
+        return Err(
+            source.invalid(format!("its header takes {length} bytes; the most is {MAX_HEADER_BYTES}"))
+        );
+    }
+    let text = source.read(length, "header")?;
+    let encoding = parse(&String::from_utf8_lossy(&text)).map_err(|reason| source.invalid(reason))?;
+    source.read_array("it", &encoding, device)
 }
 
-fn parse(text: &str, offset: u64) -> Result<Entry, String> {
+fn parse(text: &str) -> Result<Encoding, String> {
     let mut text = Text(text);
     let (mut descr, mut column_major, mut shape) = (None, None, None);
     text.expect("{")?;
@@ -49,17 +63,15 @@ fn parse(text: &str, offset: u64) -> Result<Entry, String> {
             "descr" => descr = Some(text.string()?),
             "fortran_order" => column_major = Some(text.boolean()?),
             "shape" => shape = Some(text.shape()?),
-            _ => return Err(format!("its header has the unknown key `{key}`")),
+            _ => return Err(format!("its header has the unknown key `{}`", excerpt(key))),
         }
         text.eat(",");
     }
     let missing = |key| format!("its header lacks `{key}`");
     let descr = descr.ok_or_else(|| missing("descr"))?;
-    Ok(Entry {
-        name: UNNAMED.into(),
-        dtype: Ok(dtype(descr)?),
+    Ok(Encoding {
+        dtype: dtype(descr)?,
         shape: shape.ok_or_else(|| missing("shape"))?,
-        offset,
         big_endian: descr.starts_with('>'),
         column_major: column_major.ok_or_else(|| missing("fortran_order"))?,
     })
@@ -71,7 +83,7 @@ fn dtype(descr: &str) -> Result<DType, String> {
         return Ok(dtype);
     }
     let what = match code.as_bytes() {
-        b"b1" | b"?" => return Ok(DType::U8),
+        b"?" => return Ok(DType::Bool),
         [b'O', ..] => "an object array (pickled Python objects); convert it to a numeric type",
         b"c16" => "complex128 numbers; convert them to complex64",
         b"V2" => "raw 2-byte elements, which is how NumPy saves bfloat16; use safetensors for that",
@@ -79,7 +91,7 @@ fn dtype(descr: &str) -> Result<DType, String> {
         [b'M' | b'm', ..] => "dates or durations, not numbers",
         _ => "elements of a type that arrays cannot hold",
     };
-    Err(format!("it holds {what} (dtype '{descr}')"))
+    Err(format!("it holds {what} (dtype '{}')", excerpt(descr)))
 }
 
 /// What is left of the header.
@@ -130,19 +142,35 @@ impl<'a> Text<'a> {
     }
 }
 
-/// A version 1 header, which has room for any shape of ours.
-pub(super) fn header(array: &Array) -> Result<Vec<u8>, String> {
-    let dtype = array.dtype();
-    let Some((code, _)) = TYPES.iter().find(|(_, known)| *known == dtype) else {
-        let advice = if dtype == DType::BF16 { "use .safetensors" } else { "use c64" };
-        return Err(format!("a .npy file cannot hold {dtype}; {advice}"));
-    };
-    let order = if dtype.size() == 1 { '|' } else { '<' };
-    let extents: Vec<_> = array.shape().iter().map(usize::to_string).collect();
-    let shape = extents.join(", ") + if extents.len() == 1 { "," } else { "" };
-    let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape}), }}");
-    // The data starts at a multiple of 64 bytes, after a newline.
-    let length = (10 + text.len() + 1).next_multiple_of(64) - 10;
-    let text = format!("{text:<0$}\n", length - 1);
-    Ok([b"\x93NUMPY\x01\x00", &(length as u16).to_le_bytes()[..], text.as_bytes()].concat())
+/// A file that is ready to be written, with a version 1 header, which has room for any shape of ours.
+pub(super) struct Draft<'a> {
+    header: Vec<u8>,
+    array: &'a Array,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(array: &'a Array) -> Result<Self, String> {
+        let dtype = array.dtype();
+        let Some((code, _)) = TYPES.iter().find(|(_, known)| *known == dtype) else {
+            let advice = if dtype == DType::BF16 { "use .safetensors" } else { "use c64" };
+            return Err(format!("NumPy's files cannot hold {dtype}; {advice}"));
+        };
+        let order = if dtype.size() == 1 { '|' } else { '<' };
+        let extents: Vec<_> = array.shape().iter().map(usize::to_string).collect();
+        let shape = extents.join(", ") + if extents.len() == 1 { "," } else { "" };
+        let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape}), }}");
+        // The data starts at a multiple of 64 bytes, after a newline.
+        let length = (10 + text.len() + 1).next_multiple_of(64) - 10;
+        let text = format!("{text:<0$}\n", length - 1);
+        Ok(Self {
+            header: [SIGNATURE, &[1, 0], &(length as u16).to_le_bytes(), text.as_bytes()].concat(),
+            array,
+        })
+    }
+
+    pub fn write(self, mut file: impl Write) -> io::Result<()> {
+        let elements = self.array.to_bytes().map_err(io::Error::other)?;
+        file.write_all(&self.header)?;
+        file.write_all(&elements)
+    }
 }
