@@ -6,9 +6,10 @@ use crate::failure::{Result, Status};
 use crate::print;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct DeviceArg {
     /// cpu, cuda or wgpu, with :N for one of several [default: WOOTZ_DEVICE, else the best that accepts the work]
-    #[arg(long, global = true)]
+    #[arg(long)]
     device: Option<String>,
 }
 
@@ -35,17 +36,17 @@ impl DeviceArg {
                 && failure.status == Status::Declined
                 && let Some(next) = others.next()
             {
-                eprintln!("wootz: {}", failure.message);
+                print::note(&failure.message);
                 device = next;
                 outcome = work(&device);
             }
         }
-        outcome.inspect(|_| eprintln!("wootz: using {device} ({})", device.name()))
+        outcome.inspect(|_| print::note(format_args!("using {device} ({})", device.name())))
     }
 }
 
 pub fn list() -> Result<()> {
-    let default = wootz::default_device().inspect_err(|error| eprintln!("wootz: {error}")).ok();
+    let default = wootz::default_device().inspect_err(|error| print::note(error)).ok();
     wootz::devices().try_for_each(|found| match found.device {
         Ok(device) => {
             let software = if found.is_software { ", in software" } else { "" };

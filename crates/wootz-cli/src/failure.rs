@@ -5,6 +5,8 @@ use std::process::ExitCode;
 
 use wootz::ErrorKind;
 
+use crate::print;
+
 /// The exit statuses other than success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -35,7 +37,7 @@ impl Failure {
     }
 
     pub fn report(self) -> ExitCode {
-        eprintln!("wootz: {}", self.message);
+        print::note(&self.message);
         ExitCode::from(self.status as u8)
     }
 }

@@ -1,6 +1,7 @@
 //! Arrays typed on the command line: JSON, with `nan` and `inf` in any usual spelling and complex numbers as `1+2i`.
 
 use wootz::{Array, DType, Device, MAX_RANK, bf16, f16};
+use wootz_file::excerpt;
 
 use crate::failure::{Failure, Result};
 use crate::number::Number;
@@ -16,21 +17,31 @@ impl Literal {
         let mut values = Vec::new();
         let shape = value(&mut rest, 0, &mut values).and_then(|shape| match rest.trim() {
             "" => Ok(shape),
-            extra => Err(format!("`{}` follows its end", start_of(extra))),
+            extra => Err(format!("`{}` follows its end", excerpt(extra))),
         });
-        let shape = shape
-            .map_err(|reason| Failure::bad_input(format!("the array `{}`: {reason}", start_of(text))))?;
+        let shape =
+            shape.map_err(|reason| Failure::bad_input(format!("the array `{}`: {reason}", excerpt(text))))?;
         Ok(Self { shape, values })
     }
 
     /// The one type for all of `literals` when the user names none.
     pub fn natural_type<'a>(literals: impl IntoIterator<Item = &'a Self>) -> DType {
         let values = literals.into_iter().flat_map(|literal| &literal.values);
-        values.fold(DType::I32, |dtype, value| match value {
-            Number::Complex(..) => DType::C64,
-            Number::Real(_) if dtype == DType::I32 => DType::F32,
-            _ => dtype,
-        })
+        let types = values.map(|value| match value {
+            Number::Bool(_) => (0, DType::Bool),
+            Number::Integer(_) => (1, DType::I64),
+            Number::Real(_) => (2, DType::F32),
+            Number::Complex(..) => (3, DType::C64),
+        });
+        types.max_by_key(|(generality, _)| *generality).map_or(DType::I64, |(_, dtype)| dtype)
+    }
+
+    /// The type for whole numbers where floats are needed: `f32`, unless that could round a sum of their products.
+    pub fn exact_float_type<'a>(literals: impl IntoIterator<Item = &'a Self>) -> DType {
+        let magnitude =
+            |literal: &Self| literal.values.iter().map(|value| value.parts().0.abs()).sum::<f64>();
+        let bound: f64 = literals.into_iter().map(|literal| magnitude(literal) + 1.0).product();
+        if bound <= f64::from(1 << f32::MANTISSA_DIGITS) { DType::F32 } else { DType::F64 }
     }
 
     pub fn to_array(&self, device: &Device, dtype: DType) -> Result<Array> {
@@ -77,10 +88,6 @@ fn eat(text: &mut &str, token: char) -> bool {
     text.trim_start().strip_prefix(token).map(|rest| *text = rest).is_some()
 }
 
-fn start_of(text: &str) -> String {
-    text.char_indices().nth(40).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
-}
-
 /// Appends `value` as one element. Floats are rounded; `None` if the type cannot hold the value at all.
 pub fn encode(value: Number, dtype: DType, bytes: &mut Vec<u8>) -> Option<()> {
     macro_rules! integer {
@@ -96,6 +103,7 @@ pub fn encode(value: Number, dtype: DType, bytes: &mut Vec<u8>) -> Option<()> {
         }};
     }
     match dtype {
+        DType::Bool => bytes.push(value.whole().filter(|value| matches!(value, 0 | 1))? as u8),
         DType::I8 => integer!(i8),
         DType::I16 => integer!(i16),
         DType::I32 => integer!(i32),

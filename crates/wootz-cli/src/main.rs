@@ -1,8 +1,9 @@
 //! The `wootz` command.
 #![deny(unsafe_code)]
+// These macros panic if they cannot write; `print` has what to use instead.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod bench;
-mod call;
 mod device;
 mod failure;
 mod input;
@@ -10,7 +11,9 @@ mod library;
 mod literal;
 mod number;
 mod options;
+mod output;
 mod print;
+mod request;
 mod run;
 
 use std::process::ExitCode;

@@ -3,6 +3,8 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wootz::{Combine, ConvOptions, PoolOptions, Scalar, Transpose};
 
+use crate::number::Number;
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Fold {
@@ -10,7 +12,7 @@ pub struct Fold {
     #[arg(long, default_value = "sum", value_parser = choice(COMBINES))]
     pub combine: Combine,
     /// A value that is combined with each result exactly once
-    #[arg(long, allow_hyphen_values = true)]
+    #[arg(long, allow_hyphen_values = true, value_parser = scalar)]
     pub init: Option<Scalar>,
 }
 
@@ -37,11 +39,11 @@ pub struct Normalise {
 #[group(skip)]
 pub struct Product {
     /// The factor of the product
-    #[arg(long, allow_hyphen_values = true, default_value = "1")]
+    #[arg(long, allow_hyphen_values = true, default_value = "1", value_parser = scalar)]
     pub alpha: Scalar,
-    /// The factor of C
-    #[arg(long, allow_hyphen_values = true, default_value = "0")]
-    pub beta: Scalar,
+    /// The factor of C, which needs one
+    #[arg(long, allow_hyphen_values = true, value_parser = scalar)]
+    pub beta: Option<Scalar>,
     /// Read A as it is, transposed, or transposed and conjugated
     #[arg(long, default_value = "n", ignore_case = true, value_parser = choice(TRANSPOSES))]
     pub ta: Transpose,
@@ -151,6 +153,14 @@ pub fn choice<T: Copy + Send + Sync>(choices: &'static [(&str, T)]) -> impl Type
     PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).map(|text| {
         choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(&text)).expect("clap has checked it").1
     })
+}
+
+/// A number, spelled as in an array that is typed in place.
+fn scalar(text: &str) -> Result<Scalar, String> {
+    match text.trim().parse()? {
+        Number::Bool(value) => Ok(u8::from(value).into()),
+        _ => text.parse().map_err(|error: wootz::Error| error.to_string()),
+    }
 }
 
 /// `N` sizes, or one for all of them.

@@ -1,4 +1,4 @@
-//! Standard output, and arrays as text.
+//! Standard output, standard error, and arrays as text.
 
 use std::io::{BufWriter, ErrorKind, StdoutLock, Write};
 
@@ -9,6 +9,14 @@ use crate::failure::{Failure, Result};
 /// Prints a line.
 pub fn line(text: impl std::fmt::Display) -> Result<()> {
     buffered(|out| writeln!(out, "{text}"))
+}
+
+/// Prints on standard error, with nothing in it that a terminal would act on.
+pub fn note(text: impl std::fmt::Display) {
+    let text = text.to_string();
+    let lines: Vec<_> = text.lines().map(wootz_file::printable).collect();
+    // There is nowhere to report that this failed, and it is no reason to give up the work.
+    let _ = writeln!(std::io::stderr(), "wootz: {}", lines.join("\n"));
 }
 
 /// Prints in large blocks. A reader that has gone away, as `head` does, is no error.
@@ -47,7 +55,7 @@ pub fn array(array: &Array) -> Result<()> {
     });
     line(text.collect::<String>())?;
     if abridged {
-        eprintln!("wootz: abridged from {dtype} {shape:?}; -o FILE saves all of it");
+        note(format_args!("abridged from {dtype} {shape:?}; -o FILE saves all of it"));
     }
     Ok(())
 }
@@ -90,6 +98,7 @@ fn element(dtype: DType, bytes: &[u8]) -> String {
         };
     }
     match dtype {
+        DType::Bool => (read!(u8) != 0).to_string(),
         DType::I8 => read!(i8).to_string(),
         DType::I16 => read!(i16).to_string(),
         DType::I32 => read!(i32).to_string(),

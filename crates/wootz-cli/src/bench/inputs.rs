@@ -1,109 +1,60 @@
 //! Seeded random inputs: standard normal floats, integers over their whole range, and segment ids in runs.
 
-use std::sync::Mutex;
+use wootz::{Array, Combine, DType, Device, ErrorKind, Expr, Operation, Result, op};
 
-use wootz::{Array, DType, Device, bf16, f16};
-
-use crate::failure::{Failure, Result, Status};
-use crate::literal;
-use crate::number::Number;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Values {
-    /// One long random stretch, repeated: quick to make, and as good wherever speed does not depend on ties.
-    Repeating,
-    /// Every element drawn afresh, for sorting.
-    Independent,
-    /// Runs with a mean length of 200, of which one in ten is padding.
-    SegmentIds,
+/// Makes an input on `device`, or on the CPU for one that has no random numbers.
+pub fn on(device: &Device, make: impl Fn(&Device) -> Result<Array>) -> Result<Array> {
+    match make(device) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => make(&wootz::cpu())?.to_device(device),
+        outcome => outcome,
+    }
 }
 
-/// Elements in a repeating stretch: a prime, so that no row starts like another.
-const PERIOD: usize = 1_048_573;
-/// Elements that a thread draws from one seed.
-const CHUNK: usize = 1 << 16;
-
-pub fn random(device: &Device, dtype: DType, shape: &[usize], values: Values, seed: u64) -> Result<Array> {
-    let size = shape.iter().try_fold(dtype.size(), |size, &extent| size.checked_mul(extent));
-    let size =
-        size.ok_or_else(|| Failure::bad_input(format!("the size of the shape {shape:?} overflows")))?;
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size).map_err(|_| {
-        Failure::new(Status::DeviceFailed, format!("out of memory for an input of {size} bytes"))
-    })?;
-    let drawn = if values == Values::Independent { size } else { size.min(PERIOD * dtype.size()) };
-    bytes.resize(drawn, 0);
-
-    let chunks = Mutex::new(bytes.chunks_mut(CHUNK * dtype.size()).zip(seed << 40..));
-    let next = || chunks.lock().expect("drawing does not panic").next();
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                while let Some((chunk, seed)) = next() {
-                    draw(chunk, dtype, values, Random::new(seed));
-                }
-            });
+pub fn random(device: &Device, dtype: DType, shape: &[usize], seed: u64) -> Result<Array> {
+    let values = match dtype {
+        DType::C32 | DType::C64 => {
+            let part = if dtype == DType::C32 { DType::F16 } else { DType::F32 };
+            let count = shape.iter().fold(2usize, |count, &extent| count.saturating_mul(extent));
+            let parts = random(device, part, &[count], seed)?;
+            return Array::from_bytes(device, dtype, shape, &parts.to_bytes()?);
         }
-    });
-    while bytes.len() < size {
-        bytes.extend_from_within(..drawn.min(size - bytes.len()));
-    }
-    Ok(Array::from_bytes(device, dtype, shape, &bytes)?)
+        DType::Bool => Expr::uniform(seed).lt(0.5),
+        // With only the bits of an `f32`, these would be easier to sort than real data.
+        DType::F64 => Expr::normal(seed).cast(dtype) + Expr::uniform(!seed).cast(dtype) * 1e-8,
+        _ if dtype.is_float() => Expr::normal(seed),
+        _ => Expr::random_bits(seed).cast(dtype),
+    };
+    Array::full(device, dtype, shape, values)
 }
 
-fn draw(bytes: &mut [u8], dtype: DType, values: Values, mut random: Random) {
-    fn fill<const N: usize>(bytes: &mut [u8], mut next: impl FnMut() -> [u8; N]) {
-        bytes.chunks_mut(N).for_each(|element| element.copy_from_slice(&next()[..element.len()]));
-    }
-    match dtype {
-        _ if values == Values::SegmentIds => segment_ids(bytes, dtype, random),
-        DType::F16 | DType::C32 => fill(bytes, || f16::from_f64(random.normal()).to_le_bytes()),
-        DType::BF16 => fill(bytes, || bf16::from_f64(random.normal()).to_le_bytes()),
-        DType::F32 | DType::C64 => fill(bytes, || (random.normal() as f32).to_le_bytes()),
-        DType::F64 => fill(bytes, || random.normal().to_le_bytes()),
-        _ => fill(bytes, || random.bits().to_le_bytes()),
-    }
+/// Runs with a mean length of 200, of which one in ten is padding.
+pub fn segment_ids(device: &Device, dtype: DType, shape: &[usize], seed: u64) -> Result<Array> {
+    let starts =
+        Array::full(device, DType::I32, shape, Expr::uniform(seed).lt(1.0 / 200.0).cast(DType::I32))?;
+    let runs = op::accumulate(Combine::Sum, &starts.reshape(&[starts.len()])?).run()?.reshape(shape)?;
+    Array::full(device, dtype, shape, ((&runs + 1) % 10).cast(dtype))
 }
 
-fn segment_ids(bytes: &mut [u8], dtype: DType, mut random: Random) {
-    let (mut run, mut id) = (0, Vec::new());
-    for element in bytes.chunks_exact_mut(dtype.size()) {
-        if id.is_empty() || random.bits().is_multiple_of(200) {
-            run = (run + 1) % 100;
-            id.clear();
-            let value = Number::Integer(if run % 10 == 0 { 0 } else { run });
-            literal::encode(value, dtype, &mut id).expect("every type holds 0 to 99");
-        }
-        element.copy_from_slice(&id);
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// SplitMix64, with normal values by the Box–Muller transform.
-struct Random {
-    state: u64,
-    spare: Option<f64>,
-}
-
-impl Random {
-    fn new(seed: u64) -> Self {
-        Self { state: Self { state: seed, spare: None }.bits(), spare: None }
+    #[test]
+    fn floats_are_standard_normal_and_integers_fill_their_range() -> Result<()> {
+        let floats = random(&wootz::cpu(), DType::F64, &[40, 500], 0)?.to_vec::<f64>()?;
+        let moment = |power| floats.iter().map(|x| x.powi(power)).sum::<f64>() / 20_000.0;
+        assert!(moment(1).abs() < 0.03 && (moment(2) - 1.0).abs() < 0.05);
+        let bytes = random(&wootz::cpu(), DType::I8, &[5000], 1)?.to_vec::<i8>()?;
+        assert!((i8::MIN..=i8::MAX).all(|value| bytes.contains(&value)));
+        DType::ALL.iter().try_for_each(|&dtype| random(&wootz::cpu(), dtype, &[2, 3], 2).map(drop))
     }
 
-    fn bits(&mut self) -> u64 {
-        self.state = self.state.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let bits = (self.state ^ self.state >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-        bits ^ bits >> 31
-    }
-
-    fn normal(&mut self) -> f64 {
-        self.spare.take().unwrap_or_else(|| {
-            let bits = self.bits();
-            let unit = |half: u64| (f64::from(half as u32) + 0.5) / 4_294_967_296.0;
-            let radius = (-2.0 * unit(bits).ln()).sqrt();
-            let (sin, cos) = (std::f64::consts::TAU * unit(bits >> 32)).sin_cos();
-            self.spare = Some(radius * sin);
-            radius * cos
-        })
+    #[test]
+    fn segment_ids_come_in_runs_with_some_padding() -> Result<()> {
+        let ids = segment_ids(&wootz::cpu(), DType::I32, &[4, 10_000], 0)?.to_vec::<i32>()?;
+        let runs: Vec<_> = ids.chunk_by(|a, b| a == b).map(|run| run[0]).collect();
+        assert!((150..250).contains(&runs.len()), "{}", runs.len());
+        assert_eq!(runs.iter().filter(|&&id| id == 0).count(), runs.len() / 10);
+        Ok(())
     }
 }

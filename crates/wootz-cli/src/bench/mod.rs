@@ -9,13 +9,13 @@ use std::time::Instant;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use wootz::{Array, Device, DeviceKind};
+use wootz_file::excerpt;
 
-use self::inputs::Values;
 use self::workload::{Size, Workload};
-use crate::call::Call;
 use crate::device::DeviceArg;
 use crate::failure::{Failure, Result, Status};
 use crate::print;
+use crate::request::Request;
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -34,6 +34,9 @@ pub struct Command {
     #[command(flatten)]
     device: DeviceArg,
 }
+
+/// The most workloads that a message lists.
+const SHOWN_NAMES: usize = 64;
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -55,7 +58,7 @@ impl Command {
             self.size.unwrap_or(if device.kind() == DeviceKind::Cuda { Size::Large } else { Size::Small });
         let workloads = self.pick(from_file.map_or_else(|| workload::built_in(size), Ok)?)?;
 
-        let width = workloads.iter().map(|work| work.name.chars().count()).fold(8, usize::max);
+        let width = workloads.iter().map(|work| excerpt(&work.name).chars().count()).fold(8, usize::max);
         if !self.json {
             print::line(format!(
                 "{:width$} {:>5} {:>12} {:>9} {:>9}  inputs",
@@ -67,13 +70,15 @@ impl Command {
         let progress = ProgressBar::new(workloads.len() as u64).with_style(style);
         let (mut rows, mut failures) = (Vec::new(), Vec::new());
         for work in &workloads {
-            progress.set_message(work.name.clone());
+            progress.set_message(excerpt(&work.name).into_owned());
             let row = measure(&device, work).unwrap_or_else(|failure| {
                 let error = Some(failure.message.clone());
                 // The built-in sets are the same for every device, so one may well decline a part.
                 if failure.status != Status::Declined || self.workloads.is_some() || !self.only.is_empty() {
-                    failures
-                        .push(Failure::new(failure.status, format!("{}: {}", work.name, failure.message)));
+                    failures.push(Failure::new(
+                        failure.status,
+                        format!("{}: {}", excerpt(&work.name), failure.message),
+                    ));
                 }
                 Row {
                     name: &work.name,
@@ -101,7 +106,7 @@ impl Command {
         if let Some(text) = self.only.iter().find(|text| !names.iter().any(|name| name.contains(*text))) {
             return Err(Failure::bad_input(format!(
                 "no workload has `{text}` in its name: {}",
-                names.join(", ")
+                names.iter().take(SHOWN_NAMES).map(|name| excerpt(name)).collect::<Vec<_>>().join(", ")
             )));
         }
         workloads
@@ -116,7 +121,7 @@ fn table_line(work: &Workload, row: &Row<'_>, width: usize) -> String {
     let shape = |shape: &Vec<usize>| shape.iter().map(usize::to_string).collect::<Vec<_>>().join("×");
     format!(
         "{:width$} {:>5} {:>12} {:>9} {:>9}  {}",
-        row.name,
+        excerpt(row.name),
         work.dtype.name(),
         figure(row.microseconds, 2),
         figure(row.gigabytes_per_second, 1),
@@ -126,45 +131,42 @@ fn table_line(work: &Workload, row: &Row<'_>, width: usize) -> String {
 }
 
 fn measure<'a>(device: &Device, work: &'a Workload) -> Result<Row<'a>> {
-    let Workload { name, dtype, shapes, call } = work;
-    let values = match call {
-        Call::Sort { .. } | Call::Sortperm { .. } => Values::Independent,
-        Call::SequenceBounds { .. } => Values::SegmentIds,
-        _ => Values::Repeating,
+    let Workload { name, dtype, shapes, request } = work;
+    let make =
+        if let Request::SequenceBounds { .. } = request { inputs::segment_ids } else { inputs::random };
+    let input = |dtype, shape: &[usize], seed| inputs::on(device, |device| make(device, dtype, shape, seed));
+    let (shapes, addend) = shapes.split_at(request.inputs().len());
+    let arrays = shapes.iter().zip(0..).map(|(shape, seed)| input(*dtype, shape, seed));
+    let arrays = arrays.collect::<wootz::Result<Vec<_>>>()?;
+    let result = match request.addend()? {
+        Some(_) => input(request.operation(&arrays).output()?.0, &addend[0], 2)?,
+        None => request.operation(&arrays).run()?,
     };
-    let (shapes, addend) = shapes.split_at(call.inputs().len());
-    let arrays =
-        shapes.iter().zip(0..).map(|(shape, seed)| inputs::random(device, *dtype, shape, values, seed));
-    let arrays = arrays.collect::<Result<Vec<_>>>()?;
-    let result = match call.addend()? {
-        Some(_) => inputs::random(device, call.operation(&arrays).output()?.0, &addend[0], values, 2)?,
-        None => call.operation(&arrays).run()?,
-    };
-    let seconds = seconds_per_call(device, || Ok(result.assign(&*call.operation(&arrays))?))?;
+    let seconds = seconds_per_call(device, || Ok(result.assign(&*request.operation(&arrays))?))?;
 
-    let read = if let Call::MeanpoolGrad { .. } = call { &arrays[..1] } else { &arrays[..] };
+    let read = if let Request::MeanpoolGrad { .. } = request { &arrays[..1] } else { &arrays[..] };
     let bytes: usize = read.iter().chain([&result]).map(|array| array.len() * array.dtype().size()).sum();
     Ok(Row {
         name,
         microseconds: Some(seconds * 1e6),
         gigabytes_per_second: Some(bytes as f64 / seconds / 1e9),
-        gigaflops: multiplications(call, &arrays, &result).map(|count| 2.0 * count / seconds / 1e9),
+        gigaflops: multiplications(request, &arrays, &result).map(|count| 2.0 * count / seconds / 1e9),
         error: None,
     })
 }
 
 /// How many products a matrix product or convolution has when it is computed directly.
-fn multiplications(call: &Call, inputs: &[Array], result: &Array) -> Option<f64> {
+fn multiplications(request: &Request, inputs: &[Array], result: &Array) -> Option<f64> {
     // Each element of `each` takes one product for each element in a row of `rows`.
-    let (each, rows, count) = match call {
-        Call::Matmul { .. } => {
+    let (each, rows, count) = match request {
+        Request::Matmul { .. } => {
             let [.., m, _] = result.shape() else { return None };
             let [.., rows, columns] = inputs[0].shape() else { return None };
             (result, rows * columns, *m)
         }
-        Call::Conv { .. } => (result, inputs[1].len(), inputs[1].shape()[0]),
-        Call::ConvDataGrad { .. } => (&inputs[0], inputs[1].len(), inputs[1].shape()[0]),
-        Call::ConvFilterGrad { .. } => (&inputs[1], result.len(), result.shape()[0]),
+        Request::Conv { .. } => (result, inputs[1].len(), inputs[1].shape()[0]),
+        Request::ConvDataGrad { .. } => (&inputs[0], inputs[1].len(), inputs[1].shape()[0]),
+        Request::ConvFilterGrad { .. } => (&inputs[1], result.len(), result.shape()[0]),
         _ => return None,
     };
     Some(each.len() as f64 * rows.checked_div(count)? as f64)

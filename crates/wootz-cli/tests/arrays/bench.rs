@@ -50,12 +50,22 @@ fn a_bad_file_is_refused_before_anything_runs() {
         ("\"reduce\"", "\"median\"", "median"),
         ("\"init\"", "\"start\"", "--start"),
         ("bf16", "f8", "f8"),
+        (r#""init": -2"#, r#""start": false"#, "--start"),
+        (r#""init": -2"#, r#""start": null"#, "--start"),
+        (r#""axes": [-1]"#, r#""axes": false"#, "--axes"),
+        (r#""init": -2"#, r#""init": 1, "init": null"#, "`init` comes twice"),
         ("[[4, 8]]", "[]", "<A>"),
     ];
     for (good, bad, word) in faults {
         folder.write("work.json", WORKLOADS.replace(good, bad));
         folder.fails("bench work.json", 2, &["work.json", "`sums`", word]);
     }
+    folder.write("work.json", WORKLOADS.replace("options", "option"));
+    folder.fails("bench work.json", 2, &["work.json", "`option`", "`options`"]);
+    folder.write("work.json", WORKLOADS.replace(r#", "beta": 0.5"#, ""));
+    folder.fails("bench work.json", 2, &["`product`", "--beta"]);
+    folder.write("work.json", " ".repeat(2 << 20));
+    folder.fails("bench work.json", 2, &["1048576 bytes"]);
     folder.write("work.json", "[{");
     folder.fails("bench work.json", 2, &["work.json", "line 1"]);
 }

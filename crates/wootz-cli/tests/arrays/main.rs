@@ -1,5 +1,6 @@
 //! `wootz run`, `wootz bench` and `wootz devices`, as a user meets them. They run on the CPU.
 
+mod archives;
 mod bench;
 mod devices;
 mod files;

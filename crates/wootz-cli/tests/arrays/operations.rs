@@ -90,17 +90,52 @@ fn typed_numbers_are_exact_and_print_as_they_read() {
 }
 
 #[test]
+fn whole_numbers_neither_wrap_nor_round() {
+    prints(&[
+        ("reduce [2000000000,2000000000]", "[4000000000]"),
+        ("accumulate [100000,100000] --combine product", "[100000,10000000000]"),
+        ("matmul [[1,2]] [[3],[4]]", "[[11.0]]"),
+        ("matmul [[4097]] [[4097]]", "[[16785409.0]]"),
+        ("matvecmul [[1]] [1] [16777216] --beta 1", "[16777217.0]"),
+        ("conv [[[[4097]]]] [[[[4097]]]]", "[[[[16785409.0]]]]"),
+        ("maxpool [[[[16777217]]]] --kernel 1", "[[[[16777217.0]]]]"),
+        ("softmax [3,3]", "[0.5,0.5]"),
+    ]);
+}
+
+#[test]
+fn a_typed_array_takes_the_type_of_a_file_beside_it() {
+    let folder = Folder::new();
+    folder.run("sort [[1,2]] --axis 1 --dtype f64 -o a.npy");
+    assert_eq!(folder.run("matmul a.npy [[0.1],[0.1]]"), "[[0.30000000000000004]]");
+}
+
+#[test]
+fn nothing_that_is_given_is_ignored() {
+    let folder = Folder::new();
+    folder.fails("run matmul [[1]] [[1]] [[5]]", 2, &["--beta"]);
+    folder.fails("run matvecmul [[1]] [1] [5]", 2, &["--beta"]);
+    assert_eq!(folder.run("matmul [[1]] [[1]] [[nan]] --beta 0"), "[[1.0]]");
+    for (flag, value) in [("--output", "a.npy"), ("--dtype", "u8"), ("--device", "cpu")] {
+        folder.fails(&format!("run {flag} {value} sort [1] {flag} {value}"), 2, &[flag, "multiple times"]);
+    }
+    assert_eq!(folder.run("--dtype f32 sort [1] --device cpu"), "[1.0]");
+    folder.run("sort [[1.0]] --axis 0 -o c.npy");
+    folder.fails("run matmul c.npy c.npy c.npy --beta 1 --out-type c64", 2, &["c64", "f32"]);
+}
+
+#[test]
 fn a_matrix_prints_in_columns_and_a_large_one_is_abridged() {
     let folder = Folder::new();
     assert_eq!(folder.wootz("run sort [[1,200],[30,-4]] --axis 1").stdout, "[[  1, 200],\n [ -4,  30]]\n");
     let outcome = folder.wootz(&format!("run accumulate [{}1]", "1,".repeat(1999)));
     assert_eq!(outcome.stdout, "[1, 2, 3, ..., 1998, 1999, 2000]\n");
-    assert!(outcome.stderr.contains("i32 [2000]"), "{outcome:?}");
+    assert!(outcome.stderr.contains("i64 [2000]"), "{outcome:?}");
 }
 
 #[test]
 fn bad_arguments_have_status_2_and_name_the_cause() {
-    let cases: [(&str, &[&str]); 19] = [
+    let cases: &[(&str, &[&str])] = &[
         ("median [1]", &["median"]),
         ("sort", &["<A>"]),
         ("sort [1] [2]", &["[2]"]),
@@ -111,10 +146,13 @@ fn bad_arguments_have_status_2_and_name_the_cause() {
         ("sort [1,2", &["missing"]),
         ("sort [1,x]", &["`x`"]),
         ("sort [[[[[[[[[1]]]]]]]]]", &["8 axes"]),
-        ("sort [3000000000]", &["i32", "--dtype"]),
+        ("sort [9223372036854775808]", &["i64", "--dtype"]),
+        ("sort [1e999]", &["too large"]),
+        ("reduce [1.0] --init 1e999", &["too large"]),
+        ("sort [2] --dtype bool", &["bool", "2"]),
         ("sort [1.5] --dtype u8", &["u8", "1.5"]),
         ("sort [1] --dtype float", &["float", "f32"]),
-        ("softmax [1,2]", &["i32", "--dtype"]),
+        ("softmax [1i]", &["c64", "--dtype"]),
         ("reduce [1] --init 0.5", &["`init`"]),
         ("matmul [[1.0]] [[1.0]] --beta 2", &["--beta"]),
         ("maxpool [[[[1.0]]]] --kernel 1,1 --stride 0,1", &["`stride`"]),

@@ -8,7 +8,7 @@ use crate::failure::{Failure, Result};
 use crate::options::{self, Along, Axes, Conv, ConvGrad, Fold, Mean, Normalise, Pool, Product};
 
 #[derive(clap::Subcommand)]
-pub enum Call {
+pub enum Request {
     /// Combine the elements along some axes, which stay with extent 1
     Reduce {
         a: PathBuf,
@@ -153,10 +153,10 @@ fn maybe<B, T>(builder: B, value: Option<T>, set: fn(B, T) -> B) -> B {
     value.into_iter().fold(builder, set)
 }
 
-impl Call {
+impl Request {
     /// The arguments that name the inputs, short of a product's C.
     pub fn inputs(&self) -> Vec<&PathBuf> {
-        use Call::*;
+        use Request::*;
         match self {
             Reduce { a, .. } | Accumulate { a, .. } | Sort { a, .. } | Sortperm { a, .. } => vec![a],
             Matmul { a, b, .. } | Matvecmul { a, b, .. } => vec![a, b],
@@ -175,17 +175,32 @@ impl Call {
         let (Self::Matmul { c, product, .. } | Self::Matvecmul { c, product, .. }) = self else {
             return Ok(None);
         };
-        if c.is_none() && ![Scalar::from(0), Scalar::from(0.0)].contains(&product.beta) {
-            return Err(Failure::bad_input("--beta scales a third input, C, which is missing"));
+        let is_zero = |beta: Scalar| [Scalar::from(0), Scalar::from(0.0)].contains(&beta);
+        match (c, product.beta) {
+            (Some(_), None) => {
+                Err(Failure::bad_input("the third input, C, needs --beta; with 1 it is added"))
+            }
+            (None, Some(beta)) if !is_zero(beta) => {
+                Err(Failure::bad_input("--beta scales a third input, C, which is missing"))
+            }
+            _ => Ok(c.as_ref()),
         }
-        Ok(c.as_ref())
+    }
+
+    /// Whether it computes in `i64`. The others take whole numbers that are typed in place as floats.
+    pub fn takes_integers(&self) -> bool {
+        use Request::*;
+        matches!(
+            self,
+            Reduce { .. } | Accumulate { .. } | Sort { .. } | Sortperm { .. } | SequenceBounds { .. }
+        )
     }
 
     /// The operation on `inputs`, one for each of [`Self::inputs`].
     pub fn operation<'a>(&self, inputs: &'a [Array]) -> Box<dyn Operation + 'a> {
         let (a, b) = (&inputs[0], &inputs[inputs.len() - 1]);
         let multiply = |op: op::Matmul<'a>, &Product { alpha, beta, ta, out_type }: &Product| {
-            maybe(op.alpha(alpha).beta(beta).ta(ta), out_type, op::Matmul::out_type)
+            maybe(maybe(op.alpha(alpha).ta(ta), beta, op::Matmul::beta), out_type, op::Matmul::out_type)
         };
         match self {
             Self::Reduce { axes, fold, .. } => {
