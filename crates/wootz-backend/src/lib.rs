@@ -11,7 +11,7 @@ pub mod task;
 use std::any::Any;
 use std::sync::Arc;
 
-use wootz_queue::{Driver, Fault, Memory, Stream};
+use wootz_queue::{Driver, Fault, Memory, Scheduler, Stream};
 
 pub use crate::combine::Combine;
 pub use crate::dtype::{DType, MATMUL_TYPES};
@@ -23,6 +23,9 @@ pub const MAX_RANK: usize = 8;
 
 /// One device's implementation of every [`Op`](crate::task::Op).
 pub trait Backend: Driver + Any {
+    /// Introduces the scheduler that owns its memory, before anything is planned. Planning may borrow from that pool.
+    fn attach(&self, _scheduler: &Arc<Scheduler>) {}
+
     /// Why this device declines `task`, if it does. Cheap: it compiles, allocates and runs nothing.
     fn declines(&self, task: &Task) -> Option<String>;
 

@@ -77,6 +77,7 @@ pub(crate) struct Shared {
 impl Device {
     pub(crate) fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backend>) -> Self {
         let scheduler = Scheduler::new(backend.clone(), *BATCH_LIMIT);
+        backend.attach(&scheduler);
         let plans = Mutex::new(LruCache::with_hasher(CACHED_PLANS, FxBuildHasher));
         let shared = Shared { kind, index, name, backend, scheduler, plans, transfers: OnceLock::new() };
         let shared: &'static Shared = Box::leak(Box::new(shared));

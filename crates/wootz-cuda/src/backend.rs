@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wootz_backend::task::{Op, Task};
 use wootz_backend::{Args, Backend, Plan};
-use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
+use wootz_queue::{Driver, Fault, Limits, Memory, Scheduler, Stream};
 
 use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, UserKernel};
 use crate::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, segments, softmax, sort};
@@ -80,6 +80,10 @@ impl Driver for Cuda {
 }
 
 impl Backend for Cuda {
+    fn attach(&self, scheduler: &Arc<Scheduler>) {
+        self.0.scheduler.get_or_init(|| Arc::downgrade(scheduler));
+    }
+
     fn declines(&self, task: &Task) -> Option<String> {
         if task.op.is_new() {
             return Some("it has no kernel for this".into());
@@ -88,7 +92,7 @@ impl Backend for Cuda {
     }
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
-        self.0.bind()?;
+        let _current = self.0.enter()?;
         let mut builder = Builder::new(&self.0.card, Some(self.0), &task.operands, task.op.outputs());
         plan(&task.op, &mut builder)?;
         Ok(Arc::new(builder.load(self.0)?))

@@ -1,9 +1,12 @@
 //! Plans a task for each strategy of fill, copy, reduce, scan, sort and bounds, and compiles its kernels.
 
-use wootz_backend::task::{Axis, Bounds, Copy, CopyAxis, Fill, Indices, Lines, Op, Reduce, Scan, Sort, Walk};
+use wootz_backend::task::{
+    Axis, Bounds, Copy, CopyAxis, Fill, Indices, Lines, Op, Reduce, Scan, Softmax, Sort, Walk,
+};
 use wootz_backend::{Combine, DType};
 
-use crate::runtime::offline::{H100, T4, compile};
+use crate::runtime::Card;
+use crate::runtime::offline::{H100, RTX_5090, T4, compile};
 
 /// Checks the kernels that `op` launches on a new card, and that it also compiles for an old one when its
 /// operands are aligned only to `align`. Gives its scratch bytes.
@@ -67,6 +70,22 @@ fn scans_compile_and_need_little_scratch() {
     assert!(
         launches(scan(DType::I64, Combine::Product, [1, 8192, 8191]), 8, &["fill", "scan_tiles"]) < 32 << 20
     );
+}
+
+#[test]
+fn bulk_copies_make_no_system_call_on_blackwell() {
+    let (dtype, combine, lines) = (DType::F32, Combine::Sum, lines([999, 8191, 1]));
+    let scan = Scan { dtype, combine, init: None, lines, exclusive: false, reverse: false };
+    assert_eq!(compile(&RTX_5090, &Op::Scan(scan), 16).kernels, ["scan_tiles"]);
+}
+
+#[test]
+fn clusters_fit_a_small_card() {
+    let slice = Card { multiprocessors: 16, largest_cluster: 2, ..H100 };
+    for shape in [[512, 128_256, 1], [4, 4096, 64]] {
+        let softmax = Softmax { dtype: DType::F32, lines: lines(shape), log: false, grad: false };
+        assert!(!compile(&slice, &Op::Softmax(softmax), 16).kernels.is_empty());
+    }
 }
 
 #[test]

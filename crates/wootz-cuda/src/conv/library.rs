@@ -19,7 +19,7 @@ use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 const SOURCE: &str = include_str!("layout.cu");
 const THREADS: usize = 256;
 /// Engines of each layout that are timed.
-const RACED_ENGINES: usize = 6;
+const TIMED_ENGINES: usize = 6;
 /// An engine's workspace may be this much, and eight times its operands.
 const SPARE_WORKSPACE: usize = 128 << 20;
 /// Bytes in a tile of a transposition.
@@ -52,7 +52,7 @@ pub(super) fn offers(op: &Conv, b: &Builder) -> Vec<Offer> {
 
 impl Offer {
     pub(super) fn ranks(&self) -> Range<usize> {
-        0..self.engines.count().min(RACED_ENGINES)
+        0..self.engines.count().min(TIMED_ENGINES)
     }
 
     /// Uses engine number `rank`. On failure it has added no step.

@@ -21,7 +21,7 @@ mod tests;
 mod unfolded;
 mod winograd;
 
-use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Op, Slide};
+use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
 use wootz_queue::{Fault, FaultKind};
 
 use crate::headers::c_type;
@@ -63,7 +63,7 @@ pub(crate) fn plan(op: &Conv, b: &mut Builder) -> Result<(), Fault> {
     }
 
     let offers = library::offers(op, b);
-    match b.autotune(Op::Conv(*op), &candidates(op, &offers, b), |candidate, b| candidate.plan(op, b)) {
+    match b.autotune(op, &candidates(op, &offers, b), |candidate, b| candidate.plan(op, b)) {
         Err(fault) if fault.kind == FaultKind::Unsupported => Candidate::Direct.plan(op, b),
         outcome => outcome,
     }

@@ -2,6 +2,16 @@
 #pragma once
 #include "warp.cuh"
 
+// What a bulk copy calls the block's own shared memory. Compilers before 12.8 know only the cluster's, which
+// cards after Hopper may reach through a system call; for those, such a compiler must leave bulk loads out.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define OWN_SHARED "shared::cta"
+#define BULK_LOADS (__CUDA_ARCH__ >= 900)
+#else
+#define OWN_SHARED "shared::cluster"
+#define BULK_LOADS (__CUDA_ARCH__ >= 900 && !WOOTZ_NEWER_CARD)
+#endif
+
 DEVICE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 // A barrier passes from phase to phase each time its count of arrivals, and of expected bytes, is reached.
@@ -23,7 +33,7 @@ struct Barrier {
     // Starts a copy of aligned 16-byte units into shared memory, which the current phase then waits for.
     DEVICE void copy(void* shared, const void* global, u32 bytes) {
         asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" :: "r"(shared_address(this)), "r"(bytes) : "memory");
-        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+        asm volatile("cp.async.bulk." OWN_SHARED ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
                      :: "r"(shared_address(shared)), "l"(global), "r"(bytes), "r"(shared_address(this)) : "memory");
     }
 };

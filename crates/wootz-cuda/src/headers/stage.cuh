@@ -44,7 +44,7 @@ template <class E> DEVICE void stage_out(E* global, const E* shared, u32 count, 
 // Copies by a whole block. From Hopper on one thread hands the reads to the copy engine, which spares the
 // others the instructions.
 struct Stager {
-#if __CUDA_ARCH__ >= 900
+#if BULK_LOADS
     u32 phase = 0;
 
     static DEVICE Barrier& barrier() {

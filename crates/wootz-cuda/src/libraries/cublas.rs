@@ -19,8 +19,8 @@ use wootz_backend::DType;
 use wootz_backend::task::{Coefficient, Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
-use super::{PerCard, functions};
-use crate::runtime::{Builder, Ptr, load_library};
+use super::PerCard;
+use crate::runtime::{Builder, Library, Ptr, functions, usable_majors};
 
 /// The largest extent or leading dimension that the library's kernels take.
 pub(crate) const LARGEST_EXTENT: usize = i32::MAX as usize;
@@ -63,9 +63,9 @@ struct Suggestion {
 const _: () = assert!(size_of::<Suggestion>() == size_of::<cublasLtMatmulHeuristicResult_t>());
 
 static LIBRARY: LazyLock<Result<Functions, String>> = LazyLock::new(|| {
-    load_library("cublasLt", "cublasLtGetStatusString").and_then(Functions::load).map_err(|why| {
-        format!("this product needs cuBLAS, which comes with the CUDA toolkit or pip's nvidia-cublas: {why}")
-    })
+    Library::CublasLt
+        .load(&usable_majors(), Functions::load)
+        .map_err(|why| format!("this product needs cuBLAS: {why}"))
 });
 
 /// Why the library cannot be used, if it cannot.

@@ -18,8 +18,8 @@ use wootz_backend::DType;
 use wootz_backend::task::{Conv, ConvPass, Slide};
 use wootz_queue::{Fault, FaultKind};
 
-use super::{PerCard, cublas, functions, lock};
-use crate::runtime::{Builder, Ptr, load_library};
+use super::{PerCard, lock};
+use crate::runtime::{Builder, Library, Ptr, functions, usable_majors};
 use crate::stencil::reach;
 
 /// Configurations that are asked for from each of the library's heuristics.
@@ -31,6 +31,7 @@ type Raw = *mut c_void;
 type Status = u32;
 
 functions! {
+    cudnnGetCudartVersion() -> usize;
     cudnnCreate(*mut Raw) -> Status;
     cudnnSetStream(Raw, CUstream) -> Status;
     cudnnGetErrorString(Status) -> *const c_char;
@@ -46,10 +47,14 @@ static LIBRARY: LazyLock<Option<Functions>> = LazyLock::new(|| {
     if std::env::var_os("WOOTZ_CUDNN").is_some_and(|value| value == "0") {
         return None;
     }
-    // cuDNN looks for cuBLAS by name alone, and so finds it only if it is on the path or already loaded.
-    cublas::missing()
-        .is_none()
-        .then(|| load_library("cudnn", "cudnnGetLastErrorString").and_then(Functions::load).ok())?
+    let majors = usable_majors();
+    // Its parts find each other by name, so after one build has been loaded no other can be.
+    let library = Library::Cudnn.load(&majors, |found| Ok(Functions::load(found))).ok()?.ok()?;
+    // SAFETY: it takes no arguments.
+    let major = unsafe { (library.cudnnGetCudartVersion)() } as u32 / 1000;
+    // It asks for the cuBLAS of its own major by bare name, and aborts the process unless that is on the path
+    // or already loaded.
+    (majors.contains(&major) && Library::CublasLt.load(&[major], |_| Ok(())).is_ok()).then_some(library)
 });
 
 impl Functions {

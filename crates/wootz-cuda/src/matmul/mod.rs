@@ -17,7 +17,7 @@ mod tests;
 
 use bytemuck::{Pod, Zeroable};
 use wootz_backend::DType;
-use wootz_backend::task::{Coefficient, Matmul, Matrix, Op};
+use wootz_backend::task::{Coefficient, Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
 use self::library::Way;
@@ -30,11 +30,11 @@ const SHORT_SUM: usize = 64;
 /// Multiplications in a product that is over before cuBLAS would have launched it. A guess.
 const TINY_PRODUCT: usize = 1 << 21;
 /// Multiplications from which the ways to treat unaligned rows are timed against each other. A guess.
-const RACED_UNALIGNED: usize = 1 << 30;
+const TIMED_UNALIGNED: usize = 1 << 30;
 /// Multiplications from which cuBLAS's suggestions are timed against each other.
-const RACED_PRODUCT: usize = 1 << 32;
+const TIMED_PRODUCT: usize = 1 << 32;
 /// How many of them are. On an H200 the first was up to 4% slower than the best, and the next four no better.
-const RACED_SUGGESTIONS: usize = 4;
+const TIMED_SUGGESTIONS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Strategy {
@@ -81,7 +81,7 @@ enum Candidate {
 /// The ways worth timing, likeliest first.
 fn candidates(op: &Matmul, card: &Card, operands: [Ptr; 3]) -> Vec<Candidate> {
     let (likeliest, size) = (Way::likeliest(op, operands), multiplications(op));
-    let ranks = 0..if size >= RACED_PRODUCT { RACED_SUGGESTIONS } else { 1 };
+    let ranks = 0..if size >= TIMED_PRODUCT { TIMED_SUGGESTIONS } else { 1 };
     let mut candidates = Vec::from_iter(ranks.map(|rank| Candidate::Library(Way { rank, ..likeliest })));
     if library::unaligned_elements(op, operands) != [0; 3] {
         candidates.push(Candidate::Library(Way { realign: !likeliest.realign, ..likeliest }));
@@ -90,7 +90,7 @@ fn candidates(op: &Matmul, card: &Card, operands: [Ptr; 3]) -> Vec<Candidate> {
             candidates.insert(place, Candidate::Ragged);
         }
     }
-    candidates.truncate(if size >= RACED_UNALIGNED { usize::MAX } else { 1 });
+    candidates.truncate(if size >= TIMED_UNALIGNED { usize::MAX } else { 1 });
     candidates
 }
 
@@ -108,7 +108,9 @@ pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
     let operands = [b.output(0), b.input(0), b.input(1)];
     if strategy(op) == Strategy::Library {
         let candidates = candidates(op, b.card(), operands);
-        match b.autotune(Op::Matmul(*op), &candidates, |candidate, b| candidate.plan(op, b, operands)) {
+        match b.autotune(op, &candidates, |candidate, b| {
+            candidate.plan(op, b, [b.output(0), b.input(0), b.input(1)])
+        }) {
             Err(fault) if fault.kind == FaultKind::Unsupported => {}
             outcome => return outcome,
         }

@@ -1,76 +1,155 @@
-//! Chooses among ways to do a task by timing them, once in the life of the process.
+//! Chooses among ways to do a task by timing them, once for each machine.
 //!
-//! The ways round differently, so a task must keep its winner even after its plan has been evicted. The
-//! record therefore never forgets; once it is full, new tasks take the first way that works.
+//! The ways round differently, so the choice is kept on disk, where the first process to make it binds all the
+//! others. Where it could not be kept nothing is timed, and the likeliest way is taken.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use wootz_backend::task::{Op, Operand};
 use wootz_queue::{Fault, FaultKind};
 
-use super::{Builder, timing};
+use super::disk_cache::{self, DiskCache, Key, hash};
+use super::timing::Autotuner;
+use super::{Builder, Gpu};
 
-/// At a few hundred bytes each.
-const MOST_CHOICES: usize = 8192;
+/// How many choices a process remembers itself, in case the folder is deleted while it runs.
+const REMEMBERED: usize = 1 << 16;
+/// The share of a card's memory that a task's operands may fill, if it is to be timed on stand-ins.
+const LARGEST_SHARE: usize = 8;
 
 /// For each task, the position of the winner among its candidates.
-#[derive(Default)]
-pub(super) struct Choices(Mutex<HashMap<(Op, Vec<Operand>), usize>>);
+pub(super) struct Choices {
+    remembered: Mutex<HashMap<Key, u32>>,
+    disk: Option<DiskCache>,
+    /// Held while candidates run, so that two tasks do not spoil each other's timings. Compiling, and
+    /// planning a task whose choice is known, do not wait for it.
+    timing: Mutex<()>,
+}
 
 impl Choices {
-    fn get(&self, task: (Op, Vec<Operand>), measure: impl FnOnce() -> usize) -> usize {
-        // The lock also keeps timing runs from running side by side, and spoiling each other's timings.
-        let mut choices = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        match choices.get(&task) {
-            Some(&position) => position,
-            None if choices.len() == MOST_CHOICES => 0,
-            None => *choices.entry(task).or_insert(measure()),
+    pub fn of_user() -> Self {
+        Self::new(disk_cache::root().map(|root| DiskCache::for_choices(&root)))
+    }
+
+    fn new(disk: Option<DiskCache>) -> Self {
+        Self { remembered: Mutex::default(), disk, timing: Mutex::default() }
+    }
+
+    fn remembered(&self) -> MutexGuard<'_, HashMap<Key, u32>> {
+        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The choice for `key`. If there is none yet `measure` makes it, or gives `None` to leave it open.
+    fn get(&self, key: Key, measure: impl FnOnce() -> Option<u32>) -> Option<u32> {
+        if let Some(&position) = self.remembered().get(&key) {
+            return Some(position);
         }
+        let disk = self.disk.as_ref()?;
+        let entry = match disk.get(&key) {
+            Some(entry) => entry,
+            None if disk.is_writable() => disk.settle(&key, &measure()?.to_le_bytes())?,
+            None => return None,
+        };
+        let position = u32::from_le_bytes(entry.try_into().ok()?);
+        let mut remembered = self.remembered();
+        Some(if remembered.len() < REMEMBERED {
+            *remembered.entry(key).or_insert(position)
+        } else {
+            position
+        })
     }
 }
 
 impl Builder<'_> {
-    /// Plans the fastest of `candidates`, which must be the same each time for a task, likeliest first.
-    /// A candidate that cannot do the task must say that it is unsupported before it adds a step.
+    /// Plans the fastest of `candidates` for `task`, which says everything that they depend on. The likeliest
+    /// comes first. `plan` must take its addresses from the builder that it is given.
     pub fn autotune<C: Debug>(
         &mut self,
-        op: Op,
+        task: &impl Debug,
         candidates: &[C],
         plan: impl Fn(&C, &mut Builder<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let measure = |gpu| {
-            let load = |candidate| {
-                let mut builder = Builder::new(self.card(), Some(gpu), self.operands, self.outputs);
-                plan(candidate, &mut builder)?;
-                builder.load(gpu)
-            };
-            timing::fastest(gpu, self.operands, candidates.iter().map(load)).unwrap_or(0)
-        };
-        let first = match self.gpu() {
-            Some(gpu) if candidates.len() > 1 => {
-                gpu.choices.get((op, self.operands.to_vec()), || measure(gpu))
-            }
-            _ => 0,
-        };
-        for candidate in candidates.iter().skip(first) {
-            match plan(candidate, self) {
+        let bytes: usize = self.operands().iter().map(|operand| operand.bytes).sum();
+        let is_timed = |gpu: &&Gpu| candidates.len() > 1 && bytes <= gpu.memory_bytes / LARGEST_SHARE;
+        let chosen = self.gpu().filter(is_timed).and_then(|gpu| {
+            let machine = (env!("CARGO_PKG_VERSION"), &gpu.name, self.card(), gpu.driver_version);
+            let key = hash([format!("{machine:?} {task:?} {candidates:?}").as_bytes()]);
+            gpu.choices.get(key, || self.measure(gpu, candidates, &plan))
+        });
+        for candidate in chosen.and_then(|at| candidates.get(at as usize)).into_iter().chain(candidates) {
+            match self.attempt(|b| plan(candidate, b)) {
                 Err(fault) if fault.kind == FaultKind::Unsupported => {}
                 outcome => return outcome,
             }
         }
         Err(Fault::new(FaultKind::Unsupported, format!("none of {candidates:?} takes this shape")))
     }
+
+    /// The position of the fastest candidate, unless the card had no room to time them all.
+    fn measure<C>(
+        &self,
+        gpu: &'static Gpu,
+        candidates: &[C],
+        plan: impl Fn(&C, &mut Builder<'_>) -> Result<(), Fault>,
+    ) -> Option<u32> {
+        let operands = Vec::from_iter(self.operands().iter().map(|operand| operand.stand_in()));
+        let mut tuner = Autotuner::new(gpu, &operands, self.outputs).ok()?;
+        let plans: Vec<_> = std::thread::scope(|scope| {
+            let load = |candidate| {
+                let mut builder = Builder::new(self.card(), Some(gpu), &operands, self.outputs);
+                plan(candidate, &mut builder).map(|()| scope.spawn(move || builder.load(gpu)))
+            };
+            let loading = Vec::from_iter(candidates.iter().map(load));
+            loading.into_iter().map(|thread| thread?.join().expect("loading does not panic")).collect()
+        });
+        let _alone = gpu.choices.timing.lock().unwrap_or_else(PoisonError::into_inner);
+        tuner.fastest(plans).map(|position| position as u32)
+    }
 }
 
-#[test]
-fn a_task_keeps_its_winner_and_the_record_is_bounded() {
-    let task = |count| (Op::Fill(wootz_backend::task::Fill { size: 1, bits: 0, count }), Vec::new());
-    let choices = Choices::default();
-    for count in 0..MOST_CHOICES {
-        assert_eq!(choices.get(task(count), || count % 5), count % 5);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: Key = [1; 32];
+
+    fn process(folder: &std::path::Path) -> Choices {
+        Choices::new(Some(DiskCache::for_choices(folder)))
     }
-    assert_eq!(choices.get(task(MOST_CHOICES), || unreachable!("the record is full")), 0);
-    assert_eq!(choices.get(task(3), || unreachable!("it has been timed")), 3);
+
+    #[test]
+    fn the_first_choice_binds_every_process() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second, later] = [(); 3].map(|()| process(folder.path()));
+        let overtaken = || {
+            assert_eq!(first.get(KEY, || Some(3)), Some(3));
+            Some(4)
+        };
+        assert_eq!(second.get(KEY, overtaken), Some(3));
+        assert_eq!(later.get(KEY, || unreachable!("it is on disk")), Some(3));
+        drop(folder);
+        assert_eq!(later.get(KEY, || unreachable!("it is remembered")), Some(3));
+    }
+
+    #[test]
+    fn running_out_of_memory_leaves_the_choice_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let choices = process(folder.path());
+        assert_eq!(choices.get(KEY, || None), None);
+        assert_eq!(choices.get(KEY, || Some(2)), Some(2));
+    }
+
+    #[test]
+    fn measuring_does_not_keep_others_from_their_choices() {
+        let folder = tempfile::tempdir().unwrap();
+        let choices = process(folder.path());
+        assert_eq!(choices.get(KEY, || choices.get([2; 32], || Some(5))), Some(5));
+    }
+
+    #[test]
+    fn a_choice_that_could_not_be_kept_is_not_made() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert_eq!(process(file.path()).get(KEY, || unreachable!("there is no folder")), None);
+    }
 }

@@ -1,15 +1,32 @@
 //! NVRTC, behind the disk cache. It needs no GPU.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_int};
 use std::sync::LazyLock;
 
-use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
-use sha2::{Digest, Sha256};
+use cudarc::nvrtc::sys::nvrtcProgram;
 use wootz_queue::{Fault, FaultKind};
 
-use super::disk_cache::{DiskCache, Key};
-use super::{Card, Kernel, load_library};
+use super::disk_cache::{self, DiskCache, Key, hash};
+use super::{Card, Kernel, Library, functions, usable_majors};
 use crate::headers;
+
+type Status = u32;
+type Texts = *const *const c_char;
+
+functions! {
+    nvrtcVersion(*mut c_int, *mut c_int) -> Status;
+    nvrtcGetNumSupportedArchs(*mut c_int) -> Status;
+    nvrtcGetSupportedArchs(*mut c_int) -> Status;
+    nvrtcCreateProgram(*mut nvrtcProgram, *const c_char, *const c_char, c_int, Texts, Texts) -> Status;
+    nvrtcCompileProgram(nvrtcProgram, c_int, Texts) -> Status;
+    nvrtcDestroyProgram(*mut nvrtcProgram) -> Status;
+    nvrtcGetProgramLogSize(nvrtcProgram, *mut usize) -> Status;
+    nvrtcGetProgramLog(nvrtcProgram, *mut c_char) -> Status;
+    nvrtcGetCUBINSize(nvrtcProgram, *mut usize) -> Status;
+    nvrtcGetCUBIN(nvrtcProgram, *mut c_char) -> Status;
+    nvrtcGetPTXSize(nvrtcProgram, *mut usize) -> Status;
+    nvrtcGetPTX(nvrtcProgram, *mut c_char) -> Status;
+}
 
 /// What to compile for.
 #[derive(Clone, Debug)]
@@ -42,6 +59,7 @@ impl<'a> Unit<'a> {
 }
 
 pub(super) struct Compiler {
+    nvrtc: Functions,
     version: [i32; 2],
     /// As 10 × major + minor, ascending.
     architectures: Vec<i32>,
@@ -57,34 +75,32 @@ impl Compiler {
     }
 
     fn load() -> Result<Self, String> {
-        load_library("nvrtc", "nvrtcGetSupportedArchs").map_err(|reason| {
-            format!("{reason}; install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc`")
-        })?;
+        let nvrtc = Library::Nvrtc.load(&usable_majors(), Functions::load)?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: the library is loaded, each pointer outlives its call, and the list has the length it gave.
         let architectures = unsafe {
-            sys::nvrtcVersion(&mut major, &mut minor);
-            sys::nvrtcGetNumSupportedArchs(&mut count);
+            (nvrtc.nvrtcVersion)(&mut major, &mut minor);
+            (nvrtc.nvrtcGetNumSupportedArchs)(&mut count);
             let mut architectures = vec![0; count as usize];
-            sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr());
+            (nvrtc.nvrtcGetSupportedArchs)(architectures.as_mut_ptr());
             architectures
         };
         let headers_hash =
             hash(headers::ALL.iter().flat_map(|(name, text)| [name.as_bytes(), text.as_bytes()]));
-        Ok(Self { version: [major, minor], architectures, headers_hash, cache: DiskCache::of_user() })
+        Ok(Self {
+            nvrtc,
+            version: [major, minor],
+            architectures,
+            headers_hash,
+            cache: disk_cache::root().map(|root| DiskCache::for_kernels(&root)),
+        })
     }
 
-    pub fn target_for(&self, card: &Card, driver_version: i32) -> Result<Target, String> {
+    pub fn target_for(&self, card: &Card) -> Result<Target, String> {
         let ([major, minor], wanted) = (self.version, (10 * card.major + card.minor) as i32);
-        if major > driver_version / 1000 {
-            return Err(format!(
-                "NVRTC {major}.{minor} needs a newer driver than this, for CUDA {}",
-                driver_version / 1000
-            ));
-        }
         match self.architectures.iter().rfind(|&&known| (70..=wanted).contains(&known)) {
             // Hopper's own instructions need the suffix.
-            Some(90) if wanted == 90 && major >= 12 => Ok(Target::Native("sm_90a".into())),
+            Some(90) if wanted == 90 => Ok(Target::Native("sm_90a".into())),
             Some(&known) if known == wanted => Ok(Target::Native(format!("sm_{known}"))),
             Some(known) => Ok(Target::Portable(format!("compute_{known}"))),
             None => Err(format!(
@@ -109,7 +125,7 @@ impl Compiler {
         if let Some(image) = self.cache.as_ref().and_then(|cache| cache.get(&key)) {
             return Ok(image);
         }
-        let image = compile(unit, target).map_err(|log| {
+        let image = compile(&self.nvrtc, unit, target).map_err(|log| {
             Fault::new(FaultKind::Compile, format!("kernel `{}` does not compile:\n{log}", unit.entry))
         })?;
         if let Some(cache) = &self.cache {
@@ -120,17 +136,11 @@ impl Compiler {
     }
 }
 
-fn hash<'a>(parts: impl Iterator<Item = &'a [u8]>) -> Key {
-    let add = |hasher: Sha256, part: &[u8]| {
-        hasher.chain_update((part.len() as u64).to_le_bytes()).chain_update(part)
-    };
-    parts.fold(Sha256::new(), add).finalize().into()
-}
-
 fn options(unit: &Unit<'_>, target: &Target) -> Vec<String> {
     let (Target::Native(architecture) | Target::Portable(architecture)) = target;
     [format!("--gpu-architecture={architecture}"), "--std=c++17".into()]
         .into_iter()
+        .chain(matches!(target, Target::Portable(_)).then(|| "-DWOOTZ_NEWER_CARD".into()))
         .chain(unit.options.clone())
         .collect()
 }
@@ -150,12 +160,12 @@ impl Strings {
     }
 }
 
-struct Program(nvrtcProgram);
+struct Program<'a>(nvrtcProgram, &'a Functions);
 
-type GetSize = unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult;
-type GetBytes = unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult;
+type GetSize = unsafe extern "C" fn(nvrtcProgram, *mut usize) -> Status;
+type GetBytes = unsafe extern "C" fn(nvrtcProgram, *mut c_char) -> Status;
 
-impl Program {
+impl Program<'_> {
     /// One of its outputs, by the pair of functions that give its size and its bytes.
     fn output(&self, (size, bytes): (GetSize, GetBytes)) -> Result<Vec<u8>, String> {
         let mut len = 0;
@@ -168,18 +178,18 @@ impl Program {
     }
 }
 
-impl Drop for Program {
+impl Drop for Program<'_> {
     fn drop(&mut self) {
         // SAFETY: we own the program.
-        unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        unsafe { (self.1.nvrtcDestroyProgram)(&mut self.0) };
     }
 }
 
-fn succeeded(result: nvrtcResult) -> Result<(), String> {
-    if result == nvrtcResult::NVRTC_SUCCESS { Ok(()) } else { Err(format!("{result:?}")) }
+fn succeeded(status: Status) -> Result<(), String> {
+    if status == 0 { Ok(()) } else { Err(format!("NVRTC error {status}")) }
 }
 
-fn compile(unit: &Unit<'_>, target: &Target) -> Result<Vec<u8>, String> {
+fn compile(nvrtc: &Functions, unit: &Unit<'_>, target: &Target) -> Result<Vec<u8>, String> {
     let main = Strings::new([unit.source, &format!("{}.cu", unit.entry)])?;
     let names = Strings::new(unit.headers.iter().map(|header| header.0))?;
     let texts = Strings::new(unit.headers.iter().map(|header| header.1))?;
@@ -188,7 +198,7 @@ fn compile(unit: &Unit<'_>, target: &Target) -> Result<Vec<u8>, String> {
     let (source, name) = (main.pointers[0], main.pointers[1]);
     // SAFETY: the strings outlive the call, and both lists of headers have `count` entries.
     succeeded(unsafe {
-        sys::nvrtcCreateProgram(
+        (nvrtc.nvrtcCreateProgram)(
             &mut raw,
             source,
             name,
@@ -197,17 +207,17 @@ fn compile(unit: &Unit<'_>, target: &Target) -> Result<Vec<u8>, String> {
             names.pointers.as_ptr(),
         )
     })?;
-    let program = Program(raw);
+    let program = Program(raw, nvrtc);
     // SAFETY: the program is alive, and the options outlive the call.
     let result =
-        unsafe { sys::nvrtcCompileProgram(raw, options.pointers.len() as i32, options.pointers.as_ptr()) };
+        unsafe { (nvrtc.nvrtcCompileProgram)(raw, options.pointers.len() as i32, options.pointers.as_ptr()) };
     if let Err(code) = succeeded(result) {
-        let log = program.output((sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog))?;
+        let log = program.output((nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))?;
         let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned();
         return Err(if log.is_empty() { code } else { log });
     }
     program.output(match target {
-        Target::Native(_) => (sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN),
-        Target::Portable(_) => (sys::nvrtcGetPTXSize, sys::nvrtcGetPTX),
+        Target::Native(_) => (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+        Target::Portable(_) => (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX),
     })
 }

@@ -48,7 +48,7 @@ impl Functions {
         let modules = std::mem::take(&mut *unwanted);
         drop(unwanted);
         let _no_capture = gpu.graphs.capturing.lock().unwrap_or_else(PoisonError::into_inner);
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         // SAFETY: the context is current, no `Function` refers to these modules, and their launches have ended.
         unsafe {
             gpu.check(sys::cuCtxSynchronize())?;
@@ -89,7 +89,7 @@ impl Function {
             )
         };
         let c_entry = CString::new(entry).map_err(|_| missing())?;
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         let (mut module, mut raw) = (std::ptr::null_mut(), std::ptr::null_mut());
         // SAFETY: the context is current, and `image` is NVRTC's output, with its checksum intact if from disk.
         gpu.check(unsafe { sys::cuModuleLoadData(&mut module, image.as_ptr().cast()) })?;

@@ -1,18 +1,21 @@
-//! An open card: its context, its properties, and what the driver's errors mean.
+//! An open card: its context and its properties.
 
 use std::ffi::CStr;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{OnceLock, Weak};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use wootz_queue::{Fault, FaultKind};
+use wootz_queue::{Fault, FaultKind, Scheduler};
 
 use super::autotune::Choices;
-use super::compiler::{Compiler, Target};
+use super::compiler::{Compiler, Target, Unit};
+use super::driver::{self, Current, translate};
 use super::function::Functions;
 use super::graph::Graphs;
-use super::library::load_library;
 use super::status::StatusWords;
 use super::stream::Events;
+
+/// The largest cluster that is portable among whole cards.
+const LARGEST_CLUSTER: usize = 8;
 
 /// What a planner may know about a card.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,6 +27,8 @@ pub(crate) struct Card {
     /// The most shared memory that one block can have.
     pub shared_bytes: usize,
     pub l2_bytes: usize,
+    /// The most blocks in a cluster, whatever they need: a power of two up to 8, and 1 before Hopper.
+    pub largest_cluster: usize,
 }
 
 /// A driver object that any thread may use.
@@ -43,6 +48,8 @@ pub(crate) struct Gpu {
     pub memory_bytes: usize,
     /// As the driver gives it: 12040 for 12.4.
     pub driver_version: i32,
+    /// The owner of the device's memory pool, which timing runs borrow from.
+    pub scheduler: OnceLock<Weak<Scheduler>>,
     pub(super) compiler: &'static Compiler,
     pub(super) target: Target,
     pub(super) functions: Functions,
@@ -54,61 +61,45 @@ pub(crate) struct Gpu {
     lost: OnceLock<String>,
 }
 
-/// How many cards there are, or why CUDA does not work here.
-pub fn device_count() -> Result<usize, String> {
-    static COUNT: LazyLock<Result<usize, String>> = LazyLock::new(|| {
-        load_library("cuda", "cuLaunchKernelEx")
-            .or_else(|reason| load_library("nvcuda", "cuLaunchKernelEx").map_err(|_| reason))
-            .map_err(|reason| format!("no NVIDIA driver for CUDA 12 or later: {reason}"))?;
-        let mut count = 0;
-        // SAFETY: the library is loaded, and `count` outlives the call.
-        unsafe { translate(sys::cuInit(0)).and_then(|()| translate(sys::cuDeviceGetCount(&mut count))) }
-            .map_err(|fault| format!("the NVIDIA driver did not start: {fault}"))?;
-        Ok(count as usize)
-    });
-    COUNT.clone()
-}
-
 impl Gpu {
     pub fn open(ordinal: usize) -> Result<&'static Self, Fault> {
         let unsupported = |reason| Fault::new(FaultKind::Unsupported, reason);
-        device_count().map_err(unsupported)?;
+        let driver_version = driver::installed().map_err(unsupported)?.version;
         let compiler = Compiler::get().map_err(unsupported)?;
-        let (mut device, mut driver_version, mut memory_bytes, mut name) = (0, 0, 0, [0u8; 256]);
-        // SAFETY: the driver has started, each pointer outlives its call, and the name's last byte stays NUL.
-        unsafe {
-            translate(sys::cuDeviceGet(&mut device, ordinal as i32))?;
-            translate(sys::cuDriverGetVersion(&mut driver_version))?;
-            translate(sys::cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
-            translate(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
-        }
-        let attribute = |attribute| {
-            let mut value = 0;
-            // SAFETY: `device` is valid and `value` outlives the call.
-            translate(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) })
-                .map(|()| value as usize)
-        };
-        let card = Card {
+        let device = driver::device(ordinal)?;
+        let attribute = |attribute| driver::attribute(device, attribute);
+        let mut card = Card {
             major: attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
             minor: attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             l2_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+            largest_cluster: 1,
         };
-        let target = compiler.target_for(&card, driver_version).map_err(unsupported)?;
-        let mut context = std::ptr::null_mut();
-        // SAFETY: `device` is valid and `context` outlives the call. The context is never released.
-        translate(unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, device) })?;
+        let target = compiler.target_for(&card).map_err(unsupported)?;
+        let (mut context, mut memory_bytes, mut name) = (std::ptr::null_mut(), 0, [0u8; 256]);
+        // SAFETY: `device` is valid, each pointer outlives its call, and the name's last byte stays NUL. The
+        // context is never released.
+        unsafe {
+            translate(sys::cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
+            translate(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+            translate(sys::cuDevicePrimaryCtxRetain(&mut context, device))?;
+        }
+        let _current = Current::enter(context)?;
+        if attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? == 1 {
+            card.largest_cluster = largest_cluster(&card, compiler, &target).unwrap_or(1);
+        }
         let gpu: &'static Self = Box::leak(Box::new(Self {
             context: Handle(context),
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
             card,
             memory_bytes,
             driver_version,
+            scheduler: OnceLock::new(),
             compiler,
             target,
             functions: Functions::default(),
-            choices: Choices::default(),
+            choices: Choices::of_user(),
             graphs: Graphs::default(),
             events: Events::default(),
             status_words: StatusWords::default(),
@@ -118,13 +109,13 @@ impl Gpu {
         Ok(gpu)
     }
 
-    /// Makes the context current on this thread. Every entry to the driver starts here.
-    pub fn bind(&self) -> Result<(), Fault> {
-        if let Some(cause) = self.lost.get() {
-            return Err(Fault::new(FaultKind::Lost, format!("the device is lost, after {cause}")));
+    /// Makes the context current on this thread for a while. Every entry to the driver starts here.
+    #[inline]
+    pub fn enter(&self) -> Result<Current, Fault> {
+        match self.lost.get() {
+            Some(cause) => Err(Fault::new(FaultKind::Lost, format!("the device is lost, after {cause}"))),
+            None => Current::enter(self.context.0),
         }
-        // SAFETY: the context lives as long as the process.
-        self.check(unsafe { sys::cuCtxSetCurrent(self.context.0) })
     }
 
     /// Turns a driver call's result into ours, and remembers if it killed the context.
@@ -138,34 +129,46 @@ impl Gpu {
     }
 }
 
-#[inline]
-fn translate(result: CUresult) -> Result<(), Fault> {
-    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(describe(result)) }
+/// Asks how large a cluster can be when each of its blocks takes a whole multiprocessor. Small cards and slices
+/// of one have too few of those in a group for the portable size. The card's context is current.
+fn largest_cluster(card: &Card, compiler: &Compiler, target: &Target) -> Result<usize, Fault> {
+    let image = compiler.image(&Unit::users("extern \"C\" __global__ void empty() {}", "empty"), target)?;
+    let (mut module, mut function, mut size) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
+    let config = sys::CUlaunchConfig {
+        gridDimX: LARGEST_CLUSTER as u32,
+        gridDimY: 1,
+        gridDimZ: 1,
+        blockDimX: 1024,
+        blockDimY: 1,
+        blockDimZ: 1,
+        sharedMemBytes: card.shared_bytes as u32,
+        hStream: std::ptr::null_mut(),
+        attrs: std::ptr::null_mut(),
+        numAttrs: 0,
+    };
+    let most_shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    // SAFETY: the image is NVRTC's, and each pointer outlives its call. The module stays loaded, since
+    // unloading would wait for whatever else the process is running on the card.
+    unsafe {
+        translate(sys::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+        translate(sys::cuModuleGetFunction(&mut function, module, c"empty".as_ptr()))?;
+        translate(sys::cuFuncSetAttribute(function, most_shared, card.shared_bytes as i32))?;
+        translate(sys::cuOccupancyMaxPotentialClusterSize(&mut size, function, &config))?;
+    }
+    Ok(1 << (size as usize).clamp(1, LARGEST_CLUSTER).ilog2())
 }
 
-#[cold]
-fn describe(result: CUresult) -> Fault {
-    let kind = match result {
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => FaultKind::OutOfMemory,
-        // The driver's documentation says of each of these that the process must be started again.
-        CUresult::CUDA_ERROR_ILLEGAL_ADDRESS
-        | CUresult::CUDA_ERROR_LAUNCH_TIMEOUT
-        | CUresult::CUDA_ERROR_ASSERT
-        | CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR
-        | CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION
-        | CUresult::CUDA_ERROR_MISALIGNED_ADDRESS
-        | CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE
-        | CUresult::CUDA_ERROR_INVALID_PC
-        | CUresult::CUDA_ERROR_LAUNCH_FAILED
-        | CUresult::CUDA_ERROR_ECC_UNCORRECTABLE
-        | CUresult::CUDA_ERROR_DEINITIALIZED => FaultKind::Lost,
-        _ => FaultKind::Launch,
+#[test]
+fn the_threads_context_is_left_as_it_was() {
+    use super::on_card::{self, Trial};
+
+    let Some(gpu) = on_card::gpu() else { return };
+    let fill = |b: &mut super::Builder<'_>| {
+        b.zero(b.output(0), 4);
+        Ok(())
     };
-    let mut text = std::ptr::null();
-    // SAFETY: the driver either leaves `text` null or points it at a static C string.
-    let text = unsafe {
-        sys::cuGetErrorString(result, &mut text);
-        if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
-    };
-    Fault::new(kind, format!("{} (CUDA error {})", text.to_string_lossy(), result as u32))
+    let before = driver::current_context().unwrap();
+    assert_ne!(before, gpu.context.0);
+    assert_eq!(Trial::new(&[vec![1; 4]], 0).run(gpu, &gpu.card, fill).unwrap(), [[0; 4]]);
+    assert_eq!(driver::current_context().unwrap(), before);
 }

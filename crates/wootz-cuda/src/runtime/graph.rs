@@ -31,6 +31,7 @@ impl Graph {
         let word = || gpu.graphs.spare_words().pop().map_or_else(|| Allocation::new(gpu, 4), Ok);
         let status = plans.iter().any(|plan| plan.uses_status).then(word).transpose()?;
         let status_address = status.as_ref().map_or(0, |word| word.address);
+        let _current = gpu.enter()?;
         let mut stream = CudaStream::new(gpu)?;
         let raw = stream.raw();
 
@@ -74,7 +75,7 @@ impl Plan for Graph {
 
     fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
         let stream = concrete_mut::<CudaStream>(stream);
-        self.gpu.bind()?;
+        let _current = self.gpu.enter()?;
         stream.graphs.push(Arc::clone(&self));
         // SAFETY: the context is current, and the launch binds all the memory that the graph names but our own.
         self.gpu.check(unsafe { sys::cuGraphLaunch(self.exec.0, stream.raw()) })?;
@@ -90,7 +91,7 @@ impl Plan for Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         self.gpu.graphs.spare_words().extend(self.status.take());
-        if self.gpu.bind().is_ok() {
+        if let Ok(_current) = self.gpu.enter() {
             // SAFETY: we own the graph, and the batches that launched it have ended.
             unsafe { sys::cuGraphExecDestroy(self.exec.0) };
         }

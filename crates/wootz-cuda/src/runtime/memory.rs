@@ -18,7 +18,7 @@ pub(crate) struct Allocation {
 
 impl Allocation {
     pub fn new(gpu: &'static Gpu, bytes: usize) -> Result<Self, Fault> {
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         let mut address = 0;
         // SAFETY: the context is current and `address` outlives the call.
         gpu.check(unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) }).map_err(
@@ -38,7 +38,7 @@ impl Allocation {
     }
 
     fn copy(&self, start: impl FnOnce() -> sys::CUresult) -> Result<(), Fault> {
-        self.gpu.bind()?;
+        let _current = self.gpu.enter()?;
         self.gpu.check(start())?;
         // SAFETY: the context is current.
         self.gpu.check(unsafe { sys::cuStreamSynchronize(THIS_THREAD) })
@@ -70,7 +70,7 @@ impl Memory for Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.gpu.bind().is_ok() {
+        if let Ok(_current) = self.gpu.enter() {
             // SAFETY: we own the allocation, and no pending work uses it.
             unsafe { sys::cuMemFree_v2(self.address) };
         }

@@ -3,6 +3,7 @@
 mod autotune;
 mod compiler;
 mod disk_cache;
+mod driver;
 mod function;
 mod gpu;
 mod graph;
@@ -20,10 +21,11 @@ mod stream;
 mod timing;
 mod user;
 
-pub use gpu::device_count;
+pub use driver::device_count;
+pub(crate) use driver::usable_majors;
 pub(crate) use gpu::{Card, Gpu};
 pub(crate) use graph::Graph;
-pub(crate) use library::load_library;
+pub(crate) use library::{Library, functions};
 pub(crate) use memory::Allocation;
 pub(crate) use plan::Invocation;
 pub(crate) use recipe::{Builder, Grid, Kernel, Param, Ptr, params};

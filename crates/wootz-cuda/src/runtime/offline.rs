@@ -11,12 +11,34 @@ use super::recipe::RecipeStep;
 use super::{Builder, Card};
 use crate::headers;
 
-pub(crate) const H100: Card =
-    Card { major: 9, minor: 0, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 };
+pub(crate) const H100: Card = Card {
+    major: 9,
+    minor: 0,
+    multiprocessors: 132,
+    shared_bytes: 227 << 10,
+    l2_bytes: 50 << 20,
+    largest_cluster: 8,
+};
 
 /// The oldest generation that NVRTC 13 knows, and the one with the least shared memory.
-pub(crate) const T4: Card =
-    Card { major: 7, minor: 5, multiprocessors: 40, shared_bytes: 64 << 10, l2_bytes: 4 << 20 };
+pub(crate) const T4: Card = Card {
+    major: 7,
+    minor: 5,
+    multiprocessors: 40,
+    shared_bytes: 64 << 10,
+    l2_bytes: 4 << 20,
+    largest_cluster: 1,
+};
+
+/// Blackwell for desktops, which lacks some of Hopper's instructions and emulates others.
+pub(crate) const RTX_5090: Card = Card {
+    major: 12,
+    minor: 0,
+    multiprocessors: 170,
+    shared_bytes: 99 << 10,
+    l2_bytes: 96 << 20,
+    largest_cluster: 8,
+};
 
 /// What a recipe uses.
 pub(crate) struct Summary {
@@ -64,7 +86,7 @@ pub(crate) fn compile_recipe(
         let RecipeStep::Launch { kernel, grid, .. } = step else { continue };
         let ([x, y, z], threads) = (grid.blocks, grid.threads.iter().product::<usize>());
         let fits = x * y * z > 0 && x < 1 << 31 && y.max(z) < 1 << 16 && (1..=1024).contains(&threads);
-        let clusters_fit = grid.cluster == 1 || (card.major >= 9 && x.is_multiple_of(grid.cluster));
+        let clusters_fit = grid.cluster <= card.largest_cluster && x.is_multiple_of(grid.cluster);
         assert!(
             fits && clusters_fit && grid.shared <= card.shared_bytes,
             "{op:?}: {} has {grid:?}",
@@ -72,14 +94,12 @@ pub(crate) fn compile_recipe(
         );
         assert!(can_start_early(&kernel.source), "{}: see `await_earlier_kernels`", kernel.entry);
         if let Some(compiler) = compiler() {
-            let image = compiler.image(&Unit::ours(kernel), &compiler.target_for(card, i32::MAX).unwrap());
+            let image = compiler.image(&Unit::ours(kernel), &compiler.target_for(card).unwrap());
             let image = image.unwrap_or_else(|fault| panic!("{op:?} with {:?}: {fault}", kernel.defines));
-            let name = [kernel.entry.as_bytes(), b"\0"].concat();
-            assert!(
-                image.windows(name.len()).any(|bytes| bytes == name),
-                "{op:?}: no kernel {}",
-                kernel.entry
-            );
+            let has = |text: &str| image.windows(text.len()).any(|bytes| bytes == text.as_bytes());
+            assert!(has(&format!("{}\0", kernel.entry)), "{op:?}: no kernel {}", kernel.entry);
+            // For an emulated instruction, the driver sets gigabytes aside.
+            assert!(!has("__cuda_syscall"), "{op:?}: {} makes a system call", kernel.entry);
         }
         kernels.push(kernel.entry);
     }
@@ -90,7 +110,7 @@ pub(crate) fn compile_recipe(
 fn a_compile_error_carries_the_log() {
     let Some(compiler) = compiler() else { return };
     let unit = Unit::users("extern \"C\" __global__ void broken() { no_such_name = 1; }", "broken");
-    let fault = compiler.image(&unit, &compiler.target_for(&H100, i32::MAX).unwrap()).unwrap_err();
+    let fault = compiler.image(&unit, &compiler.target_for(&H100).unwrap()).unwrap_err();
     assert_eq!(fault.kind, FaultKind::Compile);
     assert!(fault.message.contains("broken.cu(1)") && fault.message.contains("no_such_name"), "{fault}");
 }

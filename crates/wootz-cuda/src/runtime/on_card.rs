@@ -48,7 +48,7 @@ impl<'a> Trial<'a> {
         write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
     ) -> Result<Vec<Vec<u8>>, Fault> {
         let Self { contents, outputs, scalars, offset } = self;
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         let align = 1 << (offset | 16).trailing_zeros();
         let operands =
             Vec::from_iter(contents.iter().map(|bytes| Operand { bytes: bytes.len(), align, aliases: None }));

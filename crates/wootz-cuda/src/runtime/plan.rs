@@ -16,6 +16,7 @@ use super::recipe::{Base, RecipeStep};
 use super::{Builder, CudaStream, Gpu, Grid, Param, Ptr};
 
 pub(crate) struct Loaded {
+    gpu: &'static Gpu,
     steps: Vec<RecipeStep<Arc<Function>>>,
     pub(super) scratch_bytes: usize,
     pub(super) uses_status: bool,
@@ -24,6 +25,7 @@ pub(crate) struct Loaded {
 impl Builder<'_> {
     /// Compiles and loads the kernels, and checks each launch against its kernel.
     pub fn load(self, gpu: &'static Gpu) -> Result<Loaded, Fault> {
+        let _current = gpu.enter()?;
         let load = |step| match step {
             RecipeStep::Launch { kernel, grid, params } => {
                 let kernel = Function::get(gpu, &Unit::ours(&kernel))?;
@@ -45,7 +47,7 @@ impl Builder<'_> {
             RecipeStep::Library(call) => Ok(RecipeStep::Library(call)),
         };
         let steps = self.steps.into_iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Loaded { steps, scratch_bytes: self.scratch_bytes, uses_status: self.uses_status })
+        Ok(Loaded { gpu, steps, scratch_bytes: self.scratch_bytes, uses_status: self.uses_status })
     }
 }
 
@@ -59,8 +61,8 @@ impl Loaded {
 
     /// Enqueues the steps. The addresses in `call` are of memory that suits the task and outlives the work.
     pub(super) fn run(&self, call: &mut Invocation<'_>) -> Result<(), Fault> {
-        let gpu = call.stream.gpu;
-        gpu.bind()?;
+        let gpu = self.gpu;
+        let _current = gpu.enter()?;
         self.steps.iter().try_for_each(|step| match step {
             RecipeStep::Launch { kernel, grid, params } => call.launch(kernel, grid, params),
             RecipeStep::Zero { start, bytes } => {
@@ -69,6 +71,14 @@ impl Loaded {
             }
             RecipeStep::Library(library) => library(call),
         })
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        // With no context current, a library that frees its descriptors might open the first card.
+        let _current = self.gpu.enter();
+        self.steps.clear();
     }
 }
 

@@ -101,6 +101,21 @@ impl Ptr {
     }
 }
 
+/// The memory of an operand.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub start: Ptr,
+    /// From its first element to the end of its last.
+    pub bytes: usize,
+}
+
+impl Span {
+    /// An operand that is as large and as aligned.
+    pub(super) fn stand_in(&self) -> Operand {
+        Operand { bytes: self.bytes, align: self.start.align() as u8, aliases: None }
+    }
+}
+
 /// A kernel's argument.
 #[derive(Clone, Debug)]
 pub(crate) enum Param {
@@ -149,17 +164,24 @@ pub(super) enum RecipeStep<K> {
 pub(crate) struct Builder<'a> {
     card: &'a Card,
     gpu: Option<&'static Gpu>,
-    pub(super) operands: &'a [Operand],
+    operands: Vec<Span>,
     /// How many of the operands, at their start, are outputs.
     pub(super) outputs: usize,
     pub(super) steps: Vec<RecipeStep<Kernel>>,
+    /// Where the next piece of scratch memory starts, and the end of all of them.
+    scratch_next: usize,
     pub(super) scratch_bytes: usize,
     pub(super) uses_status: bool,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(card: &'a Card, gpu: Option<&'static Gpu>, operands: &'a [Operand], outputs: usize) -> Self {
-        Self { card, gpu, operands, outputs, steps: Vec::new(), scratch_bytes: 0, uses_status: false }
+    pub fn new(card: &'a Card, gpu: Option<&'static Gpu>, operands: &[Operand], outputs: usize) -> Self {
+        let span = |(index, operand): (usize, &Operand)| Span {
+            start: Ptr { base: Base::Operand(index), offset: 0, base_align: operand.align.min(16) },
+            bytes: operand.bytes,
+        };
+        let (operands, steps) = (operands.iter().enumerate().map(span).collect(), Vec::new());
+        Self { card, gpu, operands, outputs, steps, scratch_next: 0, scratch_bytes: 0, uses_status: false }
     }
 
     pub fn card(&self) -> &'a Card {
@@ -172,7 +194,12 @@ impl<'a> Builder<'a> {
     }
 
     fn operand(&self, index: usize) -> Ptr {
-        Ptr { base: Base::Operand(index), offset: 0, base_align: self.operands[index].align.min(16) }
+        self.operands[index].start
+    }
+
+    /// The outputs, then the inputs.
+    pub fn operands(&self) -> &[Span] {
+        &self.operands
     }
 
     pub fn output(&self, index: usize) -> Ptr {
@@ -186,9 +213,36 @@ impl<'a> Builder<'a> {
 
     /// Memory for this launch alone, aligned to 256 bytes, with arbitrary contents.
     pub fn scratch(&mut self, bytes: usize) -> Ptr {
-        let offset = self.scratch_bytes;
-        self.scratch_bytes += bytes.next_multiple_of(SCRATCH_ALIGN);
+        let offset = self.scratch_next;
+        self.scratch_next += bytes.next_multiple_of(SCRATCH_ALIGN);
+        self.scratch_bytes = self.scratch_bytes.max(self.scratch_next);
         Ptr { base: Base::Scratch, offset, base_align: 16 }
+    }
+
+    /// Lets `write` plan as if the task had these operands, of which the first `outputs` are outputs.
+    pub fn with_operands<T>(
+        &mut self,
+        operands: Vec<Span>,
+        outputs: usize,
+        write: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let own =
+            (std::mem::replace(&mut self.operands, operands), std::mem::replace(&mut self.outputs, outputs));
+        let outcome = write(self);
+        (self.operands, self.outputs) = own;
+        outcome
+    }
+
+    /// Adds the steps of `write`, or none of them if it fails. Later steps reuse the scratch memory that it takes.
+    pub fn attempt(&mut self, write: impl FnOnce(&mut Self) -> Result<(), Fault>) -> Result<(), Fault> {
+        let (steps, next, bytes) = (self.steps.len(), self.scratch_next, self.scratch_bytes);
+        let outcome = write(self);
+        self.scratch_next = next;
+        if outcome.is_err() {
+            self.steps.truncate(steps);
+            self.scratch_bytes = bytes;
+        }
+        outcome
     }
 
     /// A `u32` in host memory. A plain store of anything but zero reports a data error.

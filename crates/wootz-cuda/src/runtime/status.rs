@@ -22,7 +22,7 @@ impl StatusWords {
     /// Adds a page of words, which is never freed. The first serves several full queues.
     pub fn grow(&self, gpu: &Gpu) -> Result<(), Fault> {
         const WORDS: usize = 1024;
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         let mut page = std::ptr::null_mut();
         // SAFETY: the context is current. On success the page is ours for good, aligned, and zeroed before use.
         let words = unsafe {

@@ -28,7 +28,7 @@ pub(crate) struct CudaStream {
 
 impl CudaStream {
     pub fn new(gpu: &'static Gpu) -> Result<Self, Fault> {
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         let mut stream = std::ptr::null_mut();
         // SAFETY: the context is current and `stream` outlives the call.
         gpu.check(unsafe {
@@ -50,7 +50,7 @@ impl CudaStream {
     }
 
     fn record(&self, timed: bool) -> Result<Event, Fault> {
-        self.gpu.bind()?;
+        let _current = self.gpu.enter()?;
         let event = Event::take(self.gpu, timed)?;
         // SAFETY: the context is current, and the event and the stream are alive.
         self.gpu.check(unsafe { sys::cuEventRecord(event.raw.0, self.raw()) })?;
@@ -62,7 +62,7 @@ impl Stream for CudaStream {
     fn after(&mut self, fence: &Arc<dyn Fence>) {
         let ordered =
             concrete::<CudaFence>(&**fence).event.as_ref().map_err(Fault::clone).and_then(|event| {
-                self.gpu.bind()?;
+                let _current = self.gpu.enter()?;
                 // SAFETY: the context is current, and the event and the stream are alive.
                 self.gpu.check(unsafe { sys::cuStreamWaitEvent(self.raw(), event.raw.0, 0) })
             });
@@ -83,7 +83,7 @@ impl Stream for CudaStream {
 
 impl Drop for CudaStream {
     fn drop(&mut self) {
-        if self.gpu.bind().is_ok() {
+        if let Ok(_current) = self.gpu.enter() {
             // SAFETY: we own the stream. The driver frees it once its work has ended, without blocking.
             unsafe { sys::cuStreamDestroy_v2(self.raw()) };
         }
@@ -102,9 +102,9 @@ struct CudaFence {
 impl CudaFence {
     /// Asks the driver about the event, and keeps the answer unless it is "not yet".
     fn ask(&self, question: unsafe fn(sys::CUevent) -> CUresult) -> Option<&Result<Vec<usize>, Fault>> {
-        let ended = match self.event.as_ref().map_err(Fault::clone).and_then(|e| e.gpu.bind().map(|()| e)) {
+        let ended = match self.event.as_ref().map_err(Fault::clone).and_then(|e| Ok((e.gpu.enter()?, e))) {
             // SAFETY: the context is current, and the event is alive and recorded.
-            Ok(event) => match unsafe { question(event.raw.0) } {
+            Ok((_current, event)) => match unsafe { question(event.raw.0) } {
                 CUresult::CUDA_ERROR_NOT_READY => return None,
                 result => event.gpu.check(result),
             },
@@ -135,7 +135,7 @@ impl Fence for CudaFence {
         let start = concrete::<Self>(earlier).event.as_ref().map_err(Fault::clone)?;
         let end = self.event.as_ref().map_err(Fault::clone)?;
         let gpu = end.gpu;
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         let mut milliseconds = 0.0;
         // SAFETY: the context is current, and both events are alive. The second version came with CUDA 12.8;
         // the first, which older drivers have under the plain name, has the same signature.

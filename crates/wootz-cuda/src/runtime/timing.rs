@@ -1,10 +1,12 @@
 //! Timing recipes for a task against each other, so that a planner can choose by measurement.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys;
 use wootz_backend::task::Operand;
-use wootz_queue::{Fault, Memory, Stream};
+use wootz_backend::task::map::MAX_SCALARS;
+use wootz_queue::{Buffer, Fault, FaultKind, Scheduler, Stream, concrete};
 
 use super::plan::Loaded;
 use super::{Allocation, CudaStream, Gpu, Invocation};
@@ -14,73 +16,91 @@ const LAUNCHES: u32 = 3;
 /// What a launch may lose by having none before it to hide behind.
 const LONE_LAUNCH: Duration = Duration::from_micros(50);
 
-/// The position of the fastest of `plans` on stand-ins for `operands`, among those that run.
-pub(super) fn fastest(
-    gpu: &'static Gpu,
-    operands: &[Operand],
-    plans: impl Iterator<Item = Result<Loaded, Fault>>,
-) -> Option<usize> {
-    let mut tuner = Autotuner::new(gpu, operands).ok()?;
-    let (mut runners, mut best) = (Vec::new(), Duration::MAX);
-    for (position, plan) in plans.enumerate() {
-        let Ok(plan) = plan else { continue };
-        let Ok(once) = tuner.time(&plan, 1).and_then(|_| tuner.time(&plan, 1)) else { continue };
-        best = best.min(once);
-        runners.push((once, position, plan));
-        runners.retain(|(once, ..)| once.saturating_sub(LONE_LAUNCH) / 2 <= best);
-    }
-    // They take turns, because a busy card soon lowers its clock to stay within its power.
-    for _ in 0..if runners.len() > 1 { ROUNDS } else { 0 } {
-        runners.retain_mut(|(least, _, plan)| {
-            tuner.time(plan, LAUNCHES).map(|time| *least = time.min(*least)).is_ok()
-        });
-    }
-    runners.iter().map(|&(least, position, _)| (least, position)).min().map(|(_, position)| position)
-}
-
-/// A stream and memory to run plans on.
-struct Autotuner {
+/// A stream to run plans on, and stand-ins for their operands. The memory is borrowed from the device's pool,
+/// so taking and returning it waits for no other work.
+pub(super) struct Autotuner {
     stream: CudaStream,
+    pool: Arc<Scheduler>,
     operands: Vec<u64>,
-    _memory: Vec<Allocation>,
-    status: Allocation,
-    scratch: Option<(usize, Allocation)>,
+    memory: Vec<Buffer>,
+    scratch: Option<Buffer>,
 }
 
 impl Autotuner {
-    fn new(gpu: &'static Gpu, operands: &[Operand]) -> Result<Self, Fault> {
+    /// For `operands` of which the first `outputs` are outputs. The card's context is current.
+    pub fn new(gpu: &'static Gpu, operands: &[Operand], outputs: usize) -> Result<Self, Fault> {
+        let pool = gpu.scheduler.get().and_then(|scheduler| scheduler.upgrade());
+        let pool = pool.ok_or_else(|| Fault::new(FaultKind::Unsupported, "the card has no memory pool"))?;
         let stream = CudaStream::new(gpu)?;
-        // There is room for the stand-ins to be no better aligned than the operands.
-        let memory = operands.iter().map(|operand| noise(&stream, operand.bytes + 16));
-        let memory = memory.collect::<Result<Vec<_>, _>>()?;
-        let start =
-            |(operand, memory): (&Operand, &Allocation)| memory.address + u64::from(operand.align % 16);
-        let operands = operands.iter().zip(&memory).map(start).collect();
-        Ok(Self { stream, operands, _memory: memory, status: Allocation::new(gpu, 4)?, scratch: None })
+        let mut tuner = Self { stream, pool, operands: Vec::new(), memory: Vec::new(), scratch: None };
+        for (index, operand) in operands.iter().enumerate() {
+            // There is room for the stand-ins to be no better aligned than the operands.
+            tuner.memory.push(tuner.pool.alloc(operand.bytes + 16)?);
+            tuner.operands.push(start(&tuner.memory[index]) + u64::from(operand.align % 16));
+            if index >= outputs {
+                fill_with_noise(&tuner.stream, &tuner.memory[index])?;
+            }
+        }
+        Ok(tuner)
+    }
+
+    /// The position of the fastest of `plans`, among those that run; or `None` if one ran out of memory.
+    pub fn fastest(&mut self, plans: Vec<Result<Loaded, Fault>>) -> Option<usize> {
+        let (mut runners, mut best) = (Vec::new(), Duration::MAX);
+        for (position, plan) in plans.into_iter().enumerate() {
+            match plan.and_then(|plan| Ok((self.time(&plan, 1).and_then(|_| self.time(&plan, 1))?, plan))) {
+                Ok((once, plan)) => {
+                    best = best.min(once);
+                    runners.push((once, position, plan));
+                    runners.retain(|(once, ..)| once.saturating_sub(LONE_LAUNCH) / 2 <= best);
+                }
+                Err(fault) if fault.kind == FaultKind::OutOfMemory => return None,
+                Err(_) => {}
+            }
+        }
+        // They take turns, because a busy card soon lowers its clock to stay within its power.
+        for _ in 0..if runners.len() > 1 { ROUNDS } else { 0 } {
+            for (least, _, plan) in &mut runners {
+                *least = self.time(plan, LAUNCHES).ok()?.min(*least);
+            }
+        }
+        runners.iter().map(|&(least, position, _)| (least, position)).min().map(|(_, position)| position)
     }
 
     /// The device time for each of `launches` launches.
     fn time(&mut self, plan: &Loaded, launches: u32) -> Result<Duration, Fault> {
-        self.scratch.take_if(|(bytes, _)| *bytes < plan.scratch_bytes);
+        self.scratch.take_if(|scratch| scratch.len() < plan.scratch_bytes);
         if self.scratch.is_none() {
-            self.scratch = Some((plan.scratch_bytes, Allocation::new(self.stream.gpu, plan.scratch_bytes)?));
+            self.scratch = Some(self.pool.alloc(plan.scratch_bytes)?);
         }
-        let scratch = self.scratch.as_ref().map_or(0, |(_, memory)| memory.address);
-        let start = self.stream.commit(true);
-        let (stream, operands, status) = (&mut self.stream, &self.operands, self.status.address);
-        let call = &mut Invocation { stream, operands, scratch, status, scalars: &[] };
+        let (scratch, scalars) = (self.scratch.as_ref().map_or(0, start), &[1f64.to_bits(); MAX_SCALARS + 4]);
+        let begin = self.stream.commit(true);
+        let status = self.stream.status_address(0)?;
+        let call =
+            &mut Invocation { stream: &mut self.stream, operands: &self.operands, scratch, status, scalars };
         let launched = (0..launches).try_for_each(|_| plan.run(call));
         let end = self.stream.commit(true);
         end.wait()?;
-        launched.and_then(|()| end.since(&*start)).map(|time| time / launches)
+        launched.and_then(|()| end.since(&*begin)).map(|time| time / launches)
     }
 }
 
-/// Memory that holds ordinary numbers of every type, with random signs and fractions, once `stream` gets that far.
+impl Drop for Autotuner {
+    fn drop(&mut self) {
+        // The pool knows nothing of this stream, so the memory goes back only once that is idle.
+        _ = self.stream.commit(false).wait();
+    }
+}
+
+fn start(buffer: &Buffer) -> u64 {
+    concrete::<Allocation>(buffer.memory()).address
+}
+
+/// Makes `buffer` hold ordinary numbers of every type, with random signs and fractions, once `stream` gets that far.
 ///
 /// Constants draw less power, and rank kernels differently: on an H200, cuBLAS's fastest two for a large bf16
 /// product of constants were 3% slower than its best on random numbers.
-fn noise(stream: &CudaStream, bytes: usize) -> Result<Allocation, Fault> {
+fn fill_with_noise(stream: &CudaStream, buffer: &Buffer) -> Result<(), Fault> {
     /// In words: a prime, so that no row starts like another.
     const PERIOD: u64 = 8191;
     let word = |index: u64| {
@@ -88,17 +108,17 @@ fn noise(stream: &CudaStream, bytes: usize) -> Result<Allocation, Fault> {
         let mixed = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         (mixed ^ mixed >> 32) & 0x83ff_83ff_83ff_83ff | 0x3c00_3c00_3c00_3c00
     };
+    let (from, bytes) = (start(buffer), buffer.len());
     let stretch: Vec<u8> = (0..PERIOD).flat_map(|index| word(index).to_le_bytes()).take(bytes).collect();
-    let memory = Allocation::new(stream.gpu, bytes)?;
-    memory.write(0, &stretch)?;
+    buffer.memory().write(0, &stretch)?;
     let mut filled = stretch.len();
     while filled < bytes {
-        let (from, more) = (memory.address, filled.min(bytes - filled));
+        let more = filled.min(bytes - filled);
         // SAFETY: the context is current, and the two ranges lie apart inside the allocation.
         stream
             .gpu
             .check(unsafe { sys::cuMemcpyDtoDAsync_v2(from + filled as u64, from, more, stream.raw()) })?;
         filled += more;
     }
-    Ok(memory)
+    Ok(())
 }

@@ -29,7 +29,7 @@ pub enum UserArgument<'a> {
 impl UserKernel {
     pub(crate) fn compile(gpu: &'static Gpu, source: &str, entry: &str) -> Result<Self, Fault> {
         let function = Function::get(gpu, &Unit::users(source, entry))?;
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         Ok(Self { parameter_sizes: function.parameter_sizes(usize::MAX)?, function })
     }
 
@@ -60,7 +60,7 @@ impl UserKernel {
         arguments: &[UserArgument<'_>],
     ) -> Result<(), Fault> {
         let stream = concrete_mut::<CudaStream>(stream);
-        stream.gpu.bind()?;
+        let _current = stream.gpu.enter()?;
         let addresses: SmallVec<[u64; 16]> = (arguments.iter())
             .map(|argument| if let UserArgument::Pointer(region) = argument { address(region) } else { 0 })
             .collect();

@@ -46,13 +46,11 @@ const SLAB_BYTES: usize = 8192;
 const SLAB_THREADS: usize = 128;
 /// Rows that start off a vector boundary are staged below this length. 200000 × 333 f16: 72 µs, not 87.
 const RAGGED_ROW: usize = 768;
-/// The largest cluster that every card with clusters can run.
-const LARGEST_CLUSTER: usize = 8;
 
 pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     let operands = [b.output(0), b.input(0), b.input(usize::from(op.grad))];
     let align = operands.iter().map(|operand| operand.align()).min().unwrap_or(1);
-    let largest_cluster = if b.card().major >= 9 { LARGEST_CLUSTER } else { 1 };
+    let largest_cluster = b.card().largest_cluster;
     let planner = Planner { op, operands, size: op.dtype.size(), align, largest_cluster };
 
     let Lines { len, inner, .. } = op.lines;
