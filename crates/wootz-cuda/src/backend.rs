@@ -7,11 +7,14 @@ use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, Limits, Memory, Scheduler, Stream};
 
 use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, UserKernel};
-use crate::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, segments, softmax, sort};
+use crate::{
+    attention, bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, segments, softmax, sort,
+};
 
 /// Writes the recipe for `op`.
 pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
     match op {
+        Op::Attention(op) => attention::plan(op, b),
         Op::Fill(op) => fill::plan(op, b),
         Op::Copy(op) => copy::plan(op, b),
         Op::Reduce(op) => reduce::plan(op, b),
@@ -26,12 +29,9 @@ pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
         Op::Gather(op) => index::plan_gather(op, b),
         Op::ScatterAdd(op) => index::plan_scatter_add(op, b),
         Op::SegmentSoftmax(op) => segments::plan(op, b),
-        Op::Scatter(_)
-        | Op::TopK(_)
-        | Op::Attention(_)
-        | Op::Rows(_)
-        | Op::MapBatch(_)
-        | Op::WithEpilogue(_) => unreachable!("it was declined"),
+        Op::Scatter(_) | Op::TopK(_) | Op::Rows(_) | Op::MapBatch(_) | Op::WithEpilogue(_) => {
+            unreachable!("it was declined")
+        }
     }
     Ok(())
 }
@@ -85,6 +85,9 @@ impl Backend for Cuda {
     }
 
     fn declines(&self, task: &Task) -> Option<String> {
+        if let Op::Attention(op) = &task.op {
+            return attention::declines(op);
+        }
         if task.op.is_new() {
             return Some("it has no kernel for this".into());
         }

@@ -4,6 +4,7 @@
 //! plain data, so it needs no GPU. The runtime compiles the recipe's kernels with NVRTC and launches them.
 //! The driver and NVIDIA's libraries are loaded at run time.
 
+mod attention;
 mod backend;
 mod bounds;
 mod conv;

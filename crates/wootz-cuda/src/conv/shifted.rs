@@ -13,13 +13,11 @@
 //! On an H200, 64 × 128 × 56 × 56 by 3 × 3 filters takes 104 µs, against 144 through cuDNN's fastest engine.
 //! Blocks are persistent. Loading warps run a few steps ahead of the two warpgroups that multiply.
 
-use std::fmt::Write;
-
 use bytemuck::{Pod, Zeroable};
 use wootz_backend::task::{Conv, ConvPass, Slide};
 
 use super::{taps, weights};
-use crate::headers::{Divisor, c_type};
+use crate::headers::{Divisor, Wgmma, c_type};
 use crate::runtime::{Builder, Grid, Kernel, params};
 use crate::stencil::reach;
 
@@ -237,27 +235,11 @@ pub(super) fn plan(op: &Conv, tiles: &Tiles, b: &mut Builder) {
         .define("PRODUCERS", tiles.producers)
         .define("DEPTH", DEPTH)
         .define("PAIRED", u8::from(tiles.paired))
-        .define("MULTIPLY", multiply(op.dtype.name(), tiles.points));
+        .define("MULTIPLY", Wgmma::Keep.statement(op.dtype, tiles.points));
     let grid = Grid::new(tiles.count(op.batch).min(cards), 256 + 128 * tiles.producers);
     b.launch(
         kernel,
         grid.shared(RESULT_BYTES + stages * tiles.stage_bytes()),
         params![b.output(0), b.input(0), packed, geometry],
     );
-}
-
-/// The `wgmma` statement for 64 × `points` × 16, on the kernel's `sums`, `a`, `b` and `keep`.
-/// It names each of its sums, which C++ has no way to repeat.
-fn multiply(dtype: &str, points: usize) -> String {
-    let count = points / 2;
-    let (mut registers, mut operands) = (String::from("%0"), String::from(r#""+f"(sums[0])"#));
-    for sum in 1..count {
-        let _ = (write!(registers, ",%{sum}"), write!(operands, r#","+f"(sums[{sum}])"#));
-    }
-    let (a, b, keep) = (count, count + 1, count + 2);
-    let instruction = format!("wgmma.mma_async.sync.aligned.m64n{points}k16.f32.{dtype}.{dtype}");
-    let text = format!(
-        "{{ .reg .pred p; setp.ne.b32 p, %{keep}, 0; {instruction} {{{registers}}}, %{a}, %{b}, p, 1, 1, 0, 0; }}"
-    );
-    format!(r#"asm volatile("{text}" : {operands} : "l"(a), "l"(b), "r"(keep))"#)
 }

@@ -14,6 +14,11 @@
 
 DEVICE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
+// What the copy engine knows of an array (runtime/tensor_map.rs). It must be in a `__grid_constant__` parameter.
+struct alignas(64) TensorMap {
+    u64 opaque[16];
+};
+
 // A barrier passes from phase to phase each time its count of arrivals, and of expected bytes, is reached.
 struct Barrier {
     u64 state;
@@ -36,6 +41,18 @@ struct Barrier {
         asm volatile("cp.async.bulk." OWN_SHARED ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
                      :: "r"(shared_address(shared)), "l"(global), "r"(bytes), "r"(shared_address(this)) : "memory");
     }
+
+    // Arrives, and has the current phase wait for boxes of this many bytes in all.
+    DEVICE void arrive_expecting(u32 bytes) {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(shared_address(this)), "r"(bytes) : "memory");
+    }
+
+    // Starts a copy of the box at `corner` into shared memory that is aligned to 1,024 bytes.
+    DEVICE void copy_box(void* shared, const TensorMap& map, uint4 corner) {
+        asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2];"
+                     :: "r"(shared_address(shared)), "l"(&map), "r"(shared_address(this)),
+                        "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w) : "memory");
+    }
 };
 
 // Orders this thread's writes to shared memory before later reads by the tensor cores and the copy engine.
@@ -47,11 +64,24 @@ DEVICE u64 operand(u32 address, u32 along, u32 across) { return (address >> 4 & 
 
 DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
+// Ends a group of products, and waits until only `Pending` groups are under way.
+DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int Pending> DEVICE void await_products() { asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(Pending) : "memory"); }
+
+// Keeps the compiler from moving work on these registers past here, in either direction.
+template <class Word, int Count> DEVICE void pin(Word (&words)[Count]) {
+#pragma unroll
+    for (int i = 0; i < Count; i++) {
+        if constexpr (is_same<Word, f32>) asm volatile("" : "+f"(words[i]) :: "memory");
+        else asm volatile("" : "+r"(words[i]) :: "memory");
+    }
+}
+
 // Waits for the products begun so far, and keeps the compiler from reading their sums any earlier.
 template <int Count> DEVICE void finish_products(f32 (&sums)[Count]) {
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
-#pragma unroll
-    for (int i = 0; i < Count; i++) asm volatile("" : "+f"(sums[i]) :: "memory");
+    commit_products();
+    await_products<0>();
+    pin(sums);
 }
 
 // Two values in one word, the first in the low half.

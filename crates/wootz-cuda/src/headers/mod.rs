@@ -1,7 +1,11 @@
 //! The headers that kernels share, and the host's side of what they declare.
 
+mod wgmma;
+
 use bytemuck::{Pod, Zeroable};
 use wootz_backend::{Combine, DType};
+
+pub(crate) use self::wgmma::Wgmma;
 
 /// The name and text of each header that a kernel may include.
 pub(crate) const ALL: &[(&str, &str)] = &[
@@ -10,6 +14,14 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("block.cuh", include_str!("block.cuh")),
     ("stage.cuh", include_str!("stage.cuh")),
     ("hopper.cuh", include_str!("hopper.cuh")),
+    ("mma.cuh", include_str!("mma.cuh")),
+    ("attention/mask.cuh", include_str!("../attention/mask.cuh")),
+    ("attention/non_finite.cuh", include_str!("../attention/non_finite.cuh")),
+    ("attention/passes.cuh", include_str!("../attention/passes.cuh")),
+    ("attention/problem.cuh", include_str!("../attention/problem.cuh")),
+    ("attention/products.cuh", include_str!("../attention/products.cuh")),
+    ("attention/schedule.cuh", include_str!("../attention/schedule.cuh")),
+    ("attention/tile.cuh", include_str!("../attention/tile.cuh")),
     ("pool.cuh", include_str!("../pool/pool.cuh")),
     ("product.cuh", include_str!("../matmul/product.cuh")),
     ("softmax.cuh", include_str!("../softmax/softmax.cuh")),

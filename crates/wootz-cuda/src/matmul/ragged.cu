@@ -6,7 +6,7 @@
 //   A_ALONG_SUM, B_ALONG_SUM       whether a factor's stored rows run along the sum
 //   SCALES, ADDS                   whether alpha is not 1, and whether beta is not 0
 //   UNIT                           results in the aligned unit that rows are shifted to
-#include "hopper.cuh"
+#include "mma.cuh"
 #include "product.cuh"
 
 // A lane makes a vector of results from each step, and four lanes share a row.
@@ -66,17 +66,6 @@ DEVICE void fill_panel(char* panel, const IN* b, const Factor& of, u32 first, u3
             if (column < count) store((u32*)(panel + place(column)) + term / 2, words);
         }
     }
-}
-
-// Adds a 16 x 16 by 16 x 8 product. A lane has two neighbouring sums of row lane / 4, and of the row 8 below.
-DEVICE void multiply(f32 (&sums)[4], const u32 (&a)[4], u32 b_early, u32 b_late) {
-#define MMA(type)                                                                                                      \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "   \
-        "{%0, %1, %2, %3};"                                                                                            \
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                                   \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_early), "r"(b_late))
-    if constexpr (is_same<IN, f16>) MMA("f16");
-    else MMA("bf16");
 }
 
 // A lane's vector of results in row `half` of its two, given what was there.
@@ -143,8 +132,8 @@ DEVICE void make_rows(OUT* c, const IN* a, const Factor& of_a, const char* panel
                          : "=r"(b.x), "=r"(b.y), "=r"(b.z), "=r"(b.w) : "r"(addresses[j] + offset + 32 * t));
 #pragma unroll
             for (int s = 0; s < SIXTEENS; s++) {
-                multiply(sums[s][2 * j], fragments[s][t], b.x, b.y);
-                multiply(sums[s][2 * j + 1], fragments[s][t], b.z, b.w);
+                multiply_add<IN>(sums[s][2 * j], fragments[s][t], b.x, b.y);
+                multiply_add<IN>(sums[s][2 * j + 1], fragments[s][t], b.z, b.w);
             }
         }
 #pragma unroll

@@ -18,6 +18,7 @@ mod plan;
 mod recipe;
 mod status;
 mod stream;
+mod tensor_map;
 mod timing;
 mod user;
 
@@ -30,4 +31,5 @@ pub(crate) use memory::Allocation;
 pub(crate) use plan::Invocation;
 pub(crate) use recipe::{Builder, Grid, Kernel, Param, Ptr, params};
 pub(crate) use stream::CudaStream;
+pub(crate) use tensor_map::TensorMap;
 pub use user::{UserArgument, UserKernel};

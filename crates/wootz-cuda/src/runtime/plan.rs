@@ -29,13 +29,7 @@ impl Builder<'_> {
         let load = |step| match step {
             RecipeStep::Launch { kernel, grid, params } => {
                 let kernel = Function::get(gpu, &Unit::ours(&kernel))?;
-                let sizes = params.iter().map(|param| match param {
-                    Param::Pointer(_) => size_of::<u64>(),
-                    Param::Bytes(bytes) => bytes.len(),
-                    Param::Scalars(count) => count * size_of::<u64>(),
-                    Param::Scalar { size, .. } => *size,
-                    Param::NarrowedScalar(_) => size_of::<f32>(),
-                });
+                let sizes = params.iter().map(Param::size);
                 match kernel.misfit(&grid, kernel.parameter_sizes(params.len())?.as_deref(), sizes) {
                     Some(why) => {
                         Err(Fault::new(FaultKind::Launch, format!("kernel `{}`: {why}", kernel.name)))
@@ -117,22 +111,35 @@ impl Invocation<'_> {
         self.stream.raw()
     }
 
+    /// Appends the value of `param`. CUDA's hosts are little-endian.
+    fn append(&self, param: &Param, bytes: &mut SmallVec<[u8; 1024]>) -> Result<(), Fault> {
+        let end = bytes.len() + param.size();
+        match param {
+            Param::Pointer(ptr) => bytes.extend_from_slice(&self.address(*ptr).to_le_bytes()),
+            Param::Bytes(own) => bytes.extend_from_slice(own),
+            Param::Scalars(count) => bytes.extend_from_slice(bytemuck::cast_slice(&self.scalars[..*count])),
+            Param::Scalar { index, .. } => bytes.extend_from_slice(&self.scalars[*index].to_le_bytes()),
+            Param::NarrowedScalar(index) => {
+                bytes.extend_from_slice(&(f64::from_bits(self.scalars[*index]) as f32).to_le_bytes());
+            }
+            Param::TensorMap(map) => {
+                let words = map.encode(self.stream.gpu, self.address(map.start))?;
+                bytes.extend_from_slice(bytemuck::cast_slice(&words));
+            }
+            Param::Struct(fields) => fields.iter().try_for_each(|field| self.append(field, bytes))?,
+        }
+        bytes.resize(end, 0);
+        Ok(())
+    }
+
     fn launch(&self, kernel: &Function, grid: &Grid, params: &[Param]) -> Result<(), Fault> {
-        // The driver reads as many of a word's bytes as the parameter has, and CUDA's hosts are little-endian.
-        let word = |param: &Param| match *param {
-            Param::Pointer(ptr) => self.address(ptr),
-            Param::Scalar { index, .. } => self.scalars[index],
-            Param::NarrowedScalar(index) => (f64::from_bits(self.scalars[index]) as f32).to_bits().into(),
-            Param::Bytes(_) | Param::Scalars(_) => 0,
-        };
-        let words: SmallVec<[u64; 16]> = params.iter().map(word).collect();
-        let mut arguments: SmallVec<[*mut c_void; 16]> = (params.iter().zip(&words))
-            .map(|(param, word)| match param {
-                Param::Bytes(bytes) => bytes.as_ptr().cast_mut().cast(),
-                Param::Scalars(count) => self.scalars[..*count].as_ptr().cast_mut().cast(),
-                _ => std::ptr::from_ref(word).cast_mut().cast(),
-            })
-            .collect();
+        let (mut bytes, mut starts) = (SmallVec::new(), SmallVec::<[usize; 16]>::new());
+        for param in params {
+            starts.push(bytes.len());
+            self.append(param, &mut bytes)?;
+        }
+        let mut arguments: SmallVec<[*mut c_void; 16]> =
+            starts.iter().map(|&start| bytes[start..].as_ptr().cast_mut().cast()).collect();
         // SAFETY: `run` made the context current, `load` checked the grid and the arguments' sizes, and the
         // planner keeps its kernel within the task's operands and scratch, which the batch keeps alive.
         unsafe { kernel.launch(self.stream(), grid, &mut arguments) }

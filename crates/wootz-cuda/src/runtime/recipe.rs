@@ -8,7 +8,7 @@ use wootz_backend::SCRATCH_ALIGN;
 use wootz_backend::task::Operand;
 use wootz_queue::Fault;
 
-use super::{Card, Gpu, Invocation};
+use super::{Card, Gpu, Invocation, TensorMap};
 
 /// An `extern "C"` kernel with the macros that specialise it. It is compiled with `ENTRY_<entry>` defined, so
 /// that a file can leave out its other kernels.
@@ -130,6 +130,23 @@ pub(crate) enum Param {
     },
     /// The launch's scalar of this index, which holds an `f64`, as an `f32`.
     NarrowedScalar(usize),
+    TensorMap(Box<TensorMap>),
+    /// A struct of these, which must need no padding between them, and is a multiple of 8 bytes long.
+    Struct(Vec<Param>),
+}
+
+impl Param {
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Pointer(_) => size_of::<u64>(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Scalars(count) => count * size_of::<u64>(),
+            Self::Scalar { size, .. } => *size,
+            Self::NarrowedScalar(_) => size_of::<f32>(),
+            Self::TensorMap(_) => 128,
+            Self::Struct(fields) => fields.iter().map(Self::size).sum::<usize>().next_multiple_of(8),
+        }
+    }
 }
 
 impl From<Ptr> for Param {
