@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use wootz_backend::task::{Op, Task};
+use wootz_backend::task::{Matmul, Op, Task};
 use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, Limits, Memory, Scheduler, Stream};
 
 use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, UserKernel};
 use crate::{
-    attention, bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, segments, softmax, sort,
+    attention, bounds, conv, copy, fill, index, map, matmul, pool, program, reduce, rows, scan, segments,
+    softmax, sort, top_k,
 };
 
 /// Writes the recipe for `op`.
@@ -29,9 +30,11 @@ pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
         Op::Gather(op) => index::plan_gather(op, b),
         Op::ScatterAdd(op) => index::plan_scatter_add(op, b),
         Op::SegmentSoftmax(op) => segments::plan(op, b),
-        Op::Scatter(_) | Op::TopK(_) | Op::Rows(_) | Op::MapBatch(_) | Op::WithEpilogue(_) => {
-            unreachable!("it was declined")
-        }
+        Op::Scatter(op) => index::plan_scatter(op, b),
+        Op::TopK(op) => top_k::plan(op, b),
+        Op::Rows(op) => rows::plan(op, b),
+        Op::MapBatch(op) => map::plan_batch(op, b),
+        Op::WithEpilogue(_) => unreachable!("it was declined"),
     }
     Ok(())
 }
@@ -85,13 +88,21 @@ impl Backend for Cuda {
     }
 
     fn declines(&self, task: &Task) -> Option<String> {
-        if let Op::Attention(op) = &task.op {
-            return attention::declines(op);
+        match &task.op {
+            Op::WithEpilogue(_) | Op::Matmul(Matmul { outer: Some(_), .. }) => {
+                Some("it has no kernel for this".into())
+            }
+            Op::Attention(op) => attention::declines(op),
+            Op::Matmul(op) => matmul::declines(op),
+            Op::Rows(op) => {
+                rows::declines(op, &Builder::new(&self.0.card, None, &task.operands, task.op.outputs()))
+            }
+            _ => None,
         }
-        if task.op.is_new() {
-            return Some("it has no kernel for this".into());
-        }
-        if let Op::Matmul(op) = &task.op { matmul::declines(op) } else { None }
+    }
+
+    fn max_operands(&self) -> usize {
+        program::MAX_OPERANDS
     }
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {

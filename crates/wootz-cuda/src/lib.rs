@@ -18,13 +18,16 @@ mod matmul;
 #[cfg(test)]
 mod planning_tests;
 mod pool;
+mod program;
 mod reduce;
+mod rows;
 mod runtime;
 mod scan;
 mod segments;
 mod softmax;
 mod sort;
 mod stencil;
+mod top_k;
 
 pub use backend::Cuda;
 pub use runtime::{UserArgument, UserKernel, device_count};

@@ -11,7 +11,14 @@ use crate::runtime::on_card::{self, Trial, bytes, value};
 use crate::runtime::{Builder, Card, Gpu};
 
 /// The least shared memory of any card with `mma.sync`.
-const A10: Card = Card { major: 8, minor: 6, multiprocessors: 72, shared_bytes: 99 << 10, l2_bytes: 6 << 20 };
+const A10: Card = Card {
+    major: 8,
+    minor: 6,
+    multiprocessors: 72,
+    shared_bytes: 99 << 10,
+    l2_bytes: 6 << 20,
+    largest_cluster: 1,
+};
 
 /// With the arrays laid out as `batch × tokens × heads × width`.
 pub(super) fn task(

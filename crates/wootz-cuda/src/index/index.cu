@@ -1,4 +1,4 @@
-// Gathering by indices, and adding by them. An index is checked before it is followed.
+// Gathering by indices, and writing and adding by them. An index is checked before it is followed.
 #include "block.cuh"
 
 // Positions are outer × len × inner; the indices may lack the first or the last axis.
@@ -51,6 +51,25 @@ extern "C" __global__ __launch_bounds__(THREADS) void gather(
         if (first + turn * THREADS < shape.positions) out[first + turn * THREADS] = held[turn];
     }
     if (is_bad) *status = 1;
+}
+#endif
+
+#ifdef ENTRY_scatter
+// A thread for each UNIT of the source, taken in the sorted `order` of the indices. Only the last of a run of equal
+// indices writes.
+extern "C" __global__ __launch_bounds__(THREADS) void scatter(
+    UNIT* out, const UNIT* src, const INDEX* indices, const i32* order, u32* status, const Shape shape) {
+    await_earlier_kernels();
+    const u64 position = (u64)blockIdx.x * THREADS + threadIdx.x;
+    if (position >= shape.positions) return;
+    const Position at(position, shape);
+    const u64 line = at.indices(shape), count = shape.len.value;
+    const auto source = [&](u64 rank) -> u64 { return count > 1 ? order[line + rank * shape.index_along] : 0; };
+    const auto index_of = [&](u64 source) -> u64 { return (i64)indices[line + source * shape.index_along]; };
+    const u64 own = source(at.along), index = index_of(own);
+    const UNIT unit = src[(at.outer * count + own) * shape.inner.value + at.inner];
+    if (index >= shape.other_len) *status = 1;
+    else if (at.along + 1 == count || index_of(source(at.along + 1)) != index) out[at.other(index, shape)] = unit;
 }
 #endif
 

@@ -1,14 +1,14 @@
-//! `gather` and `scatter_add`.
+//! `gather`, `scatter` and `scatter_add`.
 //!
-//! Where one index picks a whole run, both move it in 16-byte pieces. `scatter_add` is a gather too: each output
+//! Where one index picks a whole run, they move it in 16-byte pieces. `scatter_add` is a gather too: each output
 //! finds its terms in the sorted order of the indices, so there are no atomics. The more terms an output has on
 //! average, the more threads share it.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_backend::task::{Gather, Indexing, ScatterAdd};
+use wootz_backend::task::{Gather, Indexing, Scatter, ScatterAdd};
 
 use crate::headers::{WideDivisor, c_type, c_unsigned, vector_width};
-use crate::runtime::{Builder, Grid, Kernel, params};
+use crate::runtime::{Builder, Grid, Kernel, Param, params};
 
 const SOURCE: &str = include_str!("index.cu");
 const THREADS: usize = 256;
@@ -24,7 +24,7 @@ struct Shape {
 }
 
 impl Shape {
-    /// For an output with lines of `len`, in vectors of `width`, and a source with lines of `other_len`.
+    /// For threads on lines of `len`, in vectors of `width`, and another array with lines of `other_len`.
     fn new(indexing: &Indexing, [len, other_len]: [usize; 2], width: usize) -> Self {
         let (inner, indices) = (indexing.lines.inner / width, indexing.index_lines());
         let index_outer = if indexing.per_outer { indices.len * indices.inner } else { 0 };
@@ -44,18 +44,31 @@ fn width(indexing: &Indexing, size: usize, b: &Builder<'_>) -> usize {
     vector_width(size, b.output(0).align().min(b.input(0).align()), run)
 }
 
+/// A kernel that moves units of `bytes`.
+fn mover(entry: &'static str, indexing: &Indexing, bytes: usize) -> Kernel {
+    Kernel::new(SOURCE, entry)
+        .define("UNIT", if bytes == 16 { "uint4" } else { c_unsigned(bytes) })
+        .define("INDEX", c_type(indexing.dtype))
+        .define("THREADS", THREADS)
+}
+
 pub(crate) fn plan_gather(op: &Gather, b: &mut Builder<'_>) {
     let (indexing, width) = (&op.indexing, width(&op.indexing, op.size, b));
     let shape = Shape::new(indexing, [indexing.count, indexing.lines.len], width);
     let positions = shape.positions as usize;
     let unroll = if positions >= 16 * THREADS * b.card().multiprocessors { 4 } else { 1 };
-    let kernel = Kernel::new(SOURCE, "gather")
-        .define("UNIT", if op.size * width == 16 { "uint4" } else { c_unsigned(op.size * width) })
-        .define("INDEX", c_type(indexing.dtype))
-        .define("UNROLL", unroll)
-        .define("THREADS", THREADS);
+    let kernel = mover("gather", indexing, op.size * width).define("UNROLL", unroll);
     let params = params![b.output(0), b.input(0), b.input(1), b.status(), shape];
     b.launch(kernel, Grid::new(positions.div_ceil(THREADS * unroll), THREADS), params);
+}
+
+pub(crate) fn plan_scatter(op: &Scatter, b: &mut Builder<'_>) {
+    let (indexing, width) = (&op.indexing, width(&op.indexing, op.size, b));
+    let shape = Shape::new(indexing, [indexing.count, indexing.lines.len], width);
+    let order = if indexing.count > 1 { b.input(2).into() } else { Param::from(0u64) };
+    let params = params![b.output(0), b.input(0), b.input(1), order, b.status(), shape];
+    let grid = Grid::new((shape.positions as usize).div_ceil(THREADS), THREADS);
+    b.launch(mover("scatter", indexing, op.size * width), grid, params);
 }
 
 pub(crate) fn plan_scatter_add(op: &ScatterAdd, b: &mut Builder<'_>) {
@@ -98,8 +111,10 @@ mod tests {
                 Indexing { dtype: DType::I64, lines, count, per_outer: true, per_inner: inner == 3 };
             let gather = Op::Gather(Gather { size: dtype.size(), indexing });
             assert_eq!(compile(card, &gather, 16).kernels, ["gather"]);
-            let scatter = Op::ScatterAdd(ScatterAdd { dtype, indexing, accumulate: true });
-            assert_eq!(compile(card, &scatter, 16).kernels, ["scatter_add"]);
+            let scatter = Op::Scatter(Scatter { size: dtype.size(), indexing });
+            assert_eq!(compile(card, &scatter, 16).kernels, ["scatter"]);
+            let sums = Op::ScatterAdd(ScatterAdd { dtype, indexing, accumulate: true });
+            assert_eq!(compile(card, &sums, 16).kernels, ["scatter_add"]);
         }
     }
 }

@@ -1,185 +1,149 @@
-//! Elementwise expressions: one generated kernel for each form of expression.
+//! Elementwise programs: one generated kernel for each form of program.
 //!
-//! Threads move 16-byte vectors along the innermost axis where the output allows; in a packed output with odd rows
+//! Threads move 16-byte vectors along the innermost axis where the outputs allow; in packed outputs with odd rows
 //! they run on from row to row. An input that is misaligned, broadcast or strided there does not slow the others.
 //! Extents, strides and scalars are arguments, so none of them recompiles.
 
-mod source;
+mod batch;
+#[cfg(test)]
+mod tests;
 
-use wootz_backend::task::map::{Map, Strides};
+use wootz_backend::task::map::{Map, Opcode, Strided};
 
-use crate::headers::{Divisor, WideDivisor, c_type};
-use crate::runtime::{Builder, Grid, Kernel, Param, Ptr};
+pub(crate) use self::batch::plan as plan_batch;
+use crate::headers::c_type;
+use crate::program;
+use crate::program::access::{Indices, Mode, has_aligned_vectors, starts_vector, walks};
+use crate::runtime::{Builder, Card, Grid, Kernel};
 
 const THREADS: usize = 256;
+/// The most bytes that a thread loads before it stores.
+const HELD_BYTES: usize = 192;
 
 pub(crate) fn plan(map: &Map, b: &mut Builder<'_>) {
-    let widest = map.operands.iter().map(|operand| operand.dtype.size()).max().unwrap_or(1);
-    let (len, full) = (map.shape[map.shape.len() - 1], (16 / widest).min(8));
-    if map.shape.len() == 1 && len > THREADS * full && !len.is_multiple_of(full) && map.ramps.is_empty() {
-        // An odd length need not cost the vectors: its last few elements get a launch of their own.
-        launch(map, b, 0..len - len % full, full);
-        launch(map, b, len - len % full..len, 1);
-    } else {
-        launch(map, b, 0..len, full);
-    }
-}
-
-/// Launches over `range` of the innermost axis, with vectors of at most `most` elements.
-fn launch(map: &Map, b: &mut Builder<'_>, range: std::ops::Range<usize>, most: usize) {
-    let last = map.shape.len() - 1;
-    let pointers: Vec<Ptr> = (map.operands.iter().enumerate())
-        .map(|(number, operand)| {
-            let base = if number == 0 { b.output(0) } else { b.input(number - 1) };
-            base.add(range.start * operand.strides[last] * operand.dtype.size())
-        })
-        .collect();
-    let is_aligned = |number: usize, width: usize| {
-        let (operand, start) = (&map.operands[number], pointers[number]);
-        operand.strides[last] == 1
-            && start.align() >= width * operand.dtype.size()
-            && operand.strides[..last].iter().all(|stride| stride.is_multiple_of(width))
-    };
-    let mut widths = [8, 4, 2].into_iter().filter(|&width| width <= most);
-    let width = widths.find(|&width| range.len().is_multiple_of(width) && is_aligned(0, width)).unwrap_or(1);
-    let is_packed = |number: usize| {
-        let operand = &map.operands[number];
-        pointers[number].align() >= most * operand.dtype.size()
-            && (0..=last).all(|axis| operand.strides[axis] == map.shape[axis + 1..].iter().product::<usize>())
-    };
-    // The last vector computes on what lies past the end, which must not fail a requirement.
-    let wraps = width < most && last > 0 && is_packed(0) && map.ramps.is_empty() && !map.has_requirement();
-    let width = if wraps { most } else { width };
-
-    let elements = map.shape[..last].iter().product::<usize>() * range.len();
-    let vectors = elements.div_ceil(width);
-    // Narrow accesses need several in flight to reach the memory's speed; a small array needs the threads more.
-    let fills_the_card = vectors >= 8 * THREADS * b.card().multiprocessors;
-    let unroll = if fills_the_card && map.code.len() <= 64 { (most / width).clamp(2, 4) } else { 1 };
-
-    let walks: Vec<&Strides> =
-        map.operands.iter().map(|operand| &operand.strides).chain(&map.ramps).collect();
-    let reach = |strides: &&Strides| {
-        map.shape.iter().zip(*strides).map(|(n, stride)| (n - 1) * stride).sum::<usize>()
-    };
-    let is_wide = walks.iter().map(reach).any(|reach| reach >= u32::MAX as usize);
-
-    let inputs: String = (map.operands.iter().enumerate().skip(1))
-        .map(|(number, input)| {
-            let mode = match input.strides[last] {
-                _ if wraps && is_packed(number) => "PACKED",
-                _ if !wraps && (width == 1 || is_aligned(number, width)) => "ALIGNED",
-                0 => "SAME",
-                1 if width * input.dtype.size() == 16 => "SKEWED",
-                _ => "STRIDED",
-            };
-            format!(" X({number}, {}, {mode})", c_type(input.dtype))
-        })
-        .collect();
-    let ramps: String = (map.operands.len()..walks.len()).map(|number| format!(" X({number})")).collect();
-    let (statements, frame) = (source::statements(map), include_str!("map.cu"));
-    let text =
-        format!("#define INPUTS(X){inputs}\n#define RAMPS(X){ramps}\n#define EVALUATE {statements}\n{frame}");
-    let kernel = Kernel::new(text, "map")
-        .define("OUT", c_type(map.operands[0].dtype))
-        .define("INDEX", if is_wide { "u64" } else { "u32" })
-        .define("RANK", map.shape.len())
-        .define("WALKS", walks.len())
-        .define("SCALARS", map.scalars.max(1))
-        .define("WIDTH", width)
-        .define("WRAPS", u8::from(wraps))
-        .define("UNROLL", unroll)
-        .define("THREADS", THREADS);
-
-    let row = if wraps { range.len() } else { range.len() / width };
-    let inner_first = [row].into_iter().chain(map.shape[..last].iter().rev().copied());
-    let strides = walks.iter().flat_map(|strides| strides.iter().rev());
-    let strides = strides
-        .flat_map(|&stride| (stride as u64).to_le_bytes().into_iter().take(if is_wide { 8 } else { 4 }));
-    let mut params = vec![
-        pointers[0].into(),
-        if map.has_requirement() { b.status().into() } else { 0u64.into() },
-        Param::Bytes(walk([vectors, elements], inner_first.take(last), is_wide)),
-        Param::Bytes(strides.collect()),
-        if map.scalars == 0 { 0u64.into() } else { Param::Scalars(map.scalars) },
+    let pointers = program::pointers(map, b);
+    let (map, tile) = &tiled(map);
+    let form =
+        Form::new(map, *tile, &Vec::from_iter(pointers.iter().map(|pointer| pointer.align())), b.card());
+    let (last, mut padded) = (map.shape.len() - 1, map.clone());
+    let next = last.saturating_sub(1);
+    padded.shape[next] = map.shape[next].next_multiple_of(*tile);
+    let (indices, elements) = (Indices::new(&padded), padded.shape.iter().product::<usize>());
+    let params = vec![
+        program::addresses(pointers),
+        (elements as u64).into(),
+        (map.shape[next] as u64).into(),
+        indices.extents(&[(next, *tile), (last, if form.wraps { 1 } else { form.width })]),
+        indices.strides(),
+        program::scalars(map),
+        program::status(map, b),
     ];
-    params.extend(pointers[1..].iter().map(|&input| Param::from(input)));
-    b.launch(kernel, Grid::new(vectors.div_ceil(THREADS * unroll), THREADS), params);
+    b.launch(form.kernel(&padded, "map"), Grid::new(form.blocks(elements), THREADS), params);
 }
 
-/// The bytes of the kernel's `Walk`.
-fn walk(counts: [usize; 2], extents: impl Iterator<Item = usize>, is_wide: bool) -> Box<[u8]> {
-    let mut bytes = bytemuck::bytes_of(&counts.map(|count| count as u64)).to_vec();
-    for extent in extents.chain(std::iter::repeat(1)).take(7) {
-        if is_wide {
-            bytes.extend(bytemuck::bytes_of(&WideDivisor::new(extent)));
-        } else {
-            bytes.extend(bytemuck::bytes_of(&Divisor::new(extent)));
-        }
-    }
-    bytes.resize(bytes.len().next_multiple_of(8), 0);
-    bytes.into()
+/// If an input is transposed, the map with that input's contiguous axis next to last, and how many threads should
+/// lie along it to use whole sectors of memory. Otherwise the map as it is, and 1.
+fn tiled(map: &Map) -> (Map, usize) {
+    let (last, mut moved) = (map.shape.len() - 1, map.clone());
+    let contiguous_axis = |input: &Strided| {
+        let axis = input.strides[..last].iter().position(|&stride| stride == 1)?;
+        let tile = (64 / input.dtype.size()).min(32).min(map.shape[axis].next_power_of_two());
+        (input.strides[last] > 1 && tile >= 4 && map.shape[last] >= 16).then_some((axis, tile))
+    };
+    let Some((axis, tile)) = map.inputs().iter().find_map(contiguous_axis) else { return (moved, 1) };
+    let strides = moved.operands.iter_mut().map(|operand| &mut operand.strides).chain(&mut moved.ramps);
+    strides.chain([&mut moved.shape]).for_each(|of_axis| of_axis[axis..last].rotate_left(1));
+    (moved, tile)
 }
 
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
+/// How a kernel goes through a map's elements.
+struct Form {
+    /// The elements in a vector.
+    width: usize,
+    /// Whether vectors run on from row to row.
+    wraps: bool,
+    /// The threads in a row that step along the next axis.
+    tile: usize,
+    /// The vectors that a thread takes.
+    unroll: usize,
+    /// For each operand.
+    modes: Vec<Mode>,
+}
 
-    use wootz_backend::DType;
-    use wootz_backend::task::Op;
-    use wootz_backend::task::map::{Binary, Compare, Instruction, Kind, Opcode, Strided, Unary};
-
-    use super::*;
-    use crate::runtime::offline::{H100, T4, compile};
-
-    /// A map over a matrix and a row, with every instruction that `dtype` has.
-    fn everything(dtype: DType, shape: [usize; 2]) -> Op {
-        use {Binary::*, Unary::*};
-        let kind = Kind::of(dtype);
-        let mut code: Vec<_> = [
-            (kind, Opcode::Load(0)),
-            (kind, Opcode::Load(1)),
-            (Kind::I64, Opcode::Ramp(0)),
-            (Kind::U64, Opcode::Convert(0)),
-            (Kind::U64, Opcode::Threefry { key: 3, counter: 3 }),
-            (Kind::F32, Opcode::Convert(4)),
-            (Kind::F32, Opcode::RoundTo(DType::BF16, 5)),
-            (Kind::U32, Opcode::Compare(Compare::Less, 0, 1)),
-            (kind, Opcode::Scalar(0)),
-            (kind, Opcode::Select(7, 0, 8)),
-            (kind, Opcode::Require { value: 9, holds: 7 }),
-        ]
-        .map(|(kind, opcode)| Instruction { kind, opcode })
-        .into();
-        let (unary, binary): (&[_], &[_]) = if dtype.is_float() {
-            (&[Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf], &[Pow])
-        } else {
-            (&[Not], &[And, Or, Xor, Shl, Shr])
+impl Form {
+    /// For operands whose addresses are multiples of `aligns`.
+    fn new(map: &Map, tile: usize, aligns: &[usize], card: &Card) -> Self {
+        let (last, outputs) = (map.shape.len() - 1, 0..map.results.len());
+        let moving_size =
+            |operand: &Strided| if operand.strides[last] == 0 { 1 } else { operand.dtype.size() };
+        let most = (16 / map.operands.iter().map(moving_size).max().unwrap_or(1)).min(8);
+        let is_aligned =
+            |index: usize, width| has_aligned_vectors(&map.operands[index], aligns[index], last, width);
+        let is_packed = |index: usize| {
+            let operand = &map.operands[index];
+            starts_vector(operand, aligns[index], most)
+                && (0..=last)
+                    .all(|axis| operand.strides[axis] == map.shape[axis + 1..].iter().product::<usize>())
         };
-        let unary = [Neg, Abs].iter().chain(unary).map(|&unary| Opcode::Unary(unary, 0));
-        let binary = [Add, Sub, Mul, Div, Rem, Min, Max]
-            .iter()
-            .chain(binary)
-            .map(|&binary| Opcode::Binary(binary, 0, 1));
-        code.extend(unary.chain(binary).map(|opcode| Instruction { kind, opcode }));
-        let strided = |strides: [usize; 2]| Strided { dtype, strides: strides.into_iter().collect() };
-        let operands = vec![strided([shape[1], 1]), strided([1, shape[0]]), strided([0, 1])];
-        let ramps = vec![[1, 0].into_iter().collect()];
-        Op::Map(Arc::new(Map {
-            shape: shape.into_iter().collect(),
-            operands,
-            ramps,
-            scalars: 1,
-            results: vec![code.len() as u16 - 1],
-            code,
-        }))
+        let suits = |&width: &usize| {
+            map.shape[last].is_multiple_of(width) && outputs.clone().all(|output| is_aligned(output, width))
+        };
+        let width = [8, 4, 2].into_iter().filter(|&width| width <= most).find(suits).unwrap_or(1);
+        let wraps = width < most
+            && tile == 1
+            && outputs.clone().all(is_packed)
+            && (map.ramps.is_empty() || last == 0);
+        let width = if wraps { most } else { width };
+
+        // Narrow accesses need several in flight to reach the memory's speed; a small array needs the threads more.
+        let fills_the_card =
+            map.shape.iter().product::<usize>() / width >= 8 * THREADS * card.multiprocessors;
+        let held = width * map.inputs().iter().map(moving_size).sum::<usize>();
+        let unroll = match fills_the_card && map.code.len() <= 64 {
+            true => (most / width).clamp(2, 4).min(HELD_BYTES / held.max(1)).max(1),
+            false => 1,
+        };
+        let mode = |(index, operand): (usize, &Strided)| match wraps && is_packed(index) {
+            true => Mode::Packed,
+            false => Mode::new(operand.strides[last], !wraps && is_aligned(index, width)),
+        };
+        Self { width, wraps, tile, unroll, modes: map.operands.iter().enumerate().map(mode).collect() }
     }
 
-    #[test]
-    fn every_instruction_compiles_for_every_kind() {
-        for dtype in [DType::I8, DType::U32, DType::I64, DType::U64, DType::F16, DType::F64] {
-            assert_eq!(compile(&H100, &everything(dtype, [5, 24]), 16).kernels, ["map"]);
-        }
-        assert_eq!(compile(&T4, &everything(DType::BF16, [1 << 20, (1 << 13) + 1]), 2).kernels, ["map"]);
+    fn blocks(&self, elements: usize) -> usize {
+        elements.div_ceil(THREADS * self.unroll * self.width)
+    }
+
+    fn kernel(&self, map: &Map, entry: &'static str) -> Kernel {
+        let (first_input, first_ramp) = (map.results.len(), map.operands.len());
+        let operand = |index: usize| {
+            format!("{index}, {}, {}", c_type(map.operands[index].dtype), self.modes[index].name())
+        };
+        let outputs: String = map
+            .results
+            .iter()
+            .enumerate()
+            .map(|(index, value)| format!(" X({}, v{value})", operand(index)))
+            .collect();
+        let inputs: String =
+            (first_input..first_ramp).map(|index| format!(" X({})", operand(index))).collect();
+        let ramps: String = (first_ramp..walks(map).count()).map(|index| format!(" X({index})")).collect();
+        let statements = program::statements(&map.code, 0..map.code.len(), |_, opcode| match opcode {
+            Opcode::Load(input) => Some(format!("in{}", first_input + input)),
+            Opcode::Ramp(ramp) => Some(format!("ramp{}", first_ramp + ramp)),
+            _ => None,
+        });
+        let text = format!(
+            "#define OUTPUTS(X){outputs}\n#define INPUTS(X){inputs}\n#define RAMPS(X){ramps}\n\
+             #define EVALUATE {statements}\n{}",
+            include_str!("map.cu")
+        );
+        Indices::new(map)
+            .define(Kernel::new(text, entry))
+            .define("WIDTH", self.width)
+            .define("WRAPS", u8::from(self.wraps))
+            .define("TILE", self.tile)
+            .define("UNROLL", self.unroll)
+            .define("THREADS", THREADS)
     }
 }

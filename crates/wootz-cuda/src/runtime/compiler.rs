@@ -49,7 +49,9 @@ impl<'a> Unit<'a> {
     /// One of our kernels, which may include our headers.
     pub fn ours(kernel: &'a Kernel) -> Self {
         let options = kernel.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
-        let options = options.chain([format!("-DENTRY_{}", kernel.entry)]).collect();
+        // Without the last, NVRTC takes generic lambdas for host code.
+        let options =
+            options.chain([format!("-DENTRY_{}", kernel.entry), "-default-device".into()]).collect();
         Self { source: &kernel.source, entry: kernel.entry, options, headers: headers::ALL }
     }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::LazyLock;
 
 use half::{bf16, f16};
-use wootz_backend::DType::{self, BF16, F16, F32};
+use wootz_backend::DType::{self, BF16, F16, F32, I64};
 use wootz_backend::task::Operand;
 use wootz_queue::{Fault, FaultKind, Memory, Stream};
 
@@ -89,6 +89,7 @@ pub(crate) fn bytes(dtype: DType, values: &[f64]) -> Vec<u8> {
         F16 => f16::from_f64(value).to_le_bytes().to_vec(),
         BF16 => bf16::from_f64(value).to_le_bytes().to_vec(),
         F32 => (value as f32).to_le_bytes().to_vec(),
+        I64 => (value as i64).to_le_bytes().to_vec(),
         _ => value.to_le_bytes().to_vec(),
     };
     values.iter().flat_map(of).collect()
@@ -99,6 +100,7 @@ pub(crate) fn value(dtype: DType, bytes: &[u8]) -> f64 {
         F16 => bytemuck::pod_read_unaligned::<f16>(bytes).into(),
         BF16 => bytemuck::pod_read_unaligned::<bf16>(bytes).into(),
         F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
+        I64 => bytemuck::pod_read_unaligned::<i64>(bytes) as f64,
         _ => bytemuck::pod_read_unaligned(bytes),
     }
 }

@@ -2,6 +2,7 @@
 // `first` is an element of x, or of dy for a gradient; `second` is an element of y.
 #pragma once
 #include "block.cuh"
+#include "cluster.cuh"
 
 typedef Acc<T> Real;
 
@@ -96,18 +97,6 @@ struct Finisher {
         else return narrow<T>(LOG ? first - peak - factor : own.term(first, second) * factor);
     }
 };
-
-// Blocks of a cluster hand each other summaries. A block may be written to only once it runs, so each
-// calls `cluster_announce` as it starts, `cluster_await` before it sends, and `cluster_sync` after.
-DEVICE void cluster_announce() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
-DEVICE void cluster_await() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
-DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
-
-// Stores to `slot` in the shared memory of the cluster's block number `rank`.
-DEVICE void cluster_send(Summary* slot, u32 rank, Summary summary) {
-    asm("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(rank));
-    *slot = summary;
-}
 
 // Gives every thread the merger of the summaries of all the warps in its block, or cluster.
 template <int Cluster> DEVICE Summary merge_row(Summary own, u32 rank) {

@@ -1,0 +1,48 @@
+// The blocks of a cluster, from Hopper on, hand each other values. A block may be written to only once it runs, so
+// each calls `cluster_announce` as it starts, `cluster_await` before it first sends, and `cluster_sync` after.
+#pragma once
+#include "hopper.cuh"
+
+DEVICE void cluster_announce() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+DEVICE void cluster_await() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// Stores to `slot` in the shared memory of the cluster's block number `rank`.
+template <class Value> DEVICE void cluster_send(Value* slot, u32 rank, Value value) {
+    asm("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(rank));
+    *slot = value;
+}
+
+// Counts the bytes that the cluster's blocks deliver to this one, once. That spares them `cluster_sync`, whose fence
+// waits for all of a thread's earlier accesses.
+struct Mailbox {
+    Barrier barrier;
+
+    // Before `cluster_announce`, by one thread.
+    DEVICE void open() {
+        barrier.init(1);
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+
+    // As `cluster_send`, to a block that awaits it at this mailbox.
+    template <class Value> DEVICE void deliver(Value* slot, u32 rank, Value value) {
+        const auto remote = [=](const void* local) {
+            u32 address = shared_address(local);
+            asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+            return address;
+        };
+        if constexpr (sizeof(Value) == 4) {
+            asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
+                         ::"r"(remote(slot)), "r"(bit_cast<u32>(value)), "r"(remote(this)) : "memory");
+        } else {
+            asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];"
+                         ::"r"(remote(slot)), "l"(bit_cast<u64>(value)), "r"(remote(this)) : "memory");
+        }
+    }
+
+    // By all the block's threads.
+    DEVICE void await(u32 bytes) {
+        if (threadIdx.x == 0) barrier.arrive_expecting(bytes);
+        barrier.wait(0);
+    }
+};
