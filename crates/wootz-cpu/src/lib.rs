@@ -1,37 +1,23 @@
 //! Internal to wootz: the CPU back end.
 //!
-//! Each queue has a worker thread, which runs its batches in order and spreads large jobs over a shared pool.
-//! Each family of operations is one module. Vector instructions are chosen at run time.
+//! Each queue has a worker thread, which runs its batches in order and spreads large launches over a shared pool.
+//! Each folder imports only from those below it:
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `backend` | The device: its memory, its streams, and which kernel runs each task |
+//! | `ops` | One module for each family of operations |
+//! | `primitives` | What several operations share: folds, register tiles, sliding windows, transposes and copies |
+//! | `kernel` | What an operation implements, and how it reaches its operands |
+//! | `simd`, `threads` | The one way to use vectors, and the one way to use threads |
 
 mod backend;
-mod bounds;
-pub mod closure;
-mod conv;
-mod copy;
-mod disjoint;
-mod element;
-mod fill;
-mod floats;
-mod fold;
-mod index;
-mod lanes;
-mod map;
-mod matmul;
-mod memory;
-mod operand;
-mod pool;
-mod product;
-mod reduce;
-mod scan;
-mod share;
+mod kernel;
+mod ops;
+mod primitives;
 mod simd;
-mod softmax;
-mod sort;
-mod stream;
 #[cfg(test)]
 mod testing;
 mod threads;
-mod window;
 
-pub use backend::Cpu;
-pub(crate) use backend::{BadData, Buffers};
+pub use backend::{Cpu, closure};

@@ -1,0 +1,172 @@
+use super::*;
+use crate::kernel::Input;
+use crate::testing::floats::{
+    FLOATS, assert_close, encode, outcome, random_slide, rounded, slide, small, taps_inside,
+};
+use crate::testing::{Bytes, ONE, Rng, setups};
+
+const PASSES: [ConvPass; 3] = [ConvPass::Forward, ConvPass::DataGrad, ConvPass::FilterGrad];
+
+fn conv(dtype: DType, [batch, groups, inputs, outputs]: [usize; 4], rows: Slide, columns: Slide) -> Conv {
+    Conv {
+        dtype,
+        pass: ConvPass::Forward,
+        batch,
+        groups,
+        inputs,
+        outputs,
+        rows,
+        columns,
+        flip: false,
+        tf32: false,
+    }
+}
+
+/// Random x, w and y.
+fn arrays(op: &Conv, rng: &mut Rng) -> [Vec<f64>; 3] {
+    let Conv { batch, groups, inputs, outputs, rows, columns, .. } = *op;
+    let x = batch * inputs * rows.input * columns.input;
+    let y = batch * outputs * rows.output * columns.output;
+    [x, outputs * inputs * rows.kernel * columns.kernel, y].map(|len| small(rng, groups * len))
+}
+
+/// Which of x, w and y a pass reads, and which it writes.
+fn roles(pass: ConvPass) -> [usize; 3] {
+    match pass {
+        ConvPass::Forward => [0, 1, 2],
+        ConvPass::DataGrad => [2, 1, 0],
+        ConvPass::FilterGrad => [0, 2, 1],
+    }
+}
+
+fn reference(op: &Conv, arrays: &[Vec<f64>; 3]) -> Vec<f64> {
+    let (Conv { groups, inputs, outputs, rows, columns, .. }, [a, b, out]) = (*op, roles(op.pass));
+    let (mut sums, taps) = (vec![0.0; arrays[out].len()], rows.kernel * columns.kernel);
+    for window in 0..rows.output * columns.output {
+        for (i, row) in taps_inside(rows, window / columns.output) {
+            for (j, column) in taps_inside(columns, window % columns.output) {
+                let tap = if op.flip { taps - 1 - (i * columns.kernel + j) } else { i * columns.kernel + j };
+                for plane in 0..op.batch * groups * outputs {
+                    for input in 0..inputs {
+                        let x =
+                            ((plane / outputs * inputs + input) * rows.input + row) * columns.input + column;
+                        let w = (plane % (groups * outputs) * inputs + input) * taps + tap;
+                        let at = [x, w, plane * rows.output * columns.output + window];
+                        sums[at[out]] += arrays[a][at[a]] * arrays[b][at[b]];
+                    }
+                }
+            }
+        }
+    }
+    sums
+}
+
+/// Compares every set-up with the definition, exactly.
+fn check(op: &Conv, arrays: &[Vec<f64>; 3]) {
+    let ([a, b, _], want) = (roles(op.pass), rounded(op.dtype, &reference(op, arrays)));
+    let (a, b) = (encode(op.dtype, &arrays[a]), encode(op.dtype, &arrays[b]));
+    for (arch, threads) in setups() {
+        let out = Bytes::junk(want.len() * op.dtype.size());
+        let got = outcome(&*plan(arch, threads, op), op.dtype, out, &[Input::Apart(&a), Input::Apart(&b)]);
+        assert_close(&got, &want, 0.0, 0.0, &(op, arch, threads));
+    }
+}
+
+fn check_passes(op: Conv, rng: &mut Rng) {
+    let arrays = arrays(&op, rng);
+    PASSES.into_iter().for_each(|pass| check(&Conv { pass, flip: rng.below(2) == 0, ..op }, &arrays));
+}
+
+#[test]
+fn random_windows_of_every_type() {
+    let rng = &mut Rng(1);
+    for dtype in FLOATS.into_iter().cycle().take(100) {
+        let sizes =
+            [rng.pick(&[1, 3]), rng.pick(&[1, 1, 3]), rng.pick(&[1, 1, 2, 5]), rng.pick(&[1, 1, 4, 9])];
+        check_passes(conv(dtype, sizes, random_slide(rng), random_slide(rng)), rng);
+    }
+}
+
+#[test]
+fn several_tiles_and_blocks() {
+    let (point, same) = (|len: usize| slide(len, 1, 1, 1, [0, 0]), |len: usize| slide(len, 3, 1, 1, [1, 1]));
+    let far = slide(3, 3, 1 << 28, 1 << 28, [1 << 29, 1 << 29]);
+    let cases = [
+        ([1, 2, 1, 1], same(70), same(75)),
+        ([1, 1, 1, 2], slide(3, 2, 2, 1, [1, 0]), slide(9000, 4, 2, 1, [2, 0])),
+        ([1, 1, 1, 1], slide(3, 2, 1, 1, [0, 0]), slide(20_000, 2, 3, 1, [0, 0])),
+        ([2, 1, 3, 10], slide(50, 7, 2, 1, [3, 3]), slide(53, 7, 2, 1, [3, 3])),
+        ([40, 1, 9, 9], same(4), same(4)),
+        ([2, 35, 1, 1], same(7), same(7)),
+        ([1, 1, 600, 7], point(3), point(5)),
+        ([1, 1, 5, 270], point(23), point(23)),
+        ([2, 1, 70, 13], same(3), slide(6, 3, 2, 1, [1, 1])),
+        ([1, 1, 2, 9], point(1), slide(1200, 1100, 1, 1, [0, 0])),
+        ([2, 1, 2, 3], far, far),
+        ([1, 1, 2, 3], slide(1, 1, 3, 1, [1, 2]), point(4)),
+    ];
+    for (sizes, rows, columns) in cases {
+        for dtype in [DType::F32, DType::F16] {
+            check_passes(conv(dtype, sizes, rows, columns), &mut Rng(2));
+        }
+    }
+}
+
+#[test]
+fn depthwise_windows_and_bands() {
+    let rng = &mut Rng(5);
+    for dtype in FLOATS.into_iter().cycle().take(60) {
+        check_passes(
+            conv(dtype, [rng.pick(&[1, 3]), rng.pick(&[8, 19]), 1, 1], random_slide(rng), random_slide(rng)),
+            rng,
+        );
+    }
+    for (dtype, stride, padding) in
+        [(DType::F32, 1, [1, 1]), (DType::BF16, 2, [1, 0]), (DType::F32, 4, [40, 40])]
+    {
+        let op = conv(dtype, [2, 9, 1, 1], slide(45, 3, stride, 1, padding), slide(61, 3, stride, 1, [1, 1]));
+        assert!(
+            Depthwise::new::<f32>(Context { arch: Arch::best(), threads: Threads::available(), op })
+                .is_some()
+        );
+        check_passes(op, rng);
+    }
+}
+
+#[test]
+fn many_channels_with_odd_sizes_and_uneven_padding() {
+    let side = |len: usize, padding: [usize; 2]| slide(len, 3, 1, 1, padding);
+    let cases = [
+        (DType::F32, [1, 1, 33, 35], side(31, [1, 1]), side(18, [0, 3])),
+        (DType::F64, [9, 2, 32, 32], side(7, [0, 0]), side(4, [4, 1])),
+        (DType::F16, [2, 1, 32, 131], side(12, [1, 1]), side(11, [1, 1])),
+    ];
+    for (dtype, sizes, rows, columns) in cases {
+        let op = conv(dtype, sizes, rows, columns);
+
+        check_passes(op, &mut Rng(4));
+    }
+}
+
+#[test]
+fn an_infinity_reaches_only_the_sums_that_it_is_in() {
+    let valid = slide(18, 3, 1, 1, [0, 0]);
+    for sizes in [[2, 2, 1, 1], [1, 1, 32, 32]] {
+        for pass in PASSES {
+            let op = Conv { pass, ..conv(DType::F32, sizes, valid, valid) };
+            let mut arrays = arrays(&op, &mut Rng(3));
+            arrays[roles(pass)[0]][2 * 18 - 1] = f64::INFINITY;
+            check(&op, &arrays);
+        }
+    }
+}
+
+#[test]
+fn scratch_does_not_grow_with_the_images() {
+    let side = slide(1 << 14, 3, 1, 1, [1, 1]);
+    for (pass, sizes) in PASSES.into_iter().flat_map(|pass| [(pass, [64, 1, 64, 64]), (pass, [64, 8, 1, 1])])
+    {
+        let op = Conv { pass, ..conv(DType::F16, sizes, side, side) };
+        assert!(plan(Arch::best(), ONE, &op).scratch_bytes() < 4 << 20, "{op:?}");
+    }
+}

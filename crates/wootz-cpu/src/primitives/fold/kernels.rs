@@ -1,0 +1,326 @@
+//! The vector loops that fold and scan a block. They are compiled for each operator and instruction set.
+
+use std::marker::PhantomData;
+
+use super::ladder::BUTTERFLIES;
+use super::operator::{Operator, Words};
+use super::{Ahead, Block, Direction, Folder, Ladder, Pair};
+use crate::simd::{Isa, MAX_LANES, Shuffle, Simd, Span, prefetch, sweep, vectorize};
+
+/// Words in a cache line.
+const LINE_WORDS: usize = 16;
+/// The most words in a line that is folded in a group.
+const GROUPED_LINE: usize = 256;
+
+/// One call of a kernel; the [`Folder`] method of the same name describes it.
+pub(super) enum Call<'a> {
+    Fold { block: Block<'a>, seed: Pair, out: &'a mut [u32] },
+    Scan { block: Block<'a>, scan: Scan<'a> },
+    Advance { carry: &'a mut [u32], totals: &'a [u32] },
+}
+
+pub(super) struct Scan<'a> {
+    pub(super) direction: Direction,
+    pub(super) base: &'a [u32],
+    pub(super) out: &'a mut [u32],
+    pub(super) totals: &'a mut [u32],
+}
+
+pub(super) fn run<O: Operator>(folder: &Folder, call: Call<'_>) {
+    let identity = folder.identity;
+    vectorize!(folder.arch, move |v| Loops::<_, O> {
+        v,
+        identity: splat(v, identity),
+        operator: PhantomData
+    }
+    .run(call));
+}
+
+#[inline(always)]
+fn splat<V: Isa>(v: V, pair: Pair) -> Words<V> {
+    v.splat(pair).cast()
+}
+
+/// Bytes from `words` to `address`.
+#[inline(always)]
+fn lead(words: &[u32], address: usize) -> usize {
+    address.wrapping_sub(words.as_ptr().addr())
+}
+
+#[inline(always)]
+fn prefetch_from(words: &[u32], lead: usize) {
+    prefetch(words.as_ptr().wrapping_byte_add(lead));
+}
+
+/// The [`lead`] from a block to what follows its input, and its output.
+#[derive(Clone, Copy)]
+struct Leads([usize; 2]);
+
+impl Leads {
+    #[inline(always)]
+    fn new(Block { words, ahead: Ahead { input, output }, .. }: Block<'_>) -> Self {
+        Self([lead(words, input), lead(words, output)])
+    }
+
+    #[inline(always)]
+    fn prefetch(self, words: &[u32]) {
+        prefetch_from(words, self.0[0]);
+        prefetch_from(words, self.0[1]);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Loops<V: Isa, O> {
+    v: V,
+    identity: Words<V>,
+    operator: PhantomData<O>,
+}
+
+type Rungs<V> = [Shuffle<V>; MAX_LANES.ilog2() as usize];
+
+impl<V: Simd<u32>, O: Operator> Loops<V, O> {
+    #[inline(always)]
+    fn run(self, call: Call<'_>) {
+        match call {
+            Call::Fold { block, seed, out } => match block.ladder {
+                Some(ladder) => {
+                    let (block, out) = self.fold_in_groups(block, splat(self.v, seed), out);
+                    self.fold_along(block, ladder, splat(self.v, seed), out)
+                }
+                None => self.fold_across(block, splat(self.v, seed), out),
+            },
+            Call::Scan { block, scan } => match block.ladder {
+                Some(ladder) => self.scan_along(block, ladder, scan),
+                None => self.scan_across(block, scan),
+            },
+            Call::Advance { carry, totals } => self.advance(carry, totals),
+        }
+    }
+
+    #[inline(always)]
+    fn apply(self, a: Words<V>, b: Words<V>) -> Words<V> {
+        O::apply(a, b, self.identity)
+    }
+
+    /// `len` words from `at`, padded with the identity.
+    #[inline(always)]
+    fn load(self, words: &[u32], at: usize, len: usize) -> Words<V> {
+        self.v.load_or(&words[at..][..len], self.identity)
+    }
+
+    #[inline(always)]
+    fn rungs(self, ladder: &Ladder) -> Rungs<V> {
+        let [a, b, c, d] = &ladder.rungs;
+        [Shuffle::new(self.v, a), Shuffle::new(self.v, b), Shuffle::new(self.v, c), Shuffle::new(self.v, d)]
+    }
+
+    #[inline(always)]
+    fn climb(self, mut x: Words<V>, rungs: &Rungs<V>) -> Words<V> {
+        for &rung in &rungs[..V::LANES.ilog2() as usize] {
+            x = self.apply(x.permute_or(rung, self.identity), x);
+        }
+        x
+    }
+
+    /// Folds the runs of `len` words that start `pitch` apart and lie wholly in `words`.
+    /// Also gives the offset of the next run.
+    #[inline(always)]
+    fn fold_runs(self, words: &[u32], len: usize, pitch: usize, lead: usize) -> (Words<V>, usize) {
+        let (mut total, mut at) = (self.identity, 0);
+        let four = 3 * pitch + len;
+        if four <= words.len() {
+            // Independent totals hide the operator's latency.
+            let mut totals = [self.identity; 4];
+            while let Some(group) = words.get(at..at + four) {
+                for (i, total) in totals.iter_mut().enumerate() {
+                    prefetch_from(&group[i * pitch..], lead);
+                    *total = self.apply(*total, self.load(group, i * pitch, len));
+                }
+                at += 4 * pitch;
+            }
+            total = self.apply(self.apply(totals[0], totals[1]), self.apply(totals[2], totals[3]));
+        }
+        while let Some(run) = words.get(at..at + len) {
+            prefetch_from(run, lead);
+            total = self.apply(total, self.v.load_or(run, self.identity));
+            at += pitch;
+        }
+        (total, at)
+    }
+
+    /// Each lane has a column.
+    #[inline(always)]
+    fn fold_across(self, block: Block<'_>, seed: Words<V>, out: &mut [u32]) {
+        let Block { words, rows, width, pitch, .. } = block;
+        let (v, lead, abreast) = (self.v, lead(words, block.ahead.input), 4 * V::LANES);
+        for (index, out) in out.chunks_mut(width).enumerate() {
+            let line = &words[index * rows * pitch..][..(rows - 1) * pitch + width];
+            for (group, out) in out.chunks_exact_mut(abreast).enumerate() {
+                let mut totals = [self.identity; 4];
+                for row in 0..rows {
+                    let run = &line[row * pitch + group * abreast..][..abreast];
+                    run.chunks(LINE_WORDS).for_each(|line| prefetch_from(line, lead));
+                    for (total, vector) in totals.iter_mut().zip(run.chunks_exact(V::LANES)) {
+                        *total = self.apply(*total, v.load(vector, V::at(0)));
+                    }
+                }
+                for (total, out) in totals.into_iter().zip(out.chunks_exact_mut(V::LANES)) {
+                    self.apply(seed, total).store(out, V::at(0));
+                }
+            }
+            let (line, out) = (&line[width - width % abreast..], &mut out[width - width % abreast..]);
+            sweep!(V, out.len(), |span| {
+                let Span { at: column, len } = span;
+                let (total, _) = self.fold_runs(&line[column..], len, pitch, lead);
+                self.apply(seed, total).store_part(&mut out[column..][..len]);
+            });
+        }
+    }
+
+    /// Halves the rows that two vectors have of each line, and interleaves what is left in runs of `distance` words.
+    #[inline(always)]
+    fn merge(self, a: Words<V>, b: Words<V>, distance: usize) -> Words<V> {
+        let (v, [from_b, across]) = (self.v, &BUTTERFLIES[distance.ilog2() as usize]);
+        let change = (a ^ b) & v.load(from_b, V::at(0));
+        self.apply(a ^ change, (b ^ change).permute(Shuffle::new(v, across)))
+    }
+
+    /// Folds short lines in groups whose results fill a vector, which takes one shuffle for each line rather than a
+    /// ladder. Gives back the lines that are left, and their output.
+    #[inline(always)]
+    fn fold_in_groups<'a, 'b>(
+        self,
+        block: Block<'a>,
+        seed: Words<V>,
+        out: &'b mut [u32],
+    ) -> (Block<'a>, &'b mut [u32]) {
+        let (v, width, line) = (self.v, block.width, block.rows * block.width);
+        if out.len() < V::LANES
+            || !width.is_power_of_two()
+            || !(V::LANES / 4 + 1..=GROUPED_LINE).contains(&line)
+        {
+            return (block, out);
+        }
+        let (lead, pairs) = (lead(block.words, block.ahead.input), V::LANES / 2 / width);
+        let (mut words, (whole, rest)) = (block.words, out.split_at_mut(out.len() / V::LANES * V::LANES));
+        let mut totals = [self.identity; MAX_LANES / 2];
+        let first = (line - 1) % V::LANES + 1;
+        for out in whole.chunks_exact_mut(V::LANES) {
+            for total in &mut totals[..pairs] {
+                let (pair, later) = words.split_at(2 * line);
+                let (left, right) = pair.split_at(line);
+                prefetch_from(left, lead);
+                let (mut a, mut b) = (self.load(left, 0, first), self.load(right, 0, first));
+                for (left, right) in
+                    left[first..].chunks_exact(V::LANES).zip(right[first..].chunks_exact(V::LANES))
+                {
+                    prefetch_from(left, lead);
+                    prefetch_from(right, lead);
+                    (a, b) = (self.apply(a, v.load(left, V::at(0))), self.apply(b, v.load(right, V::at(0))));
+                }
+                (*total, words) = (self.merge(a, b, width), later);
+            }
+            for round in 1..=pairs.ilog2() {
+                for i in 0..pairs >> round {
+                    totals[i] = self.merge(totals[2 * i], totals[2 * i + 1], width << round);
+                }
+            }
+            self.apply(seed, totals[0]).store(out, V::at(0));
+        }
+        let ahead = Ahead { input: words.as_ptr().addr().wrapping_add(lead), ..block.ahead };
+        (Block { words, ahead, ..block }, rest)
+    }
+
+    /// A vector has several rows, which are folded together at the end.
+    #[inline(always)]
+    fn fold_along(self, block: Block<'_>, ladder: &Ladder, seed: Words<V>, out: &mut [u32]) {
+        let (v, span, rungs) = (self.v, ladder.span, self.rungs(ladder));
+        let (gather, lead) = (Shuffle::new(v, &ladder.totals), lead(block.words, block.ahead.input));
+        if ladder.packed {
+            for (lines, out) in block.words.chunks(span).zip(out.chunks_mut(span / block.rows)) {
+                prefetch_from(lines, lead);
+                let scanned = self.climb(v.load_or(lines, self.identity), &rungs);
+                self.apply(seed, scanned.permute(gather)).store_part(out);
+            }
+            return;
+        }
+        for (line, out) in block.words.chunks(block.rows * block.width).zip(out.chunks_mut(block.width)) {
+            let (mut total, rest) = self.fold_runs(line, span, span, lead);
+            if rest < line.len() {
+                prefetch_from(&line[rest..], lead);
+                total = self.apply(total, v.load_or(&line[rest..], self.identity));
+            }
+            self.apply(seed, self.climb(total, &rungs).permute(gather)).store_part(out);
+        }
+    }
+
+    /// Each lane has a column.
+    #[inline(always)]
+    fn scan_across(self, block: Block<'_>, Scan { direction, base, out, totals }: Scan<'_>) {
+        let Block { words, rows, width, .. } = block;
+        let (line, leads) = (rows * width, Leads::new(block));
+        let (first, step) = if direction.reverse { (line - width, width.wrapping_neg()) } else { (0, width) };
+        for (words, out) in words.chunks(line).zip(out.chunks_mut(line)) {
+            sweep!(V, width, |span| {
+                let Span { at: column, len } = span;
+                let (base, mut at, mut total) = (self.load(base, column, len), first + column, self.identity);
+                for _ in 0..rows {
+                    leads.prefetch(&words[at..]);
+                    let before = total;
+                    total = self.apply(total, self.load(words, at, len));
+                    let shown = if direction.exclusive { before } else { total };
+                    self.apply(base, shown).store_part(&mut out[at..][..len]);
+                    at = at.wrapping_add(step);
+                }
+                total.store_part(&mut totals[column..][..len]);
+            });
+        }
+    }
+
+    /// A vector has several rows. Only one operation waits for the vector before.
+    #[inline(always)]
+    fn scan_along(self, block: Block<'_>, ladder: &Ladder, Scan { direction, base, out, totals }: Scan<'_>) {
+        let (v, span, rungs) = (self.v, ladder.span, self.rungs(ladder));
+        let gather = Shuffle::new(v, &ladder.totals);
+        let base = v.load_or(base, self.identity).permute(Shuffle::new(v, &ladder.repeat));
+        let line = if ladder.packed { block.words.len() } else { block.rows * block.width };
+        let (mut total, leads) = (self.identity, Leads::new(block));
+        for (words, out) in block.words.chunks(line).zip(out.chunks_mut(line)) {
+            total = self.identity;
+            let mut left = words.len();
+            while left > 0 {
+                let len = span.min(left);
+                let at = if direction.reverse { left - len } else { words.len() - left };
+                leads.prefetch(&words[at..]);
+                let scanned = self.climb(self.load(words, at, len), &rungs);
+                let shown =
+                    if direction.exclusive { scanned.permute_or(rungs[0], self.identity) } else { scanned };
+                self.apply(base, self.apply(total, shown)).store_part(&mut out[at..][..len]);
+                if !ladder.packed {
+                    total = self.apply(total, scanned.permute(gather));
+                }
+                left -= len;
+            }
+        }
+        total.store_part(totals);
+    }
+
+    #[inline(always)]
+    fn advance(self, carry: &mut [u32], totals: &[u32]) {
+        let (sums, errors) = carry.split_at_mut(totals.len());
+        let errors = &mut errors[..totals.len()];
+        sweep!(V, totals.len(), |span| {
+            let Span { at: column, len } = span;
+            let (mut sum, x) = (self.load(sums, column, len), self.load(totals, column, len));
+            if O::COMPENSATED {
+                let error;
+                [sum, error] = O::accumulate(sum, self.load(errors, column, len), x);
+                error.store_part(&mut errors[column..][..len]);
+            } else {
+                // Seeing that a maximum may keep what was loaded, the compiler would use a masked store, which is slow.
+                sum = self.apply(std::hint::black_box(sum), x);
+            }
+            sum.store_part(&mut sums[column..][..len]);
+        });
+    }
+}

@@ -1,0 +1,132 @@
+//! The exponential and the logarithm of a vector, to within two units in the last place.
+//!
+//! Both reduce the argument by a power of two and sum a series. They handle the whole range: subnormals, zeros,
+//! infinities and NaN give what `f32::exp` and `f32::ln` do.
+
+use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
+
+use super::{Real, Simd, Vector};
+
+/// ln 2 in two parts. The first is short enough for its product with any exponent to be exact.
+const LN_2_HEAD: f64 = 355.0 / 512.0;
+const LN_2_TAIL: f64 = -2.121_944_400_546_905_8e-4;
+
+/// 1 / n!
+pub(crate) const INVERSE_FACTORIALS: [f64; 20] = {
+    let (mut terms, mut n) = ([1.0; 20], 1);
+    while n < terms.len() {
+        terms[n] = terms[n - 1] / n as f64;
+        n += 1;
+    }
+    terms
+};
+
+/// `e^x`.
+#[inline(always)]
+pub(crate) fn exp<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
+    let v = x.simd();
+    // Masked logits are common, and some processors are very slow to underflow, so those lanes compute e^0.
+    let vanishes = x.less(v.of(-f64::from(T::BIAS + T::MANTISSA + 1) * LN_2));
+    let x = v.of(f64::from(T::BIAS + 2) * LN_2).min(x.split(vanishes).1);
+    let power = x.mul_add(v.of(LOG2_E), rounder(v)) - rounder(v);
+    let rest = power.mul_add(v.of(-LN_2_TAIL), power.mul_add(v.of(-LN_2_HEAD), x));
+    let degree = if size_of::<T>() == 4 { 7 } else { 13 };
+    let series = polynomial(rest, &INVERSE_FACTORIALS[..=degree]);
+    series.scale(power).split(vanishes).1
+}
+
+/// The polynomial with these coefficients, constant term first.
+#[inline(always)]
+pub(crate) fn polynomial<T: Real, V: Simd<T>>(x: Vector<T, V>, coefficients: &[f64]) -> Vector<T, V> {
+    let v = x.simd();
+    let mut sum = v.of(coefficients[coefficients.len() - 1]);
+    for &coefficient in coefficients.iter().rev().skip(1) {
+        sum = sum.mul_add(x, v.of(coefficient));
+    }
+    sum
+}
+
+/// The natural logarithm.
+#[inline(always)]
+pub(crate) fn ln<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
+    let v = x.simd();
+    let (one, unit) = (v.of(1.0), (1u64 << T::MANTISSA) as f64);
+    let subnormal = x.less(v.splat(T::with_bits(1 << T::MANTISSA)));
+    let normal = subnormal.select(x * v.of(unit), x);
+    let bias = subnormal.select(v.of(f64::from(T::BIAS + T::MANTISSA)), v.of(f64::from(T::BIAS)));
+    let exponent = (normal.shift(-(T::MANTISSA as i32)) | v.of(unit)) - v.of(unit) - bias;
+    let mantissa = (normal & v.splat(T::with_bits((1 << T::MANTISSA) - 1))) | one;
+
+    let large = v.of(SQRT_2).less(mantissa);
+    let exponent = large.select(exponent + one, exponent);
+    let f = large.select(mantissa * v.of(0.5), mantissa) - one;
+
+    // ln(1 + f) = 2 atanh s = 2s + 2s³/3 + ..., and 2s = f - sf, which keeps the leading term exact.
+    let s = f / (f + v.of(2.0));
+    let square = s * s;
+    let mut series = v.zero();
+    for n in (1..if size_of::<T>() == 4 { 5 } else { 11 }).rev() {
+        series = series.mul_add(square, v.of(2.0 / f64::from(2 * n + 1)));
+    }
+    let small = exponent.mul_add(v.of(LN_2_TAIL), s * (series * square - f)) + f;
+    let result = exponent.mul_add(v.of(LN_2_HEAD), small);
+
+    let infinity = v.splat(T::INFINITY);
+    let result = v.zero().less(x).select(result, v.splat(-T::INFINITY));
+    let result = x.less(v.zero()).select(v.of(f64::NAN), result);
+    x.less(infinity).select(result, x)
+}
+
+/// Adding this rounds a small value to a whole number, and leaves that number in the low bits.
+#[inline(always)]
+fn rounder<T: Real, V: Simd<T>>(v: V) -> Vector<T, V> {
+    v.of((3u64 << (T::MANTISSA - 1)) as f64)
+}
+
+/// [`Vector::scale`] by two factors, each of which is a normal number.
+#[inline(always)]
+pub(super) fn scale_in_halves<T: Real, V: Simd<T>>(value: Vector<T, V>, power: Vector<T, V>) -> Vector<T, V> {
+    let (v, mantissa) = (value.simd(), T::MANTISSA as i32);
+    let half = power.mul_add(v.of(0.5), rounder(v)) - rounder(v);
+    let bias = rounder(v) + v.of(f64::from(T::BIAS));
+    value * (half + bias).shift(mantissa) * (power - half + bias).shift(mantissa)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::{Arch, sweep, vectorize};
+
+    #[inline(always)]
+    fn both<T: Real, V: Simd<T>>(v: V, x: &[T], exps: &mut [T], logs: &mut [T]) {
+        sweep!(V, x.len(), |span| {
+            exp(v.load(x, span)).store(exps, span);
+            ln(v.load(x, span)).store(logs, span);
+        });
+    }
+
+    fn agree_with_std<T: Real>() {
+        let step = (u64::MAX >> (64 - 8 * size_of::<T>())) / 20_011;
+        let mut x: Vec<T> = (0..20_011).map(|i| T::with_bits(i * step)).collect();
+        let range = f64::from(T::BIAS + T::MANTISSA + 4) * LN_2;
+        x.extend((-5000..5000).map(|i| T::of(f64::from(i) / 5000.0 * range)));
+        x.extend((0..2000).map(|i| T::of(0.5 + f64::from(i) / 1300.0)));
+        x.extend([T::ZERO, -T::ZERO, T::ONE, T::INFINITY, -T::INFINITY, T::LOWEST, T::with_bits(1)]);
+        for arch in Arch::all() {
+            let (mut exps, mut logs) = (x.clone(), x.clone());
+            vectorize!(arch, |v| both(v, &x, &mut exps, &mut logs));
+            for (i, x) in x.iter().map(|x| x.to_f64()).enumerate() {
+                for (name, got, want) in [("exp", exps[i], T::of(x.exp())), ("ln", logs[i], T::of(x.ln()))] {
+                    let close = got.bits().abs_diff(want.bits()) <= 2 || got.is_nan() && want.is_nan();
+                    assert!(close, "{name}({x:e}) is {got:?}, not {want:?}, on {arch:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn exp_and_ln_are_within_two_ulps() {
+        agree_with_std::<f32>();
+        agree_with_std::<f64>();
+    }
+}
