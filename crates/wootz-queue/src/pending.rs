@@ -20,7 +20,7 @@ pub(crate) struct Ticket {
 pub(crate) type Tickets = SmallVec<[Ticket; 4]>;
 
 /// What is remembered of a launch, so that a failure can be traced through it.
-pub(crate) struct Record {
+pub(crate) struct LaunchRecord {
     pub name: Name,
     pub data_error: &'static str,
     /// How many of the batch's `bound` are this launch's.
@@ -31,7 +31,7 @@ pub(crate) struct Record {
 
 #[derive(Default)]
 pub(crate) struct Batch {
-    pub launches: Vec<Record>,
+    pub launches: Vec<LaunchRecord>,
     /// A Rust borrow ends when a launch returns, long before its kernel does, so the batch owns its buffers.
     pub bound: Vec<(Arc<Tracked>, Access)>,
     /// The batches of other queues that it waits for. Each was committed before this one, so there is no cycle.
@@ -50,7 +50,7 @@ impl Batch {
 }
 
 /// One queue's entry in the table.
-pub(crate) struct Lane {
+pub(crate) struct Timeline {
     pub stream: Box<dyn Stream>,
     pub open: Batch,
     /// Oldest first. The first has number `retired`, and the open batch follows the last.
@@ -58,13 +58,13 @@ pub(crate) struct Lane {
     retired: u64,
     /// The weight of the committed batches.
     pub in_flight: usize,
-    /// Whether its queue was dropped; the lane then goes with its last batch.
+    /// Whether its queue was dropped; the timeline then goes with its last batch.
     closed: bool,
     /// An emptied batch, kept for its allocations.
     spare: Batch,
 }
 
-impl Lane {
+impl Timeline {
     pub fn open_number(&self) -> u64 {
         self.retired + self.committed.len() as u64
     }
@@ -82,7 +82,7 @@ impl Lane {
 /// Everything that the device's lock guards.
 #[derive(Default)]
 pub(crate) struct Pending {
-    lanes: FxHashMap<u64, Lane>,
+    timelines: FxHashMap<u64, Timeline>,
     queues_made: u64,
     /// Until something fails, no buffer can be spoiled, and retiring a batch skips tracing that.
     pub anything_failed: bool,
@@ -92,9 +92,9 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    pub fn add_lane(&mut self, stream: Box<dyn Stream>) -> u64 {
+    pub fn add_timeline(&mut self, stream: Box<dyn Stream>) -> u64 {
         self.queues_made += 1;
-        let lane = Lane {
+        let timeline = Timeline {
             stream,
             open: Batch::default(),
             committed: VecDeque::new(),
@@ -103,77 +103,77 @@ impl Pending {
             closed: false,
             spare: Batch::default(),
         };
-        self.lanes.insert(self.queues_made, lane);
+        self.timelines.insert(self.queues_made, timeline);
         self.queues_made
     }
 
     /// Starts what a dropped queue still holds, and forgets the queue once that has ended.
-    pub fn close_lane(&mut self, queue: u64) {
+    pub fn close_timeline(&mut self, queue: u64) {
         self.flush(queue);
-        self.lane(queue).closed = true;
+        self.timeline(queue).closed = true;
         self.remove_if_finished(queue);
     }
 
     fn remove_if_finished(&mut self, queue: u64) {
-        if self.lanes.get(&queue).is_some_and(|lane| lane.closed && lane.is_idle()) {
-            self.lanes.remove(&queue);
+        if self.timelines.get(&queue).is_some_and(|timeline| timeline.closed && timeline.is_idle()) {
+            self.timelines.remove(&queue);
         }
     }
 
-    /// The lane of a queue that is alive or has pending work.
-    pub fn lane(&mut self, queue: u64) -> &mut Lane {
-        self.lanes.get_mut(&queue).expect("a lane outlives its queue and its batches")
+    /// The timeline of a queue that is alive or has pending work.
+    pub fn timeline(&mut self, queue: u64) -> &mut Timeline {
+        self.timelines.get_mut(&queue).expect("a timeline outlives its queue and its batches")
     }
 
     pub fn queues_with_work(&self) -> usize {
-        self.lanes.values().filter(|lane| lane.has_work()).count()
+        self.timelines.values().filter(|timeline| timeline.has_work()).count()
     }
 
     pub fn is_pending(&self, batch: Ticket) -> bool {
-        self.lanes.get(&batch.queue).is_some_and(|lane| batch.number >= lane.retired)
+        self.timelines.get(&batch.queue).is_some_and(|timeline| batch.number >= timeline.retired)
     }
 
     /// The newest batch with any work on `queue`.
     pub fn newest(&self, queue: u64) -> Option<Ticket> {
-        let lane = self.lanes.get(&queue).filter(|lane| lane.has_work())?;
-        Some(Ticket { queue, number: lane.open_number() - u64::from(lane.open.is_empty()) })
+        let timeline = self.timelines.get(&queue).filter(|timeline| timeline.has_work())?;
+        Some(Ticket { queue, number: timeline.open_number() - u64::from(timeline.open.is_empty()) })
     }
 
     pub fn newest_of_each(&self) -> Tickets {
-        self.lanes.keys().filter_map(|&queue| self.newest(queue)).collect()
+        self.timelines.keys().filter_map(|&queue| self.newest(queue)).collect()
     }
 
     /// The oldest committed batch on `queue`.
     pub fn oldest(&self, queue: u64) -> Option<Ticket> {
-        let lane = self.lanes.get(&queue).filter(|lane| !lane.is_idle())?;
-        Some(Ticket { queue, number: lane.retired })
+        let timeline = self.timelines.get(&queue).filter(|timeline| !timeline.is_idle())?;
+        Some(Ticket { queue, number: timeline.retired })
     }
 
     /// Some queue's oldest batch that keeps a dropped buffer from the pool.
     pub fn holding_a_dropped_buffer(&self) -> Option<Ticket> {
-        self.lanes.iter().find_map(|(&queue, lane)| {
-            let mut batches = lane.committed.iter().map(|(batch, _)| batch).chain([&lane.open]);
+        self.timelines.iter().find_map(|(&queue, timeline)| {
+            let mut batches = timeline.committed.iter().map(|(batch, _)| batch).chain([&timeline.open]);
             let index =
                 batches.position(|batch| batch.bound.iter().any(|(buffer, _)| buffer.is_dropped()))?;
-            Some(Ticket { queue, number: lane.retired + index as u64 })
+            Some(Ticket { queue, number: timeline.retired + index as u64 })
         })
     }
 
     /// Commits the open batch of `queue`, even an empty one.
     pub fn commit(&mut self, queue: u64, timed: bool) -> (Ticket, &Arc<dyn Fence>) {
         self.commits += 1;
-        let lane = self.lane(queue);
-        let ticket = Ticket { queue, number: lane.open_number() };
-        let fence = lane.stream.commit(timed);
-        let batch = std::mem::replace(&mut lane.open, std::mem::take(&mut lane.spare));
-        lane.in_flight += batch.weight();
-        lane.committed.push_back((batch, fence));
-        (ticket, &lane.committed[lane.committed.len() - 1].1)
+        let timeline = self.timeline(queue);
+        let ticket = Ticket { queue, number: timeline.open_number() };
+        let fence = timeline.stream.commit(timed);
+        let batch = std::mem::replace(&mut timeline.open, std::mem::take(&mut timeline.spare));
+        timeline.in_flight += batch.weight();
+        timeline.committed.push_back((batch, fence));
+        (ticket, &timeline.committed[timeline.committed.len() - 1].1)
     }
 
     /// Commits the open batch of `queue` if it holds anything.
     pub fn flush(&mut self, queue: u64) {
-        if !self.lane(queue).open.is_empty() {
+        if !self.timeline(queue).open.is_empty() {
             self.commit(queue, false);
         }
     }
@@ -186,7 +186,7 @@ impl Pending {
 
     /// Commits `batch` if it is still open.
     pub fn start(&mut self, batch: Ticket) {
-        if self.lanes.get(&batch.queue).is_some_and(|lane| lane.open_number() == batch.number) {
+        if self.timelines.get(&batch.queue).is_some_and(|timeline| timeline.open_number() == batch.number) {
             self.commit(batch.queue, false);
         }
     }
@@ -197,16 +197,16 @@ impl Pending {
             return;
         }
         let covers = |known: &Ticket| known.queue == batch.queue && known.number >= batch.number;
-        if self.lane(queue).open.after.iter().any(covers) {
+        if self.timeline(queue).open.after.iter().any(covers) {
             return;
         }
         self.start(batch);
-        let other = self.lane(batch.queue);
+        let other = self.timeline(batch.queue);
         let fence = Arc::clone(&other.committed[(batch.number - other.retired) as usize].1);
-        let lane = self.lane(queue);
-        lane.stream.after(&fence);
-        lane.open.after.retain(|known| known.queue != batch.queue);
-        lane.open.after.push(batch);
+        let timeline = self.timeline(queue);
+        timeline.stream.after(&fence);
+        timeline.open.after.retain(|known| known.queue != batch.queue);
+        timeline.open.after.push(batch);
     }
 
     /// The batch to retire next on the way to the committed batch `goal`, or `None` once that is retired.
@@ -216,11 +216,11 @@ impl Pending {
     pub fn next_towards(&self, goal: Ticket) -> Option<(Ticket, &Arc<dyn Fence>)> {
         let mut queue = Some(goal).filter(|&goal| self.is_pending(goal))?.queue;
         loop {
-            let lane = &self.lanes[&queue];
-            let (batch, fence) = lane.committed.front()?;
+            let timeline = &self.timelines[&queue];
+            let (batch, fence) = timeline.committed.front()?;
             match batch.after.iter().find(|&&earlier| self.is_pending(earlier)) {
                 Some(earlier) => queue = earlier.queue,
-                None => return Some((Ticket { queue, number: lane.retired }, fence)),
+                None => return Some((Ticket { queue, number: timeline.retired }, fence)),
             }
         }
     }
@@ -246,10 +246,10 @@ impl Pending {
         if self.oldest(ticket.queue) != Some(ticket) {
             return;
         }
-        let lane = self.lane(ticket.queue);
-        let Some((mut batch, _)) = lane.committed.pop_front() else { return };
-        lane.retired += 1;
-        lane.in_flight -= batch.weight();
+        let timeline = self.timeline(ticket.queue);
+        let Some((mut batch, _)) = timeline.committed.pop_front() else { return };
+        timeline.retired += 1;
+        timeline.in_flight -= batch.weight();
         self.anything_failed |= !outcome.as_ref().is_ok_and(Vec::is_empty);
         if self.anything_failed {
             self.trace_failures(ticket, &batch, outcome);
@@ -257,7 +257,7 @@ impl Pending {
         batch.launches.clear();
         batch.bound.clear();
         batch.after.clear();
-        self.lane(ticket.queue).spare = batch;
+        self.timeline(ticket.queue).spare = batch;
         self.remove_if_finished(ticket.queue);
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::failure::Failure;
-use crate::pending::{Pending, Record, Ticket, Tickets};
+use crate::pending::{LaunchRecord, Pending, Ticket, Tickets};
 use crate::sync::{MutexGuard, sleep};
 use crate::{Buffer, Event, Fault, Launch, Scheduler, Stream};
 
@@ -31,18 +31,18 @@ impl Queue {
         for batch in earlier {
             pending.order_after(self.id, batch);
         }
-        let lane = pending.lane(self.id);
-        let ticket = Ticket { queue: self.id, number: lane.open_number() };
-        let outcome = encode(&mut *lane.stream, lane.open.launches.len()).map_err(|fault| {
+        let timeline = pending.timeline(self.id);
+        let ticket = Ticket { queue: self.id, number: timeline.open_number() };
+        let outcome = encode(&mut *timeline.stream, timeline.open.launches.len()).map_err(|fault| {
             let message = format!("{}: {fault}", launch.name);
             Fault { message, ..fault }
         });
 
         let failure = outcome.clone().err().map(|fault| Arc::new(Failure { batch: ticket, fault }));
         let Launch { name, bindings, data_error } = launch;
-        lane.open.launches.push(Record { name, data_error, bindings: bindings.len(), failure });
-        lane.open.bound.extend(bindings.iter().map(|b| (Arc::clone(&b.buffer.tracked), b.access)));
-        let is_full = lane.open.launches.len() >= self.scheduler.batch_limit;
+        timeline.open.launches.push(LaunchRecord { name, data_error, bindings: bindings.len(), failure });
+        timeline.open.bound.extend(bindings.iter().map(|b| (Arc::clone(&b.buffer.tracked), b.access)));
+        let is_full = timeline.open.launches.len() >= self.scheduler.batch_limit;
         for binding in bindings {
             binding.buffer.tracked.hazards().note(ticket, binding.access, &pending);
         }
@@ -50,7 +50,7 @@ impl Queue {
         pending.launches += 1;
 
         pending.prune(self.id);
-        if is_full || pending.lane(self.id).is_idle() {
+        if is_full || pending.timeline(self.id).is_idle() {
             pending.commit(self.id, false);
         }
         outcome
@@ -76,7 +76,7 @@ impl Queue {
     }
 
     fn make_room<'a>(&'a self, mut pending: MutexGuard<'a, Pending>) -> MutexGuard<'a, Pending> {
-        while pending.lane(self.id).in_flight >= self.scheduler.limits.launches_in_flight
+        while pending.timeline(self.id).in_flight >= self.scheduler.limits.launches_in_flight
             && let Some(oldest) = pending.oldest(self.id)
         {
             pending = self.scheduler.settle(pending, &[oldest]);
@@ -133,6 +133,6 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.scheduler.pending().close_lane(self.id);
+        self.scheduler.pending().close_timeline(self.id);
     }
 }

@@ -55,9 +55,9 @@ impl Scheduler {
     pub fn queue(self: &Arc<Self>) -> Result<Queue, Fault> {
         let stream = self.driver.stream()?;
         let mut pending = self.pending();
-        // Nothing else looks at the lanes of dropped queues, so short-lived threads would pile them up.
+        // Nothing else looks at the timelines of dropped queues, so short-lived threads would pile them up.
         pending.prune_all();
-        Ok(Queue { scheduler: Arc::clone(self), id: pending.add_lane(stream) })
+        Ok(Queue { scheduler: Arc::clone(self), id: pending.add_timeline(stream) })
     }
 
     /// Makes a buffer with arbitrary contents, from the pool if it can.

@@ -24,7 +24,7 @@ pub enum Ends {
     WithBadData,
 }
 
-struct Job {
+struct Kernel {
     inputs: Vec<Cell>,
     output: Cell,
     ends: Ends,
@@ -33,7 +33,7 @@ struct Job {
 
 struct Batch {
     /// `None` once some thread has begun to run it.
-    jobs: Option<Vec<Job>>,
+    kernels: Option<Vec<Kernel>>,
     /// The previous batch of its stream, and those of others that it was ordered after.
     after: Vec<usize>,
     outcome: Option<Result<Vec<usize>, Fault>>,
@@ -84,15 +84,19 @@ impl Fake {
         let claimed = self.when(|state| {
             let is_held = state.held.contains(&batch);
             let batch = &mut state.batches[batch];
-            (!is_held).then(|| batch.jobs.take().map(|jobs| (jobs, batch.after.clone())))
+            (!is_held).then(|| batch.kernels.take().map(|kernels| (kernels, batch.after.clone())))
         });
-        if let Some((jobs, after)) = claimed {
+        if let Some((kernels, after)) = claimed {
             after.into_iter().for_each(|earlier| drop(self.finish(earlier)));
-            jobs.iter().for_each(Job::run);
-            let outcome = if jobs.iter().any(|job| job.ends == Ends::InFailure) {
+            kernels.iter().for_each(Kernel::run);
+            let outcome = if kernels.iter().any(|kernel| kernel.ends == Ends::InFailure) {
                 Err(Fault::new(FaultKind::Launch, "the fake device gave up"))
             } else {
-                Ok(jobs.iter().filter(|job| job.ends == Ends::WithBadData).map(|job| job.slot).collect())
+                Ok(kernels
+                    .iter()
+                    .filter(|kernel| kernel.ends == Ends::WithBadData)
+                    .map(|kernel| kernel.slot)
+                    .collect())
             };
             self.with(|state| state.batches[batch].outcome = Some(outcome));
         }
@@ -162,7 +166,7 @@ impl Driver for Fake {
 
     fn stream(&self) -> Result<Box<dyn Stream>, Fault> {
         self.with(|state| state.streams += 1);
-        Ok(Box::new(FakeStream { fake: self.clone(), jobs: Vec::new(), after: Vec::new() }))
+        Ok(Box::new(FakeStream { fake: self.clone(), kernels: Vec::new(), after: Vec::new() }))
     }
 }
 
@@ -193,7 +197,7 @@ impl Cell {
     }
 }
 
-impl Job {
+impl Kernel {
     fn run(&self) {
         let sum = self
             .inputs
@@ -229,7 +233,7 @@ impl Drop for Allocation {
 
 struct FakeStream {
     fake: Fake,
-    jobs: Vec<Job>,
+    kernels: Vec<Kernel>,
     after: Vec<usize>,
 }
 
@@ -239,9 +243,9 @@ impl Stream for FakeStream {
     }
 
     fn commit(&mut self, _timed: bool) -> Arc<dyn Fence> {
-        let (jobs, after) = (Some(std::mem::take(&mut self.jobs)), std::mem::take(&mut self.after));
+        let (kernels, after) = (Some(std::mem::take(&mut self.kernels)), std::mem::take(&mut self.after));
         let batch = self.fake.with(|state| {
-            state.batches.push(Batch { jobs, after, outcome: None });
+            state.batches.push(Batch { kernels, after, outcome: None });
             state.batches.len() - 1
         });
         self.after.push(batch);
@@ -291,13 +295,13 @@ pub fn launch_as(
     let bindings: Vec<_> = reads.chain([Binding { buffer: output.0, access: output.1 }]).collect();
     let launch = Launch { name: Name::Static(name), bindings: &bindings, data_error: "bad data" };
     let launched = queue.launch(launch, |stream, slot| {
-        let job = Job {
+        let kernel = Kernel {
             inputs: inputs.iter().map(|input| cell(input)).collect(),
             output: cell(output.0),
             ends,
             slot,
         };
-        concrete_mut::<FakeStream>(stream).jobs.push(job);
+        concrete_mut::<FakeStream>(stream).kernels.push(kernel);
         Ok(())
     });
     launched.unwrap();
