@@ -38,7 +38,7 @@ impl clap::Args for Command {
         let with_flags = |command: clap::Command| {
             let flags =
                 Flags::augment_args(clap::Command::new("")).get_arguments().cloned().collect::<Vec<_>>();
-            command.args(flags).after_help(
+            command.args(flags.into_iter().map(|flag| flag.display_order(100))).after_help(
                 "An input is a .npy, .npz or .safetensors file or an index of shards, with :NAME for one of several \
                  tensors, or a JSON array such as '[[1,2],[3,4]]'.",
             )

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt;
 use std::io::{Write, stderr};
 use std::num::NonZeroUsize;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use hashlink::LruCache;
 use rustc_hash::FxBuildHasher;
@@ -74,6 +74,12 @@ pub(crate) struct Shared {
     transfers: OnceLock<Queue>,
 }
 
+impl Shared {
+    pub fn plans(&self) -> MutexGuard<'_, LruCache<Task, Arc<dyn Plan>, FxBuildHasher>> {
+        self.plans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Device {
     pub(crate) fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backend>) -> Self {
         let scheduler = Scheduler::new(backend.clone(), *BATCH_LIMIT);
@@ -81,7 +87,7 @@ impl Device {
         let plans = Mutex::new(LruCache::with_hasher(CACHED_PLANS, FxBuildHasher));
         let shared = Shared { kind, index, name, backend, scheduler, plans, transfers: OnceLock::new() };
         let shared: &'static Shared = Box::leak(Box::new(shared));
-        crate::exit::watch(&shared.scheduler);
+        crate::process::watch(shared);
         Self(shared)
     }
 
@@ -181,13 +187,13 @@ impl Device {
     }
 
     pub(crate) fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>> {
-        let plans = || self.0.plans.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(plan) = plans().get(task) {
+        if let Some(plan) = self.0.plans().get(task) {
             return Ok(Arc::clone(plan));
         }
         self.accepts(task)?;
-        let plan = self.0.backend.plan(task).map_err(Error::from_fault)?;
-        let mut plans = plans();
+        let plan =
+            self.0.scheduler.usable().and_then(|()| self.0.backend.plan(task)).map_err(Error::from_fault)?;
+        let mut plans = self.0.plans();
         let evicted = if plans.len() == CACHED_PLANS { plans.remove_lru() } else { None };
         plans.insert(task.clone(), Arc::clone(&plan));
         drop(plans);

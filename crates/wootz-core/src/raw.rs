@@ -17,9 +17,15 @@ pub fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backe
     Device::open(kind, index, name, backend)
 }
 
-/// The device's back end, if it is a `B`.
-pub fn backend<B: Backend>(device: &Device) -> Option<&'static B> {
-    (&*device.0.backend as &dyn Any).downcast_ref()
+/// The device's back end, if it is a `B`. It is an error if that was left behind by a fork.
+pub fn backend<B: Backend>(device: &Device) -> Result<Option<&'static B>> {
+    device.0.scheduler.usable().map_err(Error::from_fault)?;
+    Ok((&*device.0.backend as &dyn Any).downcast_ref())
+}
+
+/// Commits the open batch of each of the device's queues.
+pub fn flush_all(device: &Device) {
+    device.0.scheduler.flush_all();
 }
 
 /// The public form of a back end's fault.

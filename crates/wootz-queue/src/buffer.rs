@@ -1,6 +1,7 @@
 //! Buffers: who last used each, and the host's reads and writes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
@@ -10,7 +11,7 @@ use crate::pool::{Block, Pool};
 use crate::sync::{Mutex, MutexGuard, lock, sleep};
 use crate::{Access, Fault, FaultKind, Memory, Scheduler};
 
-/// The pending and present uses of a buffer. Changed only under the device's lock, `dropped` aside.
+/// The pending and present uses of a buffer. Locked only under the device's lock, which a fork relies on.
 #[derive(Default)]
 pub(crate) struct Hazards {
     writer: Option<Ticket>,
@@ -20,7 +21,6 @@ pub(crate) struct Hazards {
     host_writer: bool,
     /// The failure that makes its contents invalid, as of the last retired batch.
     pub spoiler: Option<Arc<Failure>>,
-    dropped: bool,
 }
 
 impl Hazards {
@@ -32,6 +32,17 @@ impl Hazards {
     /// Whether a host copy that is under way rules out an access.
     pub fn is_claimed_against(&self, writes: bool) -> bool {
         self.host_writer || (writes && self.host_readers > 0)
+    }
+
+    /// Ends the host's copies without their help, and says whether that spoiled the contents.
+    pub fn abandon_claims(&mut self, cause: &Fault) -> bool {
+        self.host_readers = 0;
+        let was_written = std::mem::take(&mut self.host_writer);
+        if was_written {
+            self.spoiler =
+                Some(Failure::of_copy(Fault::new(cause.kind, format!("a copy to it failed: {cause}"))));
+        }
+        was_written
     }
 
     /// Notes an access by `batch`, which has been ordered after all that conflicts with it.
@@ -53,6 +64,7 @@ pub(crate) struct Tracked {
     /// `None` only during the drop.
     block: Option<Block>,
     hazards: Mutex<Hazards>,
+    is_dropped: AtomicBool,
     pool: Arc<Mutex<Pool>>,
 }
 
@@ -66,7 +78,7 @@ impl Tracked {
     }
 
     pub fn is_dropped(&self) -> bool {
-        self.hazards().dropped
+        self.is_dropped.load(Ordering::Relaxed)
     }
 
     fn block(&self) -> &Block {
@@ -94,7 +106,12 @@ pub struct Buffer {
 impl Buffer {
     pub(crate) fn new(scheduler: &Arc<Scheduler>, block: Block, len: usize) -> Self {
         let pool = Arc::clone(&scheduler.pool);
-        let tracked = Arc::new(Tracked { block: Some(block), hazards: Mutex::default(), pool });
+        let tracked = Arc::new(Tracked {
+            block: Some(block),
+            hazards: Mutex::default(),
+            is_dropped: false.into(),
+            pool,
+        });
         Self { tracked, scheduler: Arc::clone(scheduler), len }
     }
 
@@ -123,9 +140,6 @@ impl Buffer {
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Fault> {
         assert!(offset <= self.len && into.len() <= self.len - offset, "read out of bounds");
         let _claim = Claim::take(self, false)?;
-        if let Some(spoiler) = self.tracked.spoiler() {
-            return Err(spoiler.as_stale_read());
-        }
         if into.is_empty() { Ok(()) } else { self.memory().read(offset, into) }
     }
 
@@ -140,13 +154,10 @@ impl Buffer {
         assert!(offset <= self.len && from.len() <= self.len - offset, "write out of bounds");
         let _claim = Claim::take(self, true)?;
         let outcome = if from.is_empty() { Ok(()) } else { self.memory().write(offset, from) };
-        if let Err(fault) = &outcome {
-            // It may have been written in part. No batch has ticket zero.
-            let failure = Failure { batch: Ticket { queue: 0, number: 0 }, fault: fault.clone() };
-            self.scheduler.pending().anything_failed = true;
-            self.tracked.hazards().spoiler = Some(Arc::new(failure));
-        } else if from.len() == self.len {
-            self.tracked.hazards().spoiler = None;
+        if outcome.is_err() || from.len() == self.len {
+            let mut pending = self.scheduler.pending();
+            pending.anything_failed |= outcome.is_err();
+            self.tracked.hazards().spoiler = outcome.clone().err().map(Failure::of_copy);
         }
         outcome
     }
@@ -168,7 +179,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.tracked.hazards().dropped = true;
+        self.tracked.is_dropped.store(true, Ordering::Relaxed);
         lock(&self.tracked.pool).backlog_bytes += self.tracked.block().capacity;
     }
 }
@@ -185,7 +196,7 @@ impl<'a> Claim<'a> {
         // The long wait comes before the claim, so that other threads can go on launching meanwhile.
         let pending = scheduler.pending();
         let mut waited = buffer.conflicts(writes);
-        let mut pending = scheduler.settle(pending, &waited);
+        let mut pending = scheduler.settle(pending, &waited)?;
         while buffer.tracked.hazards().is_claimed_against(writes) {
             pending = sleep(&scheduler.claim_released, pending);
         }
@@ -194,13 +205,15 @@ impl<'a> Claim<'a> {
             hazards.host_writer = writes;
             hazards.host_readers += usize::from(!writes);
         }
+        pending.claimed.push(Arc::clone(&buffer.tracked));
         let claim = Self { buffer, writes };
         let launched_meanwhile = buffer.conflicts(writes);
-        let mut pending = scheduler.settle(pending, &launched_meanwhile);
+        let mut pending = scheduler.settle(pending, &launched_meanwhile)?;
         waited.extend(launched_meanwhile);
         let raised = buffer.raise(&mut pending, &waited);
+        let spoiler = buffer.tracked.spoiler().filter(|_| !writes);
         drop(pending);
-        raised.map(|()| claim)
+        raised.and(spoiler.map_or(Ok(claim), |spoiler| Err(spoiler.as_stale_read())))
     }
 }
 
@@ -212,6 +225,10 @@ impl Drop for Claim<'_> {
             let mut hazards = self.buffer.tracked.hazards();
             hazards.host_writer = false;
             hazards.host_readers -= usize::from(!self.writes);
+        }
+        if let Some(index) = pending.claimed.iter().position(|other| Arc::ptr_eq(other, &self.buffer.tracked))
+        {
+            pending.claimed.swap_remove(index);
         }
         pending.flush_all();
         scheduler.claim_released.notify_all();

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Callback;
+
 /// A device, as far as the queue is concerned.
 pub trait Driver: Send + Sync {
     /// The bounds that the queue keeps on this device.
@@ -14,6 +16,11 @@ pub trait Driver: Send + Sync {
 
     /// Makes the device's side of a new queue.
     fn stream(&self) -> Result<Box<dyn Stream>, Fault>;
+
+    /// Whether its memory still works in a forked child, with streams that are made there.
+    fn survives_fork(&self) -> bool {
+        false
+    }
 }
 
 /// The bounds on work and memory that is held on the user's behalf.
@@ -65,6 +72,11 @@ pub trait Fence: Any + Send + Sync {
     /// The device time from the end of `earlier` to the end of this batch, or zero if that is negative.
     /// Both are timed, and have ended.
     fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault>;
+
+    /// What the batch runs users' code in, on a device that does so on the host.
+    fn callback(&self) -> Option<&Callback> {
+        None
+    }
 }
 
 /// Gets a back end's own type back from one of the traits here.

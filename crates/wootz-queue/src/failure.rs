@@ -30,6 +30,12 @@ impl Failure {
         Arc::new(Self { batch, fault: Fault::new(cause.kind, message) })
     }
 
+    /// The failure of a copy from the host, which may have written a part.
+    pub fn of_copy(fault: Fault) -> Arc<Self> {
+        // No batch has ticket zero.
+        Arc::new(Self { batch: Ticket { queue: 0, number: 0 }, fault })
+    }
+
     pub fn of_data(batch: Ticket, kernel: &Name, meaning: &str) -> Arc<Self> {
         Arc::new(Self { batch, fault: Fault::new(FaultKind::Data, format!("{kernel}: {meaning}")) })
     }

@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 mod buffer;
+mod callback;
 mod driver;
 mod event;
 mod failure;
@@ -18,14 +19,17 @@ mod launch;
 mod model_check;
 mod pending;
 mod pool;
+mod process;
 mod queue;
 mod scheduler;
 mod sync;
 
 pub use buffer::Buffer;
+pub use callback::Callback;
 pub use driver::{Driver, Fault, FaultKind, Fence, Limits, Memory, Stream, concrete, concrete_mut};
 pub use event::Event;
 pub use launch::{Access, Binding, Launch, Name};
+pub use process::Frozen;
 pub use queue::Queue;
 pub use scheduler::{Counters, Scheduler};
 

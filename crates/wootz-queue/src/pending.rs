@@ -1,12 +1,14 @@
 //! The table of pending work: each queue's open batch, and its committed ones until they are seen to end.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::buffer::Tracked;
+use crate::callback::WaitGraph;
 use crate::failure::{Failure, Unraised};
 use crate::{Access, Fault, Fence, Name, Stream};
 
@@ -51,7 +53,8 @@ impl Batch {
 
 /// One queue's entry in the table.
 pub(crate) struct Timeline {
-    pub stream: Box<dyn Stream>,
+    /// `None` in a forked child, until the queue is used there.
+    pub stream: Option<Box<dyn Stream>>,
     pub open: Batch,
     /// Oldest first. The first has number `retired`, and the open batch follows the last.
     committed: VecDeque<(Batch, Arc<dyn Fence>)>,
@@ -65,6 +68,10 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
+    pub fn stream(&mut self) -> &mut dyn Stream {
+        self.stream.as_deref_mut().expect("a queue has made its stream before it adds to a batch")
+    }
+
     pub fn open_number(&self) -> u64 {
         self.retired + self.committed.len() as u64
     }
@@ -87,6 +94,9 @@ pub(crate) struct Pending {
     /// Until something fails, no buffer can be spoiled, and retiring a batch skips tracing that.
     pub anything_failed: bool,
     pub unraised: Unraised,
+    /// The buffers that the host is copying from or to, once for each copy.
+    pub claimed: Vec<Arc<Tracked>>,
+    pub waits: WaitGraph,
     pub launches: u64,
     pub commits: u64,
 }
@@ -95,7 +105,7 @@ impl Pending {
     pub fn add_timeline(&mut self, stream: Box<dyn Stream>) -> u64 {
         self.queues_made += 1;
         let timeline = Timeline {
-            stream,
+            stream: Some(stream),
             open: Batch::default(),
             committed: VecDeque::new(),
             retired: 0,
@@ -164,8 +174,8 @@ impl Pending {
         self.commits += 1;
         let timeline = self.timeline(queue);
         let ticket = Ticket { queue, number: timeline.open_number() };
-        let fence = timeline.stream.commit(timed);
-        let batch = std::mem::replace(&mut timeline.open, std::mem::take(&mut timeline.spare));
+        let fence = timeline.stream().commit(timed);
+        let batch = std::mem::replace(&mut timeline.open, take(&mut timeline.spare));
         timeline.in_flight += batch.weight();
         timeline.committed.push_back((batch, fence));
         (ticket, &timeline.committed[timeline.committed.len() - 1].1)
@@ -204,7 +214,7 @@ impl Pending {
         let other = self.timeline(batch.queue);
         let fence = Arc::clone(&other.committed[(batch.number - other.retired) as usize].1);
         let timeline = self.timeline(queue);
-        timeline.stream.after(&fence);
+        timeline.stream().after(&fence);
         timeline.open.after.retain(|known| known.queue != batch.queue);
         timeline.open.after.push(batch);
     }
@@ -259,6 +269,35 @@ impl Pending {
         batch.after.clear();
         self.timeline(ticket.queue).spare = batch;
         self.remove_if_finished(ticket.queue);
+    }
+
+    /// For a forked child, which has none of the threads that were running batches or copying. What they were
+    /// writing is spoiled by `cause`. The failures that nobody has seen are left for the parent to raise.
+    pub fn abandon(&mut self, cause: &Fault) {
+        // A stream's thread may have been half-way through anything, so even dropping it is not safe.
+        self.timelines.values_mut().for_each(|timeline| std::mem::forget(timeline.stream.take()));
+        for goal in self.newest_of_each() {
+            while let Some((batch, fence)) = self.next_towards(goal) {
+                let outcome = if fence.is_done() { fence.wait() } else { Err(cause.clone()) };
+                self.retire(batch, outcome);
+            }
+        }
+        for buffer in self.claimed.drain(..) {
+            self.anything_failed |= buffer.hazards().abandon_claims(cause);
+        }
+        (self.unraised, self.waits) = Default::default();
+    }
+
+    /// For a forked child in which the driver must not be called, not even to free something.
+    pub fn forget(&mut self) {
+        for timeline in self.timelines.values_mut() {
+            (timeline.retired, timeline.in_flight) = (timeline.open_number() + 1, 0);
+            std::mem::forget((
+                timeline.stream.take(),
+                take(&mut timeline.open),
+                take(&mut timeline.committed),
+            ));
+        }
     }
 
     /// Follows the batch's launches in order, spoiling what failed ones wrote and what was computed from that.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::failure::Failure;
 use crate::pending::{LaunchRecord, Pending, Ticket, Tickets};
-use crate::sync::{MutexGuard, sleep};
+use crate::scheduler::Guard;
+use crate::sync::sleep;
 use crate::{Buffer, Event, Fault, Launch, Scheduler, Stream};
 
 /// A sequence of launches that run in order. Threads may share one. Dropping it loses no work and no error.
@@ -28,12 +29,14 @@ impl Queue {
         encode: impl FnOnce(&mut dyn Stream, usize) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let (mut pending, earlier) = self.admit(&launch);
+        self.ensure_stream(&mut pending)?;
         for batch in earlier {
             pending.order_after(self.id, batch);
         }
         let timeline = pending.timeline(self.id);
         let ticket = Ticket { queue: self.id, number: timeline.open_number() };
-        let outcome = encode(&mut *timeline.stream, timeline.open.launches.len()).map_err(|fault| {
+        let slot = timeline.open.launches.len();
+        let outcome = encode(timeline.stream(), slot).map_err(|fault| {
             let message = format!("{}: {fault}", launch.name);
             Fault { message, ..fault }
         });
@@ -58,7 +61,7 @@ impl Queue {
 
     /// Takes the lock once the queue has room and no host copy conflicts with `launch`.
     /// Also gives the batches of other queues that conflict with it.
-    fn admit(&self, launch: &Launch<'_>) -> (MutexGuard<'_, Pending>, Tickets) {
+    fn admit(&self, launch: &Launch<'_>) -> (Guard<'_>, Tickets) {
         let mut pending = self.scheduler.pending();
         loop {
             pending = self.make_room(pending);
@@ -75,13 +78,19 @@ impl Queue {
         }
     }
 
-    fn make_room<'a>(&'a self, mut pending: MutexGuard<'a, Pending>) -> MutexGuard<'a, Pending> {
-        while pending.timeline(self.id).in_flight >= self.scheduler.limits.launches_in_flight
-            && let Some(oldest) = pending.oldest(self.id)
-        {
-            pending = self.scheduler.settle(pending, &[oldest]);
+    fn make_room<'a>(&'a self, pending: Guard<'a>) -> Guard<'a> {
+        self.scheduler.settle_while(pending, |pending| {
+            let is_full = pending.timeline(self.id).in_flight >= self.scheduler.limits.launches_in_flight;
+            is_full.then(|| pending.oldest(self.id)).flatten()
+        })
+    }
+
+    /// A queue that a forked child has inherited needs a new stream.
+    fn ensure_stream(&self, pending: &mut Pending) -> Result<(), Fault> {
+        if let stream @ None = &mut pending.timeline(self.id).stream {
+            *stream = Some(self.scheduler.stream()?);
         }
-        pending
+        Ok(())
     }
 
     /// Commits the open batch, if there is one, without waiting.
@@ -96,7 +105,7 @@ impl Queue {
     pub fn wait(&self) -> Result<(), Fault> {
         let pending = self.scheduler.pending();
         let newest = pending.newest(self.id);
-        let mut pending = self.scheduler.settle(pending, newest.as_slice());
+        let mut pending = self.scheduler.settle(pending, newest.as_slice())?;
         pending.flush_all();
         pending.unraised.raise(|failure| failure.batch.queue == self.id)
     }
@@ -113,20 +122,26 @@ impl Queue {
     pub fn record(&self) -> Event {
         let mut pending = self.make_room(self.scheduler.pending());
         pending.prune(self.id);
-        let (batch, fence) = pending.commit(self.id, true);
-        Event { scheduler: Arc::clone(&self.scheduler), batch, fence: Arc::clone(fence) }
+        let end = self.ensure_stream(&mut pending).map(|()| {
+            let (batch, fence) = pending.commit(self.id, true);
+            (batch, Arc::clone(fence))
+        });
+        Event::new(&self.scheduler, end)
     }
 
     /// Makes later launches on this queue wait for `event`. The host goes on, unless the event is
     /// another device's.
     ///
     /// # Errors
-    /// Only for another device's event, as [`Event::wait`].
+    /// Only for another device's event or in a forked child, as [`Event::wait`].
     pub fn after(&self, event: &Event) -> Result<(), Fault> {
         if !Arc::ptr_eq(&self.scheduler, &event.scheduler) {
             return event.wait();
         }
-        self.scheduler.pending().order_after(self.id, event.batch);
+        let (batch, _) = event.end()?;
+        let mut pending = self.scheduler.pending();
+        self.ensure_stream(&mut pending)?;
+        pending.order_after(self.id, batch);
         Ok(())
     }
 }

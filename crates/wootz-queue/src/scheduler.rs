@@ -2,22 +2,24 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use crate::pending::{Pending, Ticket, Tickets};
 use crate::pool::{Block, Pool, capacity_for};
 use crate::sync::{Condvar, Mutex, MutexGuard, lock};
-use crate::{Buffer, Driver, Fault, FaultKind, Limits, Queue};
+use crate::{Buffer, Driver, Fault, FaultKind, Limits, Queue, Stream};
 
 /// Owns a device's queues and buffers.
 ///
 /// Locks are taken in this order: `pending`, a buffer's hazards, `pool`.
 pub struct Scheduler {
-    driver: Arc<dyn Driver>,
+    pub(crate) driver: Arc<dyn Driver>,
     pub(crate) limits: Limits,
     pub(crate) batch_limit: usize,
     pending: Mutex<Pending>,
     pub(crate) claim_released: Condvar,
     pub(crate) pool: Arc<Mutex<Pool>>,
+    pub(crate) forks: AtomicUsize,
 }
 
 /// What a device has done and holds.
@@ -36,7 +38,7 @@ pub struct Counters {
     pub pooled_bytes: usize,
 }
 
-type Guard<'a> = MutexGuard<'a, Pending>;
+pub(crate) type Guard<'a> = MutexGuard<'a, Pending>;
 
 impl Scheduler {
     /// A scheduler whose batches hold at most `batch_limit` launches.
@@ -48,12 +50,13 @@ impl Scheduler {
             pending: Mutex::default(),
             claim_released: Condvar::new(),
             pool: Arc::default(),
+            forks: AtomicUsize::new(0),
         })
     }
 
     /// Makes a queue.
     pub fn queue(self: &Arc<Self>) -> Result<Queue, Fault> {
-        let stream = self.driver.stream()?;
+        let stream = self.stream()?;
         let mut pending = self.pending();
         // Nothing else looks at the timelines of dropped queues, so short-lived threads would pile them up.
         pending.prune_all();
@@ -62,6 +65,7 @@ impl Scheduler {
 
     /// Makes a buffer with arbitrary contents, from the pool if it can.
     pub fn alloc(self: &Arc<Self>, bytes: usize) -> Result<Buffer, Fault> {
+        self.usable()?;
         let capacity = capacity_for(bytes)
             .filter(|&capacity| isize::try_from(capacity).is_ok())
             .ok_or_else(|| Fault::new(FaultKind::OutOfMemory, format!("cannot allocate {bytes} bytes")))?;
@@ -85,7 +89,7 @@ impl Scheduler {
             }
             drop(pool);
             let batch = pending.holding_a_dropped_buffer()?;
-            pending = self.settle(pending, &[batch]);
+            pending = self.settle(pending, &[batch]).ok()?;
         }
     }
 
@@ -93,11 +97,7 @@ impl Scheduler {
         self.shrink_pool(self.limits.pool_bytes);
         let memory = match self.driver.alloc(capacity) {
             Err(fault) if fault.kind == FaultKind::OutOfMemory => {
-                let mut pending = self.pending();
-                while let Some(batch) = pending.holding_a_dropped_buffer() {
-                    pending = self.settle(pending, &[batch]);
-                }
-                drop(pending);
+                drop(self.settle_while(self.pending(), |pending| pending.holding_a_dropped_buffer()));
                 self.shrink_pool(0);
                 self.driver.alloc(capacity)
             }
@@ -109,8 +109,15 @@ impl Scheduler {
 
     /// Gives free memory back to the driver until at most `keep` bytes are left.
     pub fn shrink_pool(&self, keep: usize) {
-        let evicted = lock(&self.pool).evict(keep);
-        drop(evicted);
+        if self.usable().is_ok() {
+            let evicted = lock(&self.pool).evict(keep);
+            drop(evicted);
+        }
+    }
+
+    /// Commits every queue's open batch, without waiting.
+    pub fn flush_all(&self) {
+        self.pending().flush_all();
     }
 
     /// Waits for all work launched so far, on every queue.
@@ -118,7 +125,7 @@ impl Scheduler {
     /// # Errors
     /// The oldest failure that has not been raised.
     pub fn wait_all(&self) -> Result<(), Fault> {
-        let raised = self.settle_all().unraised.raise(|_| true);
+        let raised = self.settle_all()?.unraised.raise(|_| true);
         self.shrink_pool(self.limits.pool_bytes);
         raised
     }
@@ -139,14 +146,9 @@ impl Scheduler {
         let pending = self.pending();
         let batches: Tickets =
             buffers.iter().flat_map(|buffer| buffer.conflicts(true)).filter(|b| on_queue(b.queue)).collect();
-        let mut pending = self.settle(pending, &batches);
+        let mut pending = self.settle(pending, &batches)?;
         pending.flush_all();
         buffers.iter().try_for_each(|buffer| buffer.raise(&mut pending, &batches))
-    }
-
-    /// For the end of the process: waits for everything, and prints the failures that nobody saw.
-    pub fn report_unseen(&self) {
-        self.settle_all().unraised.print_all();
     }
 
     /// A snapshot of the counters.
@@ -166,24 +168,52 @@ impl Scheduler {
         lock(&self.pending)
     }
 
-    fn settle_all(&self) -> Guard<'_> {
+    pub(crate) fn stream(&self) -> Result<Box<dyn Stream>, Fault> {
+        self.usable()?;
+        self.driver.stream()
+    }
+
+    pub(crate) fn settle_all(&self) -> Result<Guard<'_>, Fault> {
         let pending = self.pending();
         let batches = pending.newest_of_each();
         self.settle(pending, &batches)
     }
 
-    /// Commits, waits for and retires `batches`, letting go of the lock while it blocks. Raises nothing.
-    pub(crate) fn settle<'a>(&'a self, mut pending: Guard<'a>, batches: &[Ticket]) -> Guard<'a> {
+    /// Settles the batches that `next` names, to keep within a bound. A callback that cannot wait goes past the bound.
+    pub(crate) fn settle_while<'a>(
+        &'a self,
+        mut pending: Guard<'a>,
+        next: impl Fn(&mut Pending) -> Option<Ticket>,
+    ) -> Guard<'a> {
+        while let Some(batch) = next(&mut pending) {
+            let Ok(settled) = self.settle(pending, &[batch]) else { return self.pending() };
+            pending = settled;
+        }
+        pending
+    }
+
+    /// Commits, waits for and retires `batches`, letting go of the lock while it blocks. Raises none of their failures.
+    ///
+    /// # Errors
+    /// The wait would never end: this thread is in a callback that they follow, or the device is a parent process's.
+    pub(crate) fn settle<'a>(
+        &'a self,
+        mut pending: Guard<'a>,
+        batches: &[Ticket],
+    ) -> Result<Guard<'a>, Fault> {
+        self.usable()?;
         batches.iter().for_each(|&batch| pending.start(batch));
         for &goal in batches {
             while let Some((batch, fence)) = pending.next_towards(goal) {
                 let fence = Arc::clone(fence);
+                pending.waits.enter(fence.callback())?;
                 drop(pending);
                 let outcome = fence.wait();
                 pending = self.pending();
+                pending.waits.leave();
                 pending.retire(batch, outcome);
             }
         }
-        pending
+        Ok(pending)
     }
 }

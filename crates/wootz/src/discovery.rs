@@ -1,5 +1,6 @@
 //! Finding and opening devices. No GPU driver is touched until a device of its kind is asked for.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use wootz_backend::Backend;
@@ -99,6 +100,9 @@ fn open(kind: DeviceKind, index: usize) -> Result<Device> {
 
 /// For each device of a kind, whether it is a software one; or why the back end does not work.
 fn adapters(kind: DeviceKind) -> Result<Vec<bool>, String> {
+    if kind != DeviceKind::Cpu && !claim_driver(kind) {
+        return Err("its driver was started before this process was forked, and does not survive that".into());
+    }
     match kind {
         #[cfg(feature = "cuda")]
         DeviceKind::Cuda => wootz_cuda::device_count().map(|count| vec![false; count]),
@@ -110,6 +114,18 @@ fn adapters(kind: DeviceKind) -> Result<Vec<bool>, String> {
         },
         _ => Err(left_out(kind)),
     }
+}
+
+/// Whether this is the first process in its line of forks to look for devices of `kind`.
+fn claim_driver(kind: DeviceKind) -> bool {
+    static OWNERS: [AtomicU32; KINDS.len()] = [const { AtomicU32::new(0) }; KINDS.len()];
+    let (_, owner) =
+        KINDS.iter().zip(&OWNERS).find(|(known, _)| **known == kind).expect("every kind is listed");
+    let own = std::process::id();
+    owner
+        .compare_exchange(0, own, Ordering::Relaxed, Ordering::Relaxed)
+        .err()
+        .is_none_or(|first| first == own)
 }
 
 #[cfg_attr(

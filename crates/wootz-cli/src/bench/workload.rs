@@ -92,8 +92,9 @@ fn parse(text: &str) -> std::result::Result<Vec<Workload>, String> {
         serde_json::from_str(text).map_err(|cause| excerpt(&cause.to_string()).into_owned())?;
     let mut command = Arguments::command();
     let workload = |entry: Entry| {
-        let blame = |reason: String| format!("workload `{}`: {}", excerpt(&entry.name), excerpt(&reason));
-        let dtype = entry.dtype.parse().map_err(|cause: wootz::Error| blame(cause.to_string()))?;
+        let blame = |reason: String| format!("workload `{}`: {reason}", excerpt(&entry.name));
+        let dtype =
+            entry.dtype.parse().map_err(|cause: wootz::Error| blame(excerpt(&cause.to_string()).into()))?;
         let request = entry.request(&mut command).map_err(blame)?;
         request.addend().map_err(|failure| blame(failure.message))?;
         Ok(Workload { name: entry.name, dtype, shapes: entry.inputs, request })
@@ -103,8 +104,10 @@ fn parse(text: &str) -> std::result::Result<Vec<Workload>, String> {
 
 impl Entry {
     fn request(&self, command: &mut clap::Command) -> std::result::Result<Request, String> {
-        let operation =
-            command.find_subcommand(&self.op).ok_or_else(|| format!("there is no op `{}`", self.op))?;
+        let operation = command.find_subcommand(&self.op).ok_or_else(|| {
+            let known: Vec<_> = command.get_subcommands().map(clap::Command::get_name).collect();
+            format!("there is no op `{}`; the ops are {}", excerpt(&self.op), known.join(", "))
+        })?;
         let mut words = vec![self.op.clone()];
         // The shapes stand in for the files, so that the number of inputs is checked as well.
         words.extend(self.inputs.iter().map(|shape| format!("{shape:?}")));
@@ -120,7 +123,7 @@ impl Entry {
             let text = cause.to_string();
             let first_paragraph: Vec<_> =
                 text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
-            first_paragraph.join(" ").trim_start_matches("error: ").into()
+            excerpt(first_paragraph.join(" ").trim_start_matches("error: ")).into()
         })
     }
 }
@@ -129,7 +132,7 @@ impl Entry {
 fn flag(operation: &clap::Command, key: &str, value: &Value) -> std::result::Result<Option<String>, String> {
     let Some(argument) = operation.get_arguments().find(|argument| argument.get_long() == Some(key)) else {
         let known: Vec<_> = operation.get_arguments().filter_map(clap::Arg::get_long).collect();
-        return Err(format!("there is no --{key}; the options are {}", known.join(", ")));
+        return Err(format!("there is no --{}; the options are {}", excerpt(key), known.join(", ")));
     };
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     Ok(match value {

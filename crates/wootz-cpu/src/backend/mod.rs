@@ -69,6 +69,10 @@ impl Driver for Cpu {
     fn stream(&self) -> Result<Box<dyn Stream>, Fault> {
         Ok(Box::new(Worker::spawn()?))
     }
+
+    fn survives_fork(&self) -> bool {
+        true
+    }
 }
 
 impl Backend for Cpu {

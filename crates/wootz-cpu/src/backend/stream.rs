@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use wootz_queue::{Fault, FaultKind, Fence, Stream, concrete};
+use wootz_queue::{Callback, Fault, FaultKind, Fence, Stream, concrete};
 
 use super::launch::Launch;
 use crate::kernel::BadData;
@@ -75,18 +75,18 @@ impl Stream for Worker {
 
 fn work(inbox: &Receiver<Batch>) {
     while let Some(batch) = spin_for(|| inbox.try_recv().ok()).or_else(|| inbox.recv().ok()) {
-        batch.fence.finish(run(batch.commands), batch.timed);
+        batch.fence.finish(run(batch.commands, &batch.fence.callback), batch.timed);
     }
 }
 
 /// Runs every command even after a failure, since later batches rely on the waits among them.
-fn run(commands: Vec<Command>) -> Outcome {
+fn run(commands: Vec<Command>, callback: &Callback) -> Outcome {
     let (mut bad_slots, mut failure) = (Vec::new(), None);
     for command in commands {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             match command {
                 Command::Launch(launch, slot) => bad_slots.extend(launch.run().err().map(|BadData| slot)),
-                Command::Closure(kernel) => kernel()?,
+                Command::Closure(kernel) => callback.run(kernel)?,
                 // How the other batch ended is its own queue's business.
                 Command::After(fence) => drop(fence.wait()),
             }
@@ -109,11 +109,17 @@ struct BatchFence {
     end: OnceLock<(Outcome, Option<Instant>)>,
     committed: Instant,
     was_waited_for: AtomicBool,
+    callback: Callback,
 }
 
 impl BatchFence {
     fn new() -> Self {
-        Self { end: OnceLock::new(), committed: Instant::now(), was_waited_for: AtomicBool::new(false) }
+        Self {
+            end: OnceLock::new(),
+            committed: Instant::now(),
+            was_waited_for: AtomicBool::new(false),
+            callback: Callback::default(),
+        }
     }
 
     fn finish(&self, outcome: Outcome, timed: bool) {
@@ -137,5 +143,9 @@ impl Fence for BatchFence {
     fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault> {
         let times = self.end.wait().1.zip(concrete::<Self>(earlier).end.wait().1);
         Ok(times.map_or(Duration::ZERO, |(end, start)| end.saturating_duration_since(start)))
+    }
+
+    fn callback(&self) -> Option<&Callback> {
+        Some(&self.callback)
     }
 }

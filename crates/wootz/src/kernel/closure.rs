@@ -8,8 +8,9 @@ use crate::{DType, DeviceKind, Element, Queue, Result};
 
 /// Queues `kernel` on a CPU queue. It runs later, on the queue's thread, with the arrays in `args`.
 ///
-/// A panic in it fails the batch, and the error carries `name` and the panic's message. It must reach arrays
-/// only through its [`HostArgs`]: waiting there for work that is queued behind it would never end.
+/// A panic in it fails the batch, and the error carries `name` and the panic's message. It may read the
+/// results of earlier work that it has captured, but only `args` order it. A wait in it for its own launch, or for
+/// work that is ordered after that, is an error.
 ///
 /// ```
 /// use wootz::kernel::{Arg, launch_closure};
@@ -49,6 +50,8 @@ pub fn launch_closure(
     check_overlaps(name, args)?;
     let regions: Vec<_> = uses.iter().map(|used| (raw::region(used.array), used.writes)).collect();
     let dtypes: Vec<_> = uses.iter().map(|used| used.array.dtype()).collect();
+    // It may wait for an earlier result, which must then share no batch with it or with what follows it.
+    raw::flush_all(queue.device());
     raw::launch(queue, &name.into(), uses, |stream| {
         with_slices(stream, &regions, move |slices| {
             kernel(&mut HostArgs(dtypes.into_iter().zip(slices.into_iter().map(Some)).collect()));

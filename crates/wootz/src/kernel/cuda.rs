@@ -70,7 +70,7 @@ impl CudaKernel {
     /// # Errors
     /// `device` is not a CUDA device; or [`Compile`](crate::ErrorKind::Compile), with the compiler's log.
     pub fn compile(device: &Device, source: &str, entry: &str) -> Result<Self> {
-        let cuda = raw::backend::<Cuda>(device);
+        let cuda = raw::backend::<Cuda>(device)?;
         let cuda = cuda.ok_or_else(|| invalid(entry, format_args!("CUDA source cannot run on {device}")))?;
         let kernel = Arc::new(cuda.compile(source, entry).map_err(raw::error)?);
         Ok(Self { name: entry.into(), device: device.clone(), kernel })

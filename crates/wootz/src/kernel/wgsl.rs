@@ -51,7 +51,7 @@ impl WgslKernel {
     /// `device` is not a wgpu device; or [`Compile`](crate::ErrorKind::Compile), with the compiler's log, which
     /// is also the error for a resource other than a storage or uniform buffer of group 0.
     pub fn compile(device: &Device, source: &str, entry: &str) -> Result<Self> {
-        let backend = raw::backend::<WgpuBackend>(device);
+        let backend = raw::backend::<WgpuBackend>(device)?;
         let backend = backend.ok_or_else(|| invalid(entry, format_args!("WGSL cannot run on {device}")))?;
         let kernel = Arc::new(backend.compile(source, entry).map_err(raw::error)?);
         Ok(Self { name: entry.into(), device: device.clone(), kernel })

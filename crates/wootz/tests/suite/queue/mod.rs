@@ -3,6 +3,8 @@
 mod closures;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(unix)]
+mod fork;
 mod process;
 mod stress;
 
