@@ -15,7 +15,9 @@ use self::launch::{Launch, Planned};
 use self::memory::HostMemory;
 use self::stream::{Command, Worker};
 use crate::kernel::Kernel;
-use crate::ops::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, softmax, sort};
+use crate::ops::{
+    attention, bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, softmax, sort,
+};
 use crate::simd::Arch;
 use crate::threads::Threads;
 
@@ -35,12 +37,10 @@ fn kernel_for(arch: Arch, threads: Threads, task: &Task) -> Box<dyn Kernel> {
         Op::Gather(op) => index::gather::plan(threads, op),
         Op::ScatterAdd(op) => index::scatter_add::plan(arch, threads, op),
         Op::Map(op) => map::plan(arch, threads, op, &task.operands),
-        Op::Scatter(_)
-        | Op::TopK(_)
-        | Op::Attention(_)
-        | Op::Rows(_)
-        | Op::MapBatch(_)
-        | Op::WithEpilogue(_) => unreachable!("it was declined"),
+        Op::Rows(op) => map::plan_rows(arch, threads, op, &task.operands),
+        Op::MapBatch(op) => map::plan_batch(arch, threads, op, &task.operands),
+        Op::Attention(op) => attention::plan(arch, threads, op),
+        Op::Scatter(_) | Op::TopK(_) | Op::WithEpilogue(_) => unreachable!("it was declined"),
     }
 }
 
@@ -77,7 +77,15 @@ impl Driver for Cpu {
 
 impl Backend for Cpu {
     fn declines(&self, task: &Task) -> Option<String> {
-        task.op.is_new().then(|| "it has no kernel for this".into())
+        match &task.op {
+            Op::Rows(op) => map::declines_rows(op),
+            Op::Map(_) | Op::MapBatch(_) | Op::Attention(_) => None,
+            op => op.is_new().then(|| "it has no kernel for this".into()),
+        }
+    }
+
+    fn max_operands(&self) -> usize {
+        map::MAX_OPERANDS
     }
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {

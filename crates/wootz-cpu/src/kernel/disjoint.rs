@@ -14,7 +14,7 @@ pub(crate) struct Disjoint<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: a shared reference reaches elements only through `share`, whose callers keep the threads apart.
+// SAFETY: a shared reference writes elements only through `share`, whose callers keep the threads apart.
 unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
 impl<'a, T> Disjoint<'a, T> {
@@ -58,6 +58,17 @@ impl<'a, T> Disjoint<'a, T> {
     pub(crate) fn from(&mut self, start: usize) -> Disjoint<'_, T> {
         assert!(start <= self.len);
         Disjoint { start: self.address(start), len: self.len - start, borrow: PhantomData }
+    }
+
+    /// Elements that no other handle is writing, as the promise to [`share`](Self::share) implies.
+    #[inline(always)]
+    pub(crate) fn view(&self, range: Range<usize>) -> &[T]
+    where
+        T: Sync,
+    {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is in bounds, this handle is borrowed, and whoever shared it keeps writers away.
+        unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! The operations. Each has a `plan`, which makes a [`Kernel`](crate::kernel::Kernel) for one task.
 
+pub(crate) mod attention;
 pub(crate) mod bounds;
 pub(crate) mod conv;
 pub(crate) mod copy;

@@ -28,11 +28,25 @@ pub(crate) fn exp<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
     // Masked logits are common, and some processors are very slow to underflow, so those lanes compute e^0.
     let vanishes = x.less(v.of(-f64::from(T::BIAS + T::MANTISSA + 1) * LN_2));
     let x = v.of(f64::from(T::BIAS + 2) * LN_2).min(x.split(vanishes).1);
+    let (series, power) = exp_parts(x);
+    series.scale(power).split(vanishes).1
+}
+
+/// `e^x` where that is a normal number, or NaN.
+#[inline(always)]
+pub(crate) fn exp_normal<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
+    let (v, (series, power)) = (x.simd(), exp_parts(x));
+    series * (power + (rounder(v) + v.of(f64::from(T::BIAS)))).shift(T::MANTISSA as i32)
+}
+
+/// A number near 1 and a whole power of two, whose product is `e^x`.
+#[inline(always)]
+fn exp_parts<T: Real, V: Simd<T>>(x: Vector<T, V>) -> (Vector<T, V>, Vector<T, V>) {
+    let v = x.simd();
     let power = x.mul_add(v.of(LOG2_E), rounder(v)) - rounder(v);
     let rest = power.mul_add(v.of(-LN_2_TAIL), power.mul_add(v.of(-LN_2_HEAD), x));
     let degree = if size_of::<T>() == 4 { 7 } else { 13 };
-    let series = polynomial(rest, &INVERSE_FACTORIALS[..=degree]);
-    series.scale(power).split(vanishes).1
+    (polynomial(rest, &INVERSE_FACTORIALS[..=degree]), power)
 }
 
 /// The polynomial with these coefficients, constant term first.
@@ -49,6 +63,16 @@ pub(crate) fn polynomial<T: Real, V: Simd<T>>(x: Vector<T, V>, coefficients: &[f
 /// The natural logarithm.
 #[inline(always)]
 pub(crate) fn ln<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
+    logarithm(x, 1.0, [LN_2_HEAD, LN_2_TAIL])
+}
+
+/// The logarithm to some base, from those of e and of 2. The second is in two parts, as [`LN_2_HEAD`] is.
+#[inline(always)]
+pub(crate) fn logarithm<T: Real, V: Simd<T>>(
+    x: Vector<T, V>,
+    of_e: f64,
+    [head, tail]: [f64; 2],
+) -> Vector<T, V> {
     let v = x.simd();
     let (one, unit) = (v.of(1.0), (1u64 << T::MANTISSA) as f64);
     let subnormal = x.less(v.splat(T::with_bits(1 << T::MANTISSA)));
@@ -68,8 +92,8 @@ pub(crate) fn ln<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
     for n in (1..if size_of::<T>() == 4 { 5 } else { 11 }).rev() {
         series = series.mul_add(square, v.of(2.0 / f64::from(2 * n + 1)));
     }
-    let small = exponent.mul_add(v.of(LN_2_TAIL), s * (series * square - f)) + f;
-    let result = exponent.mul_add(v.of(LN_2_HEAD), small);
+    let small = f.mul_add(v.of(of_e), exponent.mul_add(v.of(tail), s * (series * square - f) * v.of(of_e)));
+    let result = exponent.mul_add(v.of(head), small);
 
     let infinity = v.splat(T::INFINITY);
     let result = v.zero().less(x).select(result, v.splat(-T::INFINITY));

@@ -1,12 +1,12 @@
 //! The vectorised functions, which are good to four units in the last place and have C's special cases.
 
-use std::f64::consts::{FRAC_1_PI, PI};
+use std::f64::consts::{FRAC_1_PI, FRAC_PI_2, FRAC_PI_4, LOG2_E, LOG10_E, PI, SQRT_2};
 
 use bytemuck::cast_slice_mut;
 
+use super::blocks::BLOCK;
 use super::kernels::Io;
-use super::walk::BLOCK;
-use crate::simd::math::{INVERSE_FACTORIALS, exp, ln, polynomial};
+use crate::simd::math::{INVERSE_FACTORIALS, exp, ln, logarithm, polynomial};
 use crate::simd::{self, Arch, Real, Simd, Vector, sweep, vectorize};
 
 /// A function of one vector.
@@ -39,6 +39,22 @@ functions! {
     Exp(_, x) { exp(x) }
 
     Log(_, x) { ln(x) }
+
+    Log2(_, x) { logarithm(x, LOG2_E, [1.0, 0.0]) }
+
+    Log10(_, x) { logarithm(x, LOG10_E, [1233.0 / 4096.0, 4.605_038_981_195_214e-6]) }
+
+    /// The exponential is never above 1, so neither tail overflows.
+    Sigmoid(v, x) {
+        let small = exp(x | v.splat(-T::ZERO));
+        x.less(v.zero()).select(small, v.of(1.0)) / (small + v.of(1.0))
+    }
+
+    /// Where it is tiny, it is as good as the rounding of the sigmoid's argument allows.
+    Gelu(v, x) {
+        const SLOPE: f64 = 1.595_769_121_605_730_8;
+        v.splat(T::LOWEST).max(x) * Sigmoid::of(x * (x * x).mul_add(v.of(SLOPE * 0.044715), v.of(SLOPE)))
+    }
 
     /// Near zero, where subtracting would cancel, it is the series without its first term.
     Expm1(v, x) {
@@ -88,6 +104,31 @@ const LN_ERFC: [f64; 8] = [
 #[inline(always)]
 fn sign<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
     x & x.simd().splat(-T::ZERO)
+}
+
+/// The angle of each point, from `y` and `x`.
+pub(super) fn angle<T: Real>(arch: Arch, io: Io<'_>) {
+    vectorize!(arch, |v| angles::<T, _>(v, io.argument(0), io.argument(1), cast_slice_mut(io.to)));
+}
+
+/// Reflects the point into the first octant, and turns it to within a sixteenth of a turn of the axis.
+#[inline(always)]
+fn angles<T: Real, V: Simd<T>>(v: V, y: &[T], x: &[T], to: &mut [T]) {
+    sweep!(V, to.len(), |span| {
+        let (y, x, one) = (v.load(y, span), v.load(x, span), v.of(1.0));
+        let is_steep = x.abs().less(y.abs());
+        let (rise, run) = (is_steep.select(x, y).abs(), is_steep.select(y, x).abs());
+        let slope = rise.equals(run).select(one.split(run.equals(v.zero())).1, rise / run);
+        let turns = v.of(SQRT_2 - 1.0).less(slope);
+        let rest = turns.select((slope - one) / (slope + one), slope);
+        let mut series = v.zero();
+        for n in (1..if size_of::<T>() == 4 { 9 } else { 20 }).rev() {
+            series = (v.of(1.0 / f64::from(2 * n + 1)) - series) * (rest * rest);
+        }
+        let angle = v.of(FRAC_PI_4).split(turns).0 + (rest - rest * series);
+        let angle = is_steep.select(v.of(FRAC_PI_2) - angle, angle);
+        ((one | sign(x)).less(one).select(v.of(PI) - angle, angle) | sign(y)).store(to, span);
+    });
 }
 
 /// Up to here, two parts of π reduce an `f32` accurately in `f64`.

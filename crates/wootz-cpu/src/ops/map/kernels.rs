@@ -100,6 +100,46 @@ pub(super) fn find(kind: Kind, opcode: Opcode, first: Kind) -> Kernel {
     }
 }
 
+/// Any kernel of an instruction that reads only the first element of argument `number`, which saves a register.
+pub(super) fn with_number(kind: Kind, opcode: Opcode, number: usize) -> Option<Kernel> {
+    macro_rules! kernel {
+        ($number:literal, |$a:ident, $n:ident| $body:expr) => {
+            typed!(kind, float, |arch, io| {
+                let $n = cast_slice::<u8, T>(io.from[$number])[0];
+                simd::map(arch, io.argument(1 - $number), cast_slice_mut(io.to), move |$a: T| $body);
+            })
+        };
+    }
+    let Opcode::Binary(binary, ..) = opcode else { return None };
+    Some(match (binary, number) {
+        _ if !kind.dtype().is_float() => return None,
+        (Binary::Add, 0) => kernel!(0, |a, n| n + a),
+        (Binary::Add, _) => kernel!(1, |a, n| a + n),
+        (Binary::Sub, 0) => kernel!(0, |a, n| n - a),
+        (Binary::Sub, _) => kernel!(1, |a, n| a - n),
+        (Binary::Mul, 0) => kernel!(0, |a, n| n * a),
+        (Binary::Mul, _) => kernel!(1, |a, n| a * n),
+        (Binary::Div, 1) => kernel!(1, |a, n| a / n),
+        _ => return None,
+    })
+}
+
+/// A guess at the cycles for 16 elements.
+pub(super) fn cost(kind: Kind, opcode: Opcode) -> usize {
+    let each = match opcode {
+        Opcode::Unary(
+            Unary::Neg | Unary::Abs | Unary::Not | Unary::Floor | Unary::Ceil | Unary::Round,
+            _,
+        ) => 1,
+        Opcode::Unary(Unary::Sin | Unary::Cos, _)
+        | Opcode::Binary(Binary::Pow | Binary::Rem | Binary::Atan2, ..) => 40,
+        Opcode::Unary(..) | Opcode::Threefry { .. } => 12,
+        Opcode::Load(_) | Opcode::Binary(Binary::Div, ..) => 4,
+        _ => 1,
+    };
+    each * kind.dtype().size() / 4
+}
+
 fn copy(_: Arch, io: Io<'_>) {
     io.to.copy_from_slice(&io.from[0][..io.to.len()]);
 }
@@ -121,7 +161,7 @@ fn convert(from: Kind, to: Kind) -> Kernel {
 }
 
 fn round_to(half: Half, arch: Arch, io: Io<'_>) {
-    let bits = &mut [0; super::walk::BLOCK][..io.len];
+    let bits = &mut [0; super::blocks::BLOCK][..io.len];
     half.narrow(arch, io.argument(0), bits);
     half.widen(arch, bits, cast_slice_mut(io.to));
 }
@@ -147,30 +187,10 @@ fn float_unary(kind: Kind, unary: Unary) -> Kernel {
         }
         (Unary::Sin, _) => |_, io| simd::map(Arch::Baseline, io.argument(0), cast_slice_mut(io.to), f64::sin),
         (Unary::Cos, _) => |_, io| simd::map(Arch::Baseline, io.argument(0), cast_slice_mut(io.to), f64::cos),
-        (Unary::Log2, _) => typed!(kind, float, |_, io| simd::map(
-            Arch::Baseline,
-            io.argument(0),
-            cast_slice_mut(io.to),
-            T::log2
-        )),
-        (Unary::Log10, _) => typed!(kind, float, |_, io| simd::map(
-            Arch::Baseline,
-            io.argument(0),
-            cast_slice_mut(io.to),
-            T::log10
-        )),
-        (Unary::Sigmoid, _) => typed!(kind, float, |_, io| simd::map(
-            Arch::Baseline,
-            io.argument(0),
-            cast_slice_mut(io.to),
-            |x: T| 1.0 / (1.0 + (-x).exp())
-        )),
-        (Unary::Gelu, _) => typed!(kind, float, |_, io| simd::map(
-            Arch::Baseline,
-            io.argument(0),
-            cast_slice_mut(io.to),
-            |x: T| x / (1.0 + (-1.595_769_121_605_730_8 * x * (1.0 + 0.044715 * x * x)).exp())
-        )),
+        (Unary::Log2, _) => typed!(kind, float, functions::apply::<T, functions::Log2>),
+        (Unary::Log10, _) => typed!(kind, float, functions::apply::<T, functions::Log10>),
+        (Unary::Sigmoid, _) => typed!(kind, float, functions::apply::<T, functions::Sigmoid>),
+        (Unary::Gelu, _) => typed!(kind, float, functions::apply::<T, functions::Gelu>),
         (Unary::Not, _) => unreachable!("core flips the bits of integers only"),
     }
 }
@@ -184,7 +204,7 @@ fn float_binary(kind: Kind, binary: Binary) -> Kernel {
         Binary::Rem => typed!(kind, float, |_, io| pairs(Arch::Baseline, io, |a: T, b: T| a % b)),
         Binary::Min => typed!(kind, float, each!(|a, b: T| if (a < b) | a.is_nan() { a } else { b })),
         Binary::Max => typed!(kind, float, each!(|a, b: T| if (a > b) | a.is_nan() { a } else { b })),
-        Binary::Atan2 => typed!(kind, float, |_, io| pairs(Arch::Baseline, io, T::atan2)),
+        Binary::Atan2 => typed!(kind, float, functions::angle::<T>),
         Binary::MulNoNan => typed!(kind, float, each!(|a, b: T| if a == 0.0 { 0.0 } else { a * b })),
         Binary::Pow if kind == Kind::F32 => functions::power,
         Binary::Pow => |_, io| pairs(Arch::Baseline, io, f64::powf),

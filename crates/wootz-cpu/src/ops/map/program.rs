@@ -1,151 +1,249 @@
-//! Gives each instruction a kernel and a register.
+//! Gives each value a place: a register, or an operand's own memory.
 
-use wootz_backend::DType;
-use wootz_backend::task::map::{Binary, Instruction, Kind, Map, Opcode, Unary};
+use wootz_backend::task::map::Map;
 
-use super::kernels::{self, Kernel};
-use super::walk::Blocks;
+use super::blocks::{Blocks, Scope};
+use super::order::{Action, Fold, Node, Order, Over};
+use super::total::Total;
+use crate::simd::Arch;
 
 pub(super) struct Program {
+    pub arch: Arch,
+    pub blocks: Blocks,
     /// The steps whose values are the same at every position.
     pub once: Vec<Step>,
-    /// The steps for each block.
-    pub each: Vec<Step>,
-    /// The instructions, and one more place that never has a value.
-    pub values: usize,
-    /// Register 0 is spare, for conversions.
-    pub registers: usize,
-    /// The bytes in the widest value.
-    pub widest: usize,
+    /// The steps for each group, before each pass and after the last. A plain map has no pass.
+    pub stages: Vec<Vec<Step>>,
+    /// The steps for each piece of a group.
+    pub passes: Vec<Vec<Step>>,
+    pub totals: Vec<Total>,
+    /// For each total, where its running values and their errors are.
+    pub carries: Vec<Slot>,
+    /// The bytes in all the registers.
+    pub bytes: usize,
     /// Roughly the cycles for 16 elements.
     pub cost: usize,
 }
 
 pub(super) struct Step {
     pub action: Action,
-    pub value: usize,
-    pub arguments: [usize; 3],
-    /// The bytes in each element of its value.
-    pub size: usize,
-    /// `None` if it writes straight to the output.
-    pub register: Option<usize>,
+    pub to: Slot,
+    pub from: [Slot; 3],
 }
 
-/// Operands and ramps go by their place among the walks.
+/// Where a value lies, and its form.
 #[derive(Clone, Copy)]
-pub(super) enum Action {
-    Compute(Kernel),
-    Scalar(usize),
-    Constant(u64),
-    /// Uses an operand where it lies.
-    Borrow(usize),
-    Load(usize, DType),
-    Ramp(usize),
-    Require,
-    Store(DType),
+pub(super) struct Slot {
+    pub home: Home,
+    /// The bytes in an element.
+    pub size: usize,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Home {
+    /// Some bytes of the registers. With a stride, each piece of a group has its own.
+    Register {
+        at: usize,
+        stride: usize,
+    },
+    Operand(usize),
+}
+
+impl Slot {
+    pub(super) const NONE: Self = Self { home: Home::register(0), size: 0, scope: Scope::Uniform };
+}
+
+impl Home {
+    const fn register(at: usize) -> Self {
+        Self::Register { at, stride: 0 }
+    }
 }
 
 impl Program {
-    pub(super) fn new(op: &Map, blocks: &Blocks, in_place: &[bool]) -> Self {
-        let (code, last) = (&op.code, op.code.len() - 1);
-        let as_is = |operand: usize| {
-            let dtype = op.operands[operand].dtype;
-            blocks.walks[operand].is_packed && Kind::of(dtype).dtype() == dtype
-        };
-        // An operand or a ramp is read once, however many instructions name it.
-        let original = |value: u16| match code[usize::from(value)].opcode {
-            opcode @ (Opcode::Load(_) | Opcode::Ramp(_)) => {
-                code.iter().position(|earlier| earlier.opcode == opcode).unwrap_or_default()
-            }
-            _ => value.into(),
-        };
-        let mut last_reader: Vec<usize> = (0..code.len()).collect();
-        for (reader, instruction) in code.iter().enumerate() {
-            instruction.opcode.arguments().for_each(|value| last_reader[original(value)] = reader);
-        }
+    /// `aliases` and `keeps` are as for [`Order::new`].
+    pub(super) fn new(
+        arch: Arch,
+        map: &Map,
+        blocks: Blocks,
+        aliases: &[(usize, usize)],
+        keeps: bool,
+    ) -> Self {
+        let Order { nodes, sections, folds, cost } = Order::new(map, &blocks, aliases, keeps);
+        let (mut registers, uses) = (Registers::default(), Uses::new(&nodes, &sections));
+        let carries: Vec<Slot> = folds.iter().map(|fold| registers.carry(fold, &blocks)).collect();
+        let (direct, pieces) = (uses.direct_stores(map, &blocks, aliases), blocks.pieces.count());
 
-        let widest = code.iter().map(|instruction| instruction.kind.dtype().size()).max().unwrap_or(8);
-        let mut program = Self {
-            once: Vec::new(),
-            each: Vec::new(),
-            values: code.len() + 1,
-            registers: 1,
-            widest,
-            cost: 4,
-        };
-        // For each value: whether it is uniform, whether it lies in the output, and a register to free after it.
-        let (mut uniform, mut in_output, mut frees) = (Vec::new(), Vec::new(), Vec::<Option<usize>>::new());
-        let (mut free, mut stored) = (Vec::new(), false);
-        for (value, &Instruction { kind, opcode }) in code.iter().enumerate() {
-            let mut arguments = [code.len(); 3];
-            arguments
-                .iter_mut()
-                .zip(opcode.arguments())
-                .for_each(|(slot, argument)| *slot = original(argument));
-            let used = &arguments[..opcode.arguments().count()];
-            let (action, same) = match opcode {
-                Opcode::Load(input) if as_is(input + 1) => (Action::Borrow(input + 1), false),
-                Opcode::Load(input) => (
-                    Action::Load(input + 1, op.operands[input + 1].dtype),
-                    blocks.walks[input + 1].is_uniform && !in_place[input],
-                ),
-                Opcode::Ramp(ramp) => (Action::Ramp(op.operands.len() + ramp), false),
-                Opcode::Scalar(index) => (Action::Scalar(index), true),
-                Opcode::Constant(bits) => (Action::Constant(bits), true),
-                Opcode::Require { .. } => (Action::Require, false),
-                _ => (
-                    Action::Compute(kernels::find(kind, opcode, code[used[0]].kind)),
-                    used.iter().all(|&value| uniform[value]),
-                ),
+        let (mut slots, mut held) = (vec![Slot::NONE; nodes.len()], vec![None; blocks.walks.len()]);
+        let mut place = |index: usize| {
+            let Node { action, ref arguments, size, scope } = nodes[index];
+            let (bytes, life) = (size * blocks.most(scope), [uses.time[index], uses.last[index]]);
+            let home = match (action, direct[index]) {
+                (Action::Borrow(operand), _) | (_, Some(operand)) => Home::Operand(operand),
+                (Action::Total(fold), _) => carries[fold].home,
+                _ if size == 0 => Slot::NONE.home,
+                _ if scope == Scope::Uniform => Home::register(registers.fresh(bytes)),
+                // What it held for the last block may serve again.
+                (Action::Load(walk, _) | Action::Ramp(walk), _) if blocks.walks[walk].is_broadcast => {
+                    Home::register(*held[walk].get_or_insert_with(|| registers.fresh(bytes)))
+                }
+                _ if uses.outlasts_its_pass(index) && pieces > 1 => {
+                    let stride = bytes.next_multiple_of(LINE);
+                    Home::Register { at: registers.lend([pieces, stride], life), stride }
+                }
+                _ => Home::register(registers.lend([1, bytes], life)),
             };
-            let passing = !same && matches!(action, Action::Compute(_) | Action::Require);
-            stored = value == last && passing && as_is(0) && !used.iter().any(|&value| in_output[value]);
-            let register = match action {
-                _ if stored => None,
-                Action::Borrow(_) => Some(0),
-                _ => Some(passing.then(|| free.pop()).flatten().unwrap_or_else(|| program.fresh_register())),
-            };
-            uniform.push(same);
-            in_output.push(matches!(action, Action::Borrow(operand) if in_place[operand - 1]));
-            frees.push(register.filter(|_| passing));
-            free.extend(
-                used.iter()
-                    .filter(|&&argument| last_reader[argument] == value)
-                    .filter_map(|&argument| frees[argument].take()),
-            );
-
-            if original(value as u16) != value {
-                continue;
+            slots[index] = Slot { home, size, scope };
+            let from = std::array::from_fn(|nth| arguments.get(nth).map_or(Slot::NONE, |&node| slots[node]));
+            match action {
+                Action::Borrow(_) | Action::Total(_) => None,
+                Action::Store(output, _) if from[0].home == Home::Operand(output) => None,
+                Action::Accumulate(fold) => Some(Step { action, to: carries[fold], from }),
+                _ => Some(Step { action, to: slots[index], from }),
             }
-            program.cost += if same { 0 } else { cost(kind, opcode) };
-            let steps = if same { &mut program.once } else { &mut program.each };
-            steps.push(Step { action, value, arguments, size: kind.dtype().size(), register });
+        };
+        let [mut once, mut stages, mut passes] = [(); 3].map(|()| Vec::<Vec<Step>>::new());
+        for (number, section) in sections.iter().enumerate() {
+            let list = if is_pass(number) {
+                &mut passes
+            } else if number > 0 {
+                &mut stages
+            } else {
+                &mut once
+            };
+            list.push(section.iter().filter_map(|&index| place(index)).collect());
         }
-        if !stored && !in_output[last] {
-            let (action, arguments) =
-                (Action::Store(op.operands[0].dtype), [original(last as u16), code.len(), code.len()]);
-            program.each.push(Step { action, value: code.len(), arguments, size: 0, register: Some(0) });
+        let totals = folds.iter().map(|fold| Total::new(arch, fold, &blocks)).collect();
+        Self {
+            arch,
+            blocks,
+            once: once.swap_remove(0),
+            stages,
+            passes,
+            totals,
+            carries,
+            bytes: registers.bytes,
+            cost,
         }
-        program
     }
 
-    fn fresh_register(&mut self) -> usize {
-        self.registers += 1;
-        self.registers - 1
+    /// Roughly the cycles for so many elements.
+    pub(super) fn cycles(&self, elements: usize) -> usize {
+        elements.saturating_mul(self.cost) / 16
     }
 }
 
-/// A guess at the cycles for 16 elements.
-fn cost(kind: Kind, opcode: Opcode) -> usize {
-    let each = match opcode {
-        Opcode::Unary(
-            Unary::Neg | Unary::Abs | Unary::Not | Unary::Floor | Unary::Ceil | Unary::Round,
-            _,
-        ) => 1,
-        Opcode::Unary(Unary::Sin | Unary::Cos, _) | Opcode::Binary(Binary::Pow | Binary::Rem, ..) => 40,
-        Opcode::Unary(..) | Opcode::Threefry { .. } => 12,
-        Opcode::Load(_) | Opcode::Binary(Binary::Div, ..) => 4,
-        _ => 1,
-    };
-    each * kind.dtype().size() / 4
+/// When each node runs and is used, counted in steps from the start of a group.
+struct Uses<'a> {
+    nodes: &'a [Node],
+    section: Vec<usize>,
+    time: Vec<usize>,
+    /// A value from outside a pass is in use to the end of it, since the pass repeats.
+    last: Vec<usize>,
+    /// When each section ends.
+    ends: Vec<usize>,
+}
+
+impl<'a> Uses<'a> {
+    fn new(nodes: &'a [Node], sections: &[Vec<usize>]) -> Self {
+        let zeros = vec![0; nodes.len()];
+        let mut uses =
+            Self { nodes, section: zeros.clone(), time: zeros.clone(), last: zeros, ends: Vec::new() };
+        let mut start = 0;
+        for (number, section) in sections.iter().enumerate() {
+            let end = start + section.len();
+            for (time, &index) in (start..).zip(section) {
+                (uses.section[index], uses.time[index], uses.last[index]) = (number, time, time);
+                for &argument in &nodes[index].arguments {
+                    let is_from_outside = is_pass(number) && uses.section[argument] != number;
+                    uses.last[argument] = if is_from_outside { end - 1 } else { time };
+                }
+            }
+            uses.ends.push(end);
+            start = end;
+        }
+        uses
+    }
+
+    fn outlasts_its_pass(&self, node: usize) -> bool {
+        is_pass(self.section[node]) && self.last[node] >= self.ends[self.section[node]]
+    }
+
+    /// For each node, any output that it can be computed straight into: one that nothing reads from then on.
+    fn direct_stores(&self, map: &Map, blocks: &Blocks, aliases: &[(usize, usize)]) -> Vec<Option<usize>> {
+        let mut read_until = vec![0; map.operands.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            if let Action::Borrow(input) | Action::Load(input, _) = node.action {
+                let is_borrowed = matches!(node.action, Action::Borrow(_));
+                let end = 1 + if is_borrowed { self.last[index] } else { self.time[index] };
+                for &(_, output) in aliases.iter().filter(|&&(aliased, _)| aliased == input) {
+                    read_until[output] = end.max(read_until[output]);
+                }
+            }
+        }
+        let mut direct = vec![None; self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            if let (Action::Store(output, _), &[value]) = (node.action, &node.arguments[..])
+                && matches!(self.nodes[value].action, Action::Compute(_))
+                && self.section[value] == self.section[index]
+                && self.time[value] >= read_until[output]
+                && blocks.lies_as_computed(map, output)
+            {
+                direct[value].get_or_insert(output);
+            }
+        }
+        direct
+    }
+}
+
+fn is_pass(section: usize) -> bool {
+    section > 0 && section.is_multiple_of(2)
+}
+
+/// Registers start on a cache line.
+pub(super) const LINE: usize = 64;
+
+/// Hands out bytes of a thread's scratch memory.
+#[derive(Default)]
+struct Registers {
+    bytes: usize,
+    loans: Vec<Loan>,
+}
+
+struct Loan {
+    at: usize,
+    /// How many blocks, and the bytes in each.
+    shape: [usize; 2],
+    until: usize,
+}
+
+impl Registers {
+    fn fresh(&mut self, bytes: usize) -> usize {
+        let at = self.bytes;
+        self.bytes += bytes.next_multiple_of(LINE);
+        at
+    }
+
+    /// A register for the steps from `from` to `until`: the one that was freed last, if any was.
+    fn lend(&mut self, shape: [usize; 2], [from, until]: [usize; 2]) -> usize {
+        let free = self.loans.iter_mut().filter(|loan| loan.shape == shape && loan.until < from);
+        if let Some(loan) = free.max_by_key(|loan| loan.until) {
+            loan.until = until;
+            return loan.at;
+        }
+        let at = self.fresh(shape[0] * shape[1]);
+        self.loans.push(Loan { at, shape, until });
+        at
+    }
+
+    /// Room for a fold's totals, which are followed by their errors.
+    fn carry(&mut self, fold: &Fold, blocks: &Blocks) -> Slot {
+        let (size, scope) = (2 * fold.kind.dtype().size(), fold.over.scope());
+        let bytes = (size * blocks.most(scope)).next_multiple_of(LINE);
+        let home = match fold.over {
+            Over::Positions(_) => Home::register(self.fresh(bytes)),
+            Over::Rows(..) => Home::Register { at: self.fresh(bytes * blocks.pieces.count()), stride: bytes },
+        };
+        Slot { home, size, scope }
+    }
 }

@@ -1,10 +1,12 @@
 //! Moves a block between an operand and a register.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use wootz_backend::DType;
 use wootz_backend::task::map::Kind;
 
-use super::walk::Part;
+use super::blocks::Part;
 use crate::kernel::Disjoint;
 use crate::simd::{self, Arch, Half, vectorize};
 
@@ -20,102 +22,117 @@ macro_rules! by_size {
     };
 }
 
+/// The memory of an operand that is read.
+#[derive(Clone, Copy)]
+pub(super) enum From<'a> {
+    Input(&'a [u8]),
+    /// Other threads may be writing between its elements.
+    Output(&'a Disjoint<'a, u8>),
+}
+
+impl<'a> From<'a> {
+    #[inline(always)]
+    pub(super) fn bytes(self, range: Range<usize>) -> &'a [u8] {
+        match self {
+            Self::Input(input) => &input[range],
+            Self::Output(output) => output.view(range),
+        }
+    }
+}
+
 impl Part<'_> {
     fn count(self) -> usize {
-        self.rows.len() * self.len
+        self.starts.len() * self.len
     }
 
     /// Its bytes, if it is packed.
-    fn bytes(self, size: usize) -> std::ops::Range<usize> {
+    fn bytes(self, size: usize) -> Range<usize> {
         self.offset * size..(self.offset + self.count()) * size
     }
 
-    /// Where each element is.
-    fn offsets(self) -> impl Iterator<Item = usize> {
-        self.rows.iter().flat_map(move |row| (0..self.len).map(move |i| self.offset + row + i * self.step))
+    /// Calls `copy` on each contiguous stretch of elements of `T`, with its bytes in the operand and in a register.
+    #[inline(always)]
+    fn pair_up<T>(self, mut copy: impl FnMut(Range<usize>, Range<usize>)) {
+        let bytes = |at: usize, len: usize| at * size_of::<T>()..(at + len) * size_of::<T>();
+        for (run, start) in self.starts.iter().enumerate() {
+            let (stored, packed) = (self.offset + start, run * self.len);
+            if self.step == 1 && self.len > 1 {
+                copy(bytes(stored, self.len), bytes(packed, self.len));
+            } else {
+                (0..self.len).for_each(|i| copy(bytes(stored + i * self.step, 1), bytes(packed + i, 1)));
+            }
+        }
     }
 }
 
 /// Fills a register with the low `size` bytes of `bits`.
-pub(super) fn splat(arch: Arch, bits: u64, size: usize, to: &mut [u8]) -> &[u8] {
-    vectorize!(arch, |_| if size == 4 {
-        cast_slice_mut(to).fill(bits as u32)
-    } else {
-        cast_slice_mut(to).fill(bits)
-    });
-    to
+pub(super) fn splat(arch: Arch, bits: u64, size: usize, to: &mut [u8]) {
+    broadcast(arch, &bytemuck::bytes_of(&bits)[..size], size, false, to);
+}
+
+/// Fills a block from the value of each of its rows.
+pub(super) fn broadcast(arch: Arch, from: &[u8], size: usize, is_interleaved: bool, to: &mut [u8]) {
+    fn repeat_each<T: Pod>(arch: Arch, from: &[T], to: &mut [T]) {
+        let runs = to.chunks_exact_mut(to.len() / from.len()).zip(from);
+        vectorize!(arch, move |_| for (to, &value) in runs {
+            fill(to, value);
+        });
+    }
+    match size {
+        _ if is_interleaved => to.chunks_exact_mut(from.len()).for_each(|to| to.copy_from_slice(from)),
+        4 => repeat_each::<u32>(arch, cast_slice(from), cast_slice_mut(to)),
+        _ => repeat_each::<u64>(arch, cast_slice(from), cast_slice_mut(to)),
+    }
 }
 
 pub(super) fn ramp(arch: Arch, part: Part<'_>, to: &mut [u64]) {
-    vectorize!(arch, move |_| {
-        for (row, to) in part.rows.iter().zip(to.chunks_exact_mut(part.len)) {
-            to.iter_mut().enumerate().for_each(|(i, to)| *to = (part.offset + row + i * part.step) as u64);
+    vectorize!(arch, move |_| for (start, to) in part.starts.iter().zip(to.chunks_exact_mut(part.len)) {
+        let mut next = (part.offset + start) as u64;
+        for to in to {
+            (*to, next) = (next, next.wrapping_add(part.step as u64));
         }
     });
 }
 
-fn is_narrow(dtype: DType) -> bool {
-    Kind::of(dtype).dtype() != dtype
-}
-
-/// Reads a part of `input` into a register.
-pub(super) fn load(arch: Arch, dtype: DType, input: &[u8], part: Part<'_>, spare: &mut [u8], to: &mut [u8]) {
-    let size = dtype.size();
-    if !is_narrow(dtype) {
-        by_size!(size, gather(arch, input, part, to));
-    } else if part.is_packed {
-        widen(arch, dtype, &input[part.bytes(size)], to);
-    } else {
-        let spare = &mut spare[..part.count() * size];
-        by_size!(size, gather(arch, input, part, spare));
-        widen(arch, dtype, spare, to);
-    }
-}
-
-/// As [`load`], for an input that is the output, between whose elements other threads may be writing.
-///
-/// # Safety
-/// Nothing else is using this part of the output.
-pub(super) unsafe fn load_output(
+/// Reads a part of an operand into a register.
+pub(super) fn load(
     arch: Arch,
     dtype: DType,
-    out: &Disjoint<'_, u8>,
+    from: From<'_>,
     part: Part<'_>,
     spare: &mut [u8],
     to: &mut [u8],
 ) {
     let size = dtype.size();
     if part.is_packed {
-        // SAFETY: passed on to the caller.
-        return widen(arch, dtype, unsafe { out.share().into_slice(part.bytes(size)) }, to);
+        widen(arch, dtype, from.bytes(part.bytes(size)), to);
+    } else if Kind::of(dtype).dtype() == dtype {
+        by_size!(size, gather(arch, from, part, to));
+    } else {
+        let spare = &mut spare[..part.count() * size];
+        by_size!(size, gather(arch, from, part, spare));
+        widen(arch, dtype, spare, to);
     }
-    let spare = &mut spare[..part.count() * size];
-    // SAFETY: passed on to the caller.
-    unsafe { by_size!(size, pair_up(out, part, spare, false)) };
-    widen(arch, dtype, spare, to);
 }
 
-/// Writes a register to a part of the output.
-///
-/// # Safety
-/// Nothing else is using this part of the output.
-pub(super) unsafe fn store(
+/// Writes the start of a register to a part of an output.
+pub(super) fn store(
     arch: Arch,
     dtype: DType,
     from: &[u8],
     part: Part<'_>,
     spare: &mut [u8],
-    out: &Disjoint<'_, u8>,
+    out: &mut Disjoint<'_, u8>,
 ) {
-    let (size, from) = (dtype.size(), &from[..part.count() * dtype.size().max(4)]);
+    let (size, mut from) = (dtype.size(), &from[..part.count() * dtype.size().max(4)]);
     if part.is_packed {
-        // SAFETY: passed on to the caller.
-        return narrow(arch, dtype, from, unsafe { out.share().into_slice(part.bytes(size)) });
+        return narrow(arch, dtype, from, out.slice(part.bytes(size)));
     }
-    let spare = &mut spare[..part.count() * size];
-    narrow(arch, dtype, from, spare);
-    // SAFETY: passed on to the caller.
-    unsafe { by_size!(size, pair_up(out, part, spare, true)) };
+    if size < 4 {
+        narrow(arch, dtype, from, &mut spare[..part.count() * size]);
+        from = spare;
+    }
+    by_size!(size, scatter(from, part, out));
 }
 
 fn widen(arch: Arch, dtype: DType, from: &[u8], to: &mut [u8]) {
@@ -138,51 +155,36 @@ fn narrow(arch: Arch, dtype: DType, from: &[u8], to: &mut [u8]) {
     }
 }
 
-fn gather<T: Pod>(arch: Arch, input: &[u8], part: Part<'_>, to: &mut [u8]) {
+fn gather<T: Pod>(arch: Arch, from: From<'_>, part: Part<'_>, to: &mut [u8]) {
+    let From::Input(input) = from else {
+        return part.pair_up::<T>(|stored, packed| to[packed].copy_from_slice(from.bytes(stored)));
+    };
     let (input, to) = (&cast_slice::<u8, T>(input)[part.offset..], cast_slice_mut::<u8, T>(to));
     if part.len == 1 {
-        return to.iter_mut().zip(part.rows).for_each(|(to, &row)| *to = input[row]);
+        return to.iter_mut().zip(part.starts).for_each(|(to, &start)| *to = input[start]);
     }
-    let rows = to.chunks_exact_mut(part.len).zip(part.rows);
+    let runs = to.chunks_exact_mut(part.len).zip(part.starts);
     match part.step {
-        0 => vectorize!(arch, move |_| {
-            for (to, &row) in rows {
-                fill(to, input[row]);
-            }
+        0 => vectorize!(arch, move |_| for (to, &start) in runs {
+            fill(to, input[start]);
         }),
-        1 => rows.for_each(|(to, &row)| to.copy_from_slice(&input[row..row + to.len()])),
-        step => rows
-            .for_each(|(to, &row)| to.iter_mut().enumerate().for_each(|(i, to)| *to = input[row + i * step])),
+        1 => runs.for_each(|(to, &start)| to.copy_from_slice(&input[start..start + to.len()])),
+        step => runs.for_each(|(to, &start)| {
+            to.iter_mut().enumerate().for_each(|(i, to)| *to = input[start + i * step])
+        }),
     }
 }
 
-/// Fills in pieces of a fixed size, the last overlapping, so that a short row needs no loop of single elements.
+fn scatter<T>(from: &[u8], part: Part<'_>, out: &mut Disjoint<'_, u8>) {
+    part.pair_up::<T>(|stored, packed| out.slice(stored).copy_from_slice(&from[packed]));
+}
+
+/// Fills in pieces of a fixed size, the last overlapping, so that a short run needs no loop of single elements.
 #[inline(always)]
 fn fill<T: Copy>(to: &mut [T], value: T) {
     to.as_chunks_mut::<8>().0.iter_mut().for_each(|piece| *piece = [value; 8]);
     match to.last_chunk_mut::<8>() {
         Some(piece) => *piece = [value; 8],
         None => to.fill(value),
-    }
-}
-
-/// Copies `packed` to a part of the output if `store`, and otherwise from it.
-///
-/// # Safety
-/// Nothing else is using this part of the output.
-unsafe fn pair_up<T: Pod>(out: &Disjoint<'_, u8>, part: Part<'_>, packed: &mut [u8], store: bool) {
-    let size = size_of::<T>();
-    let copy = |at: usize, packed: &mut [u8]| {
-        // SAFETY: these are elements of the part.
-        let stored = unsafe { out.share().into_slice(at * size..at * size + packed.len()) };
-        if store { stored.copy_from_slice(packed) } else { packed.copy_from_slice(stored) }
-    };
-    if part.step == 1 && part.len > 1 {
-        packed
-            .chunks_exact_mut(part.len * size)
-            .zip(part.rows)
-            .for_each(|(run, row)| copy(part.offset + row, run));
-    } else {
-        part.offsets().enumerate().for_each(|(index, at)| copy(at, &mut packed[index * size..][..size]));
     }
 }

@@ -1,12 +1,14 @@
+mod programs;
+
 use wootz_backend::DType;
 use wootz_backend::task::map::{Binary, Compare, Instruction, Kind, Opcode, Strided, Unary};
 
-use super::walk::BLOCK;
+use super::blocks::BLOCK;
 use super::*;
 use crate::kernel::BadData;
 use crate::kernel::Input;
 use crate::simd::{Arch, Real};
-use crate::testing::floats::{encode, small};
+use crate::testing::floats::{assert_close, encode, small};
 use crate::testing::{Bytes, Rng, assert_same, integer_value, launch, real_types, setups};
 use crate::threads::Threads;
 
@@ -28,6 +30,17 @@ fn map(shape: &[usize], operands: &[(DType, Vec<usize>)], code: &[(Kind, Opcode)
     }
 }
 
+/// What a task says of its operands, as far as a map asks.
+fn operands(outputs: usize, inputs: &[Input<'_>]) -> Vec<Operand> {
+    let aliases = inputs
+        .iter()
+        .map(|input| if let Input::Output(output) = input { Some(*output as u16) } else { None });
+    std::iter::repeat_n(None, outputs)
+        .chain(aliases)
+        .map(|aliases| Operand { bytes: 0, align: 1, aliases })
+        .collect()
+}
+
 fn run(
     (arch, threads): (Arch, Threads),
     op: &Map,
@@ -35,9 +48,8 @@ fn run(
     inputs: &[Option<&[u8]>],
     scalars: &[u64],
 ) -> Result<(), BadData> {
-    let plan = Plan::on(arch, threads, op, &inputs.iter().map(Option::is_none).collect::<Vec<_>>());
     let inputs: Vec<_> = inputs.iter().map(|input| input.map_or(Input::Output(0), Input::Apart)).collect();
-    [*out] = launch(&plan, [out.clone()], &inputs, scalars)?;
+    [*out] = launch(&*plan(arch, threads, op, &operands(1, &inputs)), [out.clone()], &inputs, scalars)?;
     Ok(())
 }
 
@@ -139,6 +151,10 @@ fn every_layout_and_stored_type() {
     }
 }
 
+fn sigmoid(x: f64) -> f64 {
+    x.min(0.0).exp() / (1.0 + (-x.abs()).exp())
+}
+
 fn special<T: Real>() -> Vec<T> {
     let sizes = [0.0, 1e-42, 0.5, 1.0, 2.0, 2.5, 3.0, 88.7, 1e7, 3e38, f64::INFINITY, f64::NAN];
     sizes.into_iter().flat_map(|size| [T::of(size), T::of(-size)]).collect()
@@ -164,7 +180,7 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
             .flat_map(|i| [f64::from(i) / 1201.0, f64::from(i * 97) * std::f64::consts::FRAC_PI_2])
             .map(T::of),
     );
-    let unary: [(Unary, OfOne); 14] = [
+    let unary: [(Unary, OfOne); 17] = [
         (Unary::Neg, |x| -x),
         (Unary::Abs, f64::abs),
         (Unary::Floor, f64::floor),
@@ -175,6 +191,9 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
         (Unary::Expm1, f64::exp_m1),
         (Unary::Log, f64::ln),
         (Unary::Log1p, f64::ln_1p),
+        (Unary::Log2, f64::log2),
+        (Unary::Log10, f64::log10),
+        (Unary::Sigmoid, sigmoid),
         (Unary::Sin, f64::sin),
         (Unary::Cos, f64::cos),
         (Unary::Tanh, f64::tanh),
@@ -185,7 +204,9 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
         .chain(x.iter().map(|&a| (a, T::of(-1.7))))
         .chain([(T::of(-3.0), T::of(2.0)); 2 * BLOCK])
         .unzip();
-    let binary: [(Binary, OfTwo<f64>); 5] = [
+    let binary: [(Binary, OfTwo<f64>); 7] = [
+        (Binary::Atan2, f64::atan2),
+        (Binary::MulNoNan, |a, b| if a == 0.0 { 0.0 } else { a * b }),
         (Binary::Sub, |a, b| a - b),
         (Binary::Div, |a, b| a / b),
         (Binary::Rem, |a, b| a % b),
@@ -217,6 +238,37 @@ fn functions_agree_with_std<T: Real>(kind: Kind) {
 fn functions_are_within_four_ulps() {
     functions_agree_with_std::<f32>(Kind::F32);
     functions_agree_with_std::<f64>(Kind::F64);
+}
+
+fn logarithms_and_gelu<T: Real>(kind: Kind, exact_tens: i32) {
+    for arch in Arch::all() {
+        let apply = |unary: Unary, x: &[f64]| -> Vec<f64> {
+            let bits: Vec<u64> = x.iter().map(|&x| T::of(x).bits()).collect();
+            let results = evaluate(arch, (kind, Opcode::Unary(unary, 0)), kind, &[&bits]);
+            results.into_iter().map(|bits| T::with_bits(bits).to_f64()).collect()
+        };
+        let twos = 1 - (T::BIAS + T::MANTISSA) as i32..=T::BIAS as i32;
+        for (unary, base, exponents) in [(Unary::Log2, 2.0, twos), (Unary::Log10, 10.0, 0..=exact_tens)] {
+            let exponents: Vec<f64> = exponents.map(f64::from).collect();
+            let powers: Vec<f64> = exponents.iter().map(|&exponent| f64::powf(base, exponent)).collect();
+            assert_close(&apply(unary, &powers), &exponents, 0.0, 0.0, &(unary, arch));
+        }
+        let x: Vec<f64> =
+            (-900..900).map(|i| T::of(f64::from(i) / 97.0)).chain(special()).map(T::to_f64).collect();
+        for (&x, got) in x.iter().zip(apply(Unary::Gelu, &x)) {
+            let inner = (8.0 * std::f64::consts::FRAC_1_PI).sqrt() * (x + 0.044715 * x * x * x);
+            let want = T::of(x.clamp(f64::MIN, f64::INFINITY) * sigmoid(inner)).to_f64();
+            // The sigmoid of a large negative number magnifies that number's relative error by its size.
+            let ulps = 4.0 - 4.0 * inner.clamp(-1e3, 0.0);
+            assert_close(&[got], &[want], ulps / f64::from(T::MANTISSA).exp2(), 1e-37, &(x, arch));
+        }
+    }
+}
+
+#[test]
+fn logarithms_of_powers_are_exact_and_gelu_is_close() {
+    logarithms_and_gelu::<f32>(Kind::F32, 10);
+    logarithms_and_gelu::<f64>(Kind::F64, 22);
 }
 
 #[test]

@@ -1,0 +1,280 @@
+//! One thread's interpreter.
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use smallvec::{SmallVec, smallvec};
+use wootz_backend::DType;
+
+use super::blocks::{Part, Runs, Scope, Tile};
+use super::kernels::Io;
+use super::order::{Action, Over};
+use super::program::{Home, LINE, Program, Slot, Step};
+use super::transfer;
+use crate::kernel::{Disjoint, Input};
+
+/// One thread's way to the arrays and numbers of a launch.
+pub(crate) struct Operands<'a> {
+    outputs: SmallVec<[Disjoint<'a, u8>; 4]>,
+    inputs: &'a [Input<'a>],
+    scalars: &'a [u64],
+}
+
+impl<'a> Operands<'a> {
+    /// # Safety
+    /// No other thread uses the outputs' elements at the positions where the program is run with the result.
+    pub(crate) unsafe fn share(
+        outputs: &'a [Disjoint<'a, u8>],
+        inputs: &'a [Input<'a>],
+        scalars: &'a [u64],
+    ) -> Self {
+        // SAFETY: a machine reaches only the elements at its positions, and outputs have none in common.
+        Self { outputs: outputs.iter().map(|output| unsafe { output.share() }).collect(), inputs, scalars }
+    }
+}
+
+pub(super) struct Machine<'a> {
+    program: &'a Program,
+    operands: Operands<'a>,
+    registers: &'a mut [u8],
+    /// Room for a block, for conversions.
+    spare: &'a mut [u8],
+    at: Position,
+    /// For each broadcast operand and ramp, the offset and the shape of what its register holds.
+    held: SmallVec<[Option<(usize, Runs)>; 8]>,
+    /// Whether every requirement has held.
+    pub is_valid: bool,
+}
+
+/// The block that a machine is at.
+struct Position {
+    group: Tile,
+    piece: Tile,
+    piece_index: usize,
+    /// For each scope, the shape of its values and the elements in them.
+    runs: [Runs; 4],
+    counts: [usize; 4],
+    /// How many pieces and how many groups the totals have taken in so far.
+    folded: [usize; 2],
+}
+
+impl Position {
+    #[inline(always)]
+    fn offset(&self, walk: usize) -> usize {
+        self.group.offsets[walk] + self.piece.offsets[walk]
+    }
+
+    /// A value's bytes in its home.
+    #[inline(always)]
+    fn bytes(&self, slot: Slot) -> Range<usize> {
+        let start = match slot.home {
+            Home::Register { at, stride } => at + stride * self.piece_index,
+            Home::Operand(operand) => self.offset(operand) * slot.size,
+        };
+        start..start + self.counts[slot.scope as usize] * slot.size
+    }
+}
+
+impl<'a> Machine<'a> {
+    /// The 64-bit words of scratch memory that it needs.
+    pub(super) fn scratch(program: &Program) -> usize {
+        (program.bytes + (8 * program.blocks.most(Scope::Element)).next_multiple_of(LINE)) / 8
+    }
+
+    /// It starts at the first block, with the uniform values computed.
+    pub(super) fn new(program: &'a Program, operands: Operands<'a>, scratch: &'a mut [u64]) -> Self {
+        let (blocks, (registers, spare)) =
+            (&program.blocks, cast_slice_mut(scratch).split_at_mut(program.bytes));
+        let (group, piece, most) =
+            (blocks.groups.first(), blocks.pieces.first(), blocks.most(Scope::Uniform));
+        let at = Position {
+            group,
+            piece,
+            piece_index: 0,
+            runs: [[1, most]; 4],
+            counts: [most; 4],
+            folded: [0; 2],
+        };
+        let held = smallvec![None; blocks.walks.len()];
+        let mut machine = Self { program, operands, registers, spare, at, held, is_valid: true };
+        machine.measure();
+        machine.run(&program.once);
+        machine
+    }
+
+    pub(super) fn seek_group(&mut self, index: usize) {
+        self.program.blocks.groups.seek(&mut self.at.group, index);
+        self.measure();
+    }
+
+    pub(super) fn next_group(&mut self) {
+        self.program.blocks.groups.advance(&mut self.at.group);
+        self.measure();
+    }
+
+    pub(super) fn seek_piece(&mut self, index: usize) {
+        if std::mem::replace(&mut self.at.piece_index, index) != index {
+            self.program.blocks.pieces.seek(&mut self.at.piece, index);
+            self.measure();
+        }
+    }
+
+    /// Runs a plain map on a block of the caller's choosing, no larger than its own, given each walk's offset.
+    pub(super) fn run_block(&mut self, runs: Runs, offset: impl Fn(usize) -> usize) {
+        self.at.group.runs = runs;
+        self.at.group.offsets.iter_mut().enumerate().for_each(|(walk, slot)| *slot = offset(walk));
+        self.measure();
+        self.stage(0);
+    }
+
+    #[inline]
+    fn measure(&mut self) {
+        let Position { group, piece, runs, counts, .. } = &mut self.at;
+        let block = self.program.blocks.runs(group.runs, piece.runs);
+        for (scope, shape) in [(Scope::Row, group.runs), (Scope::Element, block), (Scope::Column, piece.runs)]
+        {
+            (runs[scope as usize], counts[scope as usize]) = (shape, shape[0] * shape[1]);
+        }
+    }
+
+    /// Computes what the group's rows need after so many passes.
+    pub(super) fn stage(&mut self, passes: usize) {
+        // Values are broadcast to the largest piece.
+        self.seek_piece(0);
+        self.run(&self.program.stages[passes]);
+    }
+
+    /// Makes a pass over some pieces of the group, which is the `nth` that the column sums take in.
+    pub(super) fn pass(&mut self, pass: usize, pieces: Range<usize>, nth: usize) {
+        self.seek_piece(pieces.start);
+        for piece in 0..pieces.len() {
+            if piece > 0 {
+                self.program.blocks.pieces.advance(&mut self.at.piece);
+                self.at.piece_index += 1;
+                self.measure();
+            }
+            self.at.folded = [piece, nth];
+            self.run(&self.program.passes[pass]);
+        }
+    }
+
+    /// A fold's totals so far, for this group or piece.
+    pub(super) fn totals(&self, fold: usize) -> &[u8] {
+        let carry = &self.registers[self.at.bytes(self.program.carries[fold])];
+        &carry[..carry.len() / 2]
+    }
+
+    /// Takes in the `nth` of the partial totals of a fold, which `partial` starts with.
+    pub(super) fn merge(&mut self, fold: usize, nth: usize, partial: &[u8]) {
+        let carry = &mut self.registers[self.at.bytes(self.program.carries[fold])];
+        self.program.totals[fold].merge(nth, &partial[..carry.len() / 2], carry);
+    }
+
+    /// Writes the totals of a column sum for this piece.
+    pub(super) fn store_totals(&mut self, fold: usize, output: usize, dtype: DType) {
+        let carry = self.program.carries[fold];
+        let from = [Slot { size: carry.size / 2, ..carry }, Slot::NONE, Slot::NONE];
+        self.run(&[Step { action: Action::Store(output, dtype), to: Slot::NONE, from }]);
+    }
+
+    fn run(&mut self, steps: &[Step]) {
+        let Self { program, operands, registers, spare, at, held, is_valid } = self;
+        let (Program { arch, blocks, totals, .. }, Operands { outputs, inputs, scalars }) =
+            (program, operands);
+        let part = |walk: usize| -> Part<'_> {
+            blocks.walks[walk].part(at.offset(walk), at.runs[blocks.scopes[walk] as usize])
+        };
+        let (arch, first_input) = (*arch, outputs.len());
+        for &Step { action, to: slot, ref from } in steps {
+            // What the step writes is taken out, and it may read all the rest.
+            let (register, output) = match (slot.home, action) {
+                (Home::Operand(output), _) | (_, Action::Store(output, _)) => (0..0, output..output + 1),
+                _ => (at.bytes(slot), 0..0),
+            };
+            let ((register, registers), (output, outputs)) =
+                (take(registers, register), take(outputs, output));
+            let source = |operand: usize| match operand.checked_sub(first_input).map(|input| inputs[input]) {
+                Some(Input::Apart(bytes)) => transfer::From::Input(bytes),
+                Some(Input::Output(output)) => transfer::From::Output(&outputs.get(output..output + 1)[0]),
+                None => transfer::From::Output(&outputs.get(operand..operand + 1)[0]),
+            };
+            let argument = |nth: usize| match from[nth].home {
+                Home::Register { .. } => registers.get(at.bytes(from[nth])),
+                Home::Operand(operand) => source(operand).bytes(at.bytes(from[nth])),
+            };
+            match action {
+                Action::Compute(kernel) => {
+                    let to = output.first_mut().map_or(register, |output| output.slice(at.bytes(slot)));
+                    let len = at.counts[slot.scope as usize];
+                    kernel(arch, Io { to, from: [argument(0), argument(1), argument(2)], len });
+                }
+                Action::Scalar(index) => transfer::splat(arch, scalars[index], slot.size, register),
+                Action::Constant(bits) => transfer::splat(arch, bits, slot.size, register),
+                Action::Load(walk, _) | Action::Ramp(walk) => {
+                    let block = Some((at.offset(walk), at.runs[slot.scope as usize]));
+                    if blocks.walks[walk].is_broadcast && std::mem::replace(&mut held[walk], block) == block {
+                        continue;
+                    }
+                    match action {
+                        Action::Load(_, dtype) => {
+                            transfer::load(arch, dtype, source(walk), part(walk), spare, register)
+                        }
+                        _ => transfer::ramp(arch, part(walk), cast_slice_mut(register)),
+                    }
+                }
+                Action::Broadcast => {
+                    transfer::broadcast(arch, argument(0), slot.size, blocks.is_interleaved, register)
+                }
+                Action::Check => {
+                    *is_valid &=
+                        cast_slice::<u8, u32>(argument(0)).iter().fold(1, |all, holds| all & holds) == 1
+                }
+                Action::Accumulate(fold) => {
+                    let (nth, across) = match totals[fold].over {
+                        Over::Positions(_) => (at.folded[0], Scope::Column),
+                        Over::Rows(_) => (at.folded[1], Scope::Row),
+                    };
+                    // A uniform value may have more elements than the block.
+                    let (terms, size) = (at.counts[across as usize], from[0].size);
+                    totals[fold].add(
+                        nth,
+                        &argument(0)[..terms * register.len() / 2],
+                        terms,
+                        spare,
+                        register,
+                        size,
+                    );
+                }
+                Action::Store(walk, dtype) => {
+                    transfer::store(arch, dtype, argument(0), part(walk), spare, &mut output[0])
+                }
+                Action::Borrow(_) | Action::Total(_) => unreachable!("these only name a place"),
+            }
+        }
+    }
+}
+
+/// A slice without one range of it.
+struct Rest<'a, T> {
+    before: &'a [T],
+    after: &'a [T],
+    /// Where `after` starts.
+    resumes: usize,
+}
+
+#[inline(always)]
+fn take<T>(all: &mut [T], range: Range<usize>) -> (&mut [T], Rest<'_, T>) {
+    let (start, after) = all.split_at_mut(range.end);
+    let (before, taken) = start.split_at_mut(range.start);
+    (taken, Rest { before, after, resumes: range.end })
+}
+
+impl<'a, T> Rest<'a, T> {
+    #[inline(always)]
+    fn get(&self, range: Range<usize>) -> &'a [T] {
+        match range.start.checked_sub(self.resumes) {
+            Some(start) => &self.after[start..][..range.len()],
+            None => &self.before[range],
+        }
+    }
+}

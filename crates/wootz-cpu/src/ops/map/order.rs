@@ -1,0 +1,343 @@
+//! Puts a program's instructions in the order in which they run: once, for each group, or in a pass over its pieces.
+//!
+//! A pass computes what its folds need. The last also writes the outputs, so no earlier one can spoil an input that
+//! is one of them.
+
+use smallvec::SmallVec;
+use wootz_backend::task::map::{Instruction, Kind, Map, Opcode, Value};
+use wootz_backend::{Combine, DType};
+
+use super::blocks::{Blocks, Scope};
+use super::kernels::{self, Kernel};
+
+/// What a step does. Operands and ramps go by their place among the walks.
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Compute(Kernel),
+    Scalar(usize),
+    Constant(u64),
+    /// Uses an operand where it lies.
+    Borrow(usize),
+    Load(usize, DType),
+    Ramp(usize),
+    /// Repeats each row's value for a whole block.
+    Broadcast,
+    /// Reports bad data unless its argument holds.
+    Check,
+    /// Adds its argument to this fold.
+    Accumulate(usize),
+    /// Stands for the result of this fold.
+    Total(usize),
+    Store(usize, DType),
+}
+
+pub(super) struct Node {
+    pub action: Action,
+    pub arguments: SmallVec<[usize; 3]>,
+    /// The bytes in each element of its value: 0 if it has none.
+    pub size: usize,
+    pub scope: Scope,
+}
+
+pub(super) struct Fold {
+    pub combine: Combine,
+    pub kind: Kind,
+    pub over: Over,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Over {
+    /// The positions in each row, in this pass.
+    Positions(usize),
+    /// The rows, into this output.
+    Rows(usize),
+}
+
+impl Over {
+    /// The scope of the totals.
+    pub(super) fn scope(self) -> Scope {
+        match self {
+            Self::Positions(_) => Scope::Row,
+            Self::Rows(_) => Scope::Column,
+        }
+    }
+}
+
+pub(super) struct Order {
+    pub nodes: Vec<Node>,
+    /// The nodes that run once; then those before each pass and those in it, in turn; then those after the last.
+    pub sections: Vec<Vec<usize>>,
+    pub folds: Vec<Fold>,
+    /// Roughly the cycles for 16 elements.
+    pub cost: usize,
+}
+
+/// What is known of an instruction before any is placed.
+#[derive(Clone, Copy)]
+struct Facts {
+    /// The first instruction with the same value.
+    original: Value,
+    scope: Scope,
+    /// How many passes must end before it is known.
+    stage: usize,
+}
+
+struct Builder<'a> {
+    map: &'a Map,
+    blocks: &'a Blocks,
+    aliases: &'a [(usize, usize)],
+    facts: Vec<Facts>,
+    /// For each instruction, its node and that of its broadcast, where they are at hand.
+    placed: Vec<[Option<usize>; 2]>,
+    order: Order,
+}
+
+impl Order {
+    /// `aliases` pairs each input with any output that it may be. If it `keeps`, a later pass uses the values of an
+    /// earlier one, and does not compute them again.
+    pub(super) fn new(map: &Map, blocks: &Blocks, aliases: &[(usize, usize)], keeps: bool) -> Self {
+        let order = Self { nodes: Vec::new(), sections: vec![Vec::new()], folds: Vec::new(), cost: 4 };
+        let (facts, placed) = (analyse(map, &blocks.scopes), vec![[None; 2]; map.code.len()]);
+        let mut builder = Builder { map, blocks, aliases, facts, placed, order };
+        let passes = passes(map, &blocks.scopes);
+        builder.order.sections.resize(2 * passes + 2, Vec::new());
+        for stage in 0..=passes {
+            builder.place_row_values(stage);
+            if stage < passes {
+                builder.place_pass(stage, stage + 1 == passes, keeps);
+            }
+        }
+        builder.place_stores(Scope::Row, 2 * passes + 1);
+        builder.order
+    }
+}
+
+fn walk_of(map: &Map, opcode: Opcode) -> Option<usize> {
+    match opcode {
+        Opcode::Load(input) => Some(map.results.len() + input),
+        Opcode::Ramp(ramp) => Some(map.operands.len() + ramp),
+        _ => None,
+    }
+}
+
+/// How many passes over its rows a program makes, given the scope of each operand and ramp.
+pub(super) fn passes(map: &Map, scopes: &[Scope]) -> usize {
+    let facts = analyse(map, scopes);
+    let after = |value: Value| facts[usize::from(value)].stage + 1;
+    let written = map.results.iter().zip(scopes).filter(|(_, scope)| **scope > Scope::Row);
+    let needs = map.code.iter().zip(&facts).map(|(instruction, own)| match instruction.opcode {
+        Opcode::Require { holds, .. } if facts[usize::from(holds)].scope == Scope::Element => after(holds),
+        _ => own.stage,
+    });
+    written.map(|(&result, _)| after(result)).chain(needs).max().unwrap_or(0)
+}
+
+fn analyse(map: &Map, scopes: &[Scope]) -> Vec<Facts> {
+    let mut first_reads = vec![None; scopes.len()];
+    let mut facts: Vec<Facts> = Vec::with_capacity(map.code.len());
+    for (original, &Instruction { opcode, .. }) in (0..=Value::MAX).zip(&map.code) {
+        let arguments = || opcode.arguments().map(|value| facts[usize::from(value)]);
+        let scope = arguments().map(|facts| facts.scope).max().unwrap_or(Scope::Uniform);
+        let stage = arguments().map(|facts| facts.stage).max().unwrap_or(0);
+        facts.push(match (opcode, walk_of(map, opcode)) {
+            (_, Some(walk)) => {
+                Facts { original: *first_reads[walk].get_or_insert(original), scope: scopes[walk], stage }
+            }
+            (Opcode::Require { value, .. }, _) => facts[usize::from(value)],
+            (Opcode::Fold(..), _) => Facts { original, scope: Scope::Row, stage: stage + 1 },
+            (Opcode::ColumnSum(_), _) => Facts { original, scope: Scope::Column, stage },
+            _ => Facts { original, scope, stage },
+        });
+    }
+    facts
+}
+
+impl<'a> Builder<'a> {
+    fn facts(&self, value: Value) -> Facts {
+        self.facts[usize::from(value)]
+    }
+
+    fn code(&self) -> impl DoubleEndedIterator<Item = (Value, Instruction)> + use<'a> {
+        self.map.code.iter().enumerate().map(|(value, &instruction)| (value as Value, instruction))
+    }
+
+    /// The outputs of one scope, each with its result.
+    fn outputs(&self, scope: Scope) -> impl Iterator<Item = (usize, Value)> + use<'a> {
+        let (scopes, results) = (&self.blocks.scopes, self.map.results.iter().copied());
+        results.enumerate().filter(move |&(output, _)| scopes[output] == scope)
+    }
+
+    /// Places what is the same along a row, and is known after `stage` passes.
+    fn place_row_values(&mut self, stage: usize) {
+        for (value, Instruction { opcode, .. }) in self.code() {
+            let condition = if let Opcode::Require { holds, .. } = opcode { Some(holds) } else { None };
+            let Facts { original, scope, stage: known } = self.facts(condition.unwrap_or(value));
+            if known != stage || scope > Scope::Row {
+                continue;
+            }
+            let section = if scope == Scope::Uniform { 0 } else { 2 * stage + 1 };
+            match condition {
+                Some(holds) => self.consume(section, Action::Check, holds, scope),
+                None if original == value && !matches!(opcode, Opcode::Fold(..)) => {
+                    self.place(section, value)
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn place_pass(&mut self, pass: usize, is_last: bool, keeps: bool) {
+        let section = 2 * pass + 2;
+        // What each value goes into, which follows it at once so that its register is free again.
+        let mut uses: Vec<SmallVec<[Action; 1]>> = vec![SmallVec::new(); self.map.code.len()];
+        let (mut needed, mut totals) = (vec![false; self.map.code.len()], Vec::new());
+        for (value, Instruction { kind, opcode }) in self.code() {
+            let (Facts { stage, .. }, fold) = (self.facts(value), self.order.folds.len());
+            match opcode {
+                Opcode::Fold(combine, of) if stage == pass + 1 => {
+                    self.order.folds.push(Fold { combine, kind, over: Over::Positions(pass) });
+                    uses[usize::from(self.facts(of).original)].push(Action::Accumulate(fold));
+                    totals.push((value, fold, kind));
+                }
+                Opcode::Require { holds, .. } => {
+                    let Facts { original, scope, stage } = self.facts(holds);
+                    uses[usize::from(original)]
+                        .extend((scope == Scope::Element && stage == pass).then_some(Action::Check));
+                }
+                _ => {}
+            }
+        }
+        if is_last {
+            for (output, result) in self.outputs(Scope::Column) {
+                let Instruction { kind, opcode } = self.map.code[usize::from(result)];
+                let of = opcode.arguments().next().expect("a column sum has an argument");
+                uses[usize::from(self.facts(of).original)].push(Action::Accumulate(self.order.folds.len()));
+                self.order.folds.push(Fold { combine: Combine::Sum, kind, over: Over::Rows(output) });
+            }
+            self.outputs(Scope::Element)
+                .for_each(|(_, result)| needed[usize::from(self.facts(result).original)] = true);
+        }
+
+        for (value, Instruction { opcode, .. }) in self.code().rev() {
+            let at = usize::from(value);
+            needed[at] = (needed[at] || !uses[at].is_empty())
+                && self.facts(value).scope == Scope::Element
+                && self.placed[at][0].is_none();
+            for argument in opcode.arguments().filter(|_| needed[at]).collect::<SmallVec<[_; 3]>>() {
+                needed[usize::from(self.facts(argument).original)] = true;
+            }
+        }
+        for (value, _) in self.code() {
+            if needed[usize::from(value)] {
+                self.place(section, value);
+            }
+            for &action in &uses[usize::from(value)] {
+                self.consume(section, action, value, Scope::Element);
+            }
+        }
+        if is_last {
+            self.place_stores(Scope::Element, section);
+        }
+
+        for (value, Instruction { opcode, .. }) in self.code() {
+            let is_cheap =
+                |walk: usize| self.blocks.walks[walk].is_broadcast || walk >= self.map.operands.len();
+            if self.facts(value).scope == Scope::Element
+                && (!keeps || walk_of(self.map, opcode).is_some_and(is_cheap))
+            {
+                self.placed[usize::from(value)][0] = None;
+            }
+        }
+        for (value, fold, kind) in totals {
+            let total = self.push(section + 1, Action::Total(fold), &[], kind.dtype().size(), Scope::Row);
+            self.placed[usize::from(value)][0] = Some(total);
+        }
+    }
+
+    fn place_stores(&mut self, scope: Scope, section: usize) {
+        for (output, result) in self.outputs(scope) {
+            self.consume(section, Action::Store(output, self.map.operands[output].dtype), result, scope);
+        }
+    }
+
+    /// Places an instruction whose arguments have been placed.
+    fn place(&mut self, section: usize, value: Value) {
+        let (Instruction { kind, opcode }, scope) =
+            (self.map.code[usize::from(value)], self.facts(value).scope);
+        let mut arguments: SmallVec<[usize; 3]> = SmallVec::new();
+        let action = match (opcode, walk_of(self.map, opcode)) {
+            (Opcode::Load(_), Some(operand)) => self.read(operand, value),
+            (_, Some(walk)) => Action::Ramp(walk),
+            (Opcode::Scalar(index), _) => Action::Scalar(index),
+            (Opcode::Constant(bits), _) => Action::Constant(bits),
+            _ => {
+                let of: SmallVec<[Value; 3]> = opcode.arguments().collect();
+                let is_number = |&value: &Value| match self.facts(value).scope {
+                    Scope::Row => scope == Scope::Element && self.blocks.groups.most() == 1,
+                    lesser => lesser < scope,
+                };
+                let with_number = (of.iter().position(is_number))
+                    .and_then(|index| Some((index, kernels::with_number(kind, opcode, index)?)));
+                for (index, &argument) in of.iter().enumerate() {
+                    let stays = with_number.is_some_and(|(number, _)| number == index);
+                    arguments.push(self.node(section, argument, if stays { Scope::Row } else { scope }));
+                }
+                let first = self.map.code[usize::from(of[0])].kind;
+                Action::Compute(
+                    with_number.map_or_else(|| kernels::find(kind, opcode, first), |(_, kernel)| kernel),
+                )
+            }
+        };
+        if scope == Scope::Element || self.order.sections.len() == 2 && scope == Scope::Row {
+            self.order.cost += kernels::cost(kind, opcode);
+        }
+        self.placed[usize::from(value)][0] =
+            Some(self.push(section, action, &arguments, kind.dtype().size(), scope));
+    }
+
+    /// An input that is both a result and an output is copied, since that output may be written first.
+    fn read(&self, operand: usize, value: Value) -> Action {
+        let is_result = self.map.results.iter().any(|&result| self.facts(result).original == value);
+        let is_at_risk = is_result && self.aliases.iter().any(|&(input, _)| input == operand);
+        if self.blocks.lies_as_computed(self.map, operand) && !is_at_risk {
+            Action::Borrow(operand)
+        } else {
+            Action::Load(operand, self.map.operands[operand].dtype)
+        }
+    }
+
+    /// Places a node that uses `value` and has none of its own.
+    fn consume(&mut self, section: usize, action: Action, value: Value, scope: Scope) {
+        let argument = self.node(section, value, scope);
+        self.push(section, action, &[argument], 0, scope);
+    }
+
+    /// The node that holds `value` for a user of `scope` in `section`.
+    fn node(&mut self, section: usize, value: Value, scope: Scope) -> usize {
+        let Facts { original, scope: own, .. } = self.facts(value);
+        let [node, broadcast] = self.placed[usize::from(original)];
+        let node = node.expect("arguments come first");
+        if (own, scope) != (Scope::Row, Scope::Element) {
+            return node;
+        }
+        let size = self.order.nodes[node].size;
+        let broadcast =
+            broadcast.unwrap_or_else(|| self.push(section - 1, Action::Broadcast, &[node], size, scope));
+        self.placed[usize::from(original)][1] = Some(broadcast);
+        broadcast
+    }
+
+    fn push(
+        &mut self,
+        section: usize,
+        action: Action,
+        arguments: &[usize],
+        size: usize,
+        scope: Scope,
+    ) -> usize {
+        let Order { nodes, sections, .. } = &mut self.order;
+        sections[section].push(nodes.len());
+        nodes.push(Node { action, arguments: arguments.into(), size, scope });
+        nodes.len() - 1
+    }
+}
