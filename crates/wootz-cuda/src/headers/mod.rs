@@ -27,6 +27,7 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("program.cuh", include_str!("../program/program.cuh")),
     ("rows/threads.cuh", include_str!("../rows/threads.cuh")),
     ("rows/operands.cuh", include_str!("../rows/operands.cuh")),
+    ("rows/arithmetic.cuh", include_str!("../rows/arithmetic.cuh")),
     ("rows/folds.cuh", include_str!("../rows/folds.cuh")),
     ("pool.cuh", include_str!("../pool/pool.cuh")),
     ("product.cuh", include_str!("../matmul/product.cuh")),

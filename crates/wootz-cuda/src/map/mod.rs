@@ -27,13 +27,13 @@ pub(crate) fn plan(map: &Map, b: &mut Builder<'_>) {
         Form::new(map, *tile, &Vec::from_iter(pointers.iter().map(|pointer| pointer.align())), b.card());
     let (last, mut padded) = (map.shape.len() - 1, map.clone());
     let next = last.saturating_sub(1);
-    padded.shape[next] = map.shape[next].next_multiple_of(*tile);
+    padded.shape[next] = map.shape[next].next_multiple_of(form.tile);
     let (indices, elements) = (Indices::new(&padded), padded.shape.iter().product::<usize>());
     let params = vec![
         program::addresses(pointers),
         (elements as u64).into(),
         (map.shape[next] as u64).into(),
-        indices.extents(&[(next, *tile), (last, if form.wraps { 1 } else { form.width })]),
+        indices.extents(&[(next, form.tile), (last, if form.wraps { 1 } else { form.width })]),
         indices.strides(),
         program::scalars(map),
         program::status(map, b),
@@ -94,6 +94,8 @@ impl Form {
             && outputs.clone().all(is_packed)
             && (map.ramps.is_empty() || last == 0);
         let width = if wraps { most } else { width };
+        // A warp's narrow stores must still cover a fair part of a sector.
+        let tile = tile.min(4 * width);
 
         // Narrow accesses need several in flight to reach the memory's speed; a small array needs the threads more.
         let fills_the_card =

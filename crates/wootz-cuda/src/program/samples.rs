@@ -82,6 +82,16 @@ impl Draft {
         self.push(Kind::I64, Opcode::Ramp(self.rows.map.ramps.len() - 1))
     }
 
+    /// With a further output for each row, from a ramp that takes 64 bits to index.
+    pub fn wide(mut self) -> Self {
+        let strides = self.packed(0..self.strides.len()).iter().map(|stride| stride << 32).collect();
+        self.rows.map.ramps.push(strides);
+        let ramp = self.push(Kind::I64, Opcode::Ramp(self.rows.map.ramps.len() - 1));
+        let last = self.fold(Combine::Max, ramp);
+        self.row_output(last);
+        self
+    }
+
     pub fn number(&mut self, number: f64) -> Value {
         let kind = Kind::of(self.dtype);
         let bits = if kind == Kind::F64 { number.to_bits() } else { (number as f32).to_bits().into() };

@@ -83,7 +83,7 @@ template <class Real> struct ColumnSum {
     DEVICE Real (&sums(const Edge& item))[1] { return edges[item.slot]; }
 
     template <class Item> DEVICE void add(const Item& item, const Real (&terms)[Item::width]) {
-        EACH_LANE(Item::width) sums(item)[lane] += terms[lane];
+        if (item.is_live) EACH_LANE(Item::width) sums(item)[lane] += terms[lane];
     }
 
     // Adds up the block's teams, into its row of `partials`.

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use wootz_backend::task::map::{Instruction, Map, Opcode, Strided, Strides, Value};
 use wootz_backend::task::{Level, Rows};
 
+use super::rounding;
 use crate::runtime::Ptr;
 
 /// An array that a value is written to.
@@ -20,11 +21,17 @@ pub(super) struct Job {
     pub rows: Rows,
     /// One for each operand.
     pub pointers: Vec<Ptr>,
+    /// For each value, whether it is [ranked](rounding::ranked) in the whole program, of which this may be a part.
+    pub is_ranked: Vec<bool>,
 }
 
 impl Job {
+    pub fn new(rows: Rows, pointers: Vec<Ptr>) -> Self {
+        Self { is_ranked: rounding::ranked(&rows), rows, pointers }.normalised()
+    }
+
     /// The same program with no dead code, and with each run of axes in the order of its leader's memory.
-    pub fn normalised(mut self) -> Self {
+    fn normalised(mut self) -> Self {
         let shape = self.rows.map.shape.clone();
         self.restride(|strides| {
             strides.iter().zip(&shape).map(|(&s, &n)| if n == 1 { 0 } else { s }).collect()
@@ -35,9 +42,8 @@ impl Job {
             let mut order = Vec::from_iter(0..shape.len());
             order
                 .sort_by_key(|&axis| (axis >= kept, shape[axis] > 1, Reverse(strides[axis].wrapping_sub(1))));
-            let reordered = |of_axis: &Strides| order.iter().map(|&axis| of_axis[axis]).collect();
-            job.rows.map.shape = reordered(&shape);
-            job.restride(reordered);
+            job.rows.map.shape = order.iter().map(|&axis| shape[axis]).collect();
+            job.restride(|strides| order.iter().map(|&axis| strides[axis]).collect());
         }
         job
     }
@@ -126,6 +132,7 @@ impl Job {
             *opcode = finish(*opcode, load);
         }
         map.results.iter_mut().for_each(|result| *result += shift);
+        job.is_ranked.splice(..0, stored.iter().map(|_| false));
         job
     }
 
@@ -149,7 +156,7 @@ impl Job {
         }
         job.rows.map.shape = self.rows.map.shape[..kept].iter().copied().chain([parts]).collect();
         job.rows.along = 1;
-        job
+        job.normalised()
     }
 
     /// Only the code, inputs and ramps that the outputs need, and the requirements of the levels that it `checks`.
@@ -193,6 +200,8 @@ impl Job {
             results: old.results.iter().map(|&result| renamed[usize::from(result)]).collect(),
         };
         let pointers = operands.iter().map(|&operand| self.pointers[operand]).collect();
-        Self { rows: Rows { map, along: self.rows.along }, pointers }
+        let is_ranked =
+            (0..old.code.len()).filter(|&value| is_live[value]).map(|value| self.is_ranked[value]).collect();
+        Self { rows: Rows { map, along: self.rows.along }, pointers, is_ranked }
     }
 }

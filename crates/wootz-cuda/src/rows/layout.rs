@@ -3,18 +3,10 @@
 use wootz_backend::task::Level;
 
 use super::job::Job;
-use super::policy::Policy;
+use super::policy;
 use super::schedule::{Schedule, Storage};
 use super::vectors::Vectors;
 use crate::runtime::Card;
-
-/// The most terms that a thread adds one after another, which keeps long sums accurate.
-const LONGEST_RUN: usize = 256;
-/// Roughly the most instructions in a kernel's unrolled passes, which bounds the time to compile it.
-const UNROLLED_INSTRUCTIONS: usize = 4096;
-/// The most threads in a block that holds its rows in registers. Each can then have 128.
-const REGISTER_BLOCK: usize = 512;
-const STREAMING_BLOCK: usize = 256;
 
 /// A block has `teams` teams of `side` × `group` threads. Each `group` of threads shares one row, or one vector of
 /// rows, and `side` such groups are interleaved.
@@ -34,26 +26,25 @@ pub(super) struct Layout {
     pub share: usize,
     /// Whether the card has threads to spare, so that only the latency counts.
     pub is_small: bool,
-    /// If blocks go on from row to row, as they do to add up columns, how many a multiprocessor holds.
-    pub resident: Option<usize>,
+    /// Whether teams go on from row to row, as they do to add up columns.
+    pub is_persistent: bool,
     pub blocks: usize,
 }
 
 impl Layout {
     /// `None` only for a program with column sums whose rows do not fit in registers.
-    pub fn new(job: &Job, card: &Card, policy: &Policy) -> Option<Self> {
+    pub fn new(job: &Job, card: &Card) -> Option<Self> {
         let vectors = Vectors::new(job);
         let (units, len) = (job.rows.count() / vectors.rows(), vectors.in_row(job));
         // A small array is better cut into narrow strips, down to a sector of memory, than into parts.
-        let narrowest = if units * len < 4096 * card.multiprocessors { 32 } else { policy.across_bytes };
-        let strip = (units * vectors.bytes / card.multiprocessors).clamp(narrowest, policy.across_bytes);
+        let narrowest = if units * len < 4096 * card.multiprocessors { 32 } else { policy::STRIP_BYTES };
+        let strip = (units * vectors.bytes / card.multiprocessors).clamp(narrowest, policy::STRIP_BYTES);
         let side = if vectors.across { job.rows.map.shape[vectors.axis] / vectors.width } else { 1 };
         let side = side.min(strip / vectors.bytes);
         let has_clusters = !vectors.across && job.folds().next().is_some();
         let planner = Planner {
             job,
             card,
-            policy,
             vectors,
             side: side.next_power_of_two().min(32),
             units,
@@ -66,13 +57,14 @@ impl Layout {
         }
         let held = planner.in_registers().filter(fits).or_else(|| planner.in_shared().filter(fits));
         // One warp needs no shared memory for its folds, however many they are.
-        let streaming = || Some(planner.streaming(STREAMING_BLOCK, planner.largest_cluster)).filter(fits);
+        let streaming =
+            || Some(planner.streaming(policy::STREAMING_BLOCK, planner.largest_cluster)).filter(fits);
         Some(held.or_else(streaming).unwrap_or_else(|| planner.streaming(32, 1)))
     }
 
     /// The same threads for `job`, which is what is left of a streamed program without the work on each row's values.
-    pub fn for_part_of(&self, job: &Job, policy: &Policy) -> Self {
-        Self { schedule: Schedule::new(job, Storage::Memory, policy), ..*self }
+    pub fn for_part_of(&self, job: &Job) -> Self {
+        Self { schedule: Schedule::new(job, Storage::Memory), ..*self }
     }
 
     pub fn threads(&self) -> usize {
@@ -82,6 +74,13 @@ impl Layout {
     /// The most vectors of a row that one thread takes.
     pub fn steps(&self) -> usize {
         self.share.div_ceil(self.group)
+    }
+
+    /// How many of its vectors every thread is sure to have, if it has them all at once.
+    pub fn certain_items(&self, job: &Job) -> usize {
+        let fewest = self.vectors.in_row(job) - usize::from(self.vectors.ragged);
+        let in_last_part = fewest.saturating_sub((self.parts - 1) * self.share);
+        if self.schedule.storage == Storage::Registers { in_last_part / self.group } else { 0 }
     }
 
     /// The shared memory through which the warps of a team combine one fold.
@@ -111,7 +110,6 @@ fn column_sizes(job: &Job) -> impl Iterator<Item = usize> {
 struct Planner<'a> {
     job: &'a Job,
     card: &'a Card,
-    policy: &'a Policy,
     vectors: Vectors,
     side: usize,
     /// The rows, or vectors of rows.
@@ -123,13 +121,13 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn schedule(&self, storage: Storage) -> Schedule {
-        Schedule::new(self.job, storage, self.policy)
+        Schedule::new(self.job, storage)
     }
 
     /// How many vectors a thread can take at once, with `bytes` for each position and `budget` for them all.
     fn most_items(&self, schedule: &Schedule, bytes: usize, budget: usize) -> usize {
         let width = self.vectors.width;
-        let unrolled = UNROLLED_INSTRUCTIONS / (width * schedule.instructions.max(1));
+        let unrolled = policy::UNROLLED_INSTRUCTIONS / (width * schedule.instructions.max(1));
         (budget / (width * bytes).max(4)).min(32 / width).min(16).min(unrolled).max(1)
     }
 
@@ -138,13 +136,18 @@ impl Planner<'_> {
         (self.units * self.len / (512 * self.card.multiprocessors)).max(1)
     }
 
+    /// The threads in a group, for at least `sharers`.
+    fn group(&self, sharers: usize) -> usize {
+        // The tiniest rows share their sectors with the rows of neighbouring threads instead.
+        let contiguous = (policy::GROUP_BYTES / (self.side * self.vectors.bytes)).clamp(1, 16);
+        let team = self.side * sharers.max(if self.len >= contiguous { contiguous } else { self.len.min(2) });
+        (if team < 32 { team.next_power_of_two() } else { team.next_multiple_of(32) }) / self.side
+    }
+
     /// Cuts rows into `parts` for groups of about `sharers`, in blocks of `threads` if those are more.
     fn layout(&self, schedule: Schedule, sharers: usize, parts: usize, threads: usize) -> Layout {
-        // Fewer than two threads would not use a whole sector of memory.
-        let fewest = if self.vectors.ragged { 4 } else { (2 / self.side).clamp(1, self.len) };
-        let team = self.side * sharers.max(fewest);
-        let team = if team < 32 { team.next_power_of_two() } else { team.next_multiple_of(32) };
-        let (group, teams) = (team / self.side, (threads / team).max(1));
+        let group = self.group(sharers);
+        let teams = (threads / (self.side * group)).max(1);
         let share = self.len.div_ceil(parts);
         // Parts start on a line of the cache.
         let share = if parts > 1 && !self.vectors.across { share.next_multiple_of(8) } else { share };
@@ -159,28 +162,26 @@ impl Planner<'_> {
             cluster: parts,
             share,
             is_small: false,
-            resident: None,
+            is_persistent: false,
             blocks: self.units.div_ceil(teams * self.side) * parts,
         }
     }
 
     /// The threads in a block, at least, for groups of `sharers`. Teams of several warps get a block each.
     fn block_for(&self, sharers: usize, parts: usize) -> usize {
-        if self.side * sharers <= 32 && parts == 1 { self.policy.short_row_threads } else { 0 }
+        if self.side * sharers <= 32 && parts == 1 { policy::SHORT_ROW_BLOCK } else { 0 }
     }
 
     fn in_registers(&self) -> Option<Layout> {
         let schedule = self.schedule(Storage::Registers);
-        let most = self.most_items(&schedule, schedule.held_bytes, self.policy.register_bytes);
+        let most = self.most_items(&schedule, schedule.held_bytes, policy::REGISTER_BYTES);
         let is_small = self.thinnest() < most;
         let parts = match is_small {
-            true => self.len.div_ceil(self.policy.lone_vectors).next_power_of_two().min(self.largest_cluster),
+            true => self.len.div_ceil(policy::LONE_VECTORS).next_power_of_two().min(self.largest_cluster),
             false => 1,
         };
-        let threads =
-            if is_small || self.vectors.across { REGISTER_BLOCK } else { self.policy.register_threads };
         let share = self.len.div_ceil(parts);
-        let items = self.thinnest().min(most).max(share.div_ceil(threads / self.side));
+        let items = self.thinnest().min(most).max(share.div_ceil(policy::REGISTER_BLOCK / self.side));
         let sharers = share.div_ceil(items);
         (items <= most).then(|| Layout {
             is_small,
@@ -188,47 +189,54 @@ impl Planner<'_> {
         })
     }
 
+    /// One block for each multiprocessor, with as many teams as its registers hold.
     fn persistent(&self) -> Option<Layout> {
         let schedule = self.schedule(Storage::Registers);
+        let (width, multiprocessors) = (self.vectors.width, self.card.multiprocessors);
         let bytes = schedule.held_bytes + column_sizes(self.job).sum::<usize>();
-        let most = self.most_items(&schedule, bytes, self.policy.column_bytes);
-        let items = self.thinnest().min(most).max(self.len.div_ceil(REGISTER_BLOCK));
-        if self.vectors.across || items > most {
-            return None;
-        }
-        let mut layout = self.layout(schedule, self.len.div_ceil(items), 1, self.policy.column_threads);
-        let registers = self.policy.column_registers + layout.items * self.vectors.width * bytes / 4;
-        let by_shared = self.card.shared_bytes / (layout.shared_bytes(self.job) + 1024);
-        let by_registers = (1 << 16) / (layout.threads() * registers.max(64).next_multiple_of(8));
-        let resident = by_registers.min(by_shared).max(1);
-        let wave = resident * self.card.multiprocessors;
-        let waves = layout.blocks.div_ceil(wave * LONGEST_RUN);
-        layout.blocks = layout.blocks.div_ceil(layout.blocks.div_ceil(waves * wave));
-        // Each team's rows are then misaligned alike.
-        if self.vectors.ragged {
-            let multiple =
-                self.vectors.width >> layout.teams.trailing_zeros().min(self.vectors.width.ilog2());
-            layout.blocks =
-                layout.blocks.next_multiple_of(multiple).min((waves * wave / multiple).max(1) * multiple);
-        }
-        Some(Layout { resident: Some(resident), ..layout })
+        let most = self.most_items(&schedule, bytes, policy::COLUMN_BYTES);
+        // Each warp costs as much as a vector, in folds and in work on the row's values.
+        let work = |&items: &usize| {
+            let group = self.group(self.len.div_ceil(items));
+            group * (self.len.div_ceil(group) + 1)
+        };
+        let fewest = self.len.div_ceil(policy::REGISTER_BLOCK);
+        let items = (fewest..=self.thinnest().max(fewest).min(most))
+            .min_by_key(work)
+            .filter(|_| !self.vectors.across)?;
+        let group = self.group(self.len.div_ceil(items));
+
+        let spare = policy::SPARE_REGISTERS + if self.vectors.ragged { policy::RAGGED_REGISTERS } else { 0 };
+        let registers =
+            (spare + self.len.div_ceil(group) * width * bytes / 4).next_multiple_of(8).clamp(64, 256);
+        let by_registers = (1 << 16) / registers / 128 * 128;
+        let by_shared =
+            self.card.shared_bytes * 3 / 4 / (self.job.rows.row_len() * column_sizes(self.job).max()?);
+        // A team of several warps needs one of the 15 spare barriers.
+        let by_barriers = if group > 32 { 15 } else { usize::MAX };
+        let teams =
+            (by_registers / group).min(by_shared).min(by_barriers).min(self.units.div_ceil(multiprocessors));
+        let layout = self.layout(schedule, group, 1, (teams * group / 32 * 32).max(32));
+
+        let most_blocks = layout.blocks.div_ceil(multiprocessors * policy::LONGEST_RUN) * multiprocessors;
+        let blocks = layout.blocks.div_ceil(layout.blocks.div_ceil(most_blocks));
+        // A team's rows must be misaligned alike, and so a multiple of the width apart.
+        let multiple = if self.vectors.ragged { (width >> layout.teams.trailing_zeros()).max(1) } else { 1 };
+        let blocks = blocks.div_ceil(multiple).min(most_blocks / multiple).max(1) * multiple;
+        Some(Layout { is_persistent: true, blocks, ..layout })
     }
 
     fn in_shared(&self) -> Option<Layout> {
         let schedule = Some(self.schedule(Storage::Shared)).filter(|schedule| schedule.held_bytes > 0)?;
         let bytes = self.len * self.side * self.vectors.width * schedule.held_bytes;
         let to_fill = (2 * self.card.multiprocessors).div_ceil(self.units).min(self.len.div_ceil(256));
-        let parts = bytes
-            .div_ceil(self.policy.shared_bytes)
-            .max(to_fill)
-            .next_power_of_two()
-            .min(self.largest_cluster);
-        let threads =
-            self.policy.shared_threads << (bytes / parts / self.policy.shared_bytes).clamp(1, 4).ilog2();
+        // Several blocks must share a multiprocessor, so that one loads while another computes.
+        let each = policy::SHARED_BYTES.min(self.card.shared_bytes / 3);
+        let parts = bytes.div_ceil(each).max(to_fill).next_power_of_two().min(self.largest_cluster);
+        let threads = (bytes / parts / policy::SHARED_THREAD_BYTES).next_power_of_two().clamp(128, 1024);
         let loaded = self.loaded_bytes(|operand| !schedule.holds(self.job, operand));
-        let items =
-            self.most_items(&schedule, loaded, self.policy.streamed_bytes).min(self.policy.shared_items);
-        Some(Layout { items, ..self.layout(schedule, threads.min(1024) / self.side, parts, 0) })
+        let items = self.most_items(&schedule, loaded, policy::STREAMING_BYTES).min(policy::SHARED_ITEMS);
+        Some(Layout { items, ..self.layout(schedule, threads / self.side, parts, 0) })
     }
 
     /// The bytes at each position of the inputs that it `counts`.
@@ -241,13 +249,18 @@ impl Planner<'_> {
 
     fn streaming(&self, threads: usize, largest_cluster: usize) -> Layout {
         let schedule = self.schedule(Storage::Memory);
-        let items = self.most_items(&schedule, self.loaded_bytes(|_| true), self.policy.streamed_bytes);
+        let items = self.most_items(&schedule, self.loaded_bytes(|_| true), policy::STREAMING_BYTES);
         let group = (threads / self.side).min(self.len.div_ceil(items));
-        let wanted = self.policy.streamed_blocks * self.card.multiprocessors / self.units.div_ceil(self.side);
+        // Wide strips do best in one wave of blocks, if they can fill it. Otherwise enough waves make the last short.
+        let (wave, blocks) =
+            (policy::STREAMING_RESIDENT * self.card.multiprocessors, self.units.div_ceil(self.side));
+        let fills_a_wave =
+            self.vectors.across && self.vectors.bytes == 16 && 4 * (wave / blocks) * blocks >= 3 * wave;
+        let wanted = if fills_a_wave { wave / blocks } else { 4 * wave / blocks };
         // A second launch takes as long as several rounds of loads.
         let rounds = self.len.div_ceil(group * items);
         let wanted = if rounds <= 8 { 1 } else { wanted.clamp(1, rounds / 4) };
-        let needed = self.len.div_ceil(group * LONGEST_RUN);
+        let needed = self.len.div_ceil(group * policy::LONGEST_RUN);
         let cluster = (1 << wanted.ilog2()).max(needed.next_power_of_two()).min(largest_cluster);
         let is_whole = needed <= cluster && wanted <= 2 * cluster;
         let (parts, cluster) = if is_whole { (cluster, cluster) } else { (wanted.max(needed), 1) };

@@ -11,6 +11,7 @@
 mod job;
 mod layout;
 mod policy;
+mod rounding;
 mod schedule;
 mod source;
 #[cfg(test)]
@@ -23,7 +24,6 @@ use wootz_backend::{Combine, MAX_RANK};
 
 use self::job::{Job, Output};
 use self::layout::Layout;
-use self::policy::{POLICY, Policy};
 use self::schedule::Storage;
 use crate::headers::Divisor;
 use crate::program;
@@ -31,32 +31,32 @@ use crate::program::access::Indices;
 use crate::runtime::{Builder, Grid, Kernel};
 
 fn job(rows: &Rows, b: &Builder<'_>) -> Job {
-    Job { rows: rows.clone(), pointers: program::pointers(&rows.map, b) }.normalised()
+    Job::new(rows.clone(), program::pointers(&rows.map, b))
 }
 
 pub(crate) fn declines(rows: &Rows, b: &Builder<'_>) -> Option<String> {
     let has_columns = (0..rows.map.results.len()).any(|output| rows.output_level(output) == Level::Column);
-    (has_columns && (rows.along == MAX_RANK || Layout::new(&job(rows, b), b.card(), &POLICY).is_none()))
+    (has_columns && (rows.along == MAX_RANK || Layout::new(&job(rows, b), b.card()).is_none()))
         .then(|| "it adds up columns only beside contiguous rows that fit in a block's registers".into())
 }
 
 pub(crate) fn plan(rows: &Rows, b: &mut Builder<'_>) {
-    plan_job(&job(rows, b), &POLICY, b);
+    plan_job(&job(rows, b), b);
 }
 
-fn plan_job(job: &Job, policy: &Policy, b: &mut Builder<'_>) {
-    let layout = Layout::new(job, b.card(), policy).expect("it was not declined");
-    if layout.resident.is_some() {
-        with_column_sums(job, &layout, policy, b);
+fn plan_job(job: &Job, b: &mut Builder<'_>) {
+    let layout = Layout::new(job, b.card()).expect("it was not declined");
+    if layout.is_persistent {
+        with_column_sums(job, &layout, b);
     } else if layout.parts == layout.cluster {
-        launch(job, &layout, 0, policy, b);
+        launch(job, &layout, 0, b);
     } else if layout.schedule.passes.len() <= 1 {
-        in_parts(job, &layout, policy, b);
+        in_parts(job, &layout, b);
     } else {
         let stages = job.rows.stages();
         let totals = fold_arrays(job, job.folds().filter(|&fold| stages[fold] == 1), 1, 1, b);
-        plan_job(&job.writing(&totals).pruned(|_| false), policy, b);
-        plan_job(&job.after(&totals), policy, b);
+        plan_job(&job.writing(&totals).pruned(|_| false), b);
+        plan_job(&job.after(&totals), b);
     }
 }
 
@@ -84,20 +84,20 @@ fn fold_arrays(
 }
 
 /// Plans a program of one pass, whose rows are cut into parts that know nothing of each other.
-fn in_parts(job: &Job, layout: &Layout, policy: &Policy, b: &mut Builder<'_>) {
+fn in_parts(job: &Job, layout: &Layout, b: &mut Builder<'_>) {
     let (step, part_stride) = if layout.vectors.across { (1, job.rows.count()) } else { (layout.parts, 1) };
     let partials = fold_arrays(job, job.folds(), layout.parts, step, b);
     let first = job.writing(&[job.outputs(Level::Element), partials.clone()].concat());
     let first = first.pruned(|level| level == Level::Element);
-    launch(&first, &layout.for_part_of(&first, policy), part_stride, policy, b);
+    launch(&first, &layout.for_part_of(&first), part_stride, b);
     let rest = job.merging(&partials, layout.parts, part_stride);
     if !rest.rows.map.code.is_empty() {
-        plan_job(&rest.normalised(), policy, b);
+        plan_job(&rest, b);
     }
 }
 
 /// Plans a program whose blocks each add up the columns of their own rows, and then the sum over the blocks.
-fn with_column_sums(job: &Job, layout: &Layout, policy: &Policy, b: &mut Builder<'_>) {
+fn with_column_sums(job: &Job, layout: &Layout, b: &mut Builder<'_>) {
     let (map, kept, len) = (&job.rows.map, job.rows.kept(), job.rows.row_len());
     let shape = map.shape[kept..].iter().copied().chain([layout.blocks]).collect();
     let (mut first, mut code, mut outputs, mut inputs) = (job.clone(), Vec::new(), Vec::new(), Vec::new());
@@ -114,16 +114,16 @@ fn with_column_sums(job: &Job, layout: &Layout, policy: &Policy, b: &mut Builder
         let strides = packed(&map.shape[kept..], 1).chain([len]).collect();
         inputs.push((Strided { dtype: kind.dtype(), strides }, partials));
     }
-    launch(&first, layout, 0, policy, b);
+    launch(&first, layout, 0, b);
 
     let results = (1..code.len() as Value).step_by(2).collect();
     let (operands, pointers) = outputs.into_iter().chain(inputs).unzip();
     let map = Map { shape, operands, ramps: Vec::new(), scalars: 0, code, results };
-    plan_job(&Job { rows: Rows { map, along: 1 }, pointers }.normalised(), policy, b);
+    plan_job(&Job::new(Rows { map, along: 1 }, pointers), b);
 }
 
 /// If the parts of a row are not a cluster, they write the row's outputs `part_stride` apart.
-fn launch(job: &Job, layout: &Layout, part_stride: usize, policy: &Policy, b: &mut Builder<'_>) {
+fn launch(job: &Job, layout: &Layout, part_stride: usize, b: &mut Builder<'_>) {
     let (map, vectors, indices) = (&job.rows.map, layout.vectors, Indices::new(&job.rows.map));
     let edges = if vectors.ragged { (2 * (vectors.width - 1)).div_ceil(layout.group) } else { 0 };
     let leader = job.leader().filter(|_| vectors.ragged);
@@ -139,13 +139,13 @@ fn launch(job: &Job, layout: &Layout, part_stride: usize, policy: &Policy, b: &m
         .define("GROUP", layout.group)
         .define("TEAMS", layout.teams)
         .define("ITEMS", layout.items)
+        .define("CERTAIN", layout.certain_items(job))
         .define("LOOPS", layout.schedule.storage != Storage::Registers)
         .define("PARTS", layout.parts > 1)
         .define("CLUSTER", layout.cluster)
         .define("FOLDS", job.folds().count())
         .define("FOLD_BYTES", layout.fold_bytes())
-        .define("PREFETCH", policy.prefetch)
-        .define("RESIDENT", layout.resident.unwrap_or(0));
+        .define("PERSISTENT", u8::from(layout.is_persistent));
     let counts =
         [job.rows.count() / vectors.rows(), job.rows.row_len(), layout.share, layout.steps(), part_stride];
     let params = vec![

@@ -48,7 +48,8 @@ template <class Elem, Mode How> struct Operand {
     }
 
     template <class Item> DEVICE void write(const Item& item, const Acc<Elem> (&values)[Item::width]) const {
-        Lanes<Elem, Item::width>::narrowed(values).template write<How>(start + offsets.of(item), offsets.of_lane(1));
+        const auto lanes = Lanes<Elem, Item::width>::narrowed(values);
+        if (item.is_live) lanes.template write<How>(start + offsets.of(item), offsets.of_lane(1));
     }
 
     // Asks the L2 cache for the same item of another row.

@@ -6,7 +6,7 @@ use wootz_backend::task::Level;
 use wootz_backend::task::map::{Binary, Instruction, Kind, Opcode, Unary};
 
 use super::job::Job;
-use super::policy::Policy;
+use super::policy;
 
 /// Where a row waits between passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,14 +45,14 @@ struct Scheduler<'a> {
 
 impl Schedule {
     /// Starts by holding only the inputs, and keeps each further value that saves more than its room costs.
-    pub fn new(job: &Job, storage: Storage, policy: &Policy) -> Self {
+    pub fn new(job: &Job, storage: Storage) -> Self {
         let levels = job.rows.levels();
         let scheduler = Scheduler { job, storage, goals: goals(job, &levels), levels };
         let mut keep = vec![false; job.rows.map.code.len()];
         let mut best = scheduler.schedule(&keep);
         let byte_cost = match storage {
-            Storage::Registers => policy.register_byte_cost,
-            Storage::Shared => policy.shared_byte_cost,
+            Storage::Registers => policy::REGISTER_BYTE_COST,
+            Storage::Shared => policy::SHARED_BYTE_COST,
             Storage::Memory => return best,
         };
         let cost = |schedule: &Self| schedule.instructions + byte_cost * schedule.held_bytes;
@@ -81,7 +81,7 @@ impl Schedule {
         };
         match self.storage {
             Storage::Registers => true,
-            Storage::Shared => reads.start() < reads.end(),
+            Storage::Shared => *reads.start() == 0 || reads.start() < reads.end(),
             Storage::Memory => false,
         }
     }

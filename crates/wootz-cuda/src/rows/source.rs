@@ -1,10 +1,11 @@
 //! Writes the statements that `rows.cu` runs for each row.
 
 use wootz_backend::task::Level;
-use wootz_backend::task::map::{Binary, Compare, Kind, Map, Opcode, Value};
+use wootz_backend::task::map::{Binary, Compare, Kind, Map, Opcode, Unary, Value};
 
 use super::job::Job;
 use super::layout::Layout;
+use super::rounding::{self, Rounding};
 use super::schedule::Storage;
 use crate::headers::{c_combine, c_type};
 use crate::program::access::Mode;
@@ -13,7 +14,8 @@ use crate::program::{c_kind, statements};
 /// The kernel's source.
 pub(super) fn kernel(job: &Job, layout: &Layout) -> String {
     let (levels, stages) = (job.rows.levels(), job.rows.stages());
-    let mut writer = Writer { job, map: &job.rows.map, layout, levels, stages, lines: Vec::new() };
+    let roundings = rounding::of_passes(job, &layout.schedule);
+    let mut writer = Writer { job, map: &job.rows.map, layout, levels, stages, roundings, lines: Vec::new() };
     writer.operands();
     writer.hold();
     for stage in 0..=layout.schedule.passes.len() {
@@ -35,6 +37,7 @@ struct Writer<'a> {
     layout: &'a Layout,
     levels: Vec<Level>,
     stages: Vec<usize>,
+    roundings: Vec<Vec<Rounding>>,
     lines: Vec<String>,
 }
 
@@ -89,12 +92,9 @@ impl<'a> Writer<'a> {
             return;
         }
         self.lines.push(format!("each(stretch, {});", fetches(&held)));
-        if self.layout.resident.is_some() {
+        if self.layout.is_persistent {
             let ahead = held.iter().map(|n| format!("operand{n}.prefetch(item, row, next); "));
-            self.lines.push(format!(
-                "if (PREFETCH) each(stretch, [&](auto item) {{ {}}});",
-                ahead.collect::<String>()
-            ));
+            self.lines.push(format!("each(stretch, [&](auto item) {{ {}}});", ahead.collect::<String>()));
         }
     }
 
@@ -111,6 +111,27 @@ impl<'a> Writer<'a> {
         let Opcode::Ramp(ramp) = self.map.code[usize::from(position)].opcode else { return None };
         (self.levels[usize::from(wanted)] == Level::Row)
             .then(|| format!("ramp{ramp}.is(item, lane, v{wanted})"))
+    }
+
+    /// The expression for an element's value, where the usual one is too slow or not exact enough.
+    fn special_form(&self, value: usize, rounding: Rounding) -> Option<String> {
+        match (self.map.code[value].opcode, rounding) {
+            (Opcode::Compare(Compare::Equal, a, b), _) => {
+                self.position_test(a, b).or_else(|| self.position_test(b, a))
+            }
+            (Opcode::Binary(Binary::Add, a, b), Rounding::Repeatable) => {
+                Some(format!("unfused_sum(v{a}, v{b})"))
+            }
+            (Opcode::Binary(Binary::Sub, a, b), Rounding::Repeatable) => {
+                Some(format!("unfused_sum(v{a}, -v{b})"))
+            }
+            (Opcode::Unary(Unary::Exp, a), Rounding::Coarse) => Some(format!("coarse_exp(v{a})")),
+            (Opcode::Binary(_, a, _), _) => {
+                let times = if rounding == Rounding::Coarse { "coarse_times" } else { "times" };
+                self.row_divisor(value).map(|b| format!("by{b}[lane % ROWS].{times}(v{a})"))
+            }
+            _ => None,
+        }
     }
 
     /// Computes the row's values that are known after `stage` passes.
@@ -182,13 +203,8 @@ impl<'a> Writer<'a> {
             _ if self.levels[value] == Level::Row => Some(format!("row{value}[lane % ROWS]")),
             _ if is_fetched(value) => Some(format!("old{value}[lane]")),
             Opcode::Ramp(ramp) => Some(format!("ramp{ramp}.at(item, lane)")),
-            Opcode::Compare(Compare::Equal, a, b) => {
-                self.position_test(a, b).or_else(|| self.position_test(b, a))
-            }
-            Opcode::Binary(_, a, _) => {
-                self.row_divisor(value).map(|b| format!("by{b}[lane % ROWS].times(v{a})"))
-            }
-            _ => operand_of(opcode).map(|n| format!("in{n}[lane]")),
+            Opcode::Load(input) => Some(format!("in{}[lane]", self.map.results.len() + input)),
+            _ => self.special_form(value, self.roundings[pass][value]),
         });
         let (mut collect, mut after) = (String::new(), String::new());
         for (index, (value, call)) in self.sinks(pass).into_iter().enumerate() {
@@ -244,7 +260,7 @@ impl<'a> Writer<'a> {
         // Every thread must have read the row's inputs before they may be overwritten, and its folds before the
         // next row's are posted. The barriers of other folds see to that, if there are any.
         let barriers = self.job.folds().map(|fold| self.stages[fold]).max().unwrap_or(0);
-        if barriers <= usize::from(self.layout.resident.is_some()) {
+        if barriers <= usize::from(self.layout.is_persistent) {
             self.lines.push("sync_team();".into());
         }
         for n in self.outputs(Level::Row) {

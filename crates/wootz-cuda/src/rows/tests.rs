@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use wootz_backend::Combine;
 use wootz_backend::DType::{self, BF16, F16, F32, F64};
-use wootz_backend::task::map::Binary;
+use wootz_backend::task::map::{Binary, Unary};
 use wootz_backend::task::{Op, Operand, Rows};
 use wootz_queue::Fault;
 
 use super::schedule::Storage::{self, Memory, Registers, Shared};
-use super::{Layout, POLICY, declines, job, plan};
+use super::{Layout, declines, job, plan};
 use crate::program::reference::Expectation;
 use crate::program::samples::Draft;
 use crate::runtime::offline::{H100, RTX_5090, T4, compile};
@@ -36,16 +36,16 @@ fn each_strategy_compiles() {
     let cases: [(_, _, Storage, usize, usize); _] = [
         (&H100, rows(BF16, 65_536, 1024).layer_norm(), Registers, 1, 1),
         (&T4, rows(F16, 65_536, 1023).layer_norm_grad(), Registers, 1, 2),
-        (&H100, rows(BF16, 8192, 50_257).cross_entropy(), Shared, 4, 1),
+        (&H100, rows(BF16, 8192, 50_257).cross_entropy(), Shared, 2, 1),
         (&T4, rows(F32, 8192, 128_256).cross_entropy(), Memory, 1, 1),
         (&RTX_5090, rows(BF16, 1, 50_257).argmax(), Registers, 8, 1),
-        (&H100, columns(F64, 4096, 100).cross_entropy(), Registers, 1, 1),
+        (&H100, columns(F64, 4096, 100).wide().cross_entropy(), Registers, 1, 1),
         (&T4, columns(BF16, 768, 1 << 16).statistics(false), Memory, 1, 2),
         (&H100, channels(BF16, [128, 64, 112 * 112]).argmax(), Memory, 1, 4),
     ];
     for (card, rows, storage, cluster, launches) in cases {
         let builder = Builder::new(card, None, &ALIGNED, rows.map.results.len());
-        let layout = Layout::new(&job(&rows, &builder), card, &POLICY).unwrap();
+        let layout = Layout::new(&job(&rows, &builder), card).unwrap();
         let found = (
             layout.schedule.storage,
             layout.cluster,
@@ -115,6 +115,7 @@ fn short_rows() -> Vec<Draft> {
         rows(BF16, 30, 200).strided(&[203, 1]),
         rows(F32, 30, 200).strided(&[500, 2]),
         channels(F32, [5, 33, 28]),
+        rows(BF16, 50, 333).wide(),
         Draft::new(BF16, &[3, 7, 131], 1).strided(&[140, 431, 1]),
     ]
 }
@@ -130,6 +131,7 @@ fn any_rows() -> Vec<Draft> {
         columns(F16, 33, 3001),
         columns(F32, 3, 40_000),
         channels(BF16, [40, 3, 784]),
+        channels(F32, [30, 2, 900]).wide(),
     ];
     [&short_rows()[..], &long].concat()
 }
@@ -178,6 +180,23 @@ fn requirements_hold_for_the_elements_and_rows_that_exist() {
         inputs[count * len - 1] = 1.0;
         assert!(!passes(&inputs));
         assert!(!passes(&vec![-0.5; count * len]));
+    }
+}
+
+#[test]
+fn a_product_does_not_exceed_its_own_maximum() {
+    let Some(gpu) = gpu() else { return };
+    let mut draft = rows(BF16, 3, 40_000);
+    let [x, scale] = [draft.input(), draft.number(1.234_567e12)];
+    let score = draft.binary(Binary::Mul, x, scale);
+    let peak = draft.fold(Combine::Max, score);
+    let shifted = draft.binary(Binary::Sub, score, peak);
+    let term = draft.unary(Unary::Exp, shifted);
+    draft.output(term);
+    let [ones, input] = [1.0, 7.75].map(|number| bytes(BF16, &vec![number; 120_000]));
+    let rows = draft.finish();
+    for card in cards(gpu) {
+        assert!(run(gpu, &card, &rows, &[input.clone(), input.clone()], 0).unwrap()[0] == ones);
     }
 }
 

@@ -5,6 +5,7 @@
 // TEAMS teams. With PARTS, several blocks each take a part of their units.
 // A thread takes ITEMS vectors, and if it LOOPS, as many again until its part ends. With EDGES, vectors start where
 // the memory of operand LEADER is aligned, and a thread also takes that many of the elements at the row's ends.
+// Every thread's first CERTAIN vectors exist.
 #pragma once
 #include "access.cuh"
 #include "cluster.cuh"
@@ -58,6 +59,7 @@ template <int Width, bool IsEdge> struct Item {
     int step;        // among all its vectors
     INDEX position;  // in the row
     Position<0, ALONG> at;
+    bool is_live;    // whether its row is
 };
 typedef Item<WIDTH, false> Vector;
 typedef Item<1, true> Edge;
@@ -68,9 +70,10 @@ struct Stretch {
     INDEX first, end;  // vectors
     INDEX head, body;  // elements
     int edges;
+    bool is_live;
 
     DEVICE Stretch(const Place& place, const Counts& counts, const Extents& extents, u64 start, bool is_live)
-        : extents(extents) {
+        : extents(extents), is_live(is_live) {
         head = EDGES ? (0 - (u32)start) % WIDTH : 0;
         const INDEX vectors = (Bits<INDEX>)((INDEX)counts.len - head) / (WIDTH / ROWS);
         const INDEX from = (INDEX)place.part * (INDEX)counts.share;
@@ -84,9 +87,9 @@ struct Stretch {
 #pragma unroll
         for (int slot = 0; slot < ITEMS; slot++) {
             const INDEX index = first + (step + slot) * GROUP;
-            Vector item = {slot, step + slot, head + index * (WIDTH / ROWS), {index, extents, WIDTH / ROWS}};
+            Vector item = {slot, step + slot, head + index * (WIDTH / ROWS), {index, extents, WIDTH / ROWS}, slot >= CERTAIN || is_live};
             item.at.along[0] += head;
-            if (index < end) visit(item);
+            if (slot < CERTAIN || index < end) visit(item);
         }
     }
 
@@ -95,7 +98,7 @@ struct Stretch {
         for (int slot = 0; slot < EDGES; slot++) {
             const int index = member_index() + slot * GROUP;
             const INDEX position = index < head ? index : index + body;
-            if (index < edges) visit(Edge{slot, 0, position, {position, extents}});
+            if (index < edges) visit(Edge{slot, 0, position, {position, extents}, true});
         }
     }
 };

@@ -72,10 +72,12 @@ fn one_at_a_time(op: &TopK, b: &mut Builder<'_>) {
 /// Selects from contiguous lines of `len` candidates, whose `positions` are given unless they are the whole lines.
 fn by_tiles(op: &TopK, len: usize, source: Ptr, positions: Option<Ptr>, b: &mut Builder<'_>) {
     let (lines, k) = (op.lines.outer * op.lines.inner, op.k);
-    // The more threads there are for each element that is wanted, the closer their bound is.
-    let threads = (4 * k).clamp(256, 1024).min((len / 4).max(k).max(32)).next_power_of_two();
+    // The more threads there are for each element that is wanted, the closer their bound is. With few lines,
+    // short tiles keep more of the card busy.
+    let thinnest = (lines * len / (1024 * b.card().multiprocessors)).clamp(8, 32);
+    let threads = (4 * k).clamp(256, 1024).min((len / thinnest).max(2 * k).max(32)).next_power_of_two();
     let most_items = (if threads > 512 { 64 } else { 128 }) / op.dtype.size().max(4);
-    let items = len.div_ceil(threads).next_power_of_two().min(most_items);
+    let items = len.div_ceil(threads).min(thinnest.next_power_of_two()).min(most_items).next_power_of_two();
     let (tile, capacity) = (threads * items, (8 * k).next_power_of_two().clamp(256, 2048));
     let per_line = len.div_ceil(tile);
     let written_len = (per_line - 1) * k + (len - (per_line - 1) * tile).min(k);

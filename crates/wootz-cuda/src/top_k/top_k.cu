@@ -126,8 +126,9 @@ DEVICE u32 search(const Held<THREADS>& held, u32 k) {
 DEVICE void sort(Entry* entries, u32 count) {
     for (u32 run = 2; run < 2 * count; run *= 2) {
         for (u32 gap = run / 2; gap > 0; gap /= 2) {
-            for (u32 pair = threadIdx.x; pair < count; pair += THREADS) {
-                const u32 low = pair + (pair & -gap), high = low ^ (gap == run / 2 ? run - 1 : gap);
+#pragma unroll 1
+            for (u32 pair = threadIdx.x, low; (low = pair + (pair & -gap)) < count; pair += THREADS) {
+                const u32 high = low ^ (gap == run / 2 ? run - 1 : gap);
                 if (high >= count) continue;
                 const Entry a = entries[low], b = entries[high];
                 if (b < a) entries[low] = b, entries[high] = a;
@@ -135,6 +136,16 @@ DEVICE void sort(Entry* entries, u32 count) {
             __syncthreads();
         }
     }
+}
+
+// A few entries each count those that are less, which needs no barrier.
+constexpr u32 MOST_COUNTED = THREADS < 192 ? THREADS : 192;
+
+DEVICE u32 rank_among(Entry own, const Entry* entries, u32 count) {
+    u32 rank = 0;
+#pragma unroll 8
+    for (u32 i = 0; i < count; i++) rank += entries[i] < own;
+    return rank;
 }
 
 // Candidates that tie are in the order of their `positions`, so their own order can stand for that.
@@ -165,11 +176,12 @@ extern "C" __global__ __launch_bounds__(THREADS, THREADS < 256 ? 1 : 1024 / THRE
         if (bits >> i & 1) chosen[slot++] = held[i];
     }
     __syncthreads();
-    sort(chosen, count);
-
-    if (threadIdx.x >= k) return;
+    if (count > MOST_COUNTED) sort(chosen, count);
+    if (threadIdx.x >= count) return;
     const u32 position = chosen[threadIdx.x].position;
-    const u64 outer = line / tiles.inner, rank = tile * tiles.k + threadIdx.x;
+    const u32 place = count > MOST_COUNTED ? threadIdx.x : rank_among(chosen[threadIdx.x], chosen, count);
+    if (place >= k) return;
+    const u64 outer = line / tiles.inner, rank = tile * tiles.k + place;
     const u64 at = (outer * tiles.written_len + rank - outer) * tiles.inner.value + line;
     values[at] = source[start + position];
     indices[at] = positions ? positions[start + position] : tile * TILE + position;
