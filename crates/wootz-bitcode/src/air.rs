@@ -187,18 +187,30 @@ pub struct Argument<'m> {
 
 impl<'m> Argument<'m> {
     /// Reads one of [`EntryPoint::arguments`]; `body` is that entry point's.
-    pub fn read(mut tuple: Cursor<'m>, body: &Body) -> Result<Self> {
+    pub fn read(tuple: Cursor<'m>, body: &Body) -> Result<Self> {
+        let mut argument = Self::read_member(tuple)?;
+        let value = body.parameters().nth(argument.parameter);
+        let value = value.ok_or_else(|| expected("an argument", "a parameter"))?;
+        if argument.is_buffer() && argument.address_space.is_none() {
+            argument.address_space =
+                tuple.module.types.address_space(tuple.module.value(value, Some(body)).ty);
+        }
+        Ok(argument)
+    }
+
+    /// Whether it is a pointer to memory, which may be an argument buffer.
+    pub fn is_buffer(&self) -> bool {
+        matches!(self.kind, "air.buffer" | "air.indirect_buffer")
+    }
+
+    /// Reads the tuple of an [`Indirect::Argument`], whose `parameter` is its position in its struct.
+    pub fn read_member(mut tuple: Cursor<'m>) -> Result<Self> {
         let parameter = tuple.integer("an argument's position")? as usize;
-        let value = body.parameters().nth(parameter).ok_or_else(|| expected("an argument", "a parameter"))?;
         let mut argument = Self { parameter, ..Self::default() };
         if tuple.take_key("air.function_constant") {
             argument.predicate = Some(tuple.tuple("an argument's predicate")?);
         }
         argument.kind = tuple.string("an argument's kind")?;
-        if matches!(argument.kind, "air.buffer" | "air.indirect_buffer") {
-            argument.address_space =
-                tuple.module.types.address_space(tuple.module.value(value, Some(body)).ty);
-        }
         while tuple.remaining() > 0 && argument.unknown_key.is_none() {
             match tuple.string("an argument's key")? {
                 key @ "air.location_index" => {
@@ -220,6 +232,68 @@ impl<'m> Argument<'m> {
             }
         }
         Ok(argument)
+    }
+}
+
+/// One field of a struct that an argument points to.
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'m> {
+    /// Its own fields, if it is a struct.
+    pub struct_type_info: Option<Cursor<'m>>,
+    /// Bytes from the start of the struct.
+    pub offset: u32,
+    /// Its size. For an array, that of an element.
+    pub size: u32,
+    /// The length of an array, or else 0.
+    pub array_entries: u32,
+    /// Its type, as the source spells it. For an array or a pointer, that of an element.
+    pub type_name: &'m str,
+    /// Its name, or nothing.
+    pub name: &'m str,
+    /// What it is in an argument buffer.
+    pub indirect: Option<Indirect<'m>>,
+    /// A key that follows it and is not known. No further field can be read then.
+    pub unknown_key: Option<&'m str>,
+}
+
+/// What a [`Field`] of an argument buffer is.
+#[derive(Clone, Copy, Debug)]
+pub enum Indirect<'m> {
+    /// A pointer, a texture, a constant or the like; [`Argument::read_member`] reads it.
+    Argument(Cursor<'m>),
+    /// A struct, whose members' ids count from this.
+    Location(u32),
+}
+
+impl<'m> Field<'m> {
+    /// The fields in a `struct_type_info` tuple, which is one flat run.
+    pub fn read_all(mut tuple: Cursor<'m>) -> Result<Vec<Self>> {
+        let mut fields = Vec::<Self>::new();
+        while tuple.remaining() > 0 && fields.last().is_none_or(|last| last.unknown_key.is_none()) {
+            fields.push(Self::read(&mut tuple)?);
+        }
+        Ok(fields)
+    }
+
+    fn read(tuple: &mut Cursor<'m>) -> Result<Self> {
+        const NESTED: &str = "air.struct_type_info";
+        Ok(Self {
+            struct_type_info: tuple.take_key(NESTED).then(|| tuple.tuple("a nested struct")).transpose()?,
+            offset: tuple.integer("a struct field's offset")?,
+            size: tuple.integer("a struct field's size")?,
+            array_entries: tuple.integer("a struct field's count")?,
+            type_name: tuple.string("a struct field's type")?,
+            name: tuple.string("a struct field's name")?,
+            indirect: match (tuple.take_key("air.indirect_argument"), tuple.peek()) {
+                (false, _) => None,
+                (true, Some(Metadata::Tuple(_))) => Some(Indirect::Argument(tuple.tuple("a member")?)),
+                (true, _) => Some(Indirect::Location(tuple.integer("a member's id")?)),
+            },
+            unknown_key: match tuple.peek() {
+                Some(Metadata::String(key)) if key != NESTED => Some(key),
+                _ => None,
+            },
+        })
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use crate::Module;
-
 /// Stands for the attributes of one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AttributesId(pub(crate) u64);
@@ -23,14 +21,4 @@ pub(crate) struct AttributeTable {
     pub groups: HashMap<u64, (u64, ArgumentAttributes)>,
     /// The group ids of each [`AttributesId`] from 1 on.
     pub lists: Vec<Vec<u64>>,
-}
-
-impl Module {
-    /// What the call with these attributes says about its argument at `position`.
-    pub fn argument_attributes(&self, id: AttributesId, position: usize) -> ArgumentAttributes {
-        let table = &self.attributes;
-        let list = usize::try_from(id.0.wrapping_sub(1)).ok().and_then(|index| table.lists.get(index));
-        let mut groups = list.into_iter().flatten().filter_map(|group| table.groups.get(group));
-        groups.find(|(subject, _)| *subject == position as u64 + 1).map(|group| group.1).unwrap_or_default()
-    }
 }

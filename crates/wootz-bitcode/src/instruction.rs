@@ -1,6 +1,8 @@
-//! Function bodies.
+//! Instructions and values, which are defined in terms of each other.
 
-use crate::{AttributesId, TypeId, Value, ValueId};
+use std::num::NonZeroU32;
+
+use crate::{AttributesId, TypeId};
 
 /// An index into [`Body::blocks`].
 pub type BlockId = usize;
@@ -48,6 +50,17 @@ pub struct Instruction {
     pub op: Op,
     /// The value that it defines, unless its type is void.
     pub result: Option<ValueId>,
+    /// Where it was written, if the module has line tables. Terminators have none.
+    pub line: Option<SourceLine>,
+}
+
+/// A line of source code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    /// An index into [`Module::source_files`](crate::Module::source_files).
+    pub file: u32,
+    /// Counted from 1.
+    pub number: NonZeroU32,
 }
 
 /// An operation, named as in LLVM's language reference. Its result type is that of the value it defines.
@@ -239,4 +252,58 @@ pub struct Predicate {
     pub unordered: bool,
     /// Whether integers are ordered as signed numbers.
     pub signed: bool,
+}
+
+/// The number of a value. Those past the module's own mean something only together with their [`Body`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ValueId(pub(crate) u32);
+
+impl ValueId {
+    /// The number itself, for tables indexed by value.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Something that an instruction can use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Value {
+    /// Its type.
+    pub ty: TypeId,
+    /// Where it comes from.
+    pub kind: ValueKind,
+}
+
+/// Where a [`Value`] comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ValueKind {
+    /// The address of this entry of [`Module::globals`](crate::Module::globals).
+    Global(usize),
+    /// The address of this entry of [`Module::functions`](crate::Module::functions).
+    Function(usize),
+    /// A constant.
+    Constant(Constant),
+    /// The parameter at this position.
+    Parameter(usize),
+    /// The result of an instruction.
+    Result,
+}
+
+/// A constant, of its value's type.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Constant {
+    /// Zero in every part.
+    Zero,
+    /// `undef` or `poison`.
+    Undefined,
+    /// The bits of an integer or a floating-point number, with zeros above its width.
+    Bits(u64),
+    /// The bits of each element of an array or vector of numbers.
+    Elements(Vec<u64>),
+    /// The fields or elements of a struct, array or vector.
+    Aggregate(Vec<ValueId>),
+    /// An operation on other constants.
+    Expression(Box<Op>),
+    /// Aliases, wide numbers and anything else that is not decoded.
+    Other,
 }

@@ -1,7 +1,7 @@
 //! Internal to wootz: a reader for the LLVM bitcode in AIR modules. It has no stable API.
 //!
 //! [`Module::parse`] reads types, globals, constants, module-level metadata and whole function bodies.
-//! Most attributes and the contents of debug information are skipped. [`air`] reads what
+//! Most attributes are skipped, as is all debug information but each instruction's line. [`air`] reads what
 //! Apple's compiler puts in the metadata.
 //!
 //! # What a parsed module guarantees
@@ -31,7 +31,10 @@ mod types;
 
 pub use attributes::{ArgumentAttributes, AttributesId};
 pub use error::{Error, ErrorKind};
-pub use instruction::{BinaryOp, BlockId, Body, CastOp, Instruction, Op, Predicate};
-pub use module::{Constant, Function, Global, Metadata, MetadataId, Module, Value, ValueId, ValueKind};
+pub use instruction::{
+    BinaryOp, BlockId, Body, CastOp, Constant, Instruction, Op, Predicate, SourceLine, Value, ValueId,
+    ValueKind,
+};
+pub use module::{Function, Global, Metadata, MetadataId, Module};
 pub use nesting::MAX_NESTING;
 pub use types::{Layout, Type, TypeId, Types};

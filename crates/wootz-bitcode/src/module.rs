@@ -1,7 +1,7 @@
 //! A parsed module: its globals, functions, constants and metadata.
 
 use crate::attributes::AttributeTable;
-use crate::{Body, Error, Op, TypeId, Types};
+use crate::{ArgumentAttributes, AttributesId, Body, Constant, TypeId, Types, Value, ValueId, ValueKind};
 
 /// One LLVM module.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,8 @@ pub struct Module {
     pub globals: Vec<Global>,
     /// The functions, declared or defined, in module order.
     pub functions: Vec<Function>,
+    /// The paths that instructions' lines refer to. One that the module does not give is empty.
+    pub source_files: Vec<String>,
     /// The values that all functions can use. A body's own values are numbered on from these.
     pub(crate) values: Vec<Value>,
     pub(crate) attributes: AttributeTable,
@@ -51,60 +53,6 @@ pub struct Function {
     pub body: Option<Body>,
 }
 
-/// The number of a value. Those past the module's own mean something only together with their [`Body`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ValueId(pub(crate) u32);
-
-impl ValueId {
-    /// The number itself, for tables indexed by value.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// Something that an instruction can use.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Value {
-    /// Its type.
-    pub ty: TypeId,
-    /// Where it comes from.
-    pub kind: ValueKind,
-}
-
-/// Where a [`Value`] comes from.
-#[derive(Clone, Debug, PartialEq)]
-pub enum ValueKind {
-    /// The address of this entry of [`Module::globals`].
-    Global(usize),
-    /// The address of this entry of [`Module::functions`].
-    Function(usize),
-    /// A constant.
-    Constant(Constant),
-    /// The parameter at this position.
-    Parameter(usize),
-    /// The result of an instruction.
-    Result,
-}
-
-/// A constant, of its value's type.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Constant {
-    /// Zero in every part.
-    Zero,
-    /// `undef` or `poison`.
-    Undefined,
-    /// The bits of an integer or a floating-point number, with zeros above its width.
-    Bits(u64),
-    /// The bits of each element of an array or vector of numbers.
-    Elements(Vec<u64>),
-    /// The fields or elements of a struct, array or vector.
-    Aggregate(Vec<ValueId>),
-    /// An operation on other constants.
-    Expression(Box<Op>),
-    /// Aliases, wide numbers and anything else that is not decoded.
-    Other,
-}
-
 /// The number of a piece of module-level metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MetadataId(pub(crate) u32);
@@ -123,19 +71,13 @@ pub enum Metadata {
     Value(ValueId),
     /// A list, in which `None` is LLVM's `null`.
     Tuple(Vec<Option<MetadataId>>),
-    /// A node of debug information.
+    /// In debug information, a scope with its file, or a file with its path. The id has not been checked.
+    InFile(MetadataId),
+    /// Any other node of debug information.
     Other,
 }
 
 impl Module {
-    /// Reads bitcode, with or without the wrapper that a Metal library puts around it.
-    ///
-    /// # Errors
-    /// The input is malformed, or exceeds one of the limits in the crate's documentation.
-    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        crate::read::module(bytes)
-    }
-
     /// A module-level value, or with the body that mentions it, any value.
     ///
     /// # Panics
@@ -159,6 +101,14 @@ impl Module {
     /// The first function with this symbol.
     pub fn function(&self, name: &str) -> Option<&Function> {
         self.functions.iter().find(|function| function.name == name)
+    }
+
+    /// What the call with these attributes says about its argument at `position`.
+    pub fn argument_attributes(&self, id: AttributesId, position: usize) -> ArgumentAttributes {
+        let table = &self.attributes;
+        let list = usize::try_from(id.0.wrapping_sub(1)).ok().and_then(|index| table.lists.get(index));
+        let mut groups = list.into_iter().flatten().filter_map(|group| table.groups.get(group));
+        groups.find(|(subject, _)| *subject == position as u64 + 1).map(|group| group.1).unwrap_or_default()
     }
 
     /// A piece of this module's metadata.

@@ -1,5 +1,7 @@
 //! Function blocks.
 
+use std::collections::HashMap;
+
 use super::{Fields, Reader, block};
 use crate::bitstream::{Entry, Header, Record};
 use crate::error::{Error, ErrorKind, Result};
@@ -54,22 +56,34 @@ impl Reader<'_> {
         }
 
         let (mut block, mut record) = (self.stream.enter(header), Record::default());
-        let (mut blocks, mut open, mut block_count) = (Vec::new(), Vec::new(), 0);
+        let (mut blocks, mut open, mut block_count) = (Vec::new(), Vec::<Instruction>::new(), 0);
         // Operands may refer forwards, so the highest is checked at the end.
         let mut highest = None;
+        // A body's own metadata is numbered on from the module's, and is needed only for its lines.
+        let (shared_metadata, shared_names) = (self.module.metadata.len(), self.module.named_metadata.len());
+        let mut line = None;
         while let Some(entry) = self.stream.next(&mut block, &mut record)? {
             let mut fields = Fields::new(&record);
             match (entry, record.code) {
                 (Entry::Block(inner), _) if inner.id == block::CONSTANTS => self.read_constants(&inner)?,
+                (Entry::Block(inner), _) if inner.id == block::METADATA => self.read_metadata(&inner)?,
                 (Entry::Block(_), _)
-                | (_, code::DEBUG_LOCATION | code::SAME_DEBUG_LOCATION | code::OPERAND_BUNDLE)
-                | (_, code::FIRST_DEBUG_RECORD..=code::LAST_DEBUG_RECORD) => {}
+                | (_, code::OPERAND_BUNDLE | code::FIRST_DEBUG_RECORD..=code::LAST_DEBUG_RECORD) => {}
+                (_, code @ (code::DEBUG_LOCATION | code::SAME_DEBUG_LOCATION)) => {
+                    if code == code::DEBUG_LOCATION {
+                        line = self.source_line(&mut fields)?;
+                    }
+                    if let Some(last) = open.last_mut() {
+                        last.line = line;
+                    }
+                }
                 (_, code::BLOCK_COUNT) if block_count == 0 => block_count = fields.next_u32()? as usize,
                 (_, code) => {
                     let (op, ty) = self.instruction(code, &mut fields, block_count)?;
                     op.for_each_operand(|value| highest = highest.max(Some((value, record.offset))));
                     let ends_block = op.is_terminator();
-                    open.push(Instruction { op, result: ty.map(|ty| self.define(ty, ValueKind::Result)) });
+                    let result = ty.map(|ty| self.define(ty, ValueKind::Result));
+                    open.push(Instruction { op, result, line: None });
                     if ends_block {
                         blocks.push(std::mem::take(&mut open));
                     }
@@ -90,6 +104,9 @@ impl Reader<'_> {
             ));
         }
         self.check_constants(first_value, record.offset)?;
+        self.module.metadata.truncate(shared_metadata);
+        self.module.named_metadata.truncate(shared_names);
+        self.source_files = HashMap::new();
         let values = self.module.values.split_off(first_value);
         Ok(Body { blocks, values, first_value, parameters: parameters.len() })
     }

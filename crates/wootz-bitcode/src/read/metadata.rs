@@ -1,9 +1,11 @@
-//! The module's metadata block.
+//! Metadata blocks, and the lines of instructions.
+
+use std::num::NonZeroU32;
 
 use super::{Fields, Reader};
 use crate::bitstream::{Bits, Header, Record};
 use crate::error::{Error, ErrorKind, Result};
-use crate::{Metadata, MetadataId, Type, ValueId};
+use crate::{Metadata, MetadataId, SourceLine, Type, ValueId};
 
 mod code {
     pub const STRING: u64 = 1;
@@ -14,6 +16,10 @@ mod code {
     pub const KIND: u64 = 6;
     pub const OLD_TUPLE: u64 = 8;
     pub const NAMED: u64 = 10;
+    pub const FILE: u64 = 16;
+    pub const SUBPROGRAM: u64 = 21;
+    pub const LEXICAL_BLOCK: u64 = 22;
+    pub const LEXICAL_BLOCK_FILE: u64 = 23;
     pub const STRINGS: u64 = 35;
     pub const ATTACHMENT: u64 = 36;
     pub const INDEX_OFFSET: u64 = 38;
@@ -44,6 +50,10 @@ impl Reader<'_> {
     }
 
     fn metadata_node(&mut self, code: u64, fields: &mut Fields<'_>) -> Result<Metadata> {
+        let in_file = |fields: &mut Fields<'_>, position: usize| {
+            let id = fields.rest().get(position).and_then(|id| u32::try_from(id.checked_sub(1)?).ok());
+            id.map_or(Metadata::Other, |id| Metadata::InFile(MetadataId(id)))
+        };
         Ok(match code {
             code::STRING => Metadata::String(fields.text()),
             code::VALUE => Metadata::Value(self.type_id(fields).and_then(|_| fields.absolute_value())?),
@@ -51,8 +61,35 @@ impl Reader<'_> {
                 Metadata::Tuple(fields.all(|fields| Ok(fields.next_u32()?.checked_sub(1).map(MetadataId)))?)
             }
             code::OLD_TUPLE => Metadata::Tuple(fields.all(|fields| self.old_operand(fields))?),
+            code::FILE => in_file(fields, 1),
+            code::LEXICAL_BLOCK | code::LEXICAL_BLOCK_FILE => in_file(fields, 2),
+            code::SUBPROGRAM => in_file(fields, 4),
             _ => Metadata::Other,
         })
+    }
+
+    /// Reads an instruction's line, column and scope. The compiler gives line 0 to code that it made up.
+    pub(super) fn source_line(&mut self, fields: &mut Fields<'_>) -> Result<Option<SourceLine>> {
+        let (number, _column, scope) = (fields.next_u32()?, fields.next()?, fields.next_u32()?);
+        let Some(number) = NonZeroU32::new(number) else { return Ok(None) };
+        let step = |id| match self.module.find_metadata(id)? {
+            Metadata::InFile(next) => Some(*next),
+            _ => None,
+        };
+        let path = scope.checked_sub(1).map(MetadataId).and_then(step).and_then(step);
+        if let Some(&file) = self.source_files.get(&path) {
+            return Ok(Some(SourceLine { file, number }));
+        }
+        let text = match path.and_then(|id| self.module.find_metadata(id)) {
+            Some(Metadata::String(text)) => text.clone(),
+            _ => String::new(),
+        };
+        // Every body may mention the same long path.
+        self.stream.spend(text.len() / 8, fields.offset())?;
+        let file = self.module.source_files.len() as u32;
+        self.module.source_files.push(text);
+        self.source_files.insert(path, file);
+        Ok(Some(SourceLine { file, number }))
     }
 
     /// Before LLVM 3.6, an operand was a type and a number: of metadata, of nothing, or of a value.
@@ -90,7 +127,7 @@ impl Reader<'_> {
         let is_sound = |node: &Metadata| match node {
             Metadata::Value(value) => value.index() < module.values.len(),
             Metadata::Tuple(operands) => operands.iter().flatten().all(exists),
-            Metadata::String(_) | Metadata::Other => true,
+            Metadata::String(_) | Metadata::InFile(_) | Metadata::Other => true,
         };
         if module.metadata.iter().chain(&module.inline_metadata).all(is_sound)
             && module.named_metadata.iter().flat_map(|(_, ids)| ids).all(exists)

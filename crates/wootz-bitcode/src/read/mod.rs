@@ -7,12 +7,15 @@ mod function;
 mod metadata;
 mod types;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use self::fields::Fields;
 use crate::bitstream::{Entry, Header, Record, Stream};
 use crate::error::{Error, ErrorKind, Result};
-use crate::{Constant, Function, Global, MAX_NESTING, Module, Type, TypeId, Value, ValueId, ValueKind};
+use crate::{
+    Constant, Function, Global, MAX_NESTING, MetadataId, Module, Type, TypeId, Value, ValueId, ValueKind,
+};
 
 mod block {
     pub const INFO: u64 = 0;
@@ -48,9 +51,21 @@ struct Reader<'a> {
     pointer_bytes: u64,
     /// The functions whose bodies are still to come, in the order in which they will.
     awaiting_body: Vec<usize>,
+    /// The position in `module.source_files` of each path that the body being read has mentioned.
+    source_files: HashMap<Option<MetadataId>, u32>,
 }
 
-pub(crate) fn module(input: &[u8]) -> Result<Module> {
+impl Module {
+    /// Reads bitcode, with or without the wrapper that a Metal library puts around it.
+    ///
+    /// # Errors
+    /// The input is malformed, or exceeds one of the limits in the crate's documentation.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        module(bytes)
+    }
+}
+
+fn module(input: &[u8]) -> Result<Module> {
     let mut stream = Stream::open(input)?;
     let top_level = stream.top_level()?;
     let find = |id| top_level.iter().find(|header| header.id == id);
@@ -68,6 +83,7 @@ pub(crate) fn module(input: &[u8]) -> Result<Module> {
         sections: Vec::new(),
         pointer_bytes: 8,
         awaiting_body: Vec::new(),
+        source_files: HashMap::new(),
     };
     reader.read(header)
 }
