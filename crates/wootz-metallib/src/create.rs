@@ -17,45 +17,63 @@ impl Function {
     /// The module is malformed, has no entry point, or has one of another type: those need tags that this crate does
     /// not make.
     pub fn from_module(module: &Module) -> Result<Vec<Self>> {
-        functions(module, &parse(module.bytes())?)
+        writable(functions(module, &parse(module.bytes())?)?)
     }
 }
 
 impl Library {
-    /// An executable library of [the modules' functions](Function::from_module), with derived reflection data. Its
-    /// platform is that of the modules' target triples, at the newest of their versions.
+    /// An executable library of [the modules' functions](Function::from_module), with derived reflection data.
+    ///
+    /// Like Apple's `metallib`, this takes the platform and its version from the first module's target triple. So
+    /// with the oldest first, the library loads on old systems, and its newer functions run on those that have them.
     ///
     /// # Errors
     /// Two functions have one name, or two modules are for different platforms. Also the errors of
     /// [`Function::from_module`] and [`derive_reflection`](Self::derive_reflection).
     pub fn from_modules(modules: &[Module]) -> Result<Self> {
-        let (mut all, mut target) = (Vec::new(), None::<Target>);
+        Self::link(modules, Self::derive_reflection)
+    }
+
+    /// As [`from_modules`](Self::from_modules), with no reflection data.
+    ///
+    /// # Errors
+    /// Those of [`from_modules`](Self::from_modules), but for derivation.
+    pub fn from_modules_without_reflection(modules: &[Module]) -> Result<Self> {
+        Self::link(modules, |_| Ok(()))
+    }
+
+    fn link(modules: &[Module], reflect: impl FnOnce(&mut Self) -> Result<()>) -> Result<Self> {
+        let (mut all, mut first) = (Vec::new(), None);
         for (index, module) in modules.iter().enumerate() {
             let read = parse(module.bytes())
-                .and_then(|parsed| Ok((functions(module, &parsed)?, Target::of(&parsed.triple)?)));
+                .and_then(|parsed| Ok((writable(functions(module, &parsed)?)?, Target::of(&parsed.triple)?)));
             let (functions, next) =
                 read.map_err(|error| error.about(format_args!("module {}", index + 1)))?;
             all.extend(functions);
-            let target = target.get_or_insert(next);
-            if target.platform != next.platform {
-                let message = format!(
-                    "module {} is for {}, but the first is for {}",
-                    index + 1,
-                    next.platform,
-                    target.platform
-                );
+            let (Target { platform, .. }, _) = *first.get_or_insert((next, all.len()));
+            if platform != next.platform {
+                let message =
+                    format!("module {} is for {}, but the first is for {platform}", index + 1, next.platform);
                 return Err(Error::invalid(message));
             }
-            target.version = target.version.max(next.version);
         }
         check_names([].iter(), &all)?;
         let mut library = Self::new(all);
-        library.derive_reflection()?;
-        library.header = Header::for_functions(&library.functions);
-        if let Some(Target { platform, version }) = target {
-            let is_macos = [Platform::MACOS, Platform::MAC_CATALYST].contains(&platform);
-            library.header = Header { platform, platform_version: version, is_macos, ..library.header };
+        reflect(&mut library)?;
+        if let Some((target, count)) = first {
+            library.header = target.stamp(Header::for_functions(&library.functions[..count]));
         }
+        Ok(library)
+    }
+
+    /// What a module is read as where a library is expected. It has every entry point, whatever its type.
+    pub(crate) fn from_bare_module(module: &Module) -> Result<Self> {
+        let parsed = parse(module.bytes())?;
+        let mut library = Self::new(functions(module, &parsed)?);
+        // This leaves the library as it is if it fails, and asking for a signature then gives the reason.
+        let _ = library.derive_reflection();
+        let header = Header::for_functions(&library.functions);
+        library.header = Target::parse(&parsed.triple).map_or(header, |target| target.stamp(header));
         Ok(library)
     }
 }
@@ -69,7 +87,6 @@ fn functions(module: &Module, parsed: &wootz_bitcode::Module) -> Result<Vec<Func
     if entries.is_empty() {
         return Err(Error::invalid("the module has no kernel and no visible function"));
     }
-    let types = entries.iter().map(function_type).collect::<Result<Vec<_>>>()?;
     let air_version = version(parsed, "air.version").map_err(malformed)?;
     let metal_version = version(parsed, "air.language_version").map_err(malformed)?;
     let constants = air::function_constants(parsed).map_err(malformed)?;
@@ -88,25 +105,33 @@ fn functions(module: &Module, parsed: &wootz_bitcode::Module) -> Result<Vec<Func
     }
 
     let constants = constants.iter().map(constant).collect::<Result<Vec<_>>>()?;
-    let function = |(entry, function_type): (&air::EntryPoint, _)| {
-        let function = Function::new(&entry.function.name, module.clone(), air_version, metal_version);
-        Function { function_type, constants: constants.clone(), ..function }
+    let function = |entry: &air::EntryPoint| {
+        let mut function = Function::new(&entry.function.name, module.clone(), air_version, metal_version);
+        function.layout.lacks_tags = !["kernel", "visible"].contains(&entry.stage);
+        Function { function_type: function_type(entry), constants: constants.clone(), ..function }
     };
-    Ok(entries.iter().zip(types).map(function).collect())
+    Ok(entries.iter().map(function).collect())
 }
 
-fn function_type(entry: &air::EntryPoint) -> Result<FunctionType> {
+fn function_type(entry: &air::EntryPoint) -> FunctionType {
     match entry.stage {
-        "kernel" => Ok(FunctionType::KERNEL),
-        "visible" => Ok(FunctionType::VISIBLE),
-        stage => {
-            let (name, rule) = (
-                entry.function.name.escape_debug(),
-                "only kernels and visible functions can be made from a module",
-            );
-            Err(unsupported(format!("`{name}` is a function of type `air.{stage}`: {rule}")))
-        }
+        "kernel" => FunctionType::KERNEL,
+        "visible" => FunctionType::VISIBLE,
+        "vertex" => FunctionType::VERTEX,
+        "fragment" => FunctionType::FRAGMENT,
+        "intersection" => FunctionType::INTERSECTION,
+        "mesh" => FunctionType::MESH,
+        "object" => FunctionType::OBJECT,
+        _ => FunctionType::EXTERN,
     }
+}
+
+fn writable(functions: Vec<Function>) -> Result<Vec<Function>> {
+    let Some(other) = functions.iter().find(|function| function.layout.lacks_tags) else {
+        return Ok(functions);
+    };
+    let rule = "only kernels and visible functions can be made from a module";
+    Err(unsupported(format!("`{}` is a function of type `air.{}`: {rule}", other.name, other.function_type)))
 }
 
 fn version(module: &wootz_bitcode::Module, name: &str) -> std::result::Result<LanguageVersion, Malformed> {
@@ -140,6 +165,11 @@ impl Target {
     fn of(triple: &str) -> Result<Self> {
         Self::parse(triple)
             .ok_or_else(|| unsupported(format!("the target {triple:?} is not a known one of AIR")))
+    }
+
+    fn stamp(self, header: Header) -> Header {
+        let is_macos = [Platform::MACOS, Platform::MAC_CATALYST].contains(&self.platform);
+        Header { platform: self.platform, platform_version: self.version, is_macos, ..header }
     }
 
     fn parse(triple: &str) -> Option<Self> {

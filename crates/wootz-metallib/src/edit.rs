@@ -1,5 +1,6 @@
 //! Edits that keep the parts of a library consistent with one another.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use crate::{
@@ -24,18 +25,19 @@ impl Library {
     /// # Errors
     /// The library has no function of that name.
     pub fn replace(&mut self, function: Function) -> Result<Function> {
-        let index = self.index_of(&function.name)?;
+        let index = self.index_to_drop(&function.name)?;
         Ok(std::mem::replace(&mut self.functions[index], function))
     }
 
     /// Removes a function and returns it. To remove many, use `functions.retain`.
     ///
-    /// Its module and reflection data go with it, unless another function shares them. Source archives stay.
+    /// Its module, reflection data and source archive go with it, unless another function shares them.
     ///
     /// # Errors
     /// The library has no function of that name.
     pub fn remove(&mut self, name: &str) -> Result<Function> {
-        Ok(self.functions.remove(self.index_of(name)?))
+        let index = self.index_to_drop(name)?;
+        Ok(self.functions.remove(index))
     }
 
     /// Adds those of another library's functions that `select` accepts, with what they need from it: their source
@@ -57,8 +59,8 @@ impl Library {
     /// # Errors
     /// Either library has no function of that name. This one is then unchanged.
     pub fn replace_from(&mut self, other: &Library, name: &str) -> Result<Function> {
-        let index = self.index_of(name)?;
         let mut function = other.functions[other.index_of(name)?].clone();
+        let index = self.index_to_drop(name)?;
         self.adopt(other, std::slice::from_mut(&mut function));
         Ok(std::mem::replace(&mut self.functions[index], function))
     }
@@ -115,7 +117,7 @@ impl Library {
                     let message = "the functions of its module have far more reflection data than the module could hold";
                     function.blame()(Error::new(ErrorKind::LimitExceeded, message))
                 })?;
-                if function.reflection_data.as_deref() != Some(&data) {
+                if function.reflection_data.as_deref() != Some(&data) || function.has_stale_reflection() {
                     if *previous != *data {
                         previous = data.into();
                     }
@@ -124,7 +126,9 @@ impl Library {
             }
         }
         for (index, data) in derived {
-            self.functions[index].reflection_data = Some(data);
+            let function = &mut self.functions[index];
+            function.layout.described = Some((data.clone(), function.module.bytes.clone()));
+            function.reflection_data = Some(data);
         }
         Ok(())
     }
@@ -143,6 +147,36 @@ impl Library {
     fn index_of(&self, name: &str) -> Result<usize> {
         let index = self.functions.iter().position(|function| function.name == name);
         index.ok_or_else(|| Error::invalid(format!("the library has no function `{name}`")))
+    }
+
+    /// Finds a function that is about to go, and lets its source archive go with it.
+    fn index_to_drop(&mut self, name: &str) -> Result<usize> {
+        let index = self.index_of(name)?;
+        let id = self.functions[index].source_id.as_ref();
+        let archives = self.sources.iter_mut().flat_map(|sources| &mut sources.archives);
+        archives.for_each(|archive| archive.was_claimed |= Some(&archive.id) == id);
+        Ok(index)
+    }
+
+    /// The library as it is written: without the source archives that have lost their functions, and without
+    /// reflection data that describes a module which has been replaced.
+    pub(crate) fn settled(&self) -> Cow<'_, Self> {
+        let mut library = Cow::Borrowed(self);
+        let ids: HashSet<_> =
+            self.functions.iter().filter_map(|function| function.source_id.as_ref()).collect();
+        let stays = |archive: &SourceArchive| !archive.was_claimed || ids.contains(&archive.id);
+        if let Some(sources) = self.sources.as_ref().filter(|sources| !sources.archives.iter().all(stays)) {
+            let archives: Vec<_> =
+                sources.archives.iter().filter(|archive| stays(archive)).cloned().collect();
+            library.to_mut().sources =
+                (!archives.is_empty()).then(|| Sources { archives, ..sources.clone() });
+        }
+        for (index, function) in self.functions.iter().enumerate().filter(|(_, it)| it.has_stale_reflection())
+        {
+            let data = function.derive_reflection().and_then(|derived| derived.encode());
+            library.to_mut().functions[index].reflection_data = data.ok().map(Into::into);
+        }
+        library
     }
 
     /// Copies in what `functions` need of `other`, and points them at the copies.
@@ -186,7 +220,7 @@ impl Library {
                 while !taken.insert(id.clone()) {
                     (id, next) = (format!("{next}"), next + 1);
                 }
-                added.push(SourceArchive { id: id.clone(), ..archive.clone() });
+                added.push(SourceArchive { id: id.clone(), was_claimed: true, ..archive.clone() });
                 id
             });
             new_ids.insert(archive.id.clone(), id);
@@ -212,5 +246,5 @@ pub(crate) fn check_names<'a>(old: impl Iterator<Item = &'a Function>, new: &'a 
 }
 
 fn taken(name: &str) -> Error {
-    Error::invalid(format!("the library already has a function `{}`", name.escape_debug()))
+    Error::invalid(format!("the library already has a function `{}`", name))
 }

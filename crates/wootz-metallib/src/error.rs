@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::io;
 
+use wootz_file::excerpt;
+
 /// The result of any call in this crate.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -41,7 +43,8 @@ struct Details {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), offset: None, source: None }))
+        let message = bounded(message);
+        Self(Box::new(Details { kind, message, offset: None, source: None }))
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -55,7 +58,7 @@ impl Error {
 
     /// Says what the failure concerns, in front of the message.
     pub(crate) fn about(mut self, subject: impl Display) -> Self {
-        self.0.message = format!("{subject}: {}", self.0.message);
+        self.0.message = format!("{}: {}", bounded(subject), self.0.message);
         self
     }
 
@@ -69,6 +72,12 @@ impl Error {
     pub fn offset(&self) -> Option<u64> {
         self.0.offset
     }
+}
+
+/// Messages quote names from files, which may be of any length and hold anything. No word of ours is long.
+fn bounded(message: impl Display) -> String {
+    const MAX_WORDS: usize = 64;
+    message.to_string().splitn(MAX_WORDS, ' ').map(excerpt).collect::<Vec<_>>().join(" ")
 }
 
 impl Display for Error {

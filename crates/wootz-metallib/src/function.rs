@@ -1,6 +1,6 @@
 //! A library's functions and their metadata.
 
-use crate::container::FunctionLayout;
+use crate::layout::FunctionLayout;
 use crate::reflection::{Reflection, Signature};
 use crate::{Bytes, DataType, Error, FunctionType, LanguageVersion, Module, Result, UnknownTag, derive};
 
@@ -9,8 +9,9 @@ use crate::{Bytes, DataType, Error, FunctionType, LanguageVersion, Module, Resul
 /// To copy one with changes, clone it and assign to the fields. Cloning copies neither the module nor the
 /// reflection data, and carries along the tags that this crate does not decode.
 ///
-/// The fields are written as they are. In particular, a new `name` renames nothing inside the module or the
-/// reflection data, and a new `module` leaves the old `reflection_data` in place.
+/// The fields are written as they are. In particular, a new `name` renames nothing inside the module, which
+/// [`verify`](crate::Library::verify) reports. But reflection data that was read or derived for one module is never used for
+/// another: with a new `module` it is derived afresh, or left out if it cannot be.
 #[derive(Clone, Debug)]
 pub struct Function {
     /// The name by which Metal finds the function. It is a mangled C++ name in a dynamic library.
@@ -64,7 +65,18 @@ impl Function {
     /// # Errors
     /// Those of [`Reflection::decode`].
     pub fn reflection(&self) -> Result<Option<Reflection>> {
+        if self.has_stale_reflection() {
+            return Ok(self.derive_reflection().ok());
+        }
         self.reflection_data.as_deref().map(Reflection::decode).transpose()
+    }
+
+    /// Whether the module has been changed since the reflection data was read or derived, and that has not.
+    pub(crate) fn has_stale_reflection(&self) -> bool {
+        let both = self.layout.described.as_ref().zip(self.reflection_data.as_ref());
+        both.is_some_and(|((data, module), own)| {
+            data.identity() == own.identity() && *module != self.module.bytes
+        })
     }
 
     /// Works out the reflection data from the module: see [`Reflection::derive`]. Of any stored data that decodes,
@@ -78,7 +90,7 @@ impl Function {
 
     pub(crate) fn derive_from(&self, parsed: &wootz_bitcode::Module) -> Result<Reflection> {
         let mut derived = derive::from_parsed(parsed, self.module.bytes().len(), &self.name)?;
-        if let Ok(Some(stored)) = self.reflection() {
+        if let Some(Ok(stored)) = self.reflection_data.as_deref().map(Reflection::decode) {
             derived.set_version(stored.version());
         }
         Ok(derived)
@@ -96,7 +108,7 @@ impl Function {
 
     /// Puts the function's name in front of an error.
     pub(crate) fn blame(&self) -> impl Fn(Error) -> Error {
-        |error| error.about(format_args!("function `{}`", self.name.escape_debug()))
+        |error| error.about(format_args!("function `{}`", self.name))
     }
 
     /// The function's tags that this crate does not decode, such as a vertex function's attributes.

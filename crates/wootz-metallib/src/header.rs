@@ -23,13 +23,14 @@ pub struct Header {
 }
 
 /// For each AIR version, the file version (1.2.x) and the macOS release that Apple's compiler pairs it with.
-const RELEASES: [(LanguageVersion, u32, u32); 6] = [
+const RELEASES: [(LanguageVersion, u32, u32); 7] = [
     (LanguageVersion::new(2, 3), 5, 11),
     (LanguageVersion::new(2, 4), 6, 12),
     (LanguageVersion::new(2, 5), 7, 13),
     (LanguageVersion::new(2, 6), 7, 14),
     (LanguageVersion::new(2, 7), 8, 15),
     (LanguageVersion::new(2, 8), 9, 26),
+    (LanguageVersion::new(2, 9), 9, 27),
 ];
 
 impl Header {

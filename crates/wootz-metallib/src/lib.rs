@@ -35,6 +35,7 @@
 //! | Reflection data, derived | 64 times the size of the module, with types nested 64 deep |
 //! | The signatures in one reflection buffer | 16 MiB, with structs nested 64 deep |
 //! | A module | 512 MiB, with types and constants nested 64 deep, and one operand for each bit of its size |
+//! | A Mach-O file | 16 architectures and 4,096 libraries |
 #![forbid(unsafe_code)]
 
 mod bytes;
@@ -45,10 +46,14 @@ mod derive;
 mod directory;
 mod edit;
 mod error;
+mod fat;
 mod file;
+mod format;
 mod function;
 mod header;
+mod layout;
 mod library;
+mod macho;
 mod module;
 pub mod reflection;
 mod sections;
@@ -59,12 +64,14 @@ mod version;
 
 pub use bytes::Bytes;
 pub use codes::{DataType, FileType, FunctionType, Platform};
-pub use container::{FatSlice, FatWrapper, Group, UnknownTag};
 pub use directory::{Directory, DirectoryEntry};
 pub use error::{Error, ErrorKind, Result};
+pub use fat::{FatSlice, FatWrapper};
 pub use function::{DebugInfo, Function, FunctionConstant};
 pub use header::Header;
+pub use layout::{Group, UnknownTag};
 pub use library::Library;
+pub use macho::EmbeddedLibrary;
 pub use module::Module;
 pub use sections::{DynamicHeader, Import, Script};
 pub use sources::{SourceArchive, SourceFile, Sources};

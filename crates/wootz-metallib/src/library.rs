@@ -1,21 +1,16 @@
 //! The library model.
 
 use std::fmt::{self, Debug};
-use std::io::{Read, Write};
-use std::path::Path;
 
-use crate::container::{self, LibraryLayout};
-use crate::{
-    Bytes, DynamicHeader, FatWrapper, Function, Header, Import, Result, Script, Sources, UnknownTag, Uuid,
-    file,
-};
+use crate::layout::LibraryLayout;
+use crate::{DynamicHeader, FatWrapper, Function, Header, Import, Script, Sources, UnknownTag, Uuid};
 
 /// A Metal library: the content of a `.metallib` file.
 ///
 /// Reading one and writing it back gives the same bytes. To edit it, or a clone of it, assign to the fields or use
 /// the methods that keep them consistent, such as [`add`](Self::add). The writer computes every offset, size and
-/// pad, and the hashes of new modules. It leaves out the modules and reflection data that no function holds any
-/// more. Tags that this crate does not decode stay in their places, and are not updated.
+/// pad, and the hashes of new modules. It leaves out the modules, reflection data and source archives that no
+/// function holds any more. Tags that this crate does not decode stay in their places, and are not updated.
 ///
 /// ```
 /// use wootz_metallib::{DebugInfo, Function, LanguageVersion, Library, Module};
@@ -79,60 +74,6 @@ impl Library {
             uuid: UuidChoice::Computed,
             layout: LibraryLayout::default(),
         }
-    }
-
-    /// Reads a library, or the library in a binary archive. A `Vec<u8>` is taken over without copying.
-    ///
-    /// This checks the container. It hashes and decodes neither modules, reflection data nor sources: see
-    /// [`verify`](Self::verify).
-    ///
-    /// # Errors
-    /// The file is malformed, or is arranged in a way that could not be written back exactly.
-    pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<Self> {
-        container::read(&bytes.into())
-    }
-
-    /// Reads a library from a stream, and stops where its header says that it ends. A binary archive has no such
-    /// field, and takes the rest of the stream.
-    ///
-    /// # Errors
-    /// Reading fails, or as for [`from_bytes`](Self::from_bytes).
-    pub fn read(reader: impl Read) -> Result<Self> {
-        Self::from_bytes(file::read_stream(reader)?)
-    }
-
-    /// Reads the library in a file. To list its functions, [`Directory`](crate::Directory) is quicker.
-    ///
-    /// # Errors
-    /// Reading fails, or as for [`from_bytes`](Self::from_bytes).
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_bytes(file::read_file(path.as_ref())?)
-    }
-
-    /// The library as a file's bytes.
-    ///
-    /// # Errors
-    /// The format cannot hold some field (a string with a NUL, a tag of more than 65,535 bytes), two source archives
-    /// have one id, or a function's `source_id` names no archive.
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(container::write(self)?.to_vec())
-    }
-
-    /// Writes the library to a stream, with no second copy in memory. The writer needs no buffer.
-    ///
-    /// # Errors
-    /// Writing fails, or as for [`to_bytes`](Self::to_bytes), in which case nothing is written.
-    pub fn write(&self, writer: impl Write) -> Result<()> {
-        Ok(container::write(self)?.write_to(writer)?)
-    }
-
-    /// Writes the library to a file, which is replaced whole or left as it was. It may be the one that was opened.
-    ///
-    /// # Errors
-    /// Those of [`write`](Self::write).
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let output = container::write(self)?;
-        Ok(file::replace(path.as_ref(), |file| output.write_to(file))?)
     }
 
     /// The function with this name.

@@ -1,7 +1,7 @@
 //! The small, optional parts of a library.
 
 use crate::Bytes;
-use crate::container::GroupLayout;
+use crate::layout::GroupLayout;
 
 /// The name of a library, and the dynamic libraries that it is linked with.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use bzip2::Compression;
 use bzip2::bufread::BzDecoder;
 use bzip2::write::BzEncoder;
 
-use crate::container::GroupLayout;
+use crate::layout::GroupLayout;
 use crate::{Bytes, Error, ErrorKind, Result};
 
 /// An archive may expand to `ALLOWANCE + EXPANSION × its stored size`, and never beyond `MAX_EXPANDED`. Source code
@@ -34,15 +34,26 @@ impl Sources {
     }
 }
 
-/// One translation unit's sources and compiler options.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One translation unit's sources and compiler options. It is not written once the last function that referred to
+/// it is gone.
+#[derive(Clone, Debug)]
 pub struct SourceArchive {
     /// The name by which functions refer to it, unique in its library.
     pub id: String,
     /// A tar archive compressed with bzip2, and perhaps padded with zeros.
     pub data: Bytes,
     pub(crate) layout: GroupLayout,
+    /// Whether a function has referred to it. It is then written only for as long as one does.
+    pub(crate) was_claimed: bool,
 }
+
+impl PartialEq for SourceArchive {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.id, &self.data, &self.layout) == (&other.id, &other.data, &other.layout)
+    }
+}
+
+impl Eq for SourceArchive {}
 
 /// A file in a [`SourceArchive`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +75,7 @@ impl SourceFile {
 impl SourceArchive {
     /// An archive from data that is already compressed, and is not looked at.
     pub fn new(id: impl Into<String>, data: impl Into<Bytes>) -> Self {
-        Self { id: id.into(), data: data.into(), layout: GroupLayout::default() }
+        Self { id: id.into(), data: data.into(), layout: GroupLayout::default(), was_claimed: false }
     }
 
     /// Packs and compresses files.
@@ -124,7 +135,7 @@ fn unpack(archive: &Bytes) -> io::Result<Vec<SourceFile>> {
 }
 
 fn damaged(what: &str, cause: &io::Error) -> Error {
-    Error::new(ErrorKind::MalformedLibrary, format!("damaged {what}: {}", cause.to_string().escape_debug()))
+    Error::new(ErrorKind::MalformedLibrary, format!("damaged {what}: {cause}"))
 }
 
 fn too_large(limit: usize) -> Error {

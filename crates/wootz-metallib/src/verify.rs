@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::fmt::{self, Display};
 
+use wootz_file::{excerpt, printable};
+
 use crate::reflection::Reflection;
 use crate::{Bytes, Error, ErrorKind, Function, Header, Library, Result, derive};
 
@@ -33,15 +35,17 @@ pub enum WarningKind {
     FileVersionTooOld,
     /// The library has bytes that are not decoded. They are kept, but an edit updates no offset in or to them.
     OpaqueData,
+    /// The library came in a binary archive and has been edited, so the archive's other slices are left out.
+    SlicesDropped,
 }
 
 impl Warning {
     fn new(kind: WarningKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: printable(&message.to_string()).into() }
     }
 
     fn of(function: &Function, kind: WarningKind, message: impl Display) -> Self {
-        Self::new(kind, format_args!("function `{}`: {message}", function.name.escape_debug()))
+        Self::new(kind, format_args!("function `{}`: {message}", excerpt(&function.name)))
     }
 
     /// What the warning is about.
@@ -92,6 +96,13 @@ impl Library {
         if self.layout.has_opaque_sections() {
             let message = "the library has sections that are not decoded; edits keep them, but update no offset in or to them";
             warnings.push(Warning::new(WarningKind::OpaqueData, message));
+        }
+        if let Some(wrapper) = self.fat_wrapper.as_ref().filter(|wrapper| !wrapper.other_slices().is_empty())
+            && !wrapper.describes(&self.settled())
+        {
+            let message =
+                "the archive's other slices were made from the library as it was, so they are left out";
+            warnings.push(Warning::new(WarningKind::SlicesDropped, message));
         }
         warnings
     }

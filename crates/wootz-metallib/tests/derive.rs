@@ -71,7 +71,11 @@ fn visible_functions_and_exports() {
 fn anything_else_is_an_error_that_names_it() {
     for (entry, kind, words) in [
         ("shade", ErrorKind::Unsupported, "`air.fragment`"),
-        ("sampling", ErrorKind::Unsupported, "argument 0 `smooth`: the kind `air.sampler`"),
+        (
+            "tracing",
+            ErrorKind::Unsupported,
+            "argument 0 `scene`: the kind `air.instance_acceleration_structure`",
+        ),
         ("circular", ErrorKind::MalformedModule, "contains itself"),
         ("absent", ErrorKind::InvalidArgument, "`absent`"),
     ] {

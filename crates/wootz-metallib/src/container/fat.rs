@@ -1,10 +1,12 @@
 //! The wrapper of a binary archive: a Mach-O style table of slices, with big-endian fields.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Cursor;
 use super::output::{Output, narrow};
-use crate::{Bytes, ErrorKind, Result};
+use crate::fat::{FatTable, Record};
+use crate::{Bytes, ErrorKind, FatSlice, FatWrapper, Result};
 
 const MAGICS: [[u8; 4]; 2] = [[0xCB, 0xFE, 0xBA, 0xBE], [0xCA, 0xFE, 0xBA, 0xBE]];
 const AIR_CPU_TYPE: u32 = 0x0100_0017;
@@ -17,46 +19,12 @@ pub(crate) fn is_fat(file: &[u8]) -> bool {
     MAGICS.iter().any(|magic| file.starts_with(magic))
 }
 
-/// What surrounds a library that was read from a binary archive, which pairs it with machine code for some GPUs.
-///
-/// The library is the archive's first AIR slice. The other slices are written back as they are, so after an edit
-/// their machine code is still that of the old functions.
-#[derive(Clone, Debug)]
-pub struct FatWrapper {
-    table: FatTable,
-    others: Vec<FatSlice>,
-    /// What precedes each slice in file order, and what follows the last.
-    gaps: Vec<Bytes>,
-}
-
-/// A slice of a [`FatWrapper`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FatSlice {
-    /// The Mach-O CPU type: `0x0100_0013` for machine code of an Apple GPU, `0x0100_0017` for another library.
-    pub cpu_type: u32,
-    /// The Mach-O CPU subtype.
-    pub cpu_subtype: u32,
-    /// The content.
-    pub data: Bytes,
-}
-
-#[derive(Clone, Debug)]
-struct Record {
-    cpu_type: u32,
-    cpu_subtype: u32,
-    range: Range<usize>,
-    alignment: u32,
-}
-
-/// The table of slices. They lie inside the file, after the table, and do not overlap.
-#[derive(Clone, Debug)]
-pub(crate) struct FatTable {
-    magic: [u8; 4],
-    records: Vec<Record>,
-    /// Indices of `records`: all of them by offset, and that of the library.
-    file_order: Vec<usize>,
-    library: usize,
+/// Tells a binary archive from a universal program, which may have the same magic, by the start of the file.
+pub(crate) fn is_archive(start: &[u8]) -> bool {
+    let table = start.get(8..start.len().min(FatTable::size(start).try_into().unwrap_or(usize::MAX)));
+    let mut records = table.unwrap_or_default().chunks(RECORD_SIZE as usize);
+    start.starts_with(&MAGICS[0])
+        || is_fat(start) && records.any(|it| it.starts_with(&AIR_CPU_TYPE.to_be_bytes()))
 }
 
 impl FatTable {
@@ -113,11 +81,6 @@ impl FatTable {
 }
 
 impl FatWrapper {
-    /// The slices other than the library, in the order of the table.
-    pub fn other_slices(&self) -> &[FatSlice] {
-        &self.others
-    }
-
     /// Reads the wrapper, and says where the library is.
     pub(super) fn read(file: &Bytes) -> Result<(Self, Range<usize>)> {
         let mut cursor = Cursor::new(file, 0);
@@ -137,23 +100,26 @@ impl FatWrapper {
             .collect();
         others.remove(table.library);
         let library = table.library_range();
-        Ok((Self { table, others, gaps }, library))
+        Ok((Self { table, others, gaps, library: file.slice(library.clone()) }, library))
     }
 
     pub(super) fn wrap<'a>(&'a self, mut library: Output<'a>) -> Result<Output<'a>> {
         let FatTable { magic, records, file_order, .. } = &self.table;
+        let is_unchanged = library.equals(&self.library);
+        let stays = |index: &usize| is_unchanged || *index == self.table.library;
         let mut out = Output::default();
         out.put(magic);
-        out.put(&(records.len() as u32).to_be_bytes());
-        let mut extents = Vec::with_capacity(records.len());
-        for record in records {
+        out.put(&((0..records.len()).filter(stays).count() as u32).to_be_bytes());
+        let mut extents = HashMap::new();
+        for index in (0..records.len()).filter(stays) {
+            let record = &records[index];
             out.put([record.cpu_type, record.cpu_subtype].map(u32::to_be_bytes).as_flattened());
-            extents.push((out.blank(), out.blank()));
+            extents.insert(index, (out.blank(), out.blank()));
             out.put(&record.alignment.to_be_bytes());
         }
-        for (&index, gap) in file_order.iter().zip(&self.gaps) {
+        for (&index, gap) in file_order.iter().zip(&self.gaps).filter(|(index, _)| stays(index)) {
             let record = &records[index];
-            if out.len() + gap.len() == record.range.start {
+            if is_unchanged && out.len() + gap.len() == record.range.start {
                 out.borrow(gap);
             } else {
                 out.align(1 << record.alignment);
@@ -164,11 +130,13 @@ impl FatWrapper {
             } else {
                 out.borrow(&self.others[index - usize::from(index > self.table.library)].data);
             }
-            let (offset, size) = extents[index];
+            let (offset, size) = extents[&index];
             out.fill(offset, narrow::<u32>(start, "a slice's offset")?.to_be_bytes());
             out.fill(size, narrow::<u32>(out.len() - start, "a slice's size")?.to_be_bytes());
         }
-        out.borrow(&self.gaps[records.len()]);
+        if is_unchanged {
+            out.borrow(&self.gaps[records.len()]);
+        }
         Ok(out)
     }
 }

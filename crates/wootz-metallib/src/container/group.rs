@@ -4,66 +4,10 @@
 
 use std::fmt::{self, Display};
 
+use super::Cursor;
 use super::output::{Output, narrow};
-use super::{Cursor, tag};
-use crate::{Bytes, ErrorKind, Result};
-
-pub(crate) type TagId = [u8; 4];
-
-/// The kinds of group in which a library keeps tags.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Group {
-    /// A function's entry in the function list.
-    Function,
-    /// A function's public metadata.
-    PublicMetadata,
-    /// A function's private metadata.
-    PrivateMetadata,
-    /// An entry of the reflection list.
-    Reflection,
-    /// The extension of the header.
-    HeaderExtension,
-    /// An embedded source archive.
-    SourceArchive,
-    /// The dynamic header.
-    DynamicHeader,
-    /// An imported symbol.
-    Import,
-    /// An entry of the script list.
-    Script,
-}
-
-/// A tag that this crate does not decode. It is written back in its place, and no edit updates it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct UnknownTag {
-    /// Where it is.
-    pub group: Group,
-    /// Its four letters, such as `VATT`.
-    pub id: [u8; 4],
-    /// What follows its length.
-    pub payload: Bytes,
-}
-
-/// How a file stored one group.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct GroupLayout {
-    /// Every tag, known or not.
-    pub(super) order: Vec<TagId>,
-    pub unknown: Vec<UnknownTag>,
-    /// Whether the size followed the opposite [`Size`] convention to the one expected there.
-    pub(super) has_other_size: bool,
-}
-
-/// Order and size conventions are not content.
-impl PartialEq for GroupLayout {
-    fn eq(&self, other: &Self) -> bool {
-        self.unknown == other.unknown
-    }
-}
-
-impl Eq for GroupLayout {}
+use crate::layout::{Group, GroupLayout, TagId, UnknownTag, tag};
+use crate::{ErrorKind, Result};
 
 /// The field that a group opens with.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,17 +1,20 @@
 //! From a file's bytes to the model: the required sections, and the links from functions to the others.
 
-use super::fat::{self, FatWrapper};
+use super::fat;
 use super::front::{Entry, Extent, Front};
 use super::group::{Rules, rules};
 use super::read_sections::Sections;
-use super::{Cursor, FunctionLayout, GroupLayout, LibraryLayout, Place, TagId, tag};
+use super::{Cursor, FunctionLayout, Gap, GroupLayout, LibraryLayout, TagId, tag};
 use crate::library::UuidChoice;
 use crate::module::implied_size;
-use crate::{Bytes, DataType, DebugInfo, ErrorKind, Function, FunctionConstant, Library, Module, Result};
+use crate::{
+    Bytes, DataType, DebugInfo, ErrorKind, FatWrapper, Function, FunctionConstant, Library, Module, Result,
+};
 
-pub(crate) fn read(file: &Bytes) -> Result<Library> {
+/// `origin` is where these bytes start in their file.
+pub(crate) fn read(file: &Bytes, origin: usize) -> Result<Library> {
     if !fat::is_fat(file) {
-        return read_library(file, 0);
+        return read_library(file, origin);
     }
     let (wrapper, library) = FatWrapper::read(file)?;
     Ok(Library { fat_wrapper: Some(wrapper), ..read_library(&file.slice(library.clone()), library.start)? })
@@ -20,11 +23,11 @@ pub(crate) fn read(file: &Bytes) -> Result<Library> {
 /// Walks through the sections in file order, noting what lies between them.
 struct Walk<'a> {
     cursor: Cursor<'a>,
-    stray: Vec<(Place, Bytes)>,
+    stray: Vec<(Gap, Bytes)>,
 }
 
 impl<'a> Walk<'a> {
-    fn section(&mut self, extent: Extent, gap: Place) -> Result<Cursor<'a>> {
+    fn section(&mut self, extent: Extent, gap: Gap) -> Result<Cursor<'a>> {
         self.stray.push((gap, extent.approach(&mut self.cursor)?.take_rest()));
         self.cursor.take(extent.size, "a section")
     }
@@ -35,16 +38,16 @@ fn read_library(bytes: &Bytes, origin: usize) -> Result<Library> {
     let front = Front::read(&mut cursor, bytes.len() as u64)?;
     let listing = front.read_listing(&mut cursor, |entry| entry)?;
     let stray =
-        vec![(Place::AfterHeader, listing.after_header), (Place::AfterExtension, listing.after_extension)];
+        vec![(Gap::AfterHeader, listing.after_header), (Gap::AfterExtension, listing.after_extension)];
 
     let mut walk = Walk { cursor, stray };
     let public = walk.cursor.take(front.public.size, "the public metadata")?;
-    let private = walk.section(front.private, Place::AfterPublic)?;
-    let modules = walk.section(front.modules, Place::AfterPrivate)?;
-    let (mut sections, mut gap) = (Sections::default(), Place::AfterModules);
+    let private = walk.section(front.private, Gap::AfterPublic)?;
+    let modules = walk.section(front.modules, Gap::AfterPrivate)?;
+    let (mut sections, mut gap) = (Sections::default(), Gap::AfterModules);
     for &(id, extent) in &listing.sections {
         sections.read(id, walk.section(extent, gap)?)?;
-        gap = Place::AfterSection(id);
+        gap = Gap::AfterSection(id);
     }
     let Walk { mut cursor, mut stray } = walk;
     stray.push((gap, cursor.take_rest()));
@@ -61,14 +64,14 @@ fn read_library(bytes: &Bytes, origin: usize) -> Result<Library> {
         let mut function = Function::new(String::new(), module, entry.air_version, entry.metal_version);
         let linked =
             metadata.read(&entry, &mut function).and_then(|()| sections.link(&entry, &mut function, &cursor));
-        linked.map_err(|error| error.about(format_args!("function `{}`", entry.name.escape_debug())))?;
+        linked.map_err(|error| error.about(format_args!("function `{}`", entry.name)))?;
         (function.name, function.function_type, function.layout.entry) =
             (entry.name, entry.function_type, entry.layout);
         functions.push(function);
     }
-    stray.push((Place::EndOfPublic, metadata.public.cursor.take_rest()));
-    stray.push((Place::EndOfPrivate, metadata.private.cursor.take_rest()));
-    stray.push((Place::StartOfModules, before_modules));
+    stray.push((Gap::EndOfPublic, metadata.public.cursor.take_rest()));
+    stray.push((Gap::EndOfPrivate, metadata.private.cursor.take_rest()));
+    stray.push((Gap::StartOfModules, before_modules));
     stray.retain(|(_, bytes)| !bytes.is_empty());
 
     let unclaimed_reflection = sections.unclaimed_reflection();
@@ -114,7 +117,7 @@ fn is_in_order_of_first_use<T: Copy + Ord>(positions: impl Iterator<Item = T>) -
 fn split_modules(entries: &[Entry], mut section: Cursor) -> Result<(Bytes, Vec<Module>)> {
     let bytes = section.take_rest();
     let malformed = |entry: &Entry, fault| {
-        section.at(entry.position).malformed(format!("the module of `{}` {fault}", entry.name.escape_debug()))
+        section.at(entry.position).malformed(format!("the module of `{}` {fault}", entry.name))
     };
     let mut starts: Vec<_> =
         entries.iter().map(|entry| entry.module_offset).chain([bytes.len() as u64]).collect();

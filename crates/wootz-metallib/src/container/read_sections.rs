@@ -93,7 +93,7 @@ impl Sections {
                 data = payload.take_rest();
                 Ok(())
             })?;
-            Ok(SourceArchive { id, data, layout })
+            Ok(SourceArchive { id, data, layout, was_claimed: false })
         })?;
         self.sources = Some(Sources { link_options, working_directory, archives });
         Ok(())
@@ -105,8 +105,9 @@ impl Sections {
             library.at(entry.position).malformed(format!("no {what} starts at {offset} in its section"))
         };
         if let Some(offset) = entry.source_offset {
-            let found = self.archive_offsets.binary_search(&offset).ok().zip(self.sources.as_ref());
+            let found = self.archive_offsets.binary_search(&offset).ok().zip(self.sources.as_mut());
             let (index, sources) = found.ok_or_else(|| dangling("source archive", offset))?;
+            sources.archives[index].was_claimed = true;
             function.source_id = Some(sources.archives[index].id.clone());
         }
         if let Some(offset) = entry.reflection_offset {
@@ -114,6 +115,7 @@ impl Sections {
             let found = &mut self.reflection[found.map_err(|_| dangling("reflection entry", offset))?];
             found.is_claimed = true;
             function.reflection_data = Some(found.data.clone());
+            function.layout.described = Some((found.data.clone(), function.module.bytes.clone()));
             function.layout.reflection = Some(Arc::clone(&found.layout));
         }
         Ok(())

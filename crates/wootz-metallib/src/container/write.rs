@@ -10,14 +10,21 @@ use super::front::write_header;
 use super::group::rules;
 use super::output::{Blank, Output, narrow};
 use super::write_sections::Sections;
-use super::{GroupLayout, Place, TagId, tag};
+use super::{Gap, GroupLayout, TagId, tag};
 use crate::bytes::Identity;
 use crate::library::UuidChoice;
-use crate::{Bytes, Function, Library, Result, Uuid};
+use crate::{Bytes, Error, ErrorKind, FatWrapper, Function, Library, Result, Uuid};
 
 /// The layout of a group that was never read.
 pub(super) static NEW_GROUP: GroupLayout =
     GroupLayout { order: Vec::new(), unknown: Vec::new(), has_other_size: false };
+
+impl FatWrapper {
+    /// Whether its other slices were made from this very library.
+    pub(crate) fn describes(&self, library: &Library) -> bool {
+        write_library(library).is_ok_and(|out| out.equals(&self.library))
+    }
+}
 
 pub(crate) fn write(library: &Library) -> Result<Output<'_>> {
     let out = write_library(library)?;
@@ -81,7 +88,7 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
     write_header(&mut out, &library.header)?;
     let size = out.blank();
     let [list, public, private, modules] = [(); 4].map(|()| BlankExtent::new(&mut out));
-    out.borrow(layout.stray(Place::AfterHeader));
+    out.borrow(layout.stray(Gap::AfterHeader));
 
     let start = out.len();
     out.count(functions.len(), "the number of functions")?;
@@ -93,7 +100,7 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
     out.fill_u64(list.1, out.len() - start - 4);
 
     let (extents, uuid) = write_extension(&mut out, library, &sections)?;
-    out.borrow(layout.stray(Place::AfterExtension));
+    out.borrow(layout.stray(Gap::AfterExtension));
 
     let start = out.len();
     for (function, links) in functions.iter().zip(&links) {
@@ -101,9 +108,9 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
         link(&mut out, links.public, offset);
         write_public(&mut out, function, layout.has_short_metadata_sizes).map_err(function.blame())?;
     }
-    out.borrow(layout.stray(Place::EndOfPublic));
+    out.borrow(layout.stray(Gap::EndOfPublic));
     public.close(&mut out, start);
-    out.borrow(layout.stray(Place::AfterPublic));
+    out.borrow(layout.stray(Gap::AfterPublic));
 
     let start = out.len();
     for (function, links) in functions.iter().zip(&links) {
@@ -111,15 +118,15 @@ fn write_library(library: &Library) -> Result<Output<'_>> {
         link(&mut out, links.private, offset);
         write_private(&mut out, function, layout.has_short_metadata_sizes).map_err(function.blame())?;
     }
-    out.borrow(layout.stray(Place::EndOfPrivate));
+    out.borrow(layout.stray(Gap::EndOfPrivate));
     private.close(&mut out, start);
-    out.borrow(layout.stray(Place::AfterPrivate));
+    out.borrow(layout.stray(Gap::AfterPrivate));
 
     let start = out.len();
     write_modules(&mut out, library, &links);
     modules.close(&mut out, start);
     let module_section = start..out.len();
-    out.borrow(layout.stray(Place::AfterModules));
+    out.borrow(layout.stray(Gap::AfterModules));
 
     sections.write(&mut out, &extents, &links)?;
     out.fill_u64(size, out.len());
@@ -135,6 +142,13 @@ fn write_entry<'a>(
     original: &Bytes,
     new_hashes: &mut HashMap<Identity, [u8; 32]>,
 ) -> Result<Links> {
+    if function.layout.lacks_tags {
+        let message = format!("a {} function from a bare module cannot be written", function.function_type);
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            message + ": it needs tags that only Apple's linker makes",
+        ));
+    }
     let module = &function.module;
     let has_size = !module.size_is_implied || module.bytes.position_in(original).is_none();
     let optional = [has_size, function.source_id.is_some(), function.reflection_data.is_some()];
@@ -233,7 +247,7 @@ fn write_private<'a>(out: &mut Output<'a>, function: &'a Function, has_short_siz
 fn write_modules<'a>(out: &mut Output<'a>, library: &'a Library, links: &[Links]) {
     let Library { functions, layout, .. } = library;
     let start = out.len();
-    out.borrow(layout.stray(Place::StartOfModules));
+    out.borrow(layout.stray(Gap::StartOfModules));
     let modules = functions.iter().map(|function| (&function.module.bytes, &function.module.trailer));
     let mut offsets = HashMap::with_capacity(functions.len());
     for (bytes, trailer) in distinct(modules, layout.keeps_module_order.then_some(&layout.original)) {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::group::{Rules, arrange, rules};
 use super::output::Output;
 use super::write::{BlankExtent, Links, NEW_GROUP, distinct, link};
-use super::{BUFFER_ALIGNMENT, GroupLayout, MAX_SOURCE_ID, Place, SECTIONS, TagId, tag};
+use super::{BUFFER_ALIGNMENT, Gap, GroupLayout, MAX_SOURCE_ID, SECTIONS, TagId, tag};
 use crate::{Bytes, DynamicHeader, Error, Library, Result, Sources};
 
 pub(super) struct Sections<'a> {
@@ -61,7 +61,7 @@ impl<'a> Sections<'a> {
                 self.write_section(out, id, links)?;
                 extent.close(out, start);
             }
-            out.borrow(layout.stray(Place::AfterSection(id)));
+            out.borrow(layout.stray(Gap::AfterSection(id)));
         }
         Ok(())
     }

@@ -2,8 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use wootz_bitcode::Metadata;
-use wootz_bitcode::air::{Access, Argument, Cursor, EntryPoint};
+use wootz_bitcode::air::{Access, Argument, Cursor, EntryPoint, Field, Indirect};
 
 use super::{Deriver, camel_case, malformed, set_some, unsupported};
 use crate::Result;
@@ -11,7 +10,14 @@ use crate::reflection::{NodeId, Object};
 
 /// The node types of a kernel's built-in arguments, with `StageInArg`, which is not one, among them.
 const BUILT_INS: RangeInclusive<u32> = 266_240..=266_260;
-const RESOURCES: [&str; 3] = ["air.buffer", "air.texture", "air.visible_function_table"];
+const RESOURCES: [&str; 6] = [
+    "air.buffer",
+    "air.indirect_buffer",
+    "air.indirect_constant",
+    "air.sampler",
+    "air.texture",
+    "air.visible_function_table",
+];
 
 impl<'m> Deriver<'m> {
     pub(super) fn kernel(&mut self, entry: &EntryPoint<'m>) -> Result<NodeId> {
@@ -83,36 +89,39 @@ impl<'m> Deriver<'m> {
         })
     }
 
-    /// The tuple is a flat run of fields, each perhaps preceded by the tuple of its own struct type.
-    fn struct_fields(&mut self, mut tuple: Cursor<'m>) -> Result<NodeId> {
+    fn struct_fields(&mut self, tuple: Cursor<'m>) -> Result<NodeId> {
         self.node("StructTypeInfo", |this, mut node| {
-            let mut fields = Vec::new();
-            while tuple.remaining() > 0 {
-                let mut field = Object::new("StructTypeInfoField")?;
-                if tuple.take_key("air.struct_type_info") {
-                    let nested = tuple.tuple("a nested struct").map_err(malformed)?;
-                    field.set("struct_type_info", this.shared(nested, Self::struct_fields)?)?;
-                } else if let Some(Metadata::String(key)) = tuple.peek() {
-                    return Err(unsupported(format_args!("a struct field with `{key}`")));
-                }
-                for number in ["offset", "size", "array_entries"] {
-                    field.set(
-                        number,
-                        tuple.integer("a struct field's offset, size or count").map_err(malformed)?,
-                    )?;
-                }
-                field.set(
-                    "type_name",
-                    this.text(tuple.string("a struct field's type").map_err(malformed)?)?,
-                )?;
-                let name = tuple.string("a struct field's name").map_err(malformed)?;
-                if !name.is_empty() {
-                    field.set("field_name", this.text(name)?)?;
-                }
-                fields.push(field);
-            }
+            let fields = Field::read_all(tuple).map_err(malformed)?;
+            let fields = fields.iter().map(|field| this.struct_field(field)).collect::<Result<Vec<_>>>()?;
             set_some(&mut node, "fields", Some(fields).filter(|fields| !fields.is_empty()))?;
             Ok(node)
         })
+    }
+
+    fn struct_field(&mut self, field: &Field<'m>) -> Result<Object> {
+        if let Some(key) = field.unknown_key {
+            return Err(unsupported(format_args!("a struct field with `{key}`")));
+        }
+        let mut object = Object::new("StructTypeInfoField")?
+            .with("offset", field.offset)?
+            .with("size", field.size)?
+            .with("array_entries", field.array_entries)?
+            .with("type_name", self.text(field.type_name)?)?;
+        if let Some(nested) = field.struct_type_info {
+            object.set("struct_type_info", self.shared(nested, Self::struct_fields)?)?;
+        }
+        if !field.name.is_empty() {
+            object.set("field_name", self.text(field.name)?)?;
+        }
+        let member =
+            |this: &mut Self, tuple| this.argument(&Argument::read_member(tuple).map_err(malformed)?, true);
+        match field.indirect {
+            Some(Indirect::Argument(tuple)) => {
+                object.set("indirect_argument", self.shared(tuple, member)?)?
+            }
+            Some(Indirect::Location(id)) => object.set("indirect_location", id)?,
+            None => {}
+        }
+        Ok(object)
     }
 }

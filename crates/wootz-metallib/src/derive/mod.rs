@@ -23,8 +23,8 @@ impl Reflection {
     /// says so or no instruction takes it; a use in dead code counts. A module that several functions share gives
     /// each of them all its constants and threadgroup variables.
     ///
-    /// Visible functions, stitchable ones included, follow the schema, but no output of Apple's for one was
-    /// available to compare with. A function that is defined but is no entry point, such as the export of a
+    /// Argument buffers, samplers and visible functions, stitchable ones included, follow the schema, but no output
+    /// of Apple's for them was available to compare with. A function that is defined but is no entry point, such as the export of a
     /// dynamic library, has a root with no nodes.
     ///
     /// # Errors

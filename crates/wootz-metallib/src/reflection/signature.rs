@@ -121,8 +121,10 @@ pub struct Member {
     pub size: u32,
     /// The number of elements, if it is an array.
     pub array_length: Option<u32>,
-    /// Its own members, if it is a struct.
+    /// Its own members, if it is a struct or points to one.
     pub members: Vec<Member>,
+    /// For a member of an argument buffer that is bound like an argument, such as a pointer, what it passes.
+    pub kind: Option<ArgumentKind>,
 }
 
 /// A function constant in a [`Signature`].
@@ -191,6 +193,19 @@ fn tables<'a>(object: &'a Object, field: &str) -> impl Iterator<Item = &'a Objec
     object.get(field).and_then(Value::as_list).unwrap_or_default().iter().filter_map(Value::as_object)
 }
 
+fn kind_of(node: &Object) -> ArgumentKind {
+    match (node.type_name(), choice(node, "address_space")) {
+        ("BufferArg" | "IndirectBufferArg", Some("Global")) => ArgumentKind::DeviceBuffer,
+        ("BufferArg" | "IndirectBufferArg", Some("Constant")) => ArgumentKind::ConstantBuffer,
+        ("BufferArg", Some("Local")) => ArgumentKind::ThreadgroupMemory,
+        ("TextureArg", _) => ArgumentKind::Texture,
+        ("SamplerArg", _) => ArgumentKind::Sampler,
+        ("PositionArg" | "SampleMaskArg" | "BarycentricCoordArg", _) => ArgumentKind::BuiltIn,
+        _ if node.ty.is_built_in_argument() => ArgumentKind::BuiltIn,
+        _ => ArgumentKind::Other,
+    }
+}
+
 impl<'a> View<'a> {
     fn spend(&mut self, bytes: usize) -> Result<()> {
         let exceeded = || {
@@ -257,16 +272,6 @@ impl<'a> View<'a> {
 
     fn argument(&mut self, id: NodeId) -> Result<Argument> {
         let node = self.node::<Argument>(id, "Arg")?;
-        let kind = match (node.type_name(), choice(node, "address_space")) {
-            ("BufferArg" | "IndirectBufferArg", Some("Global")) => ArgumentKind::DeviceBuffer,
-            ("BufferArg" | "IndirectBufferArg", Some("Constant")) => ArgumentKind::ConstantBuffer,
-            ("BufferArg", Some("Local")) => ArgumentKind::ThreadgroupMemory,
-            ("TextureArg", _) => ArgumentKind::Texture,
-            ("SamplerArg", _) => ArgumentKind::Sampler,
-            ("PositionArg" | "SampleMaskArg" | "BarycentricCoordArg", _) => ArgumentKind::BuiltIn,
-            _ if node.ty.is_built_in_argument() => ArgumentKind::BuiltIn,
-            _ => ArgumentKind::Other,
-        };
         let access = match choice(node, "access_qualifier") {
             Some("Read") => Some(Access::Read),
             Some("Write") => Some(Access::Write),
@@ -277,7 +282,7 @@ impl<'a> View<'a> {
         Ok(Argument {
             name: self.text(node, "name")?,
             type_name: self.text(node, "type_name")?,
-            kind,
+            kind: kind_of(node),
             attribute: snake_case(node.type_name().trim_end_matches("Arg")),
             index: number(node, "location_index"),
             count: number(node, "location_count"),
@@ -306,13 +311,17 @@ impl<'a> View<'a> {
         let fields = tables(self.node::<()>(id, "StructTypeInfo")?, "fields");
         let member = |field| {
             self.spend(size_of::<Member>())?;
+            let bound = Object::get(field, "indirect_argument").and_then(Value::as_node_id);
+            let bound = bound.map(|id| self.node::<()>(id, "Arg")).transpose()?;
+            let bound = bound.filter(|node| node.type_name() != "IndirectConstantArg");
             Ok(Member {
                 name: self.text(field, "field_name")?,
                 type_name: self.text(field, "type_name")?,
                 offset: number(field, "offset").unwrap_or(0),
                 size: number(field, "size").unwrap_or(0),
                 array_length: number(field, "array_entries").filter(|length| *length > 0),
-                members: self.members(field, depth + 1)?,
+                members: self.members(bound.unwrap_or(field), depth + 1)?,
+                kind: bound.map(kind_of),
             })
         };
         fields.map(member).collect()

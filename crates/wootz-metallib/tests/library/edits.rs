@@ -70,7 +70,7 @@ fn a_module_goes_with_the_last_function_that_shares_it() {
         assert_eq!((occurrences(&bytes, b"BC\xC0\xDE"), occurrences(&bytes, b"AIRR")), (modules, buffers));
         assert_eq!(kinds(&rewritten(&library)), []);
     }
-    assert_eq!(rewritten(&library).sources, read_sample().sources);
+    assert_eq!(rewritten(&library).sources, None);
 }
 
 #[test]
@@ -184,4 +184,37 @@ fn the_functions_of_a_module_share_the_limit_on_deriving() {
     let shared = Some(vec![0; 1 << 20].into());
     library.functions.iter_mut().for_each(|function| function.reflection_data.clone_from(&shared));
     refused(library.derive_reflection(), ErrorKind::LimitExceeded, "far more reflection data");
+}
+
+#[test]
+fn a_source_archive_goes_with_the_last_function_that_refers_to_it() {
+    let mut built = sample();
+    built.function_mut("idle").unwrap().source_id = Some("0".to_owned());
+    let mut read = rewritten(&built);
+    for (name, stays) in [("fill", true), ("idle", false)] {
+        built.remove(name).unwrap();
+        read.functions.retain(|function| function.name != name);
+        for library in [&built, &read] {
+            assert_eq!(occurrences(&library.to_bytes().unwrap(), b"BZh"), usize::from(stays));
+        }
+    }
+}
+
+#[test]
+fn reflection_data_never_describes_a_module_that_was_replaced() {
+    let mut library = rewritten(&sample());
+    let arguments = |library: &Library| library.functions[0].signature().unwrap().unwrap().arguments.len();
+    assert!(arguments(&library) > 0);
+    (library.functions[0].name, library.functions[0].module) = ("foo".to_owned(), foo().module);
+    assert_eq!((arguments(&library), arguments(&rewritten(&library))), (0, 0));
+    library.functions[0].module = wootz_metallib::Module::new(b"no bitcode");
+    assert_eq!(rewritten(&library).functions[0].reflection_data, None);
+}
+
+#[test]
+fn an_error_quotes_little_of_a_name_and_nothing_that_a_terminal_would_act_on() {
+    let mut library = sample();
+    library.functions[0].name = format!("\x1b[2J{}", "long".repeat(9000));
+    let message = library.derive_reflection().unwrap_err().to_string();
+    assert!(message.len() < 400 && message.contains(r"\u{1b}[2Jlong"), "{message}");
 }

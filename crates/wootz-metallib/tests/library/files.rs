@@ -28,7 +28,7 @@ fn a_file_is_replaced_whole_or_not_at_all() {
 
 #[cfg(unix)]
 #[test]
-fn saving_follows_a_link_and_keeps_the_permissions() {
+fn saving_follows_a_link_and_respects_the_permissions() {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
     let folder = tempfile::tempdir().unwrap();
@@ -39,6 +39,11 @@ fn saving_follows_a_link_and_keeps_the_permissions() {
     sample().save(&link).unwrap();
     assert!(link.is_symlink() && fs::read(&target).unwrap() == sample().to_bytes().unwrap());
     assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
+
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o440)).unwrap();
+    refused(sample().save(&link), ErrorKind::Io, "read-only");
+    fs::remove_file(&target).unwrap();
+    refused(sample().save(&link), ErrorKind::Io, "a link to a file that does not exist");
 }
 
 #[test]

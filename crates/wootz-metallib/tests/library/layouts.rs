@@ -5,7 +5,7 @@ use std::io::Cursor;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use wootz_metallib::{Directory, Group, Library, UnknownTag, Uuid, WarningKind};
+use wootz_metallib::{Directory, Group, Library, UnknownTag, Uuid, Warning, WarningKind};
 
 use crate::sketch::{Entry, GROUPS, Style, UUID, entry, fat, styles};
 use crate::{position, rewritten, sample, seeded};
@@ -96,11 +96,11 @@ proptest! {
         // The naive writer places unknown tags by index, which agrees with "in place" only at a group's start.
         style.unknown.iter_mut().for_each(|tag| tag.1 = 0);
         style.has_reversed_pools = false;
-        let original = style.write(&entries);
+        let (original, before) = (style.write(&entries), entries.clone());
         let mut library = Library::from_bytes(original.clone()).unwrap();
         edits.into_iter().for_each(|edit| apply(edit, &mut library, &mut entries));
 
-        let expected = style.write(&entries);
+        let expected = style.after(&before, &entries).write(&entries);
         prop_assert_eq!(rewritten(&library).uuid() == Some(Uuid(UUID)), expected == original);
         library.set_uuid(Some(Uuid(UUID)));
         prop_assert!(library.to_bytes().unwrap() == expected);
@@ -115,12 +115,15 @@ proptest! {
         is_fat: bool,
     ) {
         let bytes = if is_fat { fat(&style.write(&entries)) } else { style.write(&entries) };
-        let mut library = Library::from_bytes(bytes).unwrap();
+        let (mut library, before) = (Library::from_bytes(bytes).unwrap(), entries.clone());
         edits.into_iter().for_each(|edit| apply(edit, &mut library, &mut entries));
         library.functions.extend(added.iter().map(Entry::to_function));
 
         let read = rewritten(&library);
         prop_assert_eq!(&read.functions, &library.functions);
+        let lacks = style.after(&before, &[entries, added].concat()).lacks_archive;
+        library.sources.as_mut().unwrap().archives.retain(|archive| !lacks[usize::from(archive.id == "1")]);
+        library.sources.take_if(|sources| sources.archives.is_empty());
         prop_assert_eq!(all_unknown(&read), all_unknown(&library));
         prop_assert_eq!((&read.sources, &read.scripts), (&library.sources, &library.scripts));
         prop_assert!(read.functions.iter().all(|function| function.module.stored_hash() == Some(function.module.sha256())));
@@ -136,7 +139,8 @@ fn an_unknown_tag_keeps_each_place_in_each_group_when_all_else_moves() {
         let mut library = Library::from_bytes(style.write(&entries)).unwrap();
         library.remove("first").unwrap();
         library.set_uuid(library.uuid());
-        assert!(library.to_bytes().unwrap() == style.write(&entries[1..]), "{group:?}, {index}");
+        let expected = style.after(&entries, &entries[1..]).write(&entries[1..]);
+        assert!(library.to_bytes().unwrap() == expected, "{group:?}, {index}");
 
         let tags = all_unknown(&library);
         assert_eq!(tags.len(), if group == Group::SourceArchive { 2 } else { 1 }, "{group:?}");
@@ -155,16 +159,22 @@ fn a_function_takes_on_the_conventions_of_the_library_that_it_joins() {
 }
 
 #[test]
-fn an_edit_of_a_binary_archive_moves_the_slices_after_the_library() {
+fn an_edit_of_a_binary_archive_drops_the_slices_that_were_made_from_the_old_library() {
     let entries = [full_entry("first", 0), full_entry("second", 1)];
     let mut library = Library::from_bytes(fat(&Style::default().write(&entries))).unwrap();
     let others = library.fat_wrapper.as_ref().unwrap().other_slices();
     assert_eq!(others.iter().map(|slice| slice.data.len()).collect::<Vec<_>>(), [16, 4]);
+    assert_eq!(library.warnings(), []);
 
     library.remove("second").unwrap();
     library.set_uuid(library.uuid());
-    let expected = Style::default().write(&entries[..1]);
-    assert!(library.to_bytes().unwrap() == fat(&expected));
+    let expected = Style::default().after(&entries, &entries[..1]).write(&entries[..1]);
+    let table = [0xCBFE_BABE, 1, 0x0100_0017, 9, 32, expected.len() as u32, 4, 0].map(u32::to_be_bytes);
+    assert!(library.to_bytes().unwrap() == [table.as_flattened(), &expected].concat());
+    assert_eq!(
+        library.warnings().iter().map(Warning::kind).collect::<Vec<_>>(),
+        [WarningKind::SlicesDropped]
+    );
     library.fat_wrapper = None;
     assert!(library.to_bytes().unwrap() == expected);
 }

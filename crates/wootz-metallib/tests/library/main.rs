@@ -4,6 +4,7 @@
 
 mod edits;
 mod files;
+mod hosts;
 mod layouts;
 mod malformed;
 mod model;

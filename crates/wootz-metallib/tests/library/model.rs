@@ -44,7 +44,7 @@ fn the_oldest_format_has_no_extension() {
 #[test]
 fn the_header_follows_the_air_version() {
     for (air, file, macos) in
-        [(0, 5, 0), (3, 5, 0), (4, 6, 12), (5, 7, 13), (6, 7, 14), (7, 8, 15), (8, 9, 26), (9, 9, 26)]
+        [(0, 5, 0), (3, 5, 0), (4, 6, 12), (5, 7, 13), (6, 7, 14), (7, 8, 15), (8, 9, 26), (9, 9, 27)]
     {
         let mut function = foo();
         function.air_version = LanguageVersion::new(2, air);
@@ -136,5 +136,17 @@ fn a_uuid_prints_and_parses_in_file_order() {
     assert_eq!(format!("{uuid:x}").to_uppercase().parse::<Uuid>().unwrap(), uuid);
     for text in ["", "0001", "+0010203040506070809000000000000", "g0010203040506070809000000000000"] {
         refused(text.parse::<Uuid>(), ErrorKind::InvalidArgument, "is not a UUID");
+    }
+}
+
+#[test]
+fn the_first_module_sets_the_platform_version() {
+    let [old, new] = [KERNELS, include_bytes!("../modules/newer.bc")].map(module);
+    for (modules, file_version, platform_version) in
+        [([old.clone(), new.clone()], "1.2.7", "14.2.0"), ([new, old], "1.2.9", "26.0.0")]
+    {
+        let header = Library::from_modules(&modules).unwrap().header;
+        assert_eq!(header.file_version.to_string(), file_version);
+        assert_eq!(header.platform_version.to_string(), platform_version);
     }
 }

@@ -30,6 +30,8 @@ pub struct Style {
     pub has_reversed_pools: bool,
     pub has_reversed_sections: bool,
     pub has_gaps: bool,
+    /// Which of the two source archives are left out.
+    pub lacks_archive: [bool; 2],
     /// Each is put in every group of its kind, before the tag at this index or at the end.
     pub unknown: Vec<(Group, usize, [u8; 4], Vec<u8>)>,
 }
@@ -50,6 +52,7 @@ pub fn styles() -> impl Strategy<Value = Style> {
     let id = prop::sample::select(vec![*b"LAYR", *b"VATT", *b"ZZ\0\xff"]);
     let unknown = vec((prop::sample::select(GROUPS.to_vec()), 0..9usize, id, vec(any::<u8>(), 0..20)), 0..12);
     (any::<[bool; 7]>(), unknown).prop_map(|(flags, unknown)| Style {
+        lacks_archive: [false; 2],
         is_tool: flags[0],
         has_early_size: flags[1],
         has_no_size: flags[2],
@@ -134,6 +137,12 @@ struct Offsets {
 }
 
 impl Style {
+    /// The style once an edit has turned one list of entries into another: an archive goes with its last function.
+    pub fn after(&self, before: &[Entry], after: &[Entry]) -> Self {
+        let uses = |entries: &[Entry], index| entries.iter().any(|entry| entry.archive == Some(index));
+        Self { lacks_archive: [0, 1].map(|index| uses(before, index) && !uses(after, index)), ..self.clone() }
+    }
+
     /// Every offset has a fixed width, so a second pass can write those that the first one found.
     pub fn write(&self, entries: &[Entry]) -> Vec<u8> {
         let blank = Offsets { metadata: vec![[0; 2]; entries.len()], ..Offsets::default() };
@@ -227,7 +236,11 @@ impl Style {
         let mut sections: Vec<_> =
             [b"HSRD", b"HDYN", b"ILST", b"RLST", b"SLST"].into_iter().enumerate().collect();
         sections.retain(|(_, id)| *id != b"RLST" || !buffers.is_empty());
-        let locators = sections.iter().map(|(index, id)| (**id, longs(&old.sections[*index])));
+        let is_written = |id: &[u8; 4]| id != b"HSRD" || self.lacks_archive != [true; 2];
+        let locators = sections
+            .iter()
+            .filter(|(_, id)| is_written(id))
+            .map(|(index, id)| (**id, longs(&old.sections[*index])));
         self.group(&mut out, Group::HeaderExtension, locators.chain([(*b"UUID", UUID.to_vec())]).collect());
         self.gap(&mut out);
 
@@ -256,7 +269,9 @@ impl Style {
         }
         for (index, id) in sections {
             let start = out.len();
-            self.section(&mut out, id, &buffers, &mut new);
+            if is_written(id) {
+                self.section(&mut out, id, &buffers, &mut new);
+            }
             new.sections[index] = [start, out.len() - start];
             if id != b"RLST" {
                 self.gap(&mut out);
@@ -270,8 +285,10 @@ impl Style {
         let start = out.len();
         match id {
             b"HSRD" => {
-                out.extend(b"\x02\0\0\0-o out\0/build\0");
-                for index in 0..2 {
+                let kept = || (0..2).filter(|&index| !self.lacks_archive[index]);
+                out.extend((kept().count() as u32).to_le_bytes());
+                out.extend(b"-o out\0/build\0");
+                for index in kept() {
                     new.archives[index] = out.len() - start + 4;
                     self.group(
                         out,

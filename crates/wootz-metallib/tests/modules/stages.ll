@@ -21,13 +21,15 @@ dead:
   %value = load i32, i32 addrspace(2)* %first
   ret void
 }
-define void @sampling(%Texture addrspace(2)* %sampler) {
+define void @tracing(%Texture addrspace(2)* %scene) {
   ret void
 }
 define void @circular(i32 addrspace(1)* %data) {
   ret void
 }
 
+!air.version = !{!30}
+!air.language_version = !{!31}
 !air.visible = !{!0, !1}
 !air.fragment = !{!2}
 !air.kernel = !{!3, !4, !5}
@@ -35,7 +37,7 @@ define void @circular(i32 addrspace(1)* %data) {
 !1 = !{void ()* @plain, !{}, !{}}
 !2 = !{void ()* @shade, !{}, !{}}
 !3 = !{void (%Texture addrspace(1)*, i32 addrspace(2)*, i32 addrspace(2)*)* @paint, !{}, !{!20, !21, !22}}
-!4 = !{void (%Texture addrspace(2)*)* @sampling, !{}, !{!{i32 0, !"air.sampler", !"air.location_index", i32 0, i32 1, !"air.arg_type_name", !"sampler", !"air.arg_name", !"smooth"}}}
+!4 = !{void (%Texture addrspace(2)*)* @tracing, !{}, !{!{i32 0, !"air.instance_acceleration_structure", !"air.location_index", i32 0, i32 1, !"air.arg_type_name", !"acceleration_structure<instancing>", !"air.arg_name", !"scene"}}}
 !5 = !{void (i32 addrspace(1)*)* @circular, !{}, !{!{i32 0, !"air.buffer", !"air.struct_type_info", !24}}}
 !10 = !{!"air.stitching_type", !{!"air.half_type", i32 2, i32 2, null}, null, null, null, null}
 !11 = !{!"air.stitching_argument", !{!"air.stitching_type", !{!"air.vector_type", i32 8, i32 8, null, !13, i32 2}}, !"position"}
@@ -46,3 +48,5 @@ define void @circular(i32 addrspace(1)* %data) {
 !22 = !{i32 2, !"air.buffer", !"air.location_index", i32 1, i32 1, !"air.read", !"air.struct_type_info", !23, !"air.arg_name", !"second"}
 !23 = !{i32 0, i32 4, i32 0, !"int", !""}
 !24 = distinct !{!"air.struct_type_info", !24, i32 0, i32 4, i32 0, !"Itself", !"again"}
+!30 = !{i32 2, i32 6, i32 0}
+!31 = !{!"Metal", i32 3, i32 1, i32 0}
