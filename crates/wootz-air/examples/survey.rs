@@ -1,14 +1,13 @@
 //! Lowers every kernel of some libraries or modules and translates it to CUDA, then counts the outcomes.
 //!
 //! `survey FOLDER COUNT FILE...` also writes to FOLDER the source of COUNT kernels, drawn evenly from the families.
-//! A kernel with function constants is lowered twice, with its flags all off and all on.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
 
 use wootz_air::{Dispatch, Kernel, cuda};
-use wootz_metallib::{Function, FunctionType, Library, Module};
+use wootz_metallib::{Function, FunctionType, Library};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let [_, folder, count, files @ ..] = &std::env::args().collect::<Vec<_>>()[..] else {
@@ -16,12 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let mut kernels = Vec::new();
     for file in files {
-        let is_module = file.ends_with(".bc") || file.ends_with(".air");
-        let functions = if is_module {
-            Function::from_module(&Module::new(std::fs::read(file)?))?
-        } else {
-            Library::open(file)?.functions
-        };
+        let functions = Library::open(file)?.functions;
         kernels
             .extend(functions.into_iter().filter(|function| function.function_type == FunctionType::KERNEL));
     }
@@ -58,15 +52,7 @@ fn family(name: &str) -> &str {
 
 fn translate(function: &Function) -> Result<String, wootz_air::Error> {
     let kernel = Kernel::parse(function.module.bytes(), &function.name)?;
-    let lower = |flag: u8| {
-        let value =
-            |constant: &wootz_air::Constant| Some(vec![if constant.type_name == "bool" { flag } else { 8 }]);
-        kernel.lower(&kernel.constants.iter().map(value).collect::<Vec<_>>())
-    };
-    if !kernel.constants.is_empty() {
-        lower(0)?;
-    }
-    let (program, threads) = (lower(1)?, kernel.max_threads.min(128));
+    let (program, threads) = (kernel.lower(&kernel.trial_constants(&[], true))?, kernel.max_threads.min(128));
     let threadgroup_bytes = vec![1024; kernel.arguments.len()];
     let dispatch = Dispatch { grid: [threads << 16, 1, 1], group: [threads, 1, 1], threadgroup_bytes };
     dispatch.check(&program)?;

@@ -1,8 +1,7 @@
 //! The sizes of one launch.
 
-use crate::Program;
 use crate::error::{Error, Result};
-use crate::ir::{RegionKind, Space};
+use crate::ir::{Program, RegionKind, Space};
 
 /// What every CUDA card gives a block without being asked. Apple's GPUs have 32 KiB, but MLX ships kernels
 /// that declare 40.

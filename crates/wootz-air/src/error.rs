@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use wootz_bitcode::air::Malformed;
+use wootz_file::excerpt;
 
 /// A reason, for a person, and its sort. It does not name the kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,31 +29,32 @@ pub enum ErrorKind {
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
     pub(crate) fn malformed(what: impl Display) -> Self {
-        Self { kind: ErrorKind::Malformed, message: format!("malformed module: {what}") }
+        Self::new(ErrorKind::Malformed, format_args!("malformed module: {what}"))
     }
 
     pub(crate) fn unsupported(what: impl Display) -> Self {
-        Self { kind: ErrorKind::Unsupported, message: format!("{what} is not supported") }
+        Self::new(ErrorKind::Unsupported, format_args!("{what} is not supported"))
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Invalid, message: message.to_string() }
+        Self::new(ErrorKind::Invalid, message)
     }
 }
 
 impl From<Malformed> for Error {
     fn from(error: Malformed) -> Self {
-        Self::malformed(error.0)
+        Self::malformed(excerpt(&error.0))
     }
 }
 
 impl From<wootz_bitcode::Error> for Error {
     fn from(error: wootz_bitcode::Error) -> Self {
         let unsupported = error.kind() == wootz_bitcode::ErrorKind::Unsupported;
-        Self {
-            kind: if unsupported { ErrorKind::Unsupported } else { ErrorKind::Malformed },
-            message: error.to_string(),
-        }
+        Self::new(if unsupported { ErrorKind::Unsupported } else { ErrorKind::Malformed }, error)
     }
 }

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::ir::{End, Extent, Input, Inst, LANES, Origin, Program, Role, Space, Ty};
+use crate::ir::{End, Extent, Input, Inst, LANES, Mode, Origin, Program, Role, Space, Ty};
 
 /// Which lanes run a block together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Company {
+pub(super) enum Convergence {
     /// All that exist.
     Whole,
     /// All that have not left.
@@ -21,7 +21,7 @@ pub(super) enum Company {
 pub(super) struct Divergence {
     /// For each block, whether it matters.
     pub matters: Vec<bool>,
-    pub company: Vec<Company>,
+    pub convergence: Vec<Convergence>,
     /// For each block, whether lanes can go different ways at its end and still matter.
     pub splits: Vec<bool>,
 }
@@ -35,17 +35,12 @@ pub(super) fn has_simd(program: &Program, block: usize) -> bool {
     program.blocks[block].instructions.iter().any(Inst::is_simd)
 }
 
-/// If the block is a latch, the header of its loop.
-pub(super) fn header_of(program: &Program, block: usize) -> Option<usize> {
-    program.blocks[block].end.edges().first().map(|edge| edge.to).filter(|&to| to <= block)
-}
-
 impl Divergence {
     pub fn of(program: &Program, is_uniform: impl Fn(Input) -> bool) -> Self {
         let count = program.blocks.len();
         let mut this = Self {
             matters: blocks_that_matter(program),
-            company: vec![Company::Whole; count],
+            convergence: vec![Convergence::Whole; count],
             splits: vec![false; count],
         };
         let input_varies = |origin| matches!(origin, Origin::Input(input) if !is_uniform(input));
@@ -53,27 +48,27 @@ impl Divergence {
             program.registers.iter().map(|register| input_varies(register.origin)).collect();
         // Varying values split branches, and whatever is assigned between a split and its join varies.
         loop {
-            let before = (varies.clone(), this.company.clone());
+            let before = (varies.clone(), this.convergence.clone());
             for block in 0..count {
                 if this.matters[block] {
                     this.visit(program, block, &mut varies);
                 }
             }
-            if (&varies, &this.company) == (&before.0, &before.1) {
+            if (&varies, &this.convergence) == (&before.0, &before.1) {
                 return this;
             }
         }
     }
 
     fn visit(&mut self, program: &Program, index: usize, varies: &mut [bool]) {
-        let (block, is_partial) = (&program.blocks[index], self.company[index] == Company::Partial);
+        let (block, is_partial) = (&program.blocks[index], self.convergence[index] == Convergence::Partial);
         for inst in &block.instructions {
             let mut any_operand = false;
             inst.each(Role::Use, |reg| any_operand |= varies[reg.index()]);
             let result_varies = match *inst {
                 Inst::Load { pointer, access, .. } => {
                     any_operand
-                        || access.volatile
+                        || access.mode == Mode::Volatile
                         || program.register(pointer).ty == Ty::Pointer(Space::Thread)
                 }
                 Inst::Shuffle { lane, .. } => varies[lane.index()],
@@ -104,9 +99,11 @@ impl Divergence {
 
     /// Lanes can leave at the end of `block`, so nothing that can run after it has a whole warp.
     fn mark_remaining(&mut self, program: &Program, block: usize) {
-        let headers = (block..program.blocks.len()).filter_map(|latch| header_of(program, latch));
+        let headers = (block..program.blocks.len()).filter_map(|latch| program.header_of(latch));
         let first = headers.fold(block + 1, usize::min);
-        self.company[first..].iter_mut().for_each(|company| *company = Company::Remaining.max(*company));
+        self.convergence[first..]
+            .iter_mut()
+            .for_each(|convergence| *convergence = Convergence::Remaining.max(*convergence));
     }
 
     /// Follows the schedule from a split until all lanes must be waiting at one block.
@@ -120,8 +117,8 @@ impl Divergence {
             && let Some(block) = waiting.pop_first()
         {
             // Lanes that go round again leave the others waiting beyond the loop, for the whole of it.
-            let first = header_of(program, block).unwrap_or(block);
-            self.company[first..=block].fill(Company::Partial);
+            let first = program.header_of(block).unwrap_or(block);
+            self.convergence[first..=block].fill(Convergence::Partial);
             waiting.extend((first..=block).flat_map(targets).filter(|&to| to > block));
         }
     }

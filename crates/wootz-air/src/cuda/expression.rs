@@ -56,7 +56,7 @@ pub(super) fn operand(program: &Program, reg: Reg) -> String {
 pub(super) fn statement(program: &Program, inst: &Inst) -> String {
     let name = |reg| operand(program, reg);
     let place = |pointer, value, access: Access| {
-        let qualifier = if access.volatile { " volatile" } else { "" };
+        let qualifier = if access.mode == Mode::Volatile { " volatile" } else { "" };
         format!("*({}{qualifier}*){}", stored_type(program.register(value).ty), name(pointer))
     };
     let (dst, value) = match *inst {

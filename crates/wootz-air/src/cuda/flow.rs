@@ -9,9 +9,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Text;
-use super::divergence::{Company, Divergence, follows_barrier, has_simd, header_of};
+use super::divergence::{Convergence, Divergence, follows_barrier, has_simd};
 use super::expression::{operand, statement};
-use crate::ir::{Edge, End, Program};
+use crate::ir::{Edge, End, Inst, Program, Space, Trap, Ty};
 
 struct Flow<'a> {
     program: &'a Program,
@@ -45,12 +45,12 @@ fn gates(program: &Program, divergence: &Divergence) -> BTreeMap<usize, usize> {
     if !blocks.clone().any(|block| has_simd(program, block)) {
         return BTreeMap::new();
     }
-    let is_partial = |block: usize| divergence.company[block] == Company::Partial;
+    let is_partial = |block: usize| divergence.convergence[block] == Convergence::Partial;
     let needs_mask =
         |&block: &usize| is_partial(block) && (has_simd(program, block) || follows_barrier(program, block));
     let mut gates: BTreeMap<_, _> = blocks.clone().filter(needs_mask).map(|block| (block, 0)).collect();
     // Inner loops end first.
-    for (header, latch) in blocks.filter_map(|latch| Some((header_of(program, latch)?, latch))) {
+    for (header, latch) in blocks.filter_map(|latch| Some((program.header_of(latch)?, latch))) {
         if !is_partial(latch) {
             gates.range_mut(header..=latch).for_each(|(_, scope)| *scope = header.max(*scope));
         } else if gates.range(header..=latch).next().is_some() {
@@ -69,8 +69,8 @@ impl Flow<'_> {
 
     /// Where an edge goes, if it is not straight to its block.
     fn first_gate(&self, from: usize, to: usize) -> Option<usize> {
-        let Divergence { matters, company, splits } = self.divergence;
-        let is_apart = splits[from] || company[from] == Company::Partial;
+        let Divergence { matters, convergence, splits } = self.divergence;
+        let is_apart = splits[from] || convergence[from] == Convergence::Partial;
         if is_apart && from < to && matters[to] {
             return self.gate_between(from, to);
         }
@@ -78,7 +78,7 @@ impl Flow<'_> {
     }
 
     fn block(&self, index: usize, out: &mut Text) {
-        let (block, company) = (&self.program.blocks[index], self.divergence.company[index]);
+        let (block, convergence) = (&self.program.blocks[index], self.divergence.convergence[index]);
         let is_gated = self.gates.contains_key(&index);
         if is_gated {
             self.gate(index, out);
@@ -87,22 +87,21 @@ impl Flow<'_> {
         if follows_barrier(self.program, index) && !is_gated {
             out.line(format_args!(
                 "{}();",
-                if company == Company::Whole { "__syncthreads" } else { "barrier_of_remaining" }
+                if convergence == Convergence::Whole { "__syncthreads" } else { "barrier_of_remaining" }
             ));
         }
         if has_simd(self.program, index) && !is_gated {
             out.line(format_args!(
                 "mask = {};",
-                if company == Company::Whole { "live" } else { "__ballot_sync(ALL, true)" }
+                if convergence == Convergence::Whole { "live" } else { "__ballot_sync(ALL, true)" }
             ));
         }
-        block
-            .instructions
-            .iter()
-            .for_each(|inst| out.line(format_args!("{}", statement(self.program, inst))));
+        self.instructions(&block.instructions, out);
         match &block.end {
             // A trap would take the whole CUDA context with it.
-            End::Return | End::Trap => out.line(format_args!("return;")),
+            End::Return | End::Trap(Trap::Unreachable) => out.line(format_args!("return;")),
+            // But this kernel may be sound, and must not seem to have run.
+            End::Trap(Trap::TooDeep(_)) => out.line(format_args!("__trap();\nreturn;")),
             End::Jump(edge) | End::Barrier(edge) => self.edge(index, edge, out),
             End::Branch(condition, [then, otherwise]) => {
                 out.line(format_args!("if ({}) {{", operand(self.program, *condition)));
@@ -110,6 +109,26 @@ impl Flow<'_> {
                 out.line(format_args!("}}"));
                 self.edge(index, otherwise, out);
             }
+        }
+    }
+
+    /// A simd operation orders its lanes' accesses, which CUDA's shuffles and votes do only with a `__syncwarp`.
+    fn instructions(&self, instructions: &[Inst], out: &mut Text) {
+        let mut is_ordered = false;
+        for inst in instructions {
+            if inst.is_simd()
+                && !std::mem::replace(&mut is_ordered, true)
+                && !matches!(inst, Inst::SimdBarrier)
+            {
+                out.line(format_args!("{}", statement(self.program, &Inst::SimdBarrier)));
+            }
+            if let Inst::Load { pointer, .. } | Inst::Store { pointer, .. } | Inst::Atomic { pointer, .. } =
+                *inst
+            {
+                is_ordered &=
+                    matches!(self.program.register(pointer).ty, Ty::Pointer(Space::Thread | Space::Constant));
+            }
+            out.line(format_args!("{}", statement(self.program, inst)));
         }
     }
 
@@ -126,7 +145,7 @@ impl Flow<'_> {
     /// Falls through for the lanes that are bound for the block.
     fn gate(&self, index: usize, out: &mut Text) {
         out.line(format_args!("gate{index}:"));
-        let (header, waits) = (header_of(self.program, index), follows_barrier(self.program, index));
+        let (header, waits) = (self.program.header_of(index), follows_barrier(self.program, index));
         if header.is_some() || waits || has_simd(self.program, index) {
             out.line(format_args!("mask = __ballot_sync(ALL, next == {index});"));
         }
@@ -156,6 +175,6 @@ impl Flow<'_> {
     fn is_in_gated_loop(&self, gate: usize) -> bool {
         self.gates
             .range(gate + 1..)
-            .any(|(&latch, _)| header_of(self.program, latch).is_some_and(|header| header <= gate))
+            .any(|(&latch, _)| self.program.header_of(latch).is_some_and(|header| header <= gate))
     }
 }

@@ -6,8 +6,8 @@
 
 use super::expression::statement;
 use super::{Shape, Text, position, threadgroup, variables_of};
-use crate::ir::{Inst, RegionKind};
-use crate::{Dispatch, Program};
+use crate::dispatch::Dispatch;
+use crate::ir::{Inst, Program, RegionKind};
 
 /// Threadgroups to a block.
 pub(super) const WAYS: usize = 4;

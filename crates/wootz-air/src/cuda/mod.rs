@@ -1,7 +1,7 @@
 //! Translates a program to CUDA C++. A threadgroup is a one-dimensional block, and a simdgroup is a warp.
 //!
 //! The entry point takes the grid's size in threads as a `uint3`, and then each of [`buffers`]: a pointer, or
-//! where [`Shape::by_value`] says so, the bytes themselves.
+//! where [`Shape::by_value`] says so, the bytes themselves. After those come [`Shape::indirect`] pointers.
 
 mod divergence;
 mod expression;
@@ -11,9 +11,9 @@ mod interleave;
 use std::fmt::Write;
 
 use self::divergence::Divergence;
+use crate::dispatch::Dispatch;
 use crate::error::{Error, Result};
-use crate::ir::{Input, LANES, Origin, RegionKind, Space};
-use crate::{Dispatch, Program};
+use crate::ir::{Input, LANES, Origin, Program, RegionKind, Space};
 
 /// The name of the entry point in [`source`].
 pub const ENTRY: &str = "air_kernel";
@@ -37,6 +37,8 @@ pub struct Shape {
     threadgroup_bytes: Vec<usize>,
     /// For each of the kernel's arguments, its size if it is passed by value.
     pub by_value: Vec<Option<usize>>,
+    /// How many arrays the argument buffers point to. They are passed too, only so that the launch waits for them.
+    pub indirect: usize,
 }
 
 impl Shape {
@@ -56,6 +58,7 @@ impl Shape {
             interleaved: !flat && interleave::suits(program, dispatch),
             threadgroup_bytes: dispatch.threadgroup_bytes.clone(),
             by_value: vec![None; dispatch.threadgroup_bytes.len()],
+            indirect: 0,
         })
     }
 
@@ -124,6 +127,7 @@ pub fn source(program: &Program, shape: &Shape) -> String {
             }
         }
     }
+    parameters += &", char*".repeat(shape.indirect);
     let threads: u32 = shape.group.iter().product();
     out.line(format_args!(
         "extern \"C\" __global__ void __launch_bounds__({threads}) {ENTRY}({parameters}) {{"

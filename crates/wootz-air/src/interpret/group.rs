@@ -2,43 +2,31 @@
 
 use std::array::from_fn;
 
+use super::lanes::Mask;
+use super::launch::{Context, Threadgroup};
 use super::memory::Memory;
+use super::simd;
 use super::simdgroup::Simdgroup;
-use super::{Compact, Execution, Mask, simd};
-use crate::ir::{End, Input, LANES};
+use crate::ir::{End, Input, LANES, Slots, Trap};
 
 /// How many steps a simdgroup runs before the others get a turn, in case it is waiting for them on an atomic.
 const TURN: u64 = 1 << 16;
 
 /// One host thread's storage, which it reuses for each threadgroup that it runs.
-pub(super) struct Worker<'a> {
-    launch: &'a Execution<'a>,
-    code: &'a Compact,
+pub(super) struct Interpreter<'a> {
+    launch: &'a Context<'a>,
+    code: &'a Slots,
     memory: Memory<'a>,
     simdgroups: Vec<Simdgroup>,
-    group: Group,
+    group: Threadgroup,
     steps: u64,
     /// The block whose barrier threads are waiting at, and the first of those threads.
     barrier: Option<(usize, usize)>,
 }
 
-/// Where a threadgroup is in the grid, and its size once clipped to it.
-#[derive(Clone, Copy, Default)]
-struct Group {
-    position: [u32; 3],
-    size: [u32; 3],
-}
-
-impl Group {
-    fn position_of(&self, thread: usize) -> [u32; 3] {
-        let ([x, y, _], thread) = (self.size, thread as u32);
-        [thread % x, thread / x % y, thread / (x * y)]
-    }
-}
-
-impl<'a> Worker<'a> {
-    pub fn new(launch: &'a Execution<'a>) -> Self {
-        let code = launch.program.compact.get_or_init(|| Compact::new(launch.program));
+impl<'a> Interpreter<'a> {
+    pub fn new(launch: &'a Context<'a>) -> Self {
+        let code = launch.program.slots();
         let first_threads = (0..launch.dispatch.group_threads() as usize).step_by(LANES);
         let simdgroups = first_threads.map(|first| Simdgroup::new(code, first)).collect();
         Self {
@@ -46,7 +34,7 @@ impl<'a> Worker<'a> {
             code,
             memory: Memory::new(launch),
             simdgroups,
-            group: Group::default(),
+            group: Threadgroup::default(),
             steps: 0,
             barrier: None,
         }
@@ -57,12 +45,15 @@ impl<'a> Worker<'a> {
         self.start(index);
         loop {
             for simdgroup in 0..self.simdgroups.len() {
-                self.take_turn(simdgroup)?;
+                if let Err(why) = self.take_turn(simdgroup) {
+                    return Err(self.memory.cause_of(why));
+                }
             }
             if self.simdgroups.iter().any(|simdgroup| !simdgroup.ready.is_empty()) {
                 continue;
             }
             // Every thread has now finished or arrived.
+            self.memory.barrier()?;
             let Some((block, _)) = self.barrier.take() else { return Ok(()) };
             for simdgroup in &mut self.simdgroups {
                 let mask = std::mem::take(&mut simdgroup.at_barrier);
@@ -73,21 +64,18 @@ impl<'a> Worker<'a> {
 
     fn start(&mut self, index: u64) {
         let dispatch = self.launch.dispatch;
-        let [x, y, _] = dispatch.groups().map(u64::from);
-        let position = [index % x, index / x % y, index / (x * y)].map(|coordinate| coordinate as u32);
-        let size = from_fn(|axis| {
-            dispatch.group[axis].min(dispatch.grid[axis] - position[axis] * dispatch.group[axis])
-        });
+        let group @ Threadgroup { position, size, .. } = Threadgroup::at(dispatch, index);
         let same_size = size == self.group.size;
-        (self.group, self.steps, self.barrier) = (Group { position, size }, 0, None);
-        self.memory.reset();
+        (self.group, self.steps, self.barrier) = (group, 0, None);
+        self.memory.start_group(index);
         let threads = size.iter().product::<u32>() as usize;
         for simdgroup in &mut self.simdgroups {
             let first = simdgroup.first_thread;
             let live = threads.saturating_sub(first).min(LANES);
-            simdgroup.at_barrier = 0;
+            let live = Mask::MAX.unbounded_shr((LANES - live) as u32);
+            (simdgroup.running, simdgroup.at_barrier, simdgroup.taints) = (live, 0, None);
             simdgroup.ready.clear();
-            simdgroup.ready.extend((live > 0).then(|| (0, Mask::MAX >> (LANES - live))));
+            simdgroup.ready.extend((live != 0).then_some((0, live)));
             for &(slot, input) in &self.code.inputs {
                 let all = |value: u32| [value.into(); LANES];
                 simdgroup.registers[slot.index()] = match input {
@@ -110,38 +98,34 @@ impl<'a> Worker<'a> {
     fn take_turn(&mut self, index: usize) -> Result<(), String> {
         let simdgroup = &mut self.simdgroups[index];
         let (first, end_of_turn) = (simdgroup.first_thread, self.steps + TURN);
-        let (launch, group) = (self.launch, self.group);
-        let name = |thread: usize| {
-            let local = group.position_of(thread);
-            let [x, y, z] = from_fn(|axis| group.position[axis] * launch.dispatch.group[axis] + local[axis]);
-            format!("thread ({x}, {y}, {z})")
-        };
+        let (launch, group) = (self.launch, self.group.index);
+        let name = |thread: usize| launch.thread_name(group, thread);
         while self.steps < end_of_turn
             && let Some((index, mask)) = simdgroup.ready.pop()
         {
             let (block, leader) = (&self.code.blocks[index], first + mask.trailing_zeros() as usize);
             self.steps += block.instructions.len() as u64 + 1;
-            if self.steps > launch.step_limit {
-                let (thread, limit) = (name(leader), launch.step_limit);
+            if self.steps > launch.checks.step_limit {
+                let (thread, limit) = (name(leader), launch.checks.step_limit);
                 return Err(format!("{thread} is still running at its threadgroup's step limit of {limit}"));
             }
             for inst in &block.instructions {
-                if let Err((lane, access)) = simdgroup.execute(inst, mask, &mut self.memory) {
-                    return Err(format!(
-                        "{} {}",
-                        name(first + lane),
-                        self.memory.describe(launch.program, &access)
-                    ));
-                }
+                simdgroup.execute(inst, mask, &mut self.memory).map_err(|bad| self.memory.describe(&bad))?;
             }
             match &block.end {
-                End::Return => {}
-                End::Trap => {
+                End::Return => simdgroup.running &= !mask,
+                End::Trap(Trap::TooDeep(limit)) => {
+                    return Err(format!("{} recurses more than {limit} calls deep", name(leader)));
+                }
+                End::Trap(Trap::Unreachable) => {
                     return Err(format!("{} reaches a trap or code marked unreachable", name(leader)));
                 }
                 End::Jump(edge) => simdgroup.follow(edge, mask),
                 End::Branch(condition, [then, otherwise]) => {
                     let taken = simd::ballot(&simdgroup.registers[condition.index()], mask);
+                    if let Some(taints) = &mut simdgroup.taints {
+                        taints.branch(launch.program, index, *condition, mask);
+                    }
                     simdgroup.follow(then, taken);
                     simdgroup.follow(otherwise, mask & !taken);
                 }

@@ -3,21 +3,33 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::{Binding, Execution};
-use crate::ir::{Address, Program, RegionKind};
+use super::lanes::Mask;
+use super::launch::{Binding, Context};
+use super::race::{Event, Finding, Intent, Order, Shadow, Stamp};
+use super::taint::{MemoryTaints, Site};
+use crate::ir::{Address, LANES, Line, RegionKind};
 
 /// What variables hold until they are written: NaN in every floating-point type.
 const POISON: u8 = 0xFF;
 
 pub(super) struct Memory<'a> {
-    places: Vec<Place<'a>>,
+    launch: &'a Context<'a>,
+    /// One for each of the program's regions, and then for each indirect binding.
+    mappings: Vec<Mapping<'a>>,
     /// Constants, then threadgroup variables, then each thread variable for all threads.
     own: Vec<u8>,
     variables: Range<usize>,
+    group: u64,
+    order: Order,
+    /// That of the threadgroup variables, by their positions in `own`.
+    shadow: Shadow,
+    pub taints: MemoryTaints,
+    has_raced: bool,
 }
 
+/// Where a region is.
 #[derive(Clone, Copy, Default)]
-struct Place<'a> {
+struct Mapping<'a> {
     /// A bound buffer. Without one, the region is in `own`.
     buffer: Option<&'a [AtomicU8]>,
     start: usize,
@@ -27,138 +39,232 @@ struct Place<'a> {
     /// How far the region starts past an aligned address.
     skew: usize,
     writable: bool,
+    /// Whether accesses are checked for races. What is read-only, or belongs to one thread, can have none.
+    is_watched: bool,
 }
 
 /// An access that is not allowed.
-pub(super) struct BadAccess {
-    pointer: u64,
-    bytes: usize,
-    writes: bool,
+pub(super) struct Violation {
+    site: Site,
+    intent: Intent,
+    /// Without one, the pointer is at fault.
+    finding: Option<Finding>,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(launch: &Execution<'a>) -> Self {
-        let regions = &launch.program.regions;
-        let (mut places, mut own) = (vec![Place::default(); regions.len()], Vec::new());
-        for (place, region) in places.iter_mut().zip(regions) {
+    pub fn new(launch: &'a Context<'a>) -> Self {
+        let Context { program, dispatch, checks, .. } = launch;
+        let bound = |binding @ &Binding { bytes, offset, writable }: &Binding<'a>| Mapping {
+            buffer: Some(bytes),
+            size: bytes.len(),
+            skew: offset % 8,
+            writable,
+            is_watched: checks.races && launch.may_change(binding),
+            ..Mapping::default()
+        };
+        let (mut mappings, mut own) = (vec![Mapping::default(); program.regions.len()], Vec::new());
+        for (mapping, region) in mappings.iter_mut().zip(&program.regions) {
             if let RegionKind::Constant { bytes, .. } = &region.kind {
-                *place = Place { start: own.len(), size: bytes.len(), ..*place };
+                *mapping = Mapping { start: own.len(), size: bytes.len(), ..*mapping };
                 own.extend_from_slice(bytes);
             }
         }
         let mut variables = own.len()..own.len();
-        for (place, region) in places.iter_mut().zip(regions) {
-            let start = variables.end;
-            match (launch.dispatch.threadgroup_size(&region.kind), &region.kind) {
+        for (mapping, region) in mappings.iter_mut().zip(&program.regions) {
+            let variable = Mapping { start: variables.end.next_multiple_of(8), writable: true, ..*mapping };
+            match (dispatch.threadgroup_size(&region.kind), &region.kind) {
                 (Some(size), _) => {
-                    *place = Place { start, size, writable: true, ..*place };
-                    variables.end += size;
+                    *mapping = Mapping { size, is_watched: checks.races, ..variable };
+                    variables.end = variable.start + size;
                 }
                 (_, &RegionKind::Variable { size, .. }) => {
-                    *place = Place { start, stride: size, size, writable: true, ..*place };
-                    variables.end += size * launch.dispatch.group_threads() as usize;
+                    *mapping = Mapping { stride: size, size, ..variable };
+                    variables.end = variable.start + size * dispatch.group_threads() as usize;
                 }
                 (_, &RegionKind::Buffer(argument)) => {
-                    if let Some(Binding { bytes, offset, writable }) = launch.bindings[argument] {
-                        *place = Place {
-                            buffer: Some(bytes),
-                            size: bytes.len(),
-                            skew: offset % 8,
-                            writable,
-                            ..*place
-                        };
-                    }
+                    *mapping = launch.bindings[argument].as_ref().map(bound).unwrap_or_default();
                 }
                 _ => {}
             }
         }
+        mappings.extend(launch.indirect.iter().map(|(_, binding)| bound(binding)));
         own.resize(variables.end, POISON);
-        Self { places, own, variables }
+        let order = Order::new((dispatch.group_threads() as usize).div_ceil(LANES), launch.is_serial);
+        let (shadow, taints) = Default::default();
+        Self { launch, mappings, own, variables, group: 0, order, shadow, taints, has_raced: false }
     }
 
     /// Forgets what the last threadgroup left.
-    pub fn reset(&mut self) {
+    pub fn start_group(&mut self, group: u64) {
         self.own[self.variables.clone()].fill(POISON);
+        self.order.start_group(group);
+        self.shadow.clear();
+        (self.group, self.taints, self.has_raced) = (group, MemoryTaints::default(), false);
     }
 
-    /// The region of an access, and where in its storage the access starts.
-    #[inline(always)]
-    fn locate(
-        &self,
-        pointer: u64,
-        bytes: usize,
-        writes: bool,
-        thread: usize,
-    ) -> Result<(&Place<'a>, usize), BadAccess> {
-        let Address { region, offset } = Address::unpack(pointer);
-        match self.places.get(region) {
-            Some(place)
-                if offset >= 0
-                    && offset as u64 + bytes as u64 <= place.size as u64
-                    && (place.skew + offset as usize).is_multiple_of(bytes)
-                    && (place.writable || !writes) =>
-            {
-                Ok((place, place.start + thread * place.stride + offset as usize))
-            }
-            _ => Err(BadAccess { pointer, bytes, writes }),
-        }
+    /// Every thread has reached a barrier, or returned. A read of what nothing wrote is reported only now, as the
+    /// write might yet have come, and then the race is the better report.
+    pub fn barrier(&mut self) -> Result<(), String> {
+        self.order.barrier();
+        self.unwritten_read().map_or(Ok(()), Err)
     }
 
-    #[inline(always)]
-    pub fn load<const BYTES: usize>(&self, pointer: u64, thread: usize) -> Result<u64, BadAccess> {
-        let (place, start) = self.locate(pointer, BYTES, false, thread)?;
-        let Some(buffer) = place.buffer else {
-            let mut bytes = [0; 8];
-            bytes[..BYTES].copy_from_slice(&self.own[start..start + BYTES]);
-            return Ok(u64::from_le_bytes(bytes));
-        };
-        let cells = buffer[start..start + BYTES].iter().rev();
-        Ok(cells.fold(0, |bits, cell| bits << 8 | u64::from(cell.load(Ordering::Relaxed))))
+    fn unwritten_read(&self) -> Option<String> {
+        let site = self.taints.fault()?;
+        Some(self.describe(&Violation { site, intent: Intent::Load, finding: Some(Finding::Unwritten) }))
     }
 
+    /// These lanes of a simdgroup have waited for one another.
+    #[inline]
+    pub fn simd_barrier(&mut self, simdgroup: usize, lanes: Mask) {
+        self.order.simd_barrier(simdgroup, lanes);
+    }
+
+    /// What to report when a thread fails: a read of rubbish that came before is the likelier cause.
+    pub fn cause_of(&self, failure: String) -> String {
+        self.unwritten_read().filter(|_| !self.has_raced).unwrap_or(failure)
+    }
+
+    /// Gives what the memory holds, and if the intent is to write, replaces it with what `update` makes of that.
     #[inline(always)]
-    pub fn store<const BYTES: usize>(
+    pub fn access<const BYTES: usize>(
         &mut self,
-        pointer: u64,
-        thread: usize,
-        value: u64,
-    ) -> Result<(), BadAccess> {
-        let ((place, start), bytes) = (self.locate(pointer, BYTES, true, thread)?, value.to_le_bytes());
-        match place.buffer {
-            None => self.own[start..start + BYTES].copy_from_slice(&bytes[..BYTES]),
-            Some(buffer) => {
-                buffer[start..start + BYTES]
-                    .iter()
-                    .zip(bytes)
-                    .for_each(|(cell, byte)| cell.store(byte, Ordering::Relaxed));
+        site: Site,
+        intent: Intent,
+        update: impl FnOnce(u64) -> u64,
+    ) -> Result<u64, Violation> {
+        let Address { region, offset } = Address::unpack(site.pointer);
+        let is_allowed = |mapping: &&Mapping<'_>| {
+            offset >= 0
+                && offset as u64 + BYTES as u64 <= mapping.size as u64
+                && (mapping.skew + offset as usize).is_multiple_of(BYTES)
+                && (mapping.writable || !intent.writes())
+        };
+        let Some(mapping) = self.mappings.get(region).filter(is_allowed) else {
+            return Err(Violation { site, intent, finding: None });
+        };
+        let start = mapping.start + site.thread * mapping.stride + offset as usize;
+        let event = |address, changed| Event {
+            address,
+            bytes: BYTES,
+            changed,
+            intent,
+            thread: site.thread,
+            line: site.access.line,
+            is_threadgroup: mapping.buffer.is_none(),
+        };
+        let (old, finding) = match mapping.buffer {
+            None => {
+                let (old, new) = exchange::<BYTES>(&mut self.own[start..], intent, update);
+                let watch = || self.shadow.record(&event(start, old ^ new), &mut self.order);
+                let finding = mapping.is_watched.then(watch).flatten();
+                let is_unwritten = matches!(finding, Some(Finding::Unwritten));
+                if is_unwritten || self.taints.is_active {
+                    self.taints.variable(site, intent, start, is_unwritten);
+                }
+                (old, finding)
             }
+            Some(buffer) if mapping.is_watched => {
+                if self.taints.is_active && intent.writes() {
+                    self.taints.buffer(site);
+                }
+                // Under the lock, the shadow sees accesses in the order in which the memory does.
+                let address = buffer.as_ptr().addr() + start;
+                let mut shadow = self.launch.device_shadow.lock(address);
+                let (old, new) = exchange_shared::<BYTES>(&buffer[start..], intent, update);
+                (old, shadow.record(&event(address, old ^ new), &mut self.order))
+            }
+            Some(buffer) => (exchange_shared::<BYTES>(&buffer[start..], intent, update).0, None),
+        };
+        if let Some(Finding::Race(_)) = finding {
+            self.has_raced = true;
+            return Err(Violation { site, intent, finding });
         }
-        Ok(())
+        Ok(old)
     }
 
-    /// What the thread did, to follow its name in a sentence.
     #[cold]
-    pub fn describe(&self, program: &Program, access: &BadAccess) -> String {
-        let BadAccess { pointer, bytes, writes } = *access;
-        let Address { region, offset } = Address::unpack(pointer);
+    pub fn describe(&self, &Violation { site, intent, finding }: &Violation) -> String {
+        let (Address { region, offset }, bytes) = (Address::unpack(site.pointer), site.access.bytes);
         let action = format!(
-            "{} {bytes} byte{}",
-            if writes { "writes" } else { "reads" },
+            "{}{} {} {bytes} byte{}",
+            self.launch.thread_name(self.group, site.thread),
+            self.at(site.access.line),
+            if intent.writes() { "writes" } else { "reads" },
             if bytes == 1 { "" } else { "s" }
         );
-        let Some(named) =
-            program.regions.get(region).filter(|region| !matches!(region.kind, RegionKind::Nothing))
-        else {
+        let Some(name) = self.name_of(region) else {
             return format!("{action} through a pointer that is null or belongs to no buffer or variable");
         };
-        let Place { size, writable, .. } = self.places[region];
-        let reason = if writes && !writable {
-            "which is read-only".into()
-        } else if offset < 0 || offset as u64 + bytes as u64 > size as u64 {
-            format!("which is out of bounds: it has {size} bytes")
-        } else {
-            format!("whose address is not a multiple of {bytes}")
+        let Mapping { size, writable, .. } = self.mappings[region];
+        let reason = match finding {
+            Some(Finding::Race(earlier)) => self.race_with(earlier, site.thread),
+            Some(Finding::Unwritten) => "which nothing has written, and the value is used".into(),
+            None if intent.writes() && !writable => "which is read-only".into(),
+            None if offset < 0 || offset as u64 + bytes as u64 > size as u64 => {
+                format!("which is out of bounds: it has {size} bytes")
+            }
+            None => format!("whose address is not a multiple of {bytes}"),
         };
-        format!("{action} at offset {offset} of {}, {reason}", named.name)
+        format!("{action} at offset {offset} of {name}, {reason}")
     }
+
+    fn name_of(&self, region: usize) -> Option<&str> {
+        let regions = &self.launch.program.regions;
+        match regions.get(region) {
+            Some(region) => (!matches!(region.kind, RegionKind::Nothing)).then_some(&region.name),
+            None => Some(self.launch.indirect.get(region - regions.len())?.0),
+        }
+    }
+
+    fn at(&self, line: Line) -> String {
+        self.launch.program.line(line).map(|line| format!(" at {line}")).unwrap_or_default()
+    }
+
+    fn race_with(&self, earlier: Stamp, thread: usize) -> String {
+        let group = u64::from(earlier.group);
+        let circumstance = if earlier.group != self.group as u32 {
+            "in another threadgroup"
+        } else if earlier.thread() / LANES == thread / LANES {
+            "in the same simdgroup, with no barrier between them"
+        } else {
+            "with no barrier between them"
+        };
+        let (other, at) = (self.launch.thread_name(group, earlier.thread()), self.at(earlier.line));
+        let did = if earlier.writes() { "writes" } else { "reads" };
+        format!("which is a data race: {other}{at} {did} there {circumstance}")
+    }
+}
+
+/// The old and the new value at the start of `memory`.
+#[inline(always)]
+fn exchange<const BYTES: usize>(
+    memory: &mut [u8],
+    intent: Intent,
+    update: impl FnOnce(u64) -> u64,
+) -> (u64, u64) {
+    let mut bytes = [0; 8];
+    bytes[..BYTES].copy_from_slice(&memory[..BYTES]);
+    let old = u64::from_le_bytes(bytes);
+    let new = update(old);
+    if intent.writes() {
+        memory[..BYTES].copy_from_slice(&new.to_le_bytes()[..BYTES]);
+    }
+    (old, new)
+}
+
+/// As [`exchange`], in memory that other host threads may be using.
+#[inline(always)]
+fn exchange_shared<const BYTES: usize>(
+    memory: &[AtomicU8],
+    intent: Intent,
+    update: impl FnOnce(u64) -> u64,
+) -> (u64, u64) {
+    let cells = &memory[..BYTES];
+    let old = cells.iter().rev().fold(0, |bits, cell| bits << 8 | u64::from(cell.load(Ordering::Relaxed)));
+    let new = update(old);
+    if intent.writes() {
+        cells.iter().zip(new.to_le_bytes()).for_each(|(cell, byte)| cell.store(byte, Ordering::Relaxed));
+    }
+    (old, new)
 }

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Lanes, Mask, lanes};
+use super::lanes::{Lanes, Mask, lanes};
 use crate::ir::{Extent, Fold, LANES};
 
 /// The values with zero in the lanes that are not active.

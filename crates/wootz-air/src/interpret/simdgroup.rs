@@ -2,9 +2,12 @@
 
 use std::array::from_fn;
 
-use super::memory::{BadAccess, Memory};
-use super::{Compact, Lanes, Mask, lanes, simd};
-use crate::ir::{Atomic, Edge, Evaluator, Inst, LANES, Reg};
+use super::lanes::{Lanes, Mask, lanes};
+use super::memory::{Memory, Violation};
+use super::race::Intent;
+use super::simd;
+use super::taint::{RegisterTaints, Site};
+use crate::ir::{Access, Atomic, Edge, Evaluator, Inst, LANES, Reg, Slots};
 
 pub(super) struct Simdgroup {
     /// The index in the threadgroup of lane 0.
@@ -12,12 +15,12 @@ pub(super) struct Simdgroup {
     pub registers: Vec<Lanes>,
     /// The blocks at which lanes wait to run, with the earliest last.
     pub ready: Vec<(usize, Mask)>,
+    /// The lanes that have not returned.
+    pub running: Mask,
     /// The lanes that wait at the threadgroup's barrier.
     pub at_barrier: Mask,
+    pub taints: Option<Box<RegisterTaints>>,
 }
-
-/// A lane, and what it did wrong.
-pub(super) type Violation = (usize, BadAccess);
 
 /// Calls a method that is generic over the size of an access.
 macro_rules! sized {
@@ -32,10 +35,10 @@ macro_rules! sized {
 }
 
 impl Simdgroup {
-    pub fn new(code: &Compact, first_thread: usize) -> Self {
-        let mut registers = vec![[0; LANES]; code.slots];
+    pub fn new(code: &Slots, first_thread: usize) -> Self {
+        let mut registers = vec![[0; LANES]; code.count];
         code.constants.iter().for_each(|&(slot, bits)| registers[slot.index()] = [bits; LANES]);
-        Self { first_thread, registers, ready: Vec::new(), at_barrier: 0 }
+        Self { first_thread, registers, ready: Vec::new(), running: 0, at_barrier: 0, taints: None }
     }
 
     /// Sends lanes along an edge.
@@ -46,6 +49,9 @@ impl Simdgroup {
         }
         for &(dst, src) in &edge.moves {
             self.write(dst, self.registers[src.index()], mask);
+        }
+        if let Some(taints) = &mut self.taints {
+            taints.follow(edge, mask);
         }
         let position = self.ready.iter().rposition(|&(block, _)| block >= edge.to);
         match position {
@@ -67,17 +73,34 @@ impl Simdgroup {
 
     #[inline]
     pub fn execute(&mut self, inst: &Inst, mask: Mask, memory: &mut Memory<'_>) -> Result<(), Violation> {
+        let count = self.registers.len();
+        let blank = || Box::new(RegisterTaints::new(count));
+        if memory.taints.is_active {
+            self.taints.get_or_insert_with(blank).before(inst, mask, &self.registers, &mut memory.taints);
+        }
+        self.compute(inst, mask, memory)?;
+        if memory.taints.is_active {
+            self.taints.get_or_insert_with(blank).after(inst, mask, &mut memory.taints);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn compute(&mut self, inst: &Inst, mask: Mask, memory: &mut Memory<'_>) -> Result<(), Violation> {
+        if inst.is_simd() {
+            memory.simd_barrier(self.first_thread / LANES, mask | !self.running);
+        }
         let read = |reg: Reg| &self.registers[reg.index()];
         match *inst {
             Inst::Pure { dst, op, args } => op.evaluate(EachLane { group: self, dst, args, mask }),
             Inst::Load { dst, pointer, access } => {
-                sized!(access.bytes, self.load(dst, pointer, mask, memory))?
+                sized!(access.bytes, self.load([dst, pointer], access, mask, memory))?
             }
             Inst::Store { pointer, value, access } => {
-                sized!(access.bytes, self.store(pointer, value, mask, memory))?
+                sized!(access.bytes, self.store([pointer, value], access, mask, memory))?
             }
             Inst::Atomic { dst, op, pointer, value, access } => {
-                sized!(access.bytes, self.atomic(dst, op, [pointer, value], mask, memory))?;
+                sized!(access.bytes, self.atomic(op, [dst, pointer, value], access, mask, memory))?;
             }
             // Lanes run in step, and a threadgroup on one host thread.
             Inst::Fence | Inst::SimdBarrier => {}
@@ -98,59 +121,62 @@ impl Simdgroup {
         Ok(())
     }
 
+    /// Where in the source, and by whom, an access is made.
+    #[inline(always)]
+    fn site(&self, lane: usize, pointer: Reg, access: Access) -> Site {
+        Site { thread: self.first_thread + lane, pointer: self.registers[pointer.index()][lane], access }
+    }
+
     fn load<const BYTES: usize>(
         &mut self,
-        dst: Reg,
-        pointer: Reg,
+        [dst, pointer]: [Reg; 2],
+        access: Access,
         mask: Mask,
-        memory: &Memory<'_>,
+        memory: &mut Memory<'_>,
     ) -> Result<(), Violation> {
-        let pointers = self.registers[pointer.index()];
-        let dst = &mut self.registers[dst.index()];
         for lane in lanes(mask) {
-            dst[lane] =
-                memory.load::<BYTES>(pointers[lane], self.first_thread + lane).map_err(|bad| (lane, bad))?;
+            self.registers[dst.index()][lane] =
+                memory.access::<BYTES>(self.site(lane, pointer, access), Intent::Load, |old| old)?;
         }
         Ok(())
     }
 
     fn store<const BYTES: usize>(
         &self,
-        pointer: Reg,
-        value: Reg,
+        [pointer, value]: [Reg; 2],
+        access: Access,
         mask: Mask,
         memory: &mut Memory<'_>,
     ) -> Result<(), Violation> {
-        let (pointers, values) = (&self.registers[pointer.index()], &self.registers[value.index()]);
         for lane in lanes(mask) {
-            memory
-                .store::<BYTES>(pointers[lane], self.first_thread + lane, values[lane])
-                .map_err(|bad| (lane, bad))?;
+            let value = self.registers[value.index()][lane];
+            memory.access::<BYTES>(self.site(lane, pointer, access), Intent::Store, |_| value)?;
         }
         Ok(())
     }
 
     fn atomic<const BYTES: usize>(
         &mut self,
-        dst: Reg,
         op: Atomic,
-        operands: [Reg; 2],
+        [dst, pointer, value]: [Reg; 3],
+        access: Access,
         mask: Mask,
         memory: &mut Memory<'_>,
     ) -> Result<(), Violation> {
+        let intent = match op {
+            Atomic::Load => Intent::AtomicLoad,
+            Atomic::Exchange => Intent::AtomicStore,
+            Atomic::CompareExchange(_) | Atomic::Update(_) => Intent::AtomicUpdate,
+        };
         for lane in lanes(mask) {
             let read = |reg: Reg| self.registers[reg.index()][lane];
-            let ([pointer, value], thread) = (operands.map(read), self.first_thread + lane);
-            let old = memory.load::<BYTES>(pointer, thread).map_err(|bad| (lane, bad))?;
-            let new = match op {
-                Atomic::Load => None,
-                Atomic::Exchange => Some(value),
-                Atomic::CompareExchange(expected) => Some(if old == read(expected) { value } else { old }),
-                Atomic::Update(op) => Some(op.evaluate([old, value, old])),
+            let update = |old| match op {
+                Atomic::Load => old,
+                Atomic::CompareExchange(expected) if old != read(expected) => old,
+                Atomic::Exchange | Atomic::CompareExchange(_) => read(value),
+                Atomic::Update(op) => op.evaluate([old, read(value), old]),
             };
-            if let Some(new) = new {
-                memory.store::<BYTES>(pointer, thread, new).map_err(|bad| (lane, bad))?;
-            }
+            let old = memory.access::<BYTES>(self.site(lane, pointer, access), intent, update)?;
             self.registers[dst.index()][lane] = old;
         }
         Ok(())

@@ -8,14 +8,20 @@
 pub(crate) mod math;
 mod op;
 mod prune;
+mod slots;
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 pub(crate) use op::{Evaluator, Op, Typed};
+pub(crate) use slots::Slots;
 
 /// Lanes in a simdgroup.
 pub(crate) const LANES: usize = 32;
 pub(crate) const MAX_GROUP_THREADS: u32 = 1024;
+/// The most pointers that the argument buffers of one launch may hold. On CUDA each takes 8 of the 4,096 bytes of
+/// a kernel's parameters.
+pub const MAX_INDIRECT: usize = 384;
 
 /// A kernel with its function constants set, ready for either back end.
 #[derive(Debug)]
@@ -24,7 +30,9 @@ pub struct Program {
     pub(crate) blocks: Vec<Block>,
     pub(crate) regions: Vec<Region>,
     pub(crate) max_threads: u32,
-    pub(crate) compact: OnceLock<crate::interpret::Compact>,
+    /// What each [`Line`] but the first stands for.
+    pub(crate) lines: Vec<String>,
+    pub(crate) slots: OnceLock<Slots>,
 }
 
 impl Program {
@@ -34,6 +42,39 @@ impl Program {
             RegionKind::Buffer(argument) | RegionKind::ThreadgroupArgument(argument) => Some(argument),
             _ => None,
         })
+    }
+
+    /// The bits that the interpreter takes as a pointer to the indirect binding at this position.
+    pub fn indirect_pointer(&self, position: usize) -> u64 {
+        Address::start_of(self.regions.len() + position)
+    }
+
+    /// If the block is a latch, the header of its loop.
+    pub(crate) fn header_of(&self, block: usize) -> Option<usize> {
+        self.blocks[block].end.edges().first().map(|edge| edge.to).filter(|&to| to <= block)
+    }
+
+    /// The first block that every way on from this one passes, where going round a loop counts as leaving it.
+    /// It is the number of blocks if the ways only meet by returning.
+    pub(crate) fn post_dominator(&self, block: usize) -> usize {
+        let onward = |from: usize| {
+            let edges = self.blocks[from].end.edges();
+            let targets = edges.iter().map(move |edge| edge.to.max(from + 1));
+            targets.chain(edges.is_empty().then_some(self.blocks.len()))
+        };
+        let mut waiting: BTreeSet<_> = onward(block).collect();
+        while let Some(first) = waiting.pop_first() {
+            if waiting.is_empty() {
+                return first;
+            }
+            waiting.extend(onward(first));
+        }
+        self.blocks.len()
+    }
+
+    /// Such as `scan.metal:12`.
+    pub(crate) fn line(&self, line: Line) -> Option<&str> {
+        Some(&self.lines[usize::from(line.0.checked_sub(1)?)])
     }
 
     pub(crate) fn register(&self, reg: Reg) -> Register {
@@ -175,7 +216,8 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    pub const MAX_REGIONS: usize = 1 << 16;
+    /// The rest of the 16 bits is for indirect bindings.
+    pub const MAX_REGIONS: usize = (1 << 16) - MAX_INDIRECT;
     const BIAS: i64 = 1 << 47;
 
     #[inline]
@@ -198,8 +240,7 @@ pub(crate) struct Block {
 #[derive(Clone, Debug)]
 pub(crate) enum End {
     Return,
-    /// Code that is not meant to be reached.
-    Trap,
+    Trap(Trap),
     Jump(Edge),
     /// The first edge is taken when the condition holds.
     Branch(Reg, [Edge; 2]),
@@ -207,10 +248,18 @@ pub(crate) enum End {
     Barrier(Edge),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Trap {
+    /// Code that is not meant to be reached.
+    Unreachable,
+    /// A recursive call beyond this many, which is as far as they were inlined.
+    TooDeep(usize),
+}
+
 impl End {
     pub fn edges(&self) -> &[Edge] {
         match self {
-            Self::Return | Self::Trap => &[],
+            Self::Return | Self::Trap(_) => &[],
             Self::Jump(edge) | Self::Barrier(edge) => std::slice::from_ref(edge),
             Self::Branch(_, edges) => edges,
         }
@@ -218,7 +267,7 @@ impl End {
 
     pub fn edges_mut(&mut self) -> &mut [Edge] {
         match self {
-            Self::Return | Self::Trap => &mut [],
+            Self::Return | Self::Trap(_) => &mut [],
             Self::Jump(edge) | Self::Barrier(edge) => std::slice::from_mut(edge),
             Self::Branch(_, edges) => edges,
         }
@@ -289,8 +338,27 @@ pub(crate) enum Inst {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Access {
     pub bytes: usize,
-    pub volatile: bool,
+    pub mode: Mode,
+    pub line: Line,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Plain,
+    Volatile,
+    /// A part of a block copy, and so perhaps of a struct's padding.
+    Copy,
+}
+
+impl Mode {
+    pub fn of(volatile: bool) -> Self {
+        if volatile { Self::Volatile } else { Self::Plain }
+    }
+}
+
+/// A line of the source: see [`Program::line`]. The default is one that is not known.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Line(pub u16);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Atomic {
@@ -368,12 +436,12 @@ impl Inst {
     /// Whether it matters even if its result does not.
     pub fn has_effect(&self) -> bool {
         match self {
-            Self::Load { access, .. } => access.volatile,
+            Self::Load { access, .. } => access.mode == Mode::Volatile,
             _ => matches!(self, Self::Store { .. } | Self::Atomic { .. } | Self::Fence | Self::SimdBarrier),
         }
     }
 
-    /// Whether it needs to know the active lanes.
+    /// Whether it needs to know the active lanes. These also order the memory accesses of those lanes.
     pub fn is_simd(&self) -> bool {
         use Inst::*;
         matches!(self, Shuffle { .. } | Ballot { .. } | Fold { .. } | MatrixProduct { .. } | SimdBarrier)

@@ -8,32 +8,38 @@ use crate::error::{Error, Result};
 use crate::ir::math::Math;
 use crate::ir::*;
 
-/// Bounds the interpreter's memory, and what NVRTC is asked to compile.
-const MAX_REGISTERS: usize = 1 << 17;
+/// Bounds the interpreter's memory, to 1 GiB for the largest threadgroup.
+const MAX_LIVE_VALUES: usize = 1 << 17;
 
 pub(super) struct Builder {
     registers: Vec<Register>,
     /// Instructions go to the last.
     pub blocks: Vec<Block>,
     pub regions: Vec<Region>,
+    pub lines: Vec<String>,
+    /// The line that is being lowered.
+    pub line: Line,
     interned: HashMap<Register, Reg>,
 }
 
 impl Builder {
     pub fn new() -> Self {
         let null = Region { name: String::new(), kind: RegionKind::Nothing };
-        let mut builder =
-            Self { registers: Vec::new(), blocks: Vec::new(), regions: vec![null], interned: HashMap::new() };
+        let (registers, blocks, lines, line, interned) = Default::default();
+        let mut builder = Self { registers, blocks, regions: vec![null], lines, line, interned };
         builder.begin();
         builder
     }
 
     pub fn finish(self, max_threads: u32) -> Result<Program> {
-        let Self { registers, blocks, regions, .. } = self;
-        let mut program = Program { registers, blocks, regions, max_threads, compact: Default::default() };
+        let Self { registers, blocks, regions, lines, .. } = self;
+        let mut program =
+            Program { registers, blocks, regions, max_threads, lines, slots: Default::default() };
         program.prune();
-        if program.registers.len() > MAX_REGISTERS {
-            return Err(Error::unsupported(format_args!("a kernel of more than {MAX_REGISTERS} values")));
+        if program.registers.len() > MAX_LIVE_VALUES && program.slots().count > MAX_LIVE_VALUES {
+            return Err(Error::unsupported(format_args!(
+                "a kernel with more than {MAX_LIVE_VALUES} values live at once"
+            )));
         }
         Ok(program)
     }
@@ -63,6 +69,11 @@ impl Builder {
         let dst = self.variable(ty);
         self.push(make(dst));
         dst
+    }
+
+    /// An access to a `ty`, by the line that is being lowered.
+    pub fn access(&self, ty: Ty, mode: Mode) -> Access {
+        Access { bytes: ty.bytes(), mode, line: self.line }
     }
 
     pub fn register_count(&self) -> usize {

@@ -6,14 +6,15 @@
 use wootz_bitcode::{
     AttributesId, BlockId, Constant, Function, Instruction, Op as Source, ValueId, ValueKind,
 };
+use wootz_file::excerpt;
 
 use super::Lowering;
-use super::order::{Step, schedule};
+use super::order::{Visit, schedule};
 use super::value::{Frame, Parts, ill_typed};
 use crate::error::{Error, Result};
-use crate::ir::{Edge, End, Op, Reg};
+use crate::ir::{Edge, End, Mode, Op, Reg, Trap};
 
-const MAX_CALL_DEPTH: usize = 32;
+const MAX_CALL_DEPTH: usize = 64;
 
 /// An edge whose target has not been lowered yet.
 struct Arrival {
@@ -32,13 +33,15 @@ struct Arrivals {
 impl<'m> Lowering<'m> {
     /// Gives the function's result, or `None` if it never returns.
     pub(super) fn inline(&mut self, function: &'m Function, arguments: Vec<Parts>) -> Result<Option<Parts>> {
-        let name = &function.name;
+        let name = excerpt(&function.name);
         let body = function
             .body
             .as_ref()
             .ok_or_else(|| Error::unsupported(format_args!("the external function `{name}`")))?;
-        if self.stack.iter().any(|outer| std::ptr::eq(*outer, function)) {
-            return Err(Error::unsupported(format_args!("the recursive function `{name}`")));
+        let is_recursive = self.stack.iter().any(|outer| std::ptr::eq(*outer, function));
+        if is_recursive && !self.recursion.enter()? {
+            self.b.end(End::Trap(Trap::TooDeep(self.recursion.limit)));
+            return Ok(None);
         }
         if self.stack.len() == MAX_CALL_DEPTH {
             return Err(Error::unsupported(format_args!("nesting calls more than {MAX_CALL_DEPTH} deep")));
@@ -47,13 +50,16 @@ impl<'m> Lowering<'m> {
             return Err(Error::malformed(format_args!("`{name}` is called with the wrong arguments")));
         }
         self.spend(body.value_count() / 4 + body.blocks.len())?;
-        let mut frame = Frame { body, values: vec![None; body.value_count()] };
+        let mut frame = Frame { body, values: vec![None; body.value_count()], called_at: self.b.line };
         for (parameter, argument) in body.parameters().zip(arguments) {
             self.assign(&mut frame, parameter, argument)?;
         }
         self.stack.push(function);
         let exit = self.blocks(&mut frame)?;
         self.stack.pop();
+        if is_recursive {
+            self.recursion.leave();
+        }
         (!exit.is_empty()).then(|| self.join(exit, false).map(Parts::from)).transpose()
     }
 
@@ -64,19 +70,19 @@ impl<'m> Lowering<'m> {
         arrivals.blocks[0].push(self.leave(Vec::new()));
         // For each open loop, the block that it starts at and the registers of its phis.
         let mut loops = vec![(0, Vec::new()); blocks.len()];
-        for step in schedule(frame.body)? {
-            let (Step::Block(block) | Step::Header(block) | Step::Latch(block)) = step;
+        for visit in schedule(frame.body)? {
+            let (Visit::Block(block) | Visit::Header(block) | Visit::Latch(block)) = visit;
             let waiting = std::mem::take(&mut arrivals.blocks[block]);
             if waiting.is_empty() {
                 continue;
             }
-            if step == Step::Latch(block) {
+            if visit == Visit::Latch(block) {
                 let (start, phis) = &loops[block];
                 self.connect(waiting, phis)?;
                 self.b.end(End::Jump(Edge { to: *start, moves: Vec::new() }));
                 continue;
             }
-            let phis = self.join(waiting, step == Step::Header(block))?;
+            let phis = self.join(waiting, visit == Visit::Header(block))?;
             let start = self.b.current();
             self.block(frame, block, &phis, &mut arrivals)?;
             loops[block] = (start, phis);
@@ -91,8 +97,9 @@ impl<'m> Lowering<'m> {
         mut phis: &[Reg],
         arrivals: &mut Arrivals,
     ) -> Result<()> {
-        for Instruction { op, result } in &frame.body.blocks[block] {
+        for Instruction { op, result, line } in &frame.body.blocks[block] {
             self.spend(1)?;
+            self.b.line = line.map_or(frame.called_at, |line| self.line(line));
             let ty = result.map(|result| self.type_of(frame, result));
             let parts = match (op, ty) {
                 _ if op.is_terminator() => return self.terminator(frame, op, block, arrivals),
@@ -106,7 +113,7 @@ impl<'m> Lowering<'m> {
                     }
                 }
                 (&Source::Store { pointer, value, align, volatile }, _) => {
-                    self.store_value(frame, pointer, value, align, volatile)?;
+                    self.store_value(frame, pointer, value, align, Mode::of(volatile))?;
                     continue;
                 }
                 (_, Some(ty)) => self.compute(frame, op, ty)?.into(),
@@ -138,7 +145,7 @@ impl<'m> Lowering<'m> {
             values.push(value);
         }
         if matches!(&*function.name, "llvm.trap" | "llvm.debugtrap") {
-            self.b.end(End::Trap);
+            self.b.end(End::Trap(Trap::Unreachable));
             return Ok(None);
         }
         if function.body.is_some() {
@@ -206,7 +213,7 @@ impl<'m> Lowering<'m> {
                 }
                 self.jump(frame, from, default, arrivals)?;
             }
-            _ => self.b.end(End::Trap),
+            _ => self.b.end(End::Trap(Trap::Unreachable)),
         }
         Ok(())
     }

@@ -8,12 +8,15 @@ use std::sync::atomic::AtomicU8;
 
 use wootz_bitcode::air::{self, Cursor};
 use wootz_bitcode::{Constant, Function, Module, TypeId, ValueId, ValueKind};
+use wootz_file::excerpt;
 
 use super::Lowering;
 use super::value::{part_of, space};
+use crate::dispatch::Dispatch;
 use crate::error::{Error, Result};
+use crate::interpret::{Binding, Checks, Execution};
 use crate::ir::{Address, Reg, RegionKind, Space};
-use crate::{Binding, DEFAULT_STEP_LIMIT, Dispatch, Execution, Kernel};
+use crate::kernel::Kernel;
 
 /// The most bytes that the globals of one kernel may take.
 const MAX_GLOBAL_BYTES: usize = 1 << 24;
@@ -81,7 +84,8 @@ impl<'m> Globals<'m> {
         let bindings: Vec<_> = (0..self.module.globals.len()).map(bind).collect();
         let dispatch = Dispatch { grid: [1; 3], group: [1; 3], threadgroup_bytes: Vec::new() };
         dispatch.check(&program)?;
-        let execution = Execution::new(&program, &dispatch, &bindings, DEFAULT_STEP_LIMIT >> 4);
+        let checks = Checks { step_limit: Checks::default().step_limit >> 4, races: false };
+        let execution = Execution::new(&program, &dispatch, &bindings, &[], checks);
         execution.work();
         execution
             .finish()
@@ -130,8 +134,8 @@ impl<'m> Globals<'m> {
         let global = &self.module.globals[index];
         let layout =
             self.module.types.layout(global.ty).filter(|layout| layout.size <= MAX_GLOBAL_BYTES as u64);
-        let layout =
-            layout.ok_or_else(|| Error::unsupported(format_args!("the size of `{}`", global.name)))?;
+        let layout = layout
+            .ok_or_else(|| Error::unsupported(format_args!("the size of `{}`", excerpt(&global.name))))?;
         Ok((layout.size as usize, global.align.map_or(layout.align, u64::from) as usize))
     }
 
@@ -145,7 +149,7 @@ impl<'m> Globals<'m> {
             Some(()) => Ok(bytes),
             None => Err(Error::unsupported(format_args!(
                 "`{}`, which is external or holds a pointer,",
-                global.name
+                excerpt(&global.name)
             ))),
         }
     }
@@ -188,13 +192,17 @@ impl Lowering<'_> {
         let kind = match space {
             Space::Threadgroup => RegionKind::Variable { space, size, align },
             Space::Device => {
-                return Err(Error::unsupported(format_args!("the device variable `{}`", global.name)));
+                return Err(Error::unsupported(format_args!(
+                    "the device variable `{}`",
+                    excerpt(&global.name)
+                )));
             }
             _ if self.globals.constructing => RegionKind::Buffer(index),
             _ => RegionKind::Constant { bytes: self.globals.bytes(index)?, align },
         };
         let sort = if space == Space::Threadgroup { "threadgroup variable" } else { "constant" };
-        let address = self.b.region(space, format!("the {sort} `{}`", source_name(&global.name)), kind)?;
+        let address =
+            self.b.region(space, format!("the {sort} `{}`", excerpt(source_name(&global.name))), kind)?;
         self.addresses.insert(index, address);
         Ok(address)
     }

@@ -7,7 +7,7 @@ use wootz_bitcode::{BinaryOp, CastOp, Op as Source, Type, TypeId, ValueId};
 use super::Lowering;
 use super::value::{Frame, Parts, ill_typed, part_of};
 use crate::error::Result;
-use crate::ir::{Op, Reg, Ty, math};
+use crate::ir::{Mode, Op, Reg, Ty, math};
 
 impl<'m> Lowering<'m> {
     /// Lowers an instruction or constant expression whose result has type `ty`. The caller checks that it does.
@@ -54,7 +54,7 @@ impl<'m> Lowering<'m> {
             }
             Source::Load { pointer, align, volatile } => {
                 let pointer = self.scalar(frame, pointer)?;
-                self.load_value(pointer, ty, align, volatile)?
+                self.load_value(pointer, ty, align, Mode::of(volatile))?
             }
             _ => self.rearrange(frame, op)?,
         })

@@ -7,7 +7,7 @@ use wootz_bitcode::{Type, TypeId, ValueId};
 use super::Lowering;
 use super::value::{Frame, Leaf, only};
 use crate::error::{Error, Result};
-use crate::ir::{Access, Address, Edge, End, Inst, Op, Reg, RegionKind, Space, Ty};
+use crate::ir::{Address, Edge, End, Inst, Mode, Op, Reg, RegionKind, Space, Ty};
 
 /// The most bytes of variables that one thread may have.
 const MAX_THREAD_BYTES: usize = 256 << 10;
@@ -30,7 +30,7 @@ impl<'m> Lowering<'m> {
         self.b.op(Op::Offset, &[pointer, bytes])
     }
 
-    /// A thread variable. Nothing recurses, so each can have memory of its own.
+    /// A thread variable. Each inlined copy of a function has its own.
     pub(super) fn allocate(&mut self, ty: TypeId, count: Option<u64>, align: Option<u32>) -> Result<Reg> {
         let count = count.ok_or_else(|| Error::unsupported("a thread array of varying length"))?;
         let size = usize::try_from(self.size_of(ty)?.saturating_mul(count)).unwrap_or(usize::MAX);
@@ -75,7 +75,7 @@ impl<'m> Lowering<'m> {
         pointer: Reg,
         ty: TypeId,
         align: Option<u32>,
-        volatile: bool,
+        mode: Mode,
     ) -> Result<Vec<Reg>> {
         let (leaves, align) = (self.leaves_in_memory(ty)?, self.alignment(ty, align));
         let load = |leaf: &Leaf| {
@@ -83,7 +83,7 @@ impl<'m> Lowering<'m> {
             let parts: Vec<_> = (0..count)
                 .map(|index| {
                     let at = self.offset(pointer, leaf.offset + index * piece.bytes() as u64);
-                    self.load(at, piece, volatile)
+                    self.load(at, piece, mode)
                 })
                 .collect();
             self.b.repack(&parts, &[leaf.ty])[0]
@@ -97,7 +97,7 @@ impl<'m> Lowering<'m> {
         pointer: ValueId,
         value: ValueId,
         align: Option<u32>,
-        volatile: bool,
+        mode: Mode,
     ) -> Result<()> {
         let (ty, pointer, parts) =
             (self.type_of(frame, value), self.scalar(frame, pointer)?, self.value(frame, value)?);
@@ -115,26 +115,23 @@ impl<'m> Lowering<'m> {
             for (value, index) in self.b.repack(&[padded], &vec![piece; count as usize]).into_iter().zip(0..)
             {
                 let at = self.offset(pointer, leaf.offset + index * piece.bytes() as u64);
-                self.store(at, value, volatile);
+                self.store(at, value, mode);
             }
         }
         Ok(())
     }
 
     /// Loads a scalar of 1, 2, 4 or 8 bytes.
-    pub(super) fn load(&mut self, pointer: Reg, ty: Ty, volatile: bool) -> Reg {
+    pub(super) fn load(&mut self, pointer: Reg, ty: Ty, mode: Mode) -> Reg {
         if let Some(bits) = self.constant_at(pointer, ty) {
             return self.b.constant(ty, bits);
         }
-        self.b.define(ty, |dst| Inst::Load { dst, pointer, access: Access { bytes: ty.bytes(), volatile } })
+        let access = self.b.access(ty, mode);
+        self.b.define(ty, |dst| Inst::Load { dst, pointer, access })
     }
 
-    pub(super) fn store(&mut self, pointer: Reg, value: Reg, volatile: bool) {
-        self.b.push(Inst::Store {
-            pointer,
-            value,
-            access: Access { bytes: self.b.ty(value).bytes(), volatile },
-        });
+    pub(super) fn store(&mut self, pointer: Reg, value: Reg, mode: Mode) {
+        self.b.push(Inst::Store { pointer, value, access: self.b.access(self.b.ty(value), mode) });
     }
 
     fn constant_at(&self, pointer: Reg, ty: Ty) -> Option<u64> {
@@ -161,11 +158,11 @@ impl<'m> Lowering<'m> {
                 return this.b.op_with(Op::MUL, byte, u64::MAX / 255);
             }
             let at = this.b.op(Op::Offset, &[src, offset]);
-            this.load(at, ty, false)
+            this.load(at, ty, Mode::Copy)
         };
         let write = |this: &mut Self, offset: Reg, value: Reg| {
             let at = this.b.op(Op::Offset, &[dst, offset]);
-            this.store(at, value, false);
+            this.store(at, value, Mode::Copy);
         };
 
         if let Some(count) = self.b.known(len).map(|len| len / size).filter(|&count| count <= MAX_UNROLLED) {

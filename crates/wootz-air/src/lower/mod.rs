@@ -9,20 +9,23 @@ mod instruction;
 mod intrinsic;
 mod memory;
 mod order;
+mod recursion;
 mod value;
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use wootz_bitcode::air::{self, EntryPoint};
-use wootz_bitcode::{Function, Module, TypeId};
+use wootz_bitcode::{Function, Module, SourceLine, TypeId};
+use wootz_file::excerpt;
 
 use self::builder::Builder;
 use self::globals::Globals;
+use self::recursion::Recursion;
 use self::value::{Leaf, Parts};
 use crate::error::{Error, Result};
-use crate::ir::{Program, Reg, RegionKind, Ty};
-use crate::{ArgumentKind, Kernel};
+use crate::ir::{Line, Program, Reg, RegionKind, Ty};
+use crate::kernel::{ArgumentKind, Kernel};
 
 /// Bounds the time and memory of lowering, as inlining can grow a module exponentially. It counts instructions
 /// and scalars; the largest of MLX's kernels takes a small part of it.
@@ -39,33 +42,32 @@ struct Lowering<'m> {
     leaves: HashMap<TypeId, Rc<[Leaf]>>,
     /// The functions that are being inlined, outermost first.
     stack: Vec<&'m Function>,
+    recursion: Recursion,
+    lines: HashMap<SourceLine, Line>,
     thread_bytes: usize,
     work: usize,
 }
 
-pub(crate) fn kernel(
-    kernel: &Kernel,
-    entry: &EntryPoint<'_>,
-    constants: &[Option<Vec<u8>>],
-) -> Result<Program> {
-    let globals = Globals::initialise(kernel, constants)?;
-    let mut lowering = Lowering::new(&kernel.module, &globals);
-    let mut parameters = vec![None; entry.body.parameters().len()];
-    for tuple in entry.arguments.tuples("an argument") {
-        let argument = air::Argument::read(tuple?, entry.body)?;
-        let value = entry.body.parameters().nth(argument.parameter).expect("reading the argument checked it");
-        let ty = kernel.module.value(value, Some(entry.body)).ty;
-        parameters[argument.parameter] = Some(lowering.argument(kernel, &argument, ty)?);
+impl Kernel {
+    /// Lowers the kernel, given the little-endian bytes, if any, of each of its [`constants`](Self::constants).
+    /// Code that those switch off is left out, and so may use anything.
+    pub fn lower(&self, constants: &[Option<Vec<u8>>]) -> Result<Program> {
+        let (entry, globals) = (self.entry_point()?, Globals::initialise(self, constants)?);
+        let mut recursion = Recursion::default();
+        loop {
+            let mut lowering = Lowering { recursion, ..Lowering::new(&self.module, &globals) };
+            match (lowering.kernel(self, &entry), lowering.recursion.shallower()) {
+                (Ok(()), _) => return lowering.b.finish(self.max_threads),
+                (Err(_), Some(shallower)) => recursion = shallower,
+                (Err(error), None) => return Err(error),
+            }
+        }
     }
-    let parameters = parameters.into_iter().collect::<Option<_>>();
-    lowering
-        .inline(entry.function, parameters.ok_or_else(|| Error::malformed("a parameter has no metadata"))?)?;
-    lowering.b.finish(kernel.max_threads)
 }
 
 impl<'m> Lowering<'m> {
     fn new(module: &'m Module, globals: &'m Globals<'m>) -> Self {
-        let (addresses, leaves) = Default::default();
+        let (addresses, leaves, recursion, lines) = Default::default();
         Self {
             module,
             globals,
@@ -73,16 +75,32 @@ impl<'m> Lowering<'m> {
             addresses,
             leaves,
             stack: Vec::new(),
+            recursion,
+            lines,
             thread_bytes: 0,
             work: 0,
         }
     }
 
+    fn kernel(&mut self, kernel: &Kernel, entry: &EntryPoint<'m>) -> Result<()> {
+        let mut parameters = vec![None; entry.body.parameters().len()];
+        for tuple in entry.arguments.tuples("an argument") {
+            let argument = air::Argument::read(tuple?, entry.body)?;
+            let value =
+                entry.body.parameters().nth(argument.parameter).expect("reading the argument checked it");
+            let ty = self.module.value(value, Some(entry.body)).ty;
+            parameters[argument.parameter] = Some(self.argument(kernel, &argument, ty)?);
+        }
+        let parameters = parameters.into_iter().collect::<Option<_>>();
+        let parameters = parameters.ok_or_else(|| Error::malformed("a parameter has no metadata"))?;
+        self.inline(entry.function, parameters).map(drop)
+    }
+
     fn argument(&mut self, kernel: &Kernel, argument: &air::Argument<'_>, ty: TypeId) -> Result<Parts> {
         let enabled = argument.predicate.map_or(Ok(true), |predicate| self.globals.holds(predicate))?;
         let types = self.scalar_types(ty)?;
-        let name = argument.name.unwrap_or_default();
-        if enabled && argument.kind == "air.buffer" && argument.location.is_some_and(|(_, count)| count > 1) {
+        let name = excerpt(argument.name.unwrap_or_default());
+        if enabled && argument.is_buffer() && argument.location.is_some_and(|(_, count)| count > 1) {
             return Err(Error::unsupported(format_args!("the array of buffers `{name}`")));
         }
         let bound = kernel.arguments.iter().position(|bound| bound.parameter == argument.parameter);
@@ -92,7 +110,7 @@ impl<'m> Lowering<'m> {
                 None if !enabled => Ok(types.iter().map(|&ty| self.b.undefined(ty)).collect()),
                 None => Err(Error::unsupported(format_args!(
                     "the argument `{name}`, of kind `{}`,",
-                    argument.kind
+                    excerpt(argument.kind)
                 ))),
             };
         };
@@ -108,10 +126,24 @@ impl<'m> Lowering<'m> {
         Ok([self.b.region(space, name, kind)?].into())
     }
 
+    /// The IR's number for a line. Those beyond the 65,535th go unnamed.
+    fn line(&mut self, source: SourceLine) -> Line {
+        *self.lines.entry(source).or_insert_with(|| {
+            let Ok(line) = u16::try_from(self.b.lines.len() + 1) else { return Line::default() };
+            self.b.lines.push(match &*excerpt(&self.module.source_files[source.file as usize]) {
+                "" => format!("line {}", source.number),
+                file => format!("{file}:{}", source.number),
+            });
+            Line(line)
+        })
+    }
+
     fn spend(&mut self, work: usize) -> Result<()> {
         self.work += work;
         if self.work + self.b.register_count() > MAX_WORK {
-            return Err(Error::unsupported("a kernel that is this large once its calls are inlined"));
+            return Err(Error::unsupported(format_args!(
+                "a kernel of more than {MAX_WORK} instructions and values once its calls are inlined"
+            )));
         }
         Ok(())
     }

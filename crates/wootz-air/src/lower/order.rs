@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 const MAX_LOOP_DEPTH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum Visit {
     Block(BlockId),
     /// A block that starts a loop.
     Header(BlockId),
@@ -16,7 +16,7 @@ pub(super) enum Step {
 }
 
 /// The reachable blocks in a topological order in which each loop is contiguous.
-pub(super) fn schedule(body: &Body) -> Result<Vec<Step>> {
+pub(super) fn schedule(body: &Body) -> Result<Vec<Visit>> {
     let successors: Vec<_> = body.blocks.iter().map(|block| successors(&block[block.len() - 1].op)).collect();
     order(&successors)
 }
@@ -30,7 +30,7 @@ fn successors(terminator: &Op) -> Vec<BlockId> {
     }
 }
 
-fn order(successors: &[Vec<BlockId>]) -> Result<Vec<Step>> {
+fn order(successors: &[Vec<BlockId>]) -> Result<Vec<Visit>> {
     let blocks = reverse_postorder(successors);
     // From here on a block is known by its rank in that order.
     let mut rank = vec![0; successors.len()];
@@ -42,14 +42,14 @@ fn order(successors: &[Vec<BlockId>]) -> Result<Vec<Step>> {
 
     // Sorting by the headers around a block, outermost first, moves each whole loop to its header's place.
     let mut headers = vec![Vec::new(); blocks.len()];
-    let mut steps = Vec::new();
+    let mut visits = Vec::new();
     for (header, &block) in blocks.iter().enumerate() {
         let mut members: Vec<_> =
             predecessors[header].iter().copied().filter(|&from| from >= header).collect();
         let is_loop = !members.is_empty();
         if is_loop {
             headers[header].push(header);
-            steps.push(([&headers[header][..], &[usize::MAX]].concat(), Step::Latch(block)));
+            visits.push(([&headers[header][..], &[usize::MAX]].concat(), Visit::Latch(block)));
         }
         if headers[header].len() > MAX_LOOP_DEPTH {
             return Err(Error::unsupported(format_args!("nesting loops more than {MAX_LOOP_DEPTH} deep")));
@@ -63,11 +63,11 @@ fn order(successors: &[Vec<BlockId>]) -> Result<Vec<Step>> {
                 members.extend(&predecessors[member]);
             }
         }
-        let step = if is_loop { Step::Header(block) } else { Step::Block(block) };
-        steps.push(([&headers[header][..], &[header]].concat(), step));
+        let visit = if is_loop { Visit::Header(block) } else { Visit::Block(block) };
+        visits.push(([&headers[header][..], &[header]].concat(), visit));
     }
-    steps.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    Ok(steps.into_iter().map(|(_, step)| step).collect())
+    visits.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    Ok(visits.into_iter().map(|(_, visit)| visit).collect())
 }
 
 fn reverse_postorder(successors: &[Vec<BlockId>]) -> Vec<BlockId> {
@@ -92,14 +92,14 @@ fn reverse_postorder(successors: &[Vec<BlockId>]) -> Vec<BlockId> {
 
 #[cfg(test)]
 mod tests {
-    use super::Step::*;
+    use super::Visit::*;
     use super::*;
 
     #[test]
     fn exits_follow_their_loops() {
         // 2 heads a loop that leaves for 1, and holds the loop of 3 alone. 5 is unreachable.
-        let steps = order(&[vec![2], vec![], vec![1, 3], vec![4, 3], vec![2], vec![1]]).unwrap();
-        assert_eq!(steps, [Block(0), Header(2), Header(3), Latch(3), Block(4), Latch(2), Block(1)]);
+        let visits = order(&[vec![2], vec![], vec![1, 3], vec![4, 3], vec![2], vec![1]]).unwrap();
+        assert_eq!(visits, [Block(0), Header(2), Header(3), Latch(3), Block(4), Latch(2), Block(1)]);
     }
 
     #[test]

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use wootz_bitcode::{Body, Constant, Type, TypeId, ValueId, ValueKind};
+use wootz_file::excerpt;
 
 use super::Lowering;
 use crate::error::{Error, Result};
-use crate::ir::{Reg, Space, Ty};
+use crate::ir::{Line, Reg, Space, Ty};
 
 /// The most scalars that one value may have.
 const MAX_LEAVES: u64 = 4096;
@@ -25,6 +26,8 @@ pub(super) struct Leaf {
 pub(super) struct Frame<'m> {
     pub body: &'m Body,
     pub values: Vec<Option<Parts>>,
+    /// Stands in for the lines that the function lacks.
+    pub called_at: Line,
 }
 
 impl<'m> Lowering<'m> {
@@ -43,7 +46,9 @@ impl<'m> Lowering<'m> {
                 scalar(Ty::Pointer(space(address_space)?))
             }
             Type::Vector { .. } | Type::Array { .. } | Type::Struct { .. } => self.aggregate_leaves(id)?,
-            ref other => return Err(Error::unsupported(format_args!("the type {other:?}"))),
+            ref other => {
+                return Err(Error::unsupported(format_args!("the type {}", excerpt(&format!("{other:?}")))));
+            }
         };
         self.spend(leaves.len())?;
         self.leaves.insert(id, leaves.clone());
@@ -89,7 +94,7 @@ impl<'m> Lowering<'m> {
             ValueKind::Global(index) => [self.global(*index)?].into(),
             ValueKind::Constant(constant) => self.constant(frame, constant, value.ty)?.into(),
             ValueKind::Function(index) => {
-                let name = &self.module.functions[*index].name;
+                let name = excerpt(&self.module.functions[*index].name);
                 return Err(Error::unsupported(format_args!("taking the address of the function `{name}`")));
             }
             ValueKind::Parameter(_) | ValueKind::Result => {

@@ -3,7 +3,9 @@
 use std::str::FromStr;
 
 use wootz_core::raw;
+use wootz_file::excerpt;
 
+use super::element::components;
 use crate::{DType, Error, ErrorKind, Result, Scalar, bf16, f16};
 
 /// A value for a function constant: a `bool`, a number, or for a vector an array of those.
@@ -15,31 +17,12 @@ impl ConstantValue {
     /// The bytes that the constant's variable holds for this value.
     pub(super) fn encode(&self, constant: &wootz_air::Constant) -> Result<Vec<u8>> {
         let type_name = &constant.type_name;
-        let (element, count) = match type_name.strip_suffix(['2', '3', '4']) {
-            Some(element) => (element, type_name[element.len()..].parse().unwrap_or(1)),
-            None => (&type_name[..], 1),
-        };
-        let dtype = match element {
-            "bool" | "uchar" => DType::U8,
-            "char" => DType::I8,
-            "short" => DType::I16,
-            "ushort" => DType::U16,
-            "int" => DType::I32,
-            "uint" => DType::U32,
-            "long" => DType::I64,
-            "ulong" => DType::U64,
-            "half" => DType::F16,
-            "bfloat" => DType::BF16,
-            "float" => DType::F32,
-            _ => {
-                return Err(Error::new(
-                    ErrorKind::Unsupported,
-                    format!("{constant} has the unknown type `{type_name}`"),
-                ));
-            }
-        };
-        let bits = |&value| {
-            raw::scalar_bits(value, &constant.name, dtype).ok().filter(|&bits| element != "bool" || bits < 2)
+        let unknown = || format!("{constant} has the unknown type `{}`", excerpt(type_name));
+        let (dtype, count) =
+            components(type_name).ok_or_else(|| Error::new(ErrorKind::Unsupported, unknown()))?;
+        let bits = |&value| match dtype {
+            DType::Bool => raw::scalar_bits(value, &constant.name, DType::U8).ok().filter(|&bits| bits < 2),
+            _ => raw::scalar_bits(value, &constant.name, dtype).ok(),
         };
         match self.0.iter().map(bits).collect::<Option<Vec<_>>>() {
             Some(all) if all.len() == count => Ok(all

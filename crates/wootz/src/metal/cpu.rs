@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 
-use wootz_air::{Binding, Execution};
+use wootz_air::{Binding, Checks, Execution};
 use wootz_core::raw::{self, Use};
 use wootz_cpu::closure::{side_by_side, with_atomics};
 
-use super::launch::{Bound, Checked};
+use super::binding::{Bindings, Bound, Checked};
 use crate::{Queue, Result};
 
 /// Where the job finds an argument's bytes.
@@ -21,20 +21,27 @@ enum Source {
     Value(Vec<AtomicU8>),
 }
 
-pub(super) fn launch(queue: &Queue, checked: Checked<'_>, step_limit: u64) -> Result<()> {
-    let Checked { kernel, program, dispatch, bound } = checked;
+pub(super) fn launch(queue: &Queue, checked: Checked<'_>, checks: Checks) -> Result<()> {
+    let Checked { name, arguments, program, dispatch, bindings } = checked;
+    let (Bindings { mut bound, indirect_names, pointers }, direct) = (bindings, arguments.len());
+    for ((buffer, offset), target) in pointers {
+        if let Some(Bound::Value { bytes, .. }) = &mut bound[buffer] {
+            bytes[offset..][..size_of::<u64>()]
+                .copy_from_slice(&program.indirect_pointer(target - direct).to_le_bytes());
+        }
+    }
     let mut uses = Vec::new();
     let source = |bound| match bound? {
-        Bound::Array { array, writable } => {
+        Bound::Array { array, writable, .. } => {
             uses.push(Use { array, reads: true, writes: writable });
             Some(Source::Region { position: uses.len() - 1, offset: raw::region(array).offset, writable })
         }
-        Bound::Value(bytes) => Some(Source::Value(bytes.iter().copied().map(AtomicU8::new).collect())),
+        Bound::Value { bytes, .. } => Some(Source::Value(bytes.into_iter().map(AtomicU8::new).collect())),
         Bound::Threadgroup(_) => None,
     };
     let sources: Vec<_> = bound.into_iter().map(source).collect();
     let regions: Vec<_> = uses.iter().map(|used| raw::region(used.array)).collect();
-    let name = Arc::clone(&kernel.name);
+    let kernel = Arc::clone(name);
 
     let job = move |regions: &[&[AtomicU8]]| {
         let bindings: Vec<_> = (sources.iter())
@@ -45,11 +52,14 @@ pub(super) fn launch(queue: &Queue, checked: Checked<'_>, step_limit: u64) -> Re
                 Source::Value(ref bytes) => Some(Binding { bytes, offset: 0, writable: false }),
             })
             .collect();
-        let execution = Execution::new(&program, &dispatch, &bindings, step_limit);
+        let (bindings, indirect) = bindings.split_at(direct);
+        let indirect: Vec<_> =
+            indirect_names.iter().map(|name| &name[..]).zip(indirect.iter().flatten().copied()).collect();
+        let execution = Execution::new(&program, &dispatch, bindings, &indirect, checks);
         side_by_side(dispatch.group_count().try_into().unwrap_or(usize::MAX), || execution.work());
-        execution.finish().map_err(|why| format!("{name}: {why}"))
+        execution.finish().map_err(|why| format!("{kernel}: {why}"))
     };
-    raw::launch(queue, &kernel.name, uses, |stream| {
+    raw::launch(queue, name, uses, |stream| {
         with_atomics(stream, &regions, job);
         Ok(())
     })

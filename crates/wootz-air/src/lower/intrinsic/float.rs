@@ -3,7 +3,7 @@
 use super::super::Lowering;
 use super::{Builder, Call, by_order};
 use crate::ir::math::{self, Math};
-use crate::ir::{Op, Reg, Ty};
+use crate::ir::{Mode, Op, Reg, Ty};
 
 pub(super) fn lower(b: &mut Builder, call: &Call<'_>) -> Option<Vec<Reg>> {
     if call.base == "unpack" {
@@ -14,6 +14,9 @@ pub(super) fn lower(b: &mut Builder, call: &Call<'_>) -> Option<Vec<Reg>> {
         "pack" => pack(b, call),
         "dot" => dot(b, call),
         _ => call.elementwise(|operands, ty| {
+            if let ("nextafter", &[x, y], Ty::Half | Ty::BFloat) = (call.base, operands, ty) {
+                return (b.ty(x) == ty && b.ty(y) == ty).then(|| narrow_next_after(b, x, y));
+            }
             let operands: Vec<_> = operands.iter().map(|&operand| b.widen(operand)).collect();
             let result = match (call.base, &operands[..]) {
                 ("ldexp", &[x, exponent]) => {
@@ -92,6 +95,25 @@ fn element(b: &mut Builder, name: &str, operands: &[Reg], ty: Ty) -> Option<Reg>
     })
 }
 
+/// `nextafter` for 16-bit floats, whose neighbours are one step away in their bits.
+fn narrow_next_after(b: &mut Builder, x: Reg, y: Reg) -> Reg {
+    let ([from, to], [x_bits, y_bits]) =
+        ([x, y].map(|it| b.widen(it)), [x, y].map(|it| b.cast(it, Ty::Int(16))));
+    let (zero, sign_of_y) = (b.float(0.0), b.op_with(Op::AND, y_bits, 0x8000));
+    let (rises, is_negative) = (b.op(Op::LESS, &[from, to]), b.op(Op::LESS, &[from, zero]));
+    let grows = b.op(Op::XOR, &[rises, is_negative]);
+    let [larger, smaller] = [Op::ADD, Op::SUB].map(|op| b.op_with(op, x_bits, 1));
+    let (neighbour, least) = (b.select(grows, larger, smaller), b.op_with(Op::OR, sign_of_y, 1));
+    // Each of these overrides those before it: x is zero, y equals x, y is NaN, x is NaN.
+    let cases = [(Op::EQUAL, [from, zero], least), (Op::EQUAL, [from, to], y_bits)];
+    let nans = [(Op::UNEQUAL, [to, to], y_bits), (Op::UNEQUAL, [from, from], x_bits)];
+    let bits = cases.into_iter().chain(nans).fold(neighbour, |otherwise, (test, operands, result)| {
+        let holds = b.op(test, &operands);
+        b.select(holds, result, otherwise)
+    });
+    b.cast(bits, b.ty(x))
+}
+
 fn clamp(b: &mut Builder, x: Reg, low: f32, high: f32) -> Reg {
     let (low, high) = (b.float(low), b.float(high));
     let raised = b.op(Op::FMax, &[x, low]);
@@ -167,7 +189,7 @@ impl Lowering<'_> {
                 b.convert(second, if call.base == "frexp" { Ty::U32 } else { ty }, true),
             );
             let at = self.offset(pointer, (index * self.b.ty(second).bytes()) as u64);
-            self.store(at, second, false);
+            self.store(at, second, Mode::Plain);
             Some(first)
         };
         values.iter().enumerate().map(element).collect()

@@ -4,7 +4,7 @@
 use super::super::Lowering;
 use super::super::builtin::lane;
 use super::{Builder, Call};
-use crate::ir::{Inst, Op, Reg, Ty};
+use crate::ir::{Inst, Mode, Op, Reg, Ty};
 
 const ELEMENTS: usize = 64;
 
@@ -14,13 +14,18 @@ impl Lowering<'_> {
         if name == "store" {
             let values = own_elements(&self.b, call, 0)?;
             let pointers = self.element_pointers(call, 1, self.b.ty(values[0]))?;
-            pointers.into_iter().zip(values).for_each(|(pointer, value)| self.store(pointer, value, false));
+            self.together(|this| {
+                pointers.into_iter().zip(values).for_each(|(at, value)| this.store(at, value, Mode::Plain))
+            });
             return Some(Vec::new());
         }
         let ty = *call.result.first().filter(|ty| ty.is_float())?;
         let b = &mut self.b;
         let own = match name {
-            "load" => self.element_pointers(call, 0, ty)?.map(|pointer| self.load(pointer, ty, false)),
+            "load" => {
+                let pointers = self.element_pointers(call, 0, ty)?;
+                self.together(|this| pointers.map(|at| this.load(at, ty, Mode::Plain)))
+            }
             "init_filled" => [b.convert(call.scalar(0)?, ty, true); 2],
             "init_diag" => {
                 let (value, zero, (row, columns)) =
@@ -43,6 +48,14 @@ impl Lowering<'_> {
         let mut matrix = vec![self.b.undefined(ty); ELEMENTS];
         matrix[..2].copy_from_slice(&own);
         Some(matrix)
+    }
+
+    /// A simdgroup loads or stores a matrix as one, so which lane has which element must not show in memory.
+    fn together<T>(&mut self, access: impl FnOnce(&mut Self) -> T) -> T {
+        self.b.push(Inst::SimdBarrier);
+        let result = access(self);
+        self.b.push(Inst::SimdBarrier);
+        result
     }
 
     /// Where this lane's elements are in memory. The call's pointer is at `position`, and the rest of its

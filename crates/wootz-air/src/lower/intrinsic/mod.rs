@@ -8,6 +8,7 @@ mod matrix;
 mod simd;
 
 use wootz_bitcode::AttributesId;
+use wootz_file::excerpt;
 
 use super::Lowering;
 use super::builder::Builder;
@@ -82,9 +83,14 @@ impl Lowering<'_> {
         if HINTS.iter().any(|hint| name.starts_with(hint)) {
             return Ok(result.iter().map(|&ty| self.b.undefined(ty)).collect());
         }
+        let refuse = |sort| {
+            let is_tensor =
+                name.starts_with("__tensorops") || name.starts_with("air.") && name.contains("_tensor");
+            let sort = if is_tensor { "tensor operation" } else { sort };
+            Error::unsupported(format_args!("the {sort} `{}`", excerpt(name)))
+        };
         let Some(("air" | "llvm", rest)) = name.split_once('.') else {
-            let sort = if name.starts_with("__tensorops") { "tensor operation" } else { "external function" };
-            return Err(Error::unsupported(format_args!("the {sort} `{name}`")));
+            return Err(refuse("external function"));
         };
         let mut words = rest.split('.');
         let base =
@@ -93,6 +99,7 @@ impl Lowering<'_> {
         let lowered = match base {
             "memcpy" | "memmove" | "memset" => self.block_copy(&call, attributes).transpose()?,
             "atomic" => self.atomic(&call),
+            "load" | "store" => self.coherent(&call),
             "sincos" | "frexp" | "modf" => self.with_second_result(&call),
             _ if base.starts_with("simdgroup_matrix_8x8_") => self.matrix(&call),
             _ if base.starts_with("simd_") || base.starts_with("quad_") => simd::lower(&mut self.b, &call),
@@ -101,7 +108,7 @@ impl Lowering<'_> {
                 .or_else(|| integer::lower(&mut self.b, &call)),
         };
         let fits = |parts: &Vec<Reg>| parts.iter().map(|&part| self.b.ty(part)).eq(result.iter().copied());
-        lowered.filter(fits).ok_or_else(|| Error::unsupported(format_args!("the intrinsic `{name}`")))
+        lowered.filter(fits).ok_or_else(|| refuse("intrinsic"))
     }
 
     fn block_copy(&mut self, call: &Call<'_>, attributes: AttributesId) -> Option<Result<Vec<Reg>>> {

@@ -50,12 +50,8 @@ fn a_failure_names_the_kernel_the_thread_the_argument_and_the_offset() {
         ("two_barriers", 5, 1, "thread (0, 0, 0) and thread (5, 0, 0) wait at different barriers"),
         ("two_barriers", 32, 1, "thread (0, 0, 0) and thread (32, 0, 0) wait at different barriers"),
     ] {
-        let cpu = wootz::cpu();
-        let outcome =
-            Simple { module: MODULE, name, threads: 256, group: 64 }.run(&cpu, &[first; 256], outputs);
-        let error = outcome.and_then(|_| cpu.default_queue()?.synchronize()).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::LaunchFailed, "{error}");
-        assert!(error.to_string().contains(&format!("{name}: {message}")), "{error}");
+        let error = Simple { module: MODULE, name, threads: 256, group: 64 }.failure(&[first; 256], outputs);
+        assert!(error.contains(&format!("{name}: {message}")), "{error}");
     }
 }
 
@@ -83,9 +79,18 @@ fn read_only_bindings_endless_loops_and_traps() -> wootz::Result<()> {
 }
 
 #[test]
-fn threadgroup_memory_starts_as_nan_in_every_group() -> wootz::Result<()> {
-    let kernel = Simple { module: MODULE, name: "read_unwritten_tile", threads: 160, group: 16 };
-    assert_eq!(kernel.run(&wootz::cpu(), &[], 160)?, [u32::MAX; 160]);
+fn where_races_are_allowed_threadgroup_memory_starts_as_nan_in_every_group() -> wootz::Result<()> {
+    let (cpu, kernel) = (wootz::cpu(), Kernel::from_module(MODULE, "read_unwritten_tile")?);
+    let out = Array::zeros(&cpu, DType::U32, &[160])?;
+    kernel.launch([160, 1, 1], [16, 1, 1]).buffer(1, &out).allow_races().run(&cpu.default_queue()?)?;
+    assert_eq!(out.to_vec::<u32>()?, [u32::MAX; 160]);
+    Ok(())
+}
+
+#[test]
+fn only_the_values_that_are_live_at_once_are_limited() -> wootz::Result<()> {
+    let kernel = Simple { module: MODULE, name: "long", threads: 2, group: 2 };
+    assert_eq!(kernel.run(&wootz::cpu(), &[], 2)?, [147_456, 147_457]);
     Ok(())
 }
 
@@ -96,7 +101,6 @@ fn what_cannot_run_is_declined_by_name() {
             ("unknown_intrinsic", "the intrinsic `air.no_such_thing.i32` is not supported"),
             ("unknown_signature", "the intrinsic `air.popcount.i32` is not supported"),
             ("tensor", "the tensor operation `__tensorops_impl_matmul2d_op_run` is not supported"),
-            ("recursive", "the recursive function `recursive` is not supported"),
         ] {
             let kernel = Kernel::from_module(MODULE, name)?;
             let sized = kernel.launch([1; 3], [1; 3]);
@@ -105,6 +109,7 @@ fn what_cannot_run_is_declined_by_name() {
                 (error.kind(), error.to_string()),
                 (ErrorKind::Unsupported, format!("{name}: {message}"))
             );
+            assert_eq!(kernel.check(), Err(error.clone()));
             assert_eq!((sized.supports(device), sized.check(device)), (false, Err(error)));
         }
         Ok(())

@@ -1,13 +1,16 @@
 //! Metal kernels, written in LLVM IR in `kernels/`. To rebuild one: `llvm-as-14 < NAME.ll > NAME.bc`.
 
 mod arguments;
+mod calls;
 mod faults;
 mod flow;
+mod indirect;
 mod intrinsics;
 mod memory;
+mod races;
 
 use wootz::metal::{Kernel, Launch};
-use wootz::{Array, DType, Device, DeviceKind, Result};
+use wootz::{Array, DType, Device, DeviceKind, ErrorKind, Result};
 
 /// Runs `test` on each device that takes Metal kernels.
 #[track_caller]
@@ -38,6 +41,16 @@ impl Simple<'_> {
         let sized = kernel.launch([self.threads, 1, 1], [self.group, 1, 1]);
         launch(device, &sized.buffer("in", &input).buffer("out", &output))?;
         output.to_vec()
+    }
+
+    /// Why the launch fails on the CPU.
+    #[track_caller]
+    fn failure(self, input: &[u32], outputs: usize) -> String {
+        let cpu = wootz::cpu();
+        let error =
+            self.run(&cpu, input, outputs).and_then(|_| cpu.default_queue()?.synchronize()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::LaunchFailed, "{error}");
+        error.to_string()
     }
 }
 

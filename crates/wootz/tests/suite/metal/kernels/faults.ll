@@ -97,9 +97,80 @@ define void @tensor(i32 addrspace(1)* %in, i32 addrspace(1)* %out, i32 %i, i32 %
   ret void
 }
 
-define void @recursive(i32 addrspace(1)* %in, i32 addrspace(1)* %out, i32 %i, i32 %thread) {
-  call void @recursive(i32 addrspace(1)* %in, i32 addrspace(1)* %out, i32 %i, i32 %thread)
+; No fault, but more values than can be live at once.
+define void @long(i32 addrspace(1)* %in, i32 addrspace(1)* %out, i32 %i, i32 %thread) {
+  %x = call i32 @add_147456(i32 %i)
+  call void @put(i32 addrspace(1)* %out, i32 %i, i32 %x)
   ret void
+}
+
+define internal i32 @add_9(i32 %x0) {
+  %x1 = add i32 %x0, 1
+  %x2 = add i32 %x1, 1
+  %x3 = add i32 %x2, 1
+  %x4 = add i32 %x3, 1
+  %x5 = add i32 %x4, 1
+  %x6 = add i32 %x5, 1
+  %x7 = add i32 %x6, 1
+  %x8 = add i32 %x7, 1
+  %x9 = add i32 %x8, 1
+  ret i32 %x9
+}
+
+define internal i32 @add_36(i32 %x0) {
+  %x1 = call i32 @add_9(i32 %x0)
+  %x2 = call i32 @add_9(i32 %x1)
+  %x3 = call i32 @add_9(i32 %x2)
+  %x4 = call i32 @add_9(i32 %x3)
+  ret i32 %x4
+}
+
+define internal i32 @add_144(i32 %x0) {
+  %x1 = call i32 @add_36(i32 %x0)
+  %x2 = call i32 @add_36(i32 %x1)
+  %x3 = call i32 @add_36(i32 %x2)
+  %x4 = call i32 @add_36(i32 %x3)
+  ret i32 %x4
+}
+
+define internal i32 @add_576(i32 %x0) {
+  %x1 = call i32 @add_144(i32 %x0)
+  %x2 = call i32 @add_144(i32 %x1)
+  %x3 = call i32 @add_144(i32 %x2)
+  %x4 = call i32 @add_144(i32 %x3)
+  ret i32 %x4
+}
+
+define internal i32 @add_2304(i32 %x0) {
+  %x1 = call i32 @add_576(i32 %x0)
+  %x2 = call i32 @add_576(i32 %x1)
+  %x3 = call i32 @add_576(i32 %x2)
+  %x4 = call i32 @add_576(i32 %x3)
+  ret i32 %x4
+}
+
+define internal i32 @add_9216(i32 %x0) {
+  %x1 = call i32 @add_2304(i32 %x0)
+  %x2 = call i32 @add_2304(i32 %x1)
+  %x3 = call i32 @add_2304(i32 %x2)
+  %x4 = call i32 @add_2304(i32 %x3)
+  ret i32 %x4
+}
+
+define internal i32 @add_36864(i32 %x0) {
+  %x1 = call i32 @add_9216(i32 %x0)
+  %x2 = call i32 @add_9216(i32 %x1)
+  %x3 = call i32 @add_9216(i32 %x2)
+  %x4 = call i32 @add_9216(i32 %x3)
+  ret i32 %x4
+}
+
+define internal i32 @add_147456(i32 %x0) {
+  %x1 = call i32 @add_36864(i32 %x0)
+  %x2 = call i32 @add_36864(i32 %x1)
+  %x3 = call i32 @add_36864(i32 %x2)
+  %x4 = call i32 @add_36864(i32 %x3)
+  ret i32 %x4
 }
 
 define internal i32 @get(i32 addrspace(1)* %array, i32 %index) {
@@ -135,4 +206,4 @@ define internal void @put(i32 addrspace(1)* %array, i32 %index, i32 %value) {
 !20 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @unknown_intrinsic, !{}, !0}
 !21 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @unknown_signature, !{}, !0}
 !22 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @tensor, !{}, !0}
-!23 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @recursive, !{}, !0}
+!23 = !{void (i32 addrspace(1)*, i32 addrspace(1)*, i32, i32)* @long, !{}, !0}
