@@ -75,7 +75,10 @@ impl Folder {
     /// Edits `in.metallib`, and lists the result.
     #[track_caller]
     fn edited(&self, options: &str) -> Value {
-        self.succeeds(&format!("edit in.metallib -o out.metallib {options}"));
+        let (status, _, stderr) = self.run(&format!("edit in.metallib -o out.metallib {options}"));
+        // The test functions share a module, and `foo` is for another platform.
+        let is_expected = |line: &str| line.contains("other functions share") || line.contains("is for iOS");
+        assert!(status == Some(0) && stderr.lines().all(is_expected), "{options}: {stderr}");
         self.ends("verify out.metallib", 0, "");
         self.json("list out.metallib --json")
     }
@@ -146,11 +149,12 @@ fn list_as_json_has_the_metadata_and_the_real_hash() {
 fn a_bad_file_is_status_2_with_its_offset_for_every_command() {
     let folder = Folder::new();
     fs::write(folder.path("cut"), &folder.read("in.metallib")[..500]).unwrap();
+    fs::write(folder.path("text"), "some text").unwrap();
     for command in
         ["list F", "list F --json", "verify F", "edit F -o out", "reflect F fill", "extract F -o out"]
     {
         folder.ends(&command.replace('F', "cut"), 2, "and there are 500 (at offset 16)");
-        folder.ends(&command.replace('F', "foo.air"), 2, "foo.air: not a Metal library");
+        folder.ends(&command.replace('F', "text"), 2, "text: not a Metal library");
         folder.ends(&command.replace('F', "absent"), 2, "absent: ");
     }
     assert!(!folder.path("out").exists());
@@ -198,7 +202,7 @@ fn functions_are_added_from_libraries_and_modules() {
     );
 
     folder.change(|library| library.functions[1].name = "space::idle".to_owned());
-    folder.succeeds("edit in.metallib --keep fill --add in.metallib:space::idle -o out.metallib");
+    folder.edited("--keep fill --add in.metallib:space::idle");
     assert_eq!(names(&folder.json("list out.metallib --json")), ["fill", "space::idle"]);
 }
 
@@ -226,7 +230,7 @@ fn a_refused_edit_leaves_the_output_as_it_was() {
         ("--remove [a", "--remove [a: "),
         ("--add kernels.air", "already has a function `fill`"),
         ("--add in.metallib:FILL", "there is no function `FILL`; similar names: [\"fill\"]"),
-        ("--add absent:fill", "absent: "),
+        ("--add absent:fill", "absent:fill: No such file"),
         ("--replace kernels.air", "expected FILE:NAME"),
         ("--replace foo.air:foo", "in.metallib: there is no function `foo`"),
         ("--strip names", "possible values"),
@@ -334,4 +338,60 @@ fn extract_follows_no_link_in_its_folder() {
     folder.ends("extract in.metallib -o out", 2, "a file or a link is where a folder must go");
     assert_eq!((folder.read("foo.air"), folder.read("out/fill.air")), (FOO.into(), KERNELS.into()));
     assert_eq!(fs::read_dir(folder.path("elsewhere")).unwrap().count(), 0);
+}
+
+#[test]
+fn an_edit_drops_the_sources_of_what_it_removes_or_says_that_they_stay() {
+    let folder = Folder::new();
+    folder.ends("edit in.metallib --remove fill -o out.metallib", 0, "the code of `fill` stays, in a module");
+    assert_eq!(folder.json("list out.metallib --json")["source_archive_ids"], Value::Null);
+
+    folder.change(|library| {
+        let header = SourceFile::new("/src/all.h", b"kernel void twice(");
+        library.sources.as_mut().unwrap().archives[0] = SourceArchive::from_files("0", &[header]).unwrap();
+        library.functions[1].source_id = Some("0".to_owned());
+    });
+    let message = "source archive `0` stays, and holds the source of `idle`, `twice`; --strip sources";
+    folder.ends("edit in.metallib --keep fill -o out.metallib", 0, message);
+}
+
+#[test]
+fn a_module_serves_as_a_library_and_create_can_leave_reflection_out() {
+    let folder = Folder::new();
+    assert_eq!(folder.succeeds("reflect kernels.air fill"), folder.succeeds("reflect in.metallib fill"));
+    assert!(folder.succeeds("list stages.air").contains("fragment"));
+    folder.succeeds("create foo.air --no-reflection -o bare.metallib");
+    assert_eq!(folder.json("list bare.metallib --json")["functions"][0]["has_reflection"], false);
+    fs::write(folder.path("foo.metal"), "kernel void foo() {}").unwrap();
+    for command in ["list foo.metal", "create foo.metal -o out", "edit in.metallib --add foo.metal -o out"] {
+        folder.ends(command, 2, "it is Metal source code");
+    }
+    folder.ends("list in.metallib:metal_basic", 2, "it is not a Mach-O file");
+}
+
+#[cfg(unix)]
+#[test]
+fn no_command_replaces_a_read_only_file() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = Folder::new();
+    fs::set_permissions(folder.path("foo.air"), fs::Permissions::from_mode(0o444)).unwrap();
+    for command in ["edit in.metallib", "create kernels.air", "reflect in.metallib fill"] {
+        folder.ends(&format!("{command} -o foo.air"), 2, "read-only");
+    }
+    folder.ends("extract foo.metallib -o .", 2, "read-only");
+    assert_eq!(folder.read("foo.air"), FOO);
+}
+
+#[test]
+fn names_reach_the_terminal_escaped() {
+    let folder = Folder::new();
+    folder.change(|library| library.functions[0].name = "a\x1b[2J\u{9b}".to_owned());
+    for command in ["list", "list --json", "check", "check --json", "verify", "reflect"] {
+        let name = if command == "reflect" { " a" } else { "" };
+        let (_, stdout, stderr) = folder.run(&format!("{command} in.metallib{name}"));
+        let printed = stdout + &stderr;
+        assert!(printed.contains("[2J") && !printed.contains(['\x1b', '\u{9b}']), "{command}: {printed}");
+    }
+    assert_eq!(names(&folder.json("list in.metallib --json"))[0], "a\x1b[2J\u{9b}");
 }

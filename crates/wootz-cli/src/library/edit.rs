@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-use wootz_metallib::{Function, Library, Platform, Uuid};
+use wootz_metallib::{EmbeddedLibrary, Function, Library, Platform, Uuid};
 
-use super::input::Input;
+use super::input::{LibraryArg, about, function, split};
+use super::leftovers;
 use super::output::warn;
-use super::{about, function, open};
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -15,8 +15,8 @@ use crate::failure::{Failure, Result};
     after_help = "The edits apply in the order listed here. With none, OUT has the same bytes as FILE."
 )]
 pub struct Args {
-    /// The library
-    file: PathBuf,
+    #[command(flatten)]
+    library: LibraryArg,
     /// The library to write, which may be FILE
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -26,7 +26,7 @@ pub struct Args {
     /// Remove the functions that match; may be repeated
     #[arg(long, value_name = "GLOB")]
     remove: Vec<String>,
-    /// Replace a function with its namesake in a library or an AIR module; may be repeated
+    /// Replace a function with its namesake in a library (FILE may have a :SECTION) or an AIR module; may be repeated
     #[arg(long, value_name = "FILE:NAME")]
     replace: Vec<String>,
     /// Add one function, or all, of a library or an AIR module; may be repeated
@@ -71,20 +71,21 @@ impl UuidChoice {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut library = open(&self.file)?;
+        let mut library = self.library.open()?;
         let wants_reflection = library.functions.iter().all(|function| function.reflection_data.is_some());
         let is_kept = self.matches("--keep", &self.keep, &library)?;
         let is_removed = self.matches("--remove", &self.remove, &library)?;
         let mut stays =
             is_kept.iter().zip(is_removed).map(|(kept, removed)| (*kept || self.keep.is_empty()) && !removed);
-        library.functions.retain(|_| stays.next() == Some(true));
+        let removed: Vec<_> = library.functions.extract_if(.., |_| stays.next() == Some(false)).collect();
+        let mut replaced = Vec::new();
 
         for argument in &self.replace {
             let source = Source::open(argument, &library, wants_reflection)?;
             let needs_name = || Failure::bad_input(format_args!("--replace {argument}: expected FILE:NAME"));
             let name = source.name.ok_or_else(needs_name)?;
-            function(&library, &self.file, name)?;
-            library.replace_from(&source.library, name).map_err(about(&self.file))?;
+            function(&library, &self.library.file, name)?;
+            replaced.push(library.replace_from(&source.library, name).map_err(self.library.about())?);
         }
         for argument in &self.add {
             let source = Source::open(argument, &library, wants_reflection)?;
@@ -102,7 +103,7 @@ impl Args {
             }
         }
         if self.derive_reflection {
-            library.derive_reflection().map_err(about(&self.file))?;
+            library.derive_reflection().map_err(self.library.about())?;
         }
         match self.uuid {
             Some(UuidChoice::Keep) => library.set_uuid(library.uuid()),
@@ -110,7 +111,7 @@ impl Args {
             None => {}
         }
         library.save(&self.output).map_err(about(&self.output))?;
-        self.warn(&library);
+        self.warn(&library, &removed, &replaced);
         Ok(())
     }
 
@@ -133,28 +134,23 @@ impl Args {
                 }
             }
             if !is_useful {
-                return Err(about(&self.file)(format!("{flag} {glob} matches no function")));
+                return Err(self.library.about()(format!("{flag} {glob} matches no function")));
             }
         }
         Ok(matched)
     }
 
-    fn warn(&self, library: &Library) {
+    fn warn(&self, library: &Library, removed: &[Function], replaced: &[Function]) {
         let changes_functions =
             [&self.keep, &self.remove, &self.replace, &self.add].iter().any(|list| !list.is_empty());
         if changes_functions || !self.strip.is_empty() || self.derive_reflection || self.uuid.is_some() {
             library.warnings().iter().for_each(warn);
         }
-        if changes_functions && library.fat_wrapper.as_ref().is_some_and(|fat| !fat.other_slices().is_empty())
-        {
-            warn(
-                "the archive's other slices were copied as they are, with the machine code of the old functions",
-            );
-        }
+        leftovers::find(library, removed, replaced).iter().for_each(warn);
     }
 }
 
-/// What `FILE[:NAME]` stands for. The library has the function.
+/// What `FILE[:SECTION][:NAME]` stands for. The library has the function.
 struct Source<'a> {
     library: Library,
     name: Option<&'a str>,
@@ -163,30 +159,32 @@ struct Source<'a> {
 impl<'a> Source<'a> {
     /// Functions made from a module get reflection data if the library that they join `wants_reflection`.
     fn open(argument: &'a str, host: &Library, wants_reflection: bool) -> Result<Self> {
-        let (path, name) = split(argument);
-        let input = Input::open(path)?;
-        let from_module = input.is_module();
-        let mut library = match from_module {
-            true => Library::new(Function::from_module(&input.into_module()?).map_err(about(path))?),
-            false => input.into_library()?,
+        let (path, rest) = split(Path::new(argument));
+        let embedded = EmbeddedLibrary::list(path).map_err(about(path))?;
+        let in_section = |rest: &'a str| {
+            let (section, name) =
+                rest.split_once(':').map_or((rest, None), |(section, name)| (section, Some(name)));
+            (embedded.len() > 1 || embedded.iter().any(|it| it.name == section)).then_some((section, name))
         };
+        let (library, name) = match rest.and_then(in_section) {
+            Some((section, name)) => (Library::open_section(path, section), name),
+            None => (Library::open(path), rest),
+        };
+        let mut library = library.map_err(about(path))?;
         if let Some(name) = name {
             library.functions = vec![function(&library, path, name)?.clone()];
         }
-        let (theirs, ours) = (library.header.platform, host.header.platform);
+        // Only a library stores its modules' hashes.
+        let from_module = library.functions.iter().any(|function| function.module.stored_hash().is_none());
         if from_module && wants_reflection {
             library.derive_reflection().map_err(about(path))?;
-        } else if !from_module && theirs != ours && ![theirs, ours].contains(&Platform::UNSPECIFIED) {
+        } else if from_module {
+            library.strip_reflection();
+        }
+        let (theirs, ours) = (library.header.platform, host.header.platform);
+        if theirs != ours && ![theirs, ours].contains(&Platform::UNSPECIFIED) {
             warn(format_args!("{} is for {theirs}, but the library is for {ours}", path.display()));
         }
         Ok(Self { library, name })
     }
-}
-
-/// Splits `FILE[:NAME]`. Paths and C++ names can both hold colons, so the file is the longest prefix that exists.
-fn split(argument: &str) -> (&Path, Option<&str>) {
-    let at = |colon: usize| (Path::new(&argument[..colon]), Some(&argument[colon + 1..]));
-    let whole = (Path::new(argument), None);
-    let mut candidates = [whole].into_iter().chain(argument.rmatch_indices(':').map(|(colon, _)| at(colon)));
-    candidates.find(|(path, _)| path.exists()).or_else(|| argument.rfind(':').map(at)).unwrap_or(whole)
 }

@@ -5,8 +5,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::output::{self, counted};
-use super::{about, open};
+use super::input::{LibraryArg, about};
+use super::output::counted;
 use crate::failure::Result;
 use crate::print;
 
@@ -15,8 +15,8 @@ const LONGEST_NAME: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The library
-    file: PathBuf,
+    #[command(flatten)]
+    library: LibraryArg,
     /// Where to put NAME.air for each module, and sources/ID/PATH for each embedded file
     #[arg(short, long, value_name = "FOLDER")]
     output: PathBuf,
@@ -24,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let library = open(&self.file)?;
+        let library = self.library.open()?;
         fs::create_dir_all(&self.output).map_err(about(&self.output))?;
         let mut folder = Folder { root: &self.output, uses: HashMap::new() };
 
@@ -36,7 +36,7 @@ impl Args {
             }
         }
         for archive in library.sources.iter().flat_map(|sources| &sources.archives) {
-            let damaged = |error| about(&self.file)(format!("source archive {:?}: {error}", archive.id));
+            let damaged = |error| self.library.about()(format!("source archive {:?}: {error}", archive.id));
             for file in archive.files().map_err(damaged)? {
                 let parts = file.path.split('/').filter(|part| !["", "."].contains(part));
                 let mut parts: Vec<_> =
@@ -71,7 +71,11 @@ impl Folder<'_> {
         // No safe name has a `~`, so a numbered name is never taken.
         let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
         path.push(if *uses == 1 { name.to_owned() } else { format!("{stem}~{uses}{extension}") });
-        output::put_file(&path, contents).map_err(about(&path))
+        // A link is replaced and not followed, but a file that is read-only is meant to stay.
+        if fs::symlink_metadata(&path).is_ok_and(|old| old.is_file() && old.permissions().readonly()) {
+            return Err(about(&path)("it is read-only"));
+        }
+        wootz_file::put(&path, |mut file| file.write_all(contents)).map_err(about(&path))
     }
 }
 

@@ -1,44 +1,71 @@
-//! A file that may be a library or an AIR module.
+//! A library named on the command line: `FILE`, or `FILE:SECTION` for one inside a Mach-O file.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
-use wootz_metallib::{Library, Module};
+use wootz_file::excerpt;
+use wootz_metallib::{Directory, Function, Library};
 
-use super::about;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
-/// An open file whose first bytes have been read. It may be a pipe, which cannot be read twice.
-pub struct Input<'a> {
-    path: &'a Path,
-    start: Vec<u8>,
-    rest: File,
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct LibraryArg {
+    /// The library: a .metallib, an AIR module, or a Mach-O file with :SECTION if it holds several
+    #[arg(value_name = "FILE[:SECTION]")]
+    pub file: PathBuf,
 }
 
-impl<'a> Input<'a> {
-    pub fn open(path: &'a Path) -> Result<Self> {
-        let (rest, mut start) = (File::open(path).map_err(about(path))?, Vec::new());
-        (&rest).take(4).read_to_end(&mut start).map_err(about(path))?;
-        Ok(Self { path, start, rest })
+impl LibraryArg {
+    pub fn open(&self) -> Result<Library> {
+        open(&self.file)
     }
 
-    /// Whether it starts as bitcode or as its wrapper does.
-    pub fn is_module(&self) -> bool {
-        self.start == b"BC\xC0\xDE" || self.start == b"\xDE\xC0\x17\x0B"
-    }
-
-    pub fn into_module(mut self) -> Result<Module> {
-        if self.is_module() {
-            self.rest.read_to_end(&mut self.start).map_err(about(self.path))?;
+    pub fn directory(&self) -> Result<Directory> {
+        match split(&self.file) {
+            (file, Some(section)) => Directory::open_section(file, section),
+            (file, None) => Directory::open(file),
         }
-        Module::from_bitcode(&self.start).map_err(about(self.path))
+        .map_err(self.about())
     }
 
-    pub fn into_library(self) -> Result<Library> {
-        if self.path.is_file() {
-            return super::open(self.path);
-        }
-        Library::read(self.start.chain(self.rest)).map_err(about(self.path))
+    pub fn about<E: Display>(&self) -> impl Fn(E) -> Failure {
+        about(&self.file)
     }
+}
+
+pub fn open(argument: &Path) -> Result<Library> {
+    match split(argument) {
+        (file, Some(section)) => Library::open_section(file, section),
+        (file, None) => Library::open(file),
+    }
+    .map_err(about(argument))
+}
+
+/// Splits `FILE[:REST]`. Paths and C++ names can both hold colons, so the file is the longest prefix that exists.
+pub fn split(argument: &Path) -> (&Path, Option<&str>) {
+    let text = argument.to_str().filter(|_| !argument.exists()).unwrap_or_default();
+    let mut splits =
+        text.rmatch_indices(':').map(|(colon, _)| (Path::new(&text[..colon]), Some(&text[colon + 1..])));
+    splits.find(|(file, _)| file.exists() && !file.is_dir()).unwrap_or((argument, None))
+}
+
+/// Makes a failure that names the file.
+pub fn about<E: Display>(path: &Path) -> impl Fn(E) -> Failure {
+    |error| Failure::bad_input(format_args!("{}: {error}", path.display()))
+}
+
+/// The function `name` of the library that was read from `path`.
+pub fn function<'a>(library: &'a Library, path: &Path, name: &str) -> Result<&'a Function> {
+    library.function(name).ok_or_else(|| {
+        let wanted = name.to_lowercase();
+        let names = library.functions.iter().map(|function| &function.name);
+        let similar =
+            names.filter(|other| other.to_lowercase().contains(&wanted)).map(|other| excerpt(other));
+        let similar: Vec<_> = similar.take(5).collect();
+        about(path)(match similar[..] {
+            [] => format!("there is no function `{name}`; `wootz lib list` shows the names"),
+            _ => format!("there is no function `{name}`; similar names: {similar:?}"),
+        })
+    })
 }

@@ -2,20 +2,20 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use serde::Serialize;
-use wootz_metallib::{Directory, DirectoryEntry, Function, Library, Platform};
+use wootz_file::printable;
+use wootz_metallib::{Directory, DirectoryEntry, EmbeddedLibrary, Function, Library, Platform};
 
-use super::output::{self, counted, printable};
-use super::{about, open};
+use super::input::LibraryArg;
+use super::output::{self, counted};
 use crate::failure::Result;
 use crate::print;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The library
-    file: PathBuf,
+    #[command(flatten)]
+    library: LibraryArg,
     /// Print JSON, with each function's metadata and the SHA-256 of its module
     #[arg(long)]
     json: bool,
@@ -23,11 +23,32 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        if self.json {
-            return output::print_json(&Listing::of(&open(&self.file)?));
+        // If that fails, so does what follows, and it knows about `FILE:SECTION`.
+        let embedded = EmbeddedLibrary::list(&self.library.file).unwrap_or_default();
+        if embedded.len() > 1 {
+            return self.list_embedded(&embedded);
         }
-        let directory = Directory::open(&self.file).map_err(about(&self.file))?;
+        if self.json {
+            return output::print_json(&Listing::of(&self.library.open()?));
+        }
+        let directory = self.library.directory()?;
         print::buffered(|out| write_table(out, &directory))
+    }
+
+    fn list_embedded(&self, all: &[EmbeddedLibrary]) -> Result<()> {
+        if self.json {
+            let entry = |EmbeddedLibrary { name, architectures, offset, size, .. }: &EmbeddedLibrary| serde_json::json!({ "section": name, "architectures": architectures, "offset": offset, "size": size });
+            return output::print_json(
+                &serde_json::json!({ "libraries": all.iter().map(entry).collect::<Vec<_>>() }),
+            );
+        }
+        print::buffered(|out| {
+            writeln!(out, "Mach-O file with {} libraries; name one as FILE:SECTION", all.len())?;
+            writeln!(out, "ARCHITECTURES      BYTES  SECTION")?;
+            all.iter().try_for_each(|EmbeddedLibrary { name, architectures, size, .. }| {
+                writeln!(out, "{:<13} {size:>10}  {}", architectures.join(","), printable(name))
+            })
+        })
     }
 }
 

@@ -1,22 +1,20 @@
 //! `wootz lib`: Metal libraries.
 
+mod check;
 mod create;
 mod edit;
 mod extract;
 mod input;
+mod leftovers;
 mod list;
 mod output;
 mod reflect;
 mod run;
 mod signature;
+mod value;
 mod verify;
 
-use std::fmt::Display;
-use std::path::Path;
-
-use wootz_metallib::{Function, Library};
-
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,7 +30,9 @@ pub enum Command {
     Extract(extract::Args),
     /// Make a library from AIR modules
     Create(create::Args),
-    /// Run a kernel on the CPU, which checks its memory accesses, or on CUDA
+    /// Say which kernels can run, and why the others cannot
+    Check(check::Args),
+    /// Run a kernel on the CPU, which checks its memory accesses and finds data races, or on CUDA
     Run(run::Args),
 }
 
@@ -45,29 +45,8 @@ impl Command {
             Self::Reflect(args) => args.run(),
             Self::Extract(args) => args.run(),
             Self::Create(args) => args.run(),
+            Self::Check(args) => args.run(),
             Self::Run(args) => args.run(),
         }
     }
-}
-
-/// Makes a failure that names the file.
-fn about<E: Display>(path: &Path) -> impl Fn(E) -> Failure {
-    |error| Failure::bad_input(format_args!("{}: {error}", path.display()))
-}
-
-fn open(path: &Path) -> Result<Library> {
-    Library::open(path).map_err(about(path))
-}
-
-/// The function `name` of the library that was read from `path`.
-fn function<'a>(library: &'a Library, path: &Path, name: &str) -> Result<&'a Function> {
-    library.function(name).ok_or_else(|| {
-        let wanted = name.to_lowercase();
-        let names = library.functions.iter().map(|function| &function.name);
-        let similar: Vec<_> = names.filter(|other| other.to_lowercase().contains(&wanted)).take(5).collect();
-        about(path)(match similar[..] {
-            [] => format!("there is no function `{name}`; `wootz lib list` shows the names"),
-            _ => format!("there is no function `{name}`; similar names: {similar:?}"),
-        })
-    })
 }

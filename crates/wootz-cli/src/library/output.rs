@@ -1,53 +1,31 @@
-//! Where the commands' results go: standard output, standard error and files.
+//! What the commands print.
 
-use std::borrow::Cow;
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::Write;
 
 use crate::failure::Result;
 use crate::print;
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print::buffered(|out| {
-        serde_json::to_writer_pretty(&mut *out, value)?;
+        // JSON escapes only the first 32 control characters, and terminals act on those from 127 to 159 too.
+        let text = serde_json::to_string_pretty(value)?;
+        let is_control = |letter| ('\u{7f}'..='\u{9f}').contains(&letter);
+        for piece in text.split_inclusive(is_control) {
+            match piece.chars().next_back().filter(|&last| is_control(last)) {
+                Some(last) => write!(out, "{}\\u{:04x}", piece.trim_end_matches(last), u32::from(last))?,
+                None => out.write_all(piece.as_bytes())?,
+            }
+        }
         writeln!(out)
     })
 }
 
 pub fn warn(message: impl Display) {
-    // There is nowhere left to report a failure to warn.
-    let _ = writeln!(io::stderr(), "wootz: warning: {message}");
-}
-
-/// Text from a file, with nothing in it that a terminal would act on.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
-    if is_plain { text.into() } else { text.escape_debug().collect() }
+    print::note(format_args!("warning: {message}"));
 }
 
 /// `1 function`, `2 functions`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Makes `path` a new file, whole or not at all. A link there is itself replaced, and its target is left alone.
-pub fn put_file(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    temporary.as_file_mut().write_all(contents)?;
-    temporary.persist(path).map(drop).map_err(|failure| failure.error)
-}
-
-/// Writes a file that the user named, following links. A pipe or a device is written directly.
-pub fn save(path: &Path, contents: &[u8]) -> io::Result<()> {
-    match fs::metadata(path) {
-        Ok(existing) if existing.is_file() => {
-            put_file(&fs::canonicalize(path)?, contents)?;
-            fs::set_permissions(path, existing.permissions())
-        }
-        Ok(_) => fs::write(path, contents),
-        Err(_) => put_file(path, contents),
-    }
 }

@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use wootz_metallib::reflection::{Object, Value};
 
-use super::{about, function, open, output, signature};
+use super::input::{LibraryArg, about, function};
+use super::{output, signature};
 use crate::failure::Result;
 use crate::print;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The library
-    file: PathBuf,
+    #[command(flatten)]
+    library: LibraryArg,
     /// The function
     name: String,
     /// Work from the module, and take only the version number from the stored data
@@ -29,17 +30,18 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let library = open(&self.file)?;
-        let (name, function) = (&self.name, function(&library, &self.file, &self.name)?);
-        let faulty = |error| about(&self.file)(format!("the reflection data of `{name}`: {error}"));
+        let library = self.library.open()?;
+        let (name, function) = (&self.name, function(&library, &self.library.file, &self.name)?);
+        let faulty = |error| self.library.about()(format!("the reflection data of `{name}`: {error}"));
         let reflection = if self.derive {
-            function.derive_reflection().map_err(about(&self.file))?
+            function.derive_reflection().map_err(self.library.about())?
         } else {
             let missing = format!("`{name}` has no reflection data; --derive works it out from the module");
-            function.reflection().map_err(faulty)?.ok_or_else(|| about(&self.file)(missing))?
+            function.reflection().map_err(faulty)?.ok_or_else(|| self.library.about()(missing))?
         };
         if let Some(path) = &self.output {
-            output::save(path, &reflection.encode().map_err(faulty)?).map_err(about(path))?;
+            let data = reflection.encode().map_err(faulty)?;
+            wootz_file::replace(path, |mut file| file.write_all(&data)).map_err(about(path))?;
         }
         if self.json {
             return output::print_json(&Json(reflection.root()));

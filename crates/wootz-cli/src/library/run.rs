@@ -4,20 +4,25 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use wootz::metal::{BufferArgument, ConstantValue, Kernel, Slot};
-use wootz::{Array, DType, Device, io};
+use wootz::{Array, DType, Device};
+use wootz_file::printable;
 
-use crate::device::DeviceArg;
+use super::input::{LibraryArg, about, function};
+use super::value::Fields;
 use crate::failure::{Failure, Result};
 use crate::input::Input;
-use crate::{literal, print};
+use crate::literal::Literal;
+use crate::output::Output;
+use crate::print;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "SLOT is an index or a name. Without --save, the buffers that the kernel may write are printed."
+    after_help = "SLOT is an index or a name, and then for a member of an argument buffer a path, as in args.weights[3].\n\
+                  Without --save, the buffers that the kernel may write are printed."
 )]
 pub struct Args {
-    /// The library
-    file: PathBuf,
+    #[command(flatten)]
+    library: LibraryArg,
     /// The kernel's name
     kernel: String,
     /// Threads in all; the threadgroups at the edges are cut to fit
@@ -26,9 +31,12 @@ pub struct Args {
     /// Threads in a threadgroup
     #[arg(long, value_name = "X[,Y,Z]", value_parser = sizes)]
     group: [usize; 3],
-    /// Bind an array: a .npy or .safetensors file, or JSON typed in place
+    /// Bind an array: a .npy or .safetensors file, or JSON typed in place. It must have the argument's type, or u8
     #[arg(long, value_name = "SLOT=INPUT")]
     buffer: Vec<Assignment<String>>,
+    /// Bind an array's bytes, whatever type the argument declares
+    #[arg(long, value_name = "SLOT=INPUT")]
+    bytes: Vec<Assignment<String>>,
     /// Bind read-only values, such as u32:1000 or bool:true. A new TYPE: may come before any V, as in a struct
     #[arg(long, value_name = "SLOT=TYPE:V[,V…]")]
     value: Vec<Assignment<Fields>>,
@@ -44,52 +52,64 @@ pub struct Args {
     /// On the CPU, the most instructions that one threadgroup may run [default: 200000000]
     #[arg(long, value_name = "STEPS")]
     step_limit: Option<u64>,
-    #[command(flatten)]
-    device: DeviceArg,
+    /// On the CPU, let the kernel race, and use threadgroup memory that nothing wrote
+    #[arg(long)]
+    allow_races: bool,
+    /// cpu, which checks the kernel, or cuda, which does not, with :N for one of several
+    #[arg(long, default_value = "cpu")]
+    device: String,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let library = super::open(&self.file)?;
-        let function = super::function(&library, &self.file, &self.kernel)?;
+        let library = self.library.open()?;
+        let function = function(&library, &self.library.file, &self.kernel)?;
         let mut kernel = Kernel::from_module(function.module.bytes(), &function.name)?;
         drop(library);
         for constant in &self.constant {
             kernel = kernel.constant(constant.slot(), constant.value.clone())?;
         }
+        let buffers = self.buffer.iter().chain(&self.bytes).map(|buffer| kernel.buffer(buffer.slot()));
+        let buffers = buffers.collect::<wootz::Result<Vec<_>>>()?;
         let saved = self.save.iter().map(|save| {
-            let index = save.argument(&kernel).map(|argument| argument.index);
-            let is_same = |buffer: &Assignment<_>| {
-                index.is_some() && buffer.argument(&kernel).map(|a| a.index) == index
-            };
+            let wanted = kernel.buffer(save.slot())?;
             let unbound = || Failure::bad_input(format_args!("--save {}: no --buffer binds it", save.slot()));
-            self.buffer.iter().rposition(is_same).ok_or_else(unbound)
+            let is_same = |other: &Assignment<_>| other.value == save.value && other.slot != save.slot;
+            if self.save.iter().any(is_same) {
+                return Err(about(&save.value)("--save names it for two buffers"));
+            }
+            let position = buffers.iter().rposition(|it| (it.index, it.path) == (wanted.index, wanted.path));
+            Ok((Output::parse(&save.value)?, position.ok_or_else(unbound)?))
         });
         let saved = saved.collect::<Result<Vec<_>>>()?;
 
-        let arrays = self.device.first_accepting(|device| self.launch(&kernel, device))?;
-        for (save, position) in self.save.iter().zip(saved) {
-            io::save(&save.value, &arrays[position])?;
+        let arrays = self.launch(&kernel, &buffers, &wootz::device(&self.device)?)?;
+        for (output, position) in saved {
+            output.save(&arrays[position])?;
         }
-        for (buffer, array) in self.buffer.iter().zip(&arrays).filter(|_| self.save.is_empty()) {
-            if let Some(argument) = buffer.argument(&kernel).filter(|argument| argument.is_writable) {
-                print::line(format_args!("{}:", argument.name))?;
-                print::array(array)?;
-            }
+        for (buffer, array) in
+            buffers.iter().zip(&arrays).filter(|(it, _)| it.is_writable && self.save.is_empty())
+        {
+            print::line(format_args!("{}{}:", printable(buffer.name), buffer.path))?;
+            print::array(array)?;
         }
         Ok(())
     }
 
-    /// Runs the kernel to its end, and gives the array of each `--buffer`.
-    fn launch(&self, kernel: &Kernel, device: &Device) -> Result<Vec<Array>> {
-        let load = |buffer: &Assignment<String>| Input::parse(&buffer.value)?.load(device, None);
-        let arrays = self.buffer.iter().map(load).collect::<Result<Vec<_>>>()?;
+    /// Runs the kernel to its end, and gives the array of each of `buffers`.
+    fn launch(&self, kernel: &Kernel, buffers: &[BufferArgument<'_>], device: &Device) -> Result<Vec<Array>> {
+        let typed = self.buffer.iter().zip(buffers).map(|(input, buffer)| load(input, buffer, device));
+        let untyped = self.bytes.iter().map(|input| Input::parse(&input.value)?.load(device, None));
+        let arrays = typed.chain(untyped).collect::<Result<Vec<_>>>()?;
         let mut launch = kernel.launch(self.grid, self.group);
         for (buffer, array) in self.buffer.iter().zip(&arrays) {
             launch = launch.buffer(buffer.slot(), array);
         }
+        for (buffer, array) in self.bytes.iter().zip(&arrays[self.buffer.len()..]) {
+            launch = launch.bytes(buffer.slot(), array);
+        }
         for value in &self.value {
-            launch = launch.values(value.slot(), &value.value.0);
+            launch = value.value.bind(launch, value.slot());
         }
         for memory in &self.threadgroup_memory {
             launch = launch.threadgroup_memory(memory.slot(), memory.value);
@@ -97,14 +117,39 @@ impl Args {
         if let Some(steps) = self.step_limit {
             launch = launch.step_limit(steps);
         }
+        if self.allow_races {
+            launch = launch.allow_races();
+        }
         let queue = device.default_queue()?;
         #[allow(unsafe_code)]
-        // SAFETY: the user chose the kernel and the sizes. On a GPU, all that a stray access can reach is the
-        // memory of this process's own arrays, which it only copies out.
+        // SAFETY: the user chose the kernel, the sizes and the device. On a GPU, all that a stray access can reach
+        // is the memory of this process's own arrays, which it only copies out.
         unsafe { launch.run_unchecked(&queue) }?;
         queue.synchronize()?;
         Ok(arrays)
     }
+}
+
+/// An array that is typed in place takes the type of its argument.
+fn load(buffer: &Assignment<String>, argument: &BufferArgument<'_>, device: &Device) -> Result<Array> {
+    let (input, slot) = (Input::parse(&buffer.value)?, buffer.slot());
+    let Some(literal) = input.literal() else { return input.load(device, None) };
+    let dtype = match (argument.dtype, Literal::natural_type([literal])) {
+        (Some(DType::F16), DType::C64) => Some(DType::C32),
+        (Some(DType::F32), DType::C64) => Some(DType::C64),
+        (None, _) if argument.is_struct => {
+            let advice = "give its members with --value, or its bytes in a file";
+            return Err(Failure::bad_input(format_args!(
+                "--buffer {slot}: it is a struct of several types; {advice}"
+            )));
+        }
+        (declared, _) => declared,
+    };
+    input.load(device, dtype).map_err(|failure| {
+        // The usual advice, to choose another type, does not apply.
+        let reason = failure.message.split(';').next().unwrap_or_default();
+        Failure::new(failure.status, format_args!("--buffer {slot}: {reason}"))
+    })
 }
 
 /// `SLOT=VALUE`.
@@ -118,10 +163,6 @@ impl<T> Assignment<T> {
     fn slot(&self) -> Slot<'_> {
         self.slot.parse().map_or(Slot::Name(&self.slot), Slot::Index)
     }
-
-    fn argument<'k>(&self, kernel: &'k Kernel) -> Option<BufferArgument<'k>> {
-        kernel.buffers().find(|argument| [argument.index.into(), argument.name.into()].contains(&self.slot()))
-    }
 }
 
 impl<T: FromStr<Err: std::fmt::Display>> FromStr for Assignment<T> {
@@ -133,36 +174,6 @@ impl<T: FromStr<Err: std::fmt::Display>> FromStr for Assignment<T> {
             slot: slot.trim().into(),
             value: value.parse().map_err(|error: T::Err| error.to_string())?,
         })
-    }
-}
-
-/// Typed numbers, laid out as the fields of a C struct.
-#[derive(Clone)]
-struct Fields(Vec<u8>);
-
-impl FromStr for Fields {
-    type Err = String;
-
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let (mut bytes, mut type_name, mut align) = (Vec::new(), None, 1);
-        for field in text.split(',') {
-            let (named, number) =
-                field.split_once(':').map_or((None, field), |(name, rest)| (Some(name.trim()), rest));
-            type_name = named.or(type_name);
-            let (dtype, number) =
-                match (type_name.ok_or("the values must start with a type, as in u32:7")?, number.trim()) {
-                    ("bool", "true" | "1") => (DType::U8, "1"),
-                    ("bool", "false" | "0") => (DType::U8, "0"),
-                    ("bool", other) => return Err(format!("a bool is true or false, not `{other}`")),
-                    (name, number) => (name.parse::<DType>().map_err(|error| error.to_string())?, number),
-                };
-            align = align.max(dtype.size());
-            bytes.resize(bytes.len().next_multiple_of(dtype.size()), 0);
-            literal::encode(number.parse()?, dtype, &mut bytes)
-                .ok_or_else(|| format!("{dtype} cannot hold {number}"))?;
-        }
-        bytes.resize(bytes.len().next_multiple_of(align), 0);
-        Ok(Self(bytes))
     }
 }
 

@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
+use wootz_file::printable;
 use wootz_metallib::reflection::{Access, Argument, ArgumentKind, Member, Signature};
-
-use super::output::printable;
 
 pub fn write(out: &mut impl Write, signature: &Signature) -> io::Result<()> {
     let mut written = HashSet::new();
@@ -74,13 +73,24 @@ fn write_struct<'a>(
         return Ok(());
     }
     for member in members {
-        write_struct(out, &member.type_name, Some(member.size), &member.members, written)?;
+        write_struct(
+            out,
+            &member.type_name,
+            member.kind.is_none().then_some(member.size),
+            &member.members,
+            written,
+        )?;
     }
     let note = size.map(|size| format!("  // {size} bytes")).unwrap_or_default();
     writeln!(out, "struct {} {{{note}", printable(name))?;
     for member in members {
         let (type_name, name) = (printable(&member.type_name), printable(&member.name));
         let length = member.array_length.map(|length| format!("[{length}]")).unwrap_or_default();
+        let type_name = match member.kind {
+            Some(ArgumentKind::DeviceBuffer) => format!("device {type_name}*").into(),
+            Some(ArgumentKind::ConstantBuffer) => format!("constant {type_name}*").into(),
+            _ => type_name,
+        };
         writeln!(out, "    {type_name} {name}{length};  // at {}", member.offset)?;
     }
     writeln!(out, "}};\n")
