@@ -1,36 +1,34 @@
-"""Runs MLX's kernels and compares them with NumPy.
+"""Runs MLX's kernels and compares them with NumPy, and then sees that a reduction with no barriers is caught.
 
-Usage: against_numpy.py BINARY MLX_METALLIB [DEVICE [SLIM_COPY]]
+Usage: against_numpy.py BINARY MLX_METALLIB [DEVICE]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import elementwise  # noqa: F401
 import numpy as np
 import products  # noqa: F401
-import rows  # noqa: F401
-from launches import CASES, run
+import rows
+from launches import CASES, keep_only, run, run_all
 
 
-def main(binary: str, library: str, device: str = "cpu", slim_copy: str | None = None) -> int:
+def finds_races(binary: str, library: str) -> bool:
+    cases = [make(np.random.default_rng(0)) for make in (rows.block_softmax, rows.rms, rows.layer_norm)]
+    with tempfile.TemporaryDirectory() as scratch:
+        slim = keep_only(binary, library, cases, Path(scratch))
+        # The two names are equally long, so this needs no assembler.
+        slim.write_bytes(slim.read_bytes().replace(b"air.wg.barrier", b"llvm.donothing"))
+        problems = [run(binary, slim, "cpu", Path(scratch, case.kernel), case) for case in cases]
+    for problem in problems:
+        print(f"air: without barriers, {problem}")
+    return all("which is a data race" in (problem or "") for problem in problems)
+
+
+def main(binary: str, library: str, device: str = "cpu") -> int:
     cases = [make(np.random.default_rng(seed)) for seed, make in enumerate(CASES)]
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(min(os.cpu_count() or 1, 6)) as pool:
-        # Each launch reads its library afresh, so it gets one with only these kernels.
-        slim = Path(slim_copy or f"{scratch}/slim.metallib")
-        keep = [word for case in cases for word in ("--keep", case.kernel)]
-        subprocess.run([binary, "lib", "edit", library, "-o", slim, *keep], check=True)
-        jobs = [pool.submit(run, binary, slim, device, Path(scratch, str(n)), case) for n, case in enumerate(cases)]
-        failures = [(case.kernel, problem) for case, job in zip(cases, jobs, strict=True) if (problem := job.result())]
-    for kernel, problem in failures:
-        print(f"FAILED {kernel}: {problem}")
-    kernels = len({case.kernel for case in cases})
-    print(f"air: {len(cases) - len(failures)} of {len(cases)} launches of {kernels} kernels match NumPy on {device}")
-    return 1 if failures else 0
+    return run_all(binary, library, device, cases, "NumPy") or int(not finds_races(binary, library))
 
 
 if __name__ == "__main__":

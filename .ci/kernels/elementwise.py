@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from launches import Array, Binding, Case, Out, bf16, case, normal, wide
+from launches import Array, Binding, Case, Out, case, normal, wide
+from ml_dtypes import bfloat16 as bf16
 from numpy.random import Generator
 
 

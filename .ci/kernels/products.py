@@ -2,7 +2,8 @@
 
 import numpy as np
 from elementwise import nibbles
-from launches import Array, Case, Out, bf16, case, normal, softmax, wide
+from launches import Array, Case, Out, case, normal, softmax, wide
+from ml_dtypes import bfloat16 as bf16
 from numpy.random import Generator
 from numpy.typing import DTypeLike
 

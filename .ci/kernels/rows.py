@@ -1,7 +1,8 @@
 """Reductions, scans, sorts and norms: threadgroup memory, barriers and simd operations."""
 
 import numpy as np
-from launches import Array, Case, Out, bf16, case, normal, softmax, wide
+from launches import Array, Case, Out, case, normal, softmax, wide
+from ml_dtypes import bfloat16 as bf16
 from numpy.random import Generator
 
 
