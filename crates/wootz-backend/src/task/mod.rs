@@ -12,6 +12,7 @@
 mod attention;
 mod fused;
 pub mod map;
+mod window;
 
 use std::sync::Arc;
 

@@ -14,10 +14,7 @@ const GRADIENT_BLOCKS: usize = 16;
 
 /// The stencil for `op`, if it is depthwise and has a small window.
 pub(super) fn stencil(op: &Conv, card: &Card) -> Option<Stencil> {
-    if op.batch * op.groups > u32::MAX as usize
-        || op.inputs > 1
-        || op.outputs > 1
-        || op.rows.kernel * op.columns.kernel > MOST_WEIGHTS
+    if op.batch * op.groups > u32::MAX as usize || op.inputs > 1 || op.outputs > 1 || op.taps() > MOST_WEIGHTS
     {
         return None;
     }

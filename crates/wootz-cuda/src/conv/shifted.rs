@@ -19,7 +19,6 @@ use wootz_backend::task::{Conv, ConvPass, Slide};
 use super::{taps, weights};
 use crate::headers::{Divisor, Wgmma, c_type};
 use crate::runtime::{Builder, Grid, Kernel, params};
-use crate::stencil::reach;
 
 const SOURCE: &str = include_str!("shifted.cu");
 /// Shared memory that results pass through.
@@ -54,7 +53,7 @@ impl Axis {
             ConvPass::Forward if stride == 1 || (matches!(stride, 2 | 4) && dilation == 1) => {
                 (input, output, before as isize)
             }
-            ConvPass::DataGrad if stride == 1 => (output, input, reach(slide) as isize - before as isize),
+            ConvPass::DataGrad if stride == 1 => (output, input, slide.reach() as isize - before as isize),
             _ => return None,
         };
         let shifts = kernel.div_ceil(stride);

@@ -16,7 +16,7 @@ use crate::libraries::cublas::Gemm;
 use crate::matmul::staging::{self, Stack};
 use crate::matmul::{Scale, accumulator, packed};
 use crate::runtime::{Builder, Grid, Ptr, params};
-use crate::stencil::{Planes, Window, reach};
+use crate::stencil::{Planes, Window};
 
 const SOURCE: &str = include_str!("unfolded.cu");
 const THREADS: usize = 256;
@@ -67,11 +67,11 @@ fn bands(op: &Conv, most: usize) -> Option<Vec<(Range<usize>, Range<usize>)>> {
         );
     }
     let height =
-        (most / columns.output * rows.stride).checked_sub(reach(rows)).filter(|&height| height > 0)?;
+        (most / columns.output * rows.stride).checked_sub(rows.reach()).filter(|&height| height > 0)?;
     let band = |image: usize, top: usize| {
         let bottom = rows.input.min(top + height);
         let end = ((bottom - 1 + rows.before) / rows.stride + 1).min(rows.output);
-        let start = (top + rows.before).saturating_sub(reach(rows)).div_ceil(rows.stride).min(end);
+        let start = (top + rows.before).saturating_sub(rows.reach()).div_ceil(rows.stride).min(end);
         let [start, end] = [start, end].map(|row| image * windows + row * columns.output);
         let [top, bottom] = [top, bottom].map(|row| image * pixels + row * columns.input);
         (start..end, top..bottom)

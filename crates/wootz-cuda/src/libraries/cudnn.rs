@@ -20,7 +20,6 @@ use wootz_queue::{Fault, FaultKind};
 
 use super::{PerCard, lock};
 use crate::runtime::{Builder, Library, Ptr, functions, usable_majors};
-use crate::stencil::reach;
 
 /// Configurations that are asked for from each of the library's heuristics.
 const MOST_SUGGESTIONS: usize = 48;
@@ -287,7 +286,7 @@ impl Convolution {
 
 /// Whether as much padding at the end as at the start gives the same windows.
 fn evenly_padded(slide: Slide) -> bool {
-    let room = (slide.input + 2 * slide.before).checked_sub(reach(slide) + 1);
+    let room = (slide.input + 2 * slide.before).checked_sub(slide.span());
     room.is_some_and(|room| room / slide.stride + 1 == slide.output)
 }
 

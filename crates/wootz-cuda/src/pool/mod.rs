@@ -126,7 +126,7 @@ fn global(op: &Pool, b: &mut Builder) -> Option<()> {
 
 /// Bytes that can number a window's taps.
 fn tap_size(op: &Pool) -> usize {
-    if op.rows.kernel * op.columns.kernel < 1 << 32 { 4 } else { 8 }
+    if op.taps() < 1 << 32 { 4 } else { 8 }
 }
 
 fn general(op: &Pool, entry: &'static str) -> Kernel {

@@ -12,7 +12,7 @@ mod window;
 use bytemuck::{Pod, Zeroable};
 use wootz_backend::task::Slide;
 
-pub(crate) use self::window::{Planes, Window, reach};
+pub(crate) use self::window::{Planes, Window};
 use crate::headers::Divisor;
 use crate::runtime::{Card, Kernel};
 
@@ -55,8 +55,8 @@ impl Direction {
     /// The most sources that a run of results depends on.
     fn sources(self, slide: Slide, results: usize) -> usize {
         match self {
-            Self::Forward => (results - 1) * slide.stride + reach(slide) + 1,
-            Self::Backward => (results - 1 + reach(slide)) / slide.stride + 1,
+            Self::Forward => (results - 1) * slide.stride + slide.span(),
+            Self::Backward => (results - 1 + slide.reach()) / slide.stride + 1,
         }
     }
 }
@@ -122,7 +122,7 @@ impl Stencil {
     ) -> Option<Self> {
         let small = |slide: &Slide| {
             slide.stride <= MOST_STRIDE
-                && reach(*slide).max(slide.before).max(slide.after) <= MOST_REACH
+                && slide.reach().max(slide.before).max(slide.after) <= MOST_REACH
                 && slide.input < 1 << 30
         };
         if !slides.iter().all(small) || slides[0].kernel * slides[1].kernel > MOST_TAPS {
@@ -172,7 +172,7 @@ impl Stencil {
             let tiles = whole[axis].div_ceil(fitting.last().unwrap_or(step));
             whole[axis].div_ceil(tiles).next_multiple_of(step).min(whole[axis])
         };
-        let overlap = (reach(self.slides[0]) + 1).saturating_sub(self.slides[0].stride);
+        let overlap = self.slides[0].overlap();
         let tall = self.way.results(self.slides[0], (4 * overlap).div_ceil(self.slides[0].stride).max(1));
         let height = tall.next_multiple_of(patch[0]).min(whole[0]);
         if self.tile_bytes([height, whole[1]], size) <= budget {
@@ -264,7 +264,7 @@ impl Stencil {
     pub(crate) fn specialise(&self, kernel: Kernel) -> Kernel {
         let [rows, columns] = [0, 1].map(|axis| {
             let slide @ Slide { kernel, stride, dilation, before, input, output, .. } = self.slides[axis];
-            let after = ((output - 1) * stride + reach(slide) + 1) as isize - (before + input) as isize;
+            let after = ((output - 1) * stride + slide.span()) as isize - (before + input) as isize;
             format!("{kernel},{stride},{dilation},{before},{after},{}", self.cells[axis])
         });
         let even =

@@ -36,8 +36,3 @@ impl Planes {
         Self([height, width].map(WideDivisor::new))
     }
 }
-
-/// The distance from a window's first tap to its last.
-pub(crate) fn reach(slide: Slide) -> usize {
-    (slide.kernel - 1) * slide.dilation
-}

@@ -117,7 +117,7 @@ fn declare_image(kernel: Kernel, op: &Conv, channels: usize, [y, x]: [Sweep; 2])
 
 fn sweep(op: &Conv, [y, x]: [Sweep; 2], b: &mut Builder) {
     let (output, image, filter) = (b.output(), b.input(0), b.input(1));
-    let area = op.rows.kernel * op.columns.kernel;
+    let area = op.taps();
     // The filter's strides between the channels that are made and between those that are summed, and the output's size.
     let (made, summed, filter_strides, (height, width)) = match op.pass {
         ConvPass::Forward => {

@@ -47,7 +47,7 @@ pub(crate) fn plan(op: &Pool, b: &mut Builder) -> Result<(), String> {
 
 /// The kernel that goes through each window, short of its views, and its workgroups.
 fn windows(op: &Pool) -> Result<(Kernel, usize), String> {
-    let taps = op.rows.kernel * op.columns.kernel;
+    let taps = op.taps();
     if taps > MAX_STEPS * MAX_THREADS {
         return Err(format!("wgpu devices take at most {} taps in a window", MAX_STEPS * MAX_THREADS));
     }
@@ -63,7 +63,7 @@ fn windows(op: &Pool) -> Result<(Kernel, usize), String> {
 /// How an element finds the windows over it along one axis: whether by trying each tap rather than each window that
 /// is near enough, and how many tries that takes.
 fn visits(slide: &Slide) -> (bool, usize) {
-    let near = ((slide.kernel - 1) * slide.dilation / slide.stride + 1).min(slide.output);
+    let near = (slide.reach() / slide.stride + 1).min(slide.output);
     (slide.kernel < near, slide.kernel.min(near))
 }
 

@@ -70,7 +70,7 @@ impl Blocks {
         let [tiles, ..] = cut(context.threads.nominal(), Cut::into_parts(tiles, 1, 1), true);
         let cuts @ [_, inputs, outputs] = cut(context.threads, tiles, false);
         let (chain, weights) =
-            (CHAIN.div_ceil(positions.max(64)), inputs.size * outputs.size * context.taps());
+            (CHAIN.div_ceil(positions.max(64)), inputs.size * outputs.size * context.op.taps());
         let buffers =
             [own([inputs.size, outputs.size]), weights, if tiles.size > chain { 2 * weights } else { 0 }];
         let schedule = context.threads.schedule(tasks(cuts), cycles, room(buffers));
@@ -89,7 +89,7 @@ impl Blocks {
     /// Runs every task, and stores the weights.
     pub(super) fn run<T: Real>(&self, out: &Sink<'_, T>, scratch: &mut [T], work: &Work<'_, T>) {
         let (Context { arch, threads, op }, taps, all) =
-            (self.context, self.context.taps(), self.context.weights());
+            (self.context, self.context.op.taps(), self.context.weights());
         let counts = [self.tiles.count(), op.groups, self.outputs.count(), self.inputs.count()];
         let [partials, scratch] = carve(scratch, [self.partials(), self.schedule.scratch()]);
         let pieces = Sink::Native(Disjoint::new(partials));

@@ -62,7 +62,7 @@ impl Depthwise {
     /// `None` for other filters, or if too many lanes would be idle or a band would be too large.
     pub(super) fn new<T: Real>(context: Context) -> Option<Self> {
         let (op, lanes) = (context.op, context.arch.lanes::<T>());
-        if op.inputs * op.outputs > 1 || 2 * op.groups < lanes || context.taps() > MOST_TAPS {
+        if op.inputs * op.outputs > 1 || 2 * op.groups < lanes || context.op.taps() > MOST_TAPS {
             return None;
         }
         let (rows, columns) = context.axes();
@@ -85,7 +85,7 @@ impl Depthwise {
         let buffers = [
             band * lanes,
             (targets + columns.positions * columns.spread) * lanes,
-            context.taps() * lanes,
+            context.op.taps() * lanes,
             INTERLEAVE_SPARE,
         ];
         let (tiles, cycles) = (op.batch * bands.count(), context.cycles(lanes));
@@ -193,7 +193,7 @@ impl Depthwise {
     }
 
     fn images<T: Real>(&self, schedule: Schedule, operands: &Operands<'_, T>, scratch: &mut [T]) {
-        let (Context { arch, op, .. }, taps) = (self.context, self.context.taps());
+        let (Context { arch, op, .. }, taps) = (self.context, self.context.op.taps());
         let (lanes, gaps) = (arch.lanes::<T>(), self.rows.has_gaps() || self.columns.has_gaps());
         let (terms, groups) = (&self.phases, Cut { len: op.groups, size: lanes });
         let task = |index: usize| {

@@ -59,13 +59,13 @@ impl Direct {
             images: op.batch,
             positions,
             lanes,
-            cycles: context.taps() * (targets / 2).max(1),
+            cycles: context.op.taps() * (targets / 2).max(1),
             dense: false,
         };
         let layout = Layout::choose(rows, columns, tiling);
 
-        let most = (STAGED / layout.channel_len().max(1)).min(DEPTH * phases / context.taps());
-        let most = if context.taps() > CHAIN { 1 } else { most };
+        let most = (STAGED / layout.channel_len().max(1)).min(DEPTH * phases / context.op.taps());
+        let most = if context.op.taps() > CHAIN { 1 } else { most };
         let sources = Cut::at_most(sources, most, 1);
         let mut targets = Cut::at_most(targets, RESULTS / (phases * layout.results_len()), ROWS);
         // Small groups are taken a few at a time, which saves preparing the tile for each.
@@ -124,7 +124,7 @@ impl<T: Real> Method<T> for Direct {
             (panel_width::<T>(arch), layout.results_len(), self.chain.map(Cut::count));
         let (counts, phase_len) =
             ([self.groups.count(), layout.tiles(), self.targets.count()], self.targets.size * each);
-        let group_len = op.inputs * op.outputs * self.context.taps();
+        let group_len = op.inputs * op.outputs * self.context.op.taps();
         self.schedule.run(scratch, &|scratch, tasks| {
             let [stage, results, spare, unrounded] = carve(scratch, self.buffers);
             // SAFETY: a tile of a block of target channels belongs to one task.

@@ -37,7 +37,7 @@ pub(super) struct Filter {
 
 impl Filter {
     pub(super) fn new<T: Real>(context: Context) -> Self {
-        let (Context { arch, op, .. }, taps) = (context, context.taps());
+        let (Context { arch, op, .. }, taps) = (context, context.op.taps());
         let (lanes, width) = (arch.lanes::<T>(), panel_width::<T>(arch));
         let (dots, cycles) = (2 * op.outputs <= lanes, context.cycles(lanes));
         let tiling = match dots {
@@ -88,7 +88,7 @@ impl<T: Real> Method<T> for Filter {
     }
 
     fn run(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
-        let (arch, taps) = (self.blocks.context.arch, self.blocks.context.taps());
+        let (arch, taps) = (self.blocks.context.arch, self.blocks.context.op.taps());
         let (Self { offsets, terms, .. }, width) = (self, panel_width::<T>(arch));
         self.blocks.run(&operands.out, scratch, &|scratch, task, mut weights| {
             let [x, dy, panels, sums] = carve(scratch, self.buffers);

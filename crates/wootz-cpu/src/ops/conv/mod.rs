@@ -39,9 +39,7 @@ pub(crate) fn plan(arch: Arch, threads: Threads, op: &Conv) -> Box<dyn Kernel> {
 
 /// Makes an image that a 1 × 1 filter covers point by point into one long row.
 fn normalise(op: Conv) -> Conv {
-    let pointwise =
-        |slide: Slide| slide.kernel == 1 && slide.before == 0 && slide.stride == 1 && slide.after == 0;
-    if !(pointwise(op.rows) && pointwise(op.columns)) {
+    if !(op.rows.is_pointwise() && op.columns.is_pointwise()) {
         return op;
     }
     let row = |len: usize| Slide { input: len, output: len, ..op.columns };
@@ -118,24 +116,20 @@ impl Context {
         (axis(&self.op.rows), axis(&self.op.columns))
     }
 
-    fn taps(&self) -> usize {
-        self.op.rows.kernel * self.op.columns.kernel
-    }
-
     fn weights(&self) -> usize {
-        self.op.groups * self.op.outputs * self.op.inputs * self.taps()
+        self.op.groups * self.op.outputs * self.op.inputs * self.op.taps()
     }
 
     /// Where the tap at this row and column of the window is stored in a filter.
     fn stored_tap(&self, [row, column]: [usize; 2]) -> usize {
         let index = row * self.op.columns.kernel + column;
-        if self.op.flip { self.taps() - 1 - index } else { index }
+        if self.op.flip { self.op.taps() - 1 - index } else { index }
     }
 
     /// For y or dx: a group's channels in the source and in the target, each with its stride in the filter.
     fn channels(&self) -> [(usize, usize); 2] {
         let (inputs, outputs) =
-            ((self.op.inputs, self.taps()), (self.op.outputs, self.op.inputs * self.taps()));
+            ((self.op.inputs, self.op.taps()), (self.op.outputs, self.op.inputs * self.op.taps()));
         if self.op.pass == ConvPass::DataGrad { [outputs, inputs] } else { [inputs, outputs] }
     }
 
@@ -144,7 +138,8 @@ impl Context {
         let Conv { batch, groups, inputs, outputs, rows, columns, .. } = self.op;
         let vectors = (batch * rows.output * columns.output).div_ceil(lanes);
         let moved = groups * (inputs * rows.input * columns.input + outputs * rows.output * columns.output);
-        vectors.saturating_mul(self.weights() + groups * self.taps()) / 2 + batch * (moved / 4 + 20 * groups)
+        vectors.saturating_mul(self.weights() + groups * self.op.taps()) / 2
+            + batch * (moved / 4 + 20 * groups)
     }
 }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use wootz_backend::task::{Pool, PoolKind, Slide};
 
-use super::{Operands, bands, cycles, touching};
+use super::{Operands, bands, cycles};
 use crate::simd::{
     Arch, Half, MAX_LANES, Real, Simd, Span, Vector, prefetch, prefetch_run, sweep, vectorize,
 };
@@ -99,7 +99,7 @@ fn run_tasks<T: Real, V: Simd<T>, const SIDE: usize>(
         let mut run =
             operands.out.run(arch, origin + band.start * width..origin + band.end * width, unrounded);
         let mut unfinished = run.elements();
-        let windows = touching(&rows, &band);
+        let windows = rows.touching(&band);
         // Padding above and below repeats the nearest row.
         let row =
             |window: usize, tap: usize| (2 * window + tap).saturating_sub(rows.before).min(rows.input - 1);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wootz_backend::task::{Pool, PoolKind, Slide};
 
-use super::{Operands, cycles, inside, touching};
+use super::{Operands, cycles};
 use crate::primitives::window::{Fetcher, INTERLEAVE_SPARE, Interleaver, PlaneRuns};
 use crate::simd::{Arch, Real, Simd, Vector, vectorize};
 use crate::threads::{Cut, Schedule, Threads, carve, coordinates, room};
@@ -30,7 +30,7 @@ fn spanned(rows: &Slide, windows: &Range<usize>) -> Range<usize> {
     if windows.is_empty() {
         return 0..0;
     }
-    let end = (windows.end - 1) * rows.stride + (rows.kernel - 1) * rows.dilation + 1;
+    let end = (windows.end - 1) * rows.stride + rows.span();
     (windows.start * rows.stride).saturating_sub(rows.before)..rows.input.min(end - rows.before)
 }
 
@@ -38,10 +38,9 @@ impl Interleaved {
     /// `None` if too many lanes would be idle, or the band would be too large.
     pub(super) fn new(arch: Arch, threads: Threads, lanes: usize, op: &Pool) -> Option<Self> {
         let Pool { rows, columns, .. } = *op;
-        let span = (rows.kernel - 1) * rows.dilation + 1;
+        let span = rows.span();
         // Tall enough that few rows are read twice.
-        let height =
-            (BAND.0 / columns.input).max(span).max(8 * span.saturating_sub(rows.stride)).max(rows.stride);
+        let height = (BAND.0 / columns.input).max(span).max(8 * rows.overlap()).max(rows.stride);
         let (bands, windows) = if op.grad {
             let bands = Cut::at_most(rows.input, height, rows.stride);
             (bands, (bands.size + span).div_ceil(rows.stride).min(rows.output))
@@ -67,7 +66,7 @@ impl Interleaved {
         let Pool { rows, columns, grad, .. } = self.op;
         let [planes, band] = coordinates(index, [self.planes.count(), self.bands.count()]);
         let (planes, band) = (self.planes.part(planes), self.bands.part(band));
-        let windows = if grad { touching(&rows, &band) } else { band.clone() };
+        let windows = if grad { rows.touching(&band) } else { band.clone() };
         let runs = |lines: &Range<usize>, height: usize, width: usize| PlaneRuns {
             at: (planes.start * height + lines.start) * width,
             len: lines.len() * width,
@@ -165,7 +164,7 @@ struct Stretch {
 
 fn stretches(columns: &Slide) -> Vec<Stretch> {
     let mut stretches: Vec<Stretch> = Vec::new();
-    for (left, width) in (0..columns.output).map(|column| inside(columns, column)) {
+    for (left, width) in (0..columns.output).map(|column| columns.inside(column)) {
         match stretches.last_mut() {
             Some(last) if last.width == width && last.left + last.count * columns.stride == left => {
                 last.count += 1
@@ -190,20 +189,19 @@ struct Band<'a, T> {
 
 #[inline(always)]
 fn windows<T: Real, V: Simd<T>, const MAX: bool, const GRAD: bool>(v: V, band: Band<'_, T>) {
-    let Band { op: Pool { rows, columns, kind, .. }, task, across, x, y, dx, fetcher } = band;
+    let Band { op: op @ Pool { rows, columns, kind, .. }, task, across, x, y, dx, fetcher } = band;
     let steps = [rows.dilation * columns.input * V::LANES, columns.dilation * V::LANES];
     let len = if MAX && GRAD { x.len().min(dx.len()) } else { x.len().max(dx.len()) };
     assert!((x.len() >= len || GRAD && !MAX) && (dx.len() >= len || !GRAD));
     let (x, dx, mut y) = (x.as_ptr(), dx.as_mut_ptr(), y);
     for row in task.windows.clone() {
-        let (top, height) = inside(rows, row);
+        let (top, height) = rows.inside(row);
         let start = (top - task.top) * columns.input;
         for &Stretch { left, width, count } in across {
             let corner = (start + left) * V::LANES;
             let last = corner + (count - 1) * columns.stride * V::LANES;
             assert!(last + (height - 1) * steps[0] + (width - 1) * steps[1] + V::LANES <= len);
-            let taps =
-                if *kind == PoolKind::MeanInside { height * width } else { rows.kernel * columns.kernel };
+            let taps = if *kind == PoolKind::MeanInside { height * width } else { op.taps() };
             let results = y.split_off_mut(..count * V::LANES).expect("there is room for every window");
             let (x, dx, divisor) = (x.wrapping_add(corner), dx.wrapping_add(corner), v.of(taps as f64));
             let run = Run { x, dx, steps, stride: columns.stride * V::LANES, divisor };

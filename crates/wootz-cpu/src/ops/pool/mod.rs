@@ -15,11 +15,9 @@ mod staged;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
-
 use bytemuck::cast_slice_mut;
 use wootz_backend::DType;
-use wootz_backend::task::{Pool, PoolKind, Slide};
+use wootz_backend::task::{Pool, PoolKind};
 
 use self::halving::Halving;
 use self::interleaved::Interleaved;
@@ -99,10 +97,7 @@ impl Method {
         let long_rows =
             op.columns.dilation == 1 && op.columns.kernel >= 2 * MAX_LANES && op.kind != PoolKind::Max;
         match Interleaved::new(arch, threads, lanes, op) {
-            Some(plan)
-                if !long_rows
-                    && (op.kind == PoolKind::Max || op.rows.kernel * op.columns.kernel <= MOST_TAPS) =>
-            {
+            Some(plan) if !long_rows && (op.kind == PoolKind::Max || op.taps() <= MOST_TAPS) => {
                 Self::Interleaved(plan)
             }
             _ if is_staged(op) => Self::Staged(Box::new(Staged::new(arch, threads, op))),
@@ -127,7 +122,7 @@ fn is_staged(op: &Pool) -> bool {
     // The place of a maximum in its window is kept in the bits of an `f32`.
     let indexable =
         rows.kernel * rows.dilation <= (1 << 30) / (columns.input + columns.before + columns.after);
-    rows.kernel * columns.kernel <= MOST_TAPS && !far_apart && indexable
+    op.taps() <= MOST_TAPS && !far_apart && indexable
 }
 
 /// A rough count of the cycles that any method takes.
@@ -138,31 +133,11 @@ fn cycles(op: &Pool) -> usize {
     (each + rows.input * (4 + columns.input / 4)).saturating_mul(planes)
 }
 
-/// The first element of the image that window `index` has a tap on, and how many it has taps on.
-#[inline]
-fn inside(slide: &Slide, index: usize) -> (usize, usize) {
-    let (start, span) = (index * slide.stride, (slide.kernel - 1) * slide.dilation + 1);
-    if start >= slide.before && start + span <= slide.before + slide.input {
-        return (start - slide.before, slide.kernel);
-    }
-    let below = |bound: usize| bound.saturating_sub(start).div_ceil(slide.dilation).min(slide.kernel);
-    let (first, end) = (below(slide.before), below(slide.before + slide.input));
-    (start + first * slide.dilation - slide.before, end - first)
-}
-
 /// How dx's rows are cut into bands: small enough for the cache and the threads, but tall beside a window.
 fn bands(threads: Threads, op: &Pool) -> Cut {
     let Pool { planes, rows, columns, .. } = *op;
-    let overlap = ((rows.kernel - 1) * rows.dilation + 1).saturating_sub(rows.stride);
+    let overlap = rows.overlap();
     let shared = rows.input.div_ceil(threads.useful(cycles(op)).div_ceil(planes));
     let least = if rows.output == 1 { rows.input } else { 4 * overlap.max(rows.stride) };
     Cut::at_most(rows.input, (BAND / columns.input).min(shared).max(least), 1)
-}
-
-/// The windows whose span overlaps `band`.
-fn touching(slide: &Slide, band: &Range<usize>) -> Range<usize> {
-    let first = (band.start + slide.before)
-        .saturating_sub((slide.kernel - 1) * slide.dilation)
-        .div_ceil(slide.stride);
-    first..(band.end + slide.before).div_ceil(slide.stride).min(slide.output)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wootz_backend::task::{Pool, PoolKind};
 
-use super::{Operands, bands, cycles, inside, touching};
+use super::{Operands, bands, cycles};
 use crate::kernel::Source;
 use crate::simd::{Arch, Half, Real, Simd, Vector, sweep, vectorize};
 use crate::threads::{Cut, Schedule, Threads, carve, chunks, coordinates, room};
@@ -102,13 +102,12 @@ fn windows<T: Real, V: Simd<T>>(
         if op.grad {
             out.fill(T::ZERO);
         }
-        for row in if op.grad { touching(rows, &band) } else { band.clone() } {
-            let down = inside(rows, row);
+        for row in if op.grad { rows.touching(&band) } else { band.clone() } {
+            let down = rows.inside(row);
             for column in 0..columns.output {
-                let across = inside(columns, column);
+                let across = columns.inside(column);
                 let taps = Taps::new(op, origin, down, across);
-                let count =
-                    if op.kind == PoolKind::Mean { rows.kernel * columns.kernel } else { down.1 * across.1 };
+                let count = if op.kind == PoolKind::Mean { op.taps() } else { down.1 * across.1 };
                 let (x, count) = (Reader { arch, source: operands.last, taps }, T::of(count as f64));
                 if !op.grad {
                     out[column] =

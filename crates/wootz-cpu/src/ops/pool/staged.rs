@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wootz_backend::task::{Pool, PoolKind};
 
-use super::{Operands, bands, cycles, inside, touching};
+use super::{Operands, bands, cycles};
 use crate::primitives::window::{Axis, Channels, Layout, Results, Stage, Tile, Tiling};
 use crate::simd::{Arch, Half, MAX_LANES, Real, Simd, vectorize};
 use crate::threads::{Cut, Schedule, Threads, carve, chunks, coordinates, room};
@@ -41,7 +41,7 @@ impl Staged {
         let axis = if op.grad && bands.is_none() { Axis::backward } else { Axis::forward };
         let positions = (TILE / (rows.stride * columns.stride)).max(256);
         let images = if bands.is_some_and(|bands| bands.count() > 1) { 1 } else { planes };
-        let (lanes, taps) = (arch.lanes::<f32>(), rows.kernel * columns.kernel);
+        let (lanes, taps) = (arch.lanes::<f32>(), op.taps());
         let layout = Layout::choose(
             axis(&rows),
             axis(&columns),
@@ -61,7 +61,7 @@ impl Staged {
         let taps = layout.taps().into_iter().map(|phase| phase.into_iter().map(tap).collect()).collect();
         let padded = [rows, columns].iter().any(|slide| slide.before + slide.after > 0);
         let counts = (op.kind == PoolKind::MeanInside && padded)
-            .then(|| (0..columns.output).map(|column| inside(&columns, column).1 as f32).collect());
+            .then(|| (0..columns.output).map(|column| columns.inside(column).1 as f32).collect());
         let schedule = threads.schedule(tasks, cycles(op), room(buffers));
         Self { arch, op: *op, layout, bands, taps, counts, buffers, schedule }
     }
@@ -102,7 +102,7 @@ impl<T: Real> Worker<'_, T> {
         let Staged { arch, op, layout, .. } = self.plan;
         let counts = self.plan.counts.as_deref();
         let divide_run = |run: &mut [T], counts: &[f32], row: usize| {
-            let height = inside(&op.rows, row).1 as f32;
+            let height = op.rows.inside(row).1 as f32;
             run.iter_mut().zip(counts).for_each(|(sum, width)| *sum = *sum / T::of((width * height).into()));
         };
         self.stage.prepare(tile);
@@ -110,7 +110,7 @@ impl<T: Real> Worker<'_, T> {
         if let Some(counts) = counts.filter(|_| op.grad) {
             self.stage.edit(|run, row, column| divide_run(run, &counts[column..], row));
         }
-        let divisor = T::of(if counts.is_some() { 1.0 } else { (op.rows.kernel * op.columns.kernel) as f64 });
+        let divisor = T::of(if counts.is_some() { 1.0 } else { (op.taps()) as f64 });
         let each = results_len(layout);
         for (taps, results) in self.plan.taps.iter().zip(self.results.chunks_mut(each)) {
             let (staged, len) = (self.stage.data(), layout.flat(tile));
@@ -149,7 +149,7 @@ impl<T: Real> Worker<'_, T> {
         let mut run = operands.out.run(*arch, owned.clone(), unrounded);
         let dx = run.elements();
         dx.fill(T::ZERO);
-        for down in chunks(touching(rows, &band), layout.cuts[1].size) {
+        for down in chunks(rows.touching(&band), layout.cuts[1].size) {
             for across in layout.cuts[2].parts() {
                 let tile = Tile { images: images.clone(), rows: down.clone(), columns: across.clone() };
                 self.stage.prepare(&tile);
@@ -208,7 +208,7 @@ fn add_at_maxima<T: Real>(
 
 #[cold]
 fn first_tap(op: &Pool, row: usize, column: usize) -> usize {
-    inside(&op.rows, row).0 * op.columns.input + inside(&op.columns, column).0
+    op.rows.inside(row).0 * op.columns.input + op.columns.inside(column).0
 }
 
 /// The windows' maxima or, with `PLACES`, the distance of each from its corner, as bits.
