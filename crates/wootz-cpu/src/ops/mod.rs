@@ -5,6 +5,7 @@ pub(crate) mod bounds;
 pub(crate) mod conv;
 pub(crate) mod copy;
 pub(crate) mod fill;
+pub(crate) mod float_product;
 pub(crate) mod index;
 pub(crate) mod map;
 pub(crate) mod matmul;

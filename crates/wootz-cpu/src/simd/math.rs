@@ -60,6 +60,18 @@ pub(crate) fn polynomial<T: Real, V: Simd<T>>(x: Vector<T, V>, coefficients: &[f
     sum
 }
 
+/// A mantissa in [1, 2) and its exponent, for a positive finite `x`.
+#[inline(always)]
+pub(crate) fn frexp<T: Real, V: Simd<T>>(x: Vector<T, V>) -> [Vector<T, V>; 2] {
+    let v = x.simd();
+    let (unit, subnormal) =
+        (v.of((1u64 << T::MANTISSA) as f64), x.less(v.splat(T::with_bits(1 << T::MANTISSA))));
+    let normal = subnormal.select(x * unit, x);
+    let bias = subnormal.select(v.of(f64::from(T::BIAS + T::MANTISSA)), v.of(f64::from(T::BIAS)));
+    let mantissa = (normal & v.splat(T::with_bits((1 << T::MANTISSA) - 1))) | v.of(1.0);
+    [mantissa, (normal.shift(-(T::MANTISSA as i32)) | unit) - unit - bias]
+}
+
 /// The natural logarithm.
 #[inline(always)]
 pub(crate) fn ln<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
@@ -74,12 +86,7 @@ pub(crate) fn logarithm<T: Real, V: Simd<T>>(
     [head, tail]: [f64; 2],
 ) -> Vector<T, V> {
     let v = x.simd();
-    let (one, unit) = (v.of(1.0), (1u64 << T::MANTISSA) as f64);
-    let subnormal = x.less(v.splat(T::with_bits(1 << T::MANTISSA)));
-    let normal = subnormal.select(x * v.of(unit), x);
-    let bias = subnormal.select(v.of(f64::from(T::BIAS + T::MANTISSA)), v.of(f64::from(T::BIAS)));
-    let exponent = (normal.shift(-(T::MANTISSA as i32)) | v.of(unit)) - v.of(unit) - bias;
-    let mantissa = (normal & v.splat(T::with_bits((1 << T::MANTISSA) - 1))) | one;
+    let (one, [mantissa, exponent]) = (v.of(1.0), frexp(x));
 
     let large = v.of(SQRT_2).less(mantissa);
     let exponent = large.select(exponent + one, exponent);

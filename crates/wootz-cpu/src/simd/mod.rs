@@ -26,6 +26,8 @@ mod half;
 mod isa;
 mod lane;
 pub(crate) mod math;
+#[cfg(test)]
+mod tests;
 mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;

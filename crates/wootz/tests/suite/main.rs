@@ -21,6 +21,7 @@ mod map;
 mod matmul;
 mod metal;
 mod pool;
+mod precision;
 mod property;
 mod queue;
 mod reduce;

@@ -1,7 +1,10 @@
 //! A hundred repeats of each floating-point operation give the same bits, at sizes where many threads or blocks share
-//! each result.
+//! each result. So do other offsets of the operands, other numbers of threads and other processes.
 
-use wootz::Combine::Sum;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
+
+use wootz::Combine::{Max, Product, Sum};
 use wootz::DType::{F16, F32, I32};
 use wootz::{Array, ConvOptions, DType, Device, DeviceKind, Expr, Operation, PoolOptions, Result, op};
 
@@ -112,4 +115,98 @@ fn scatter_and_segments() {
         repeats(op::segment_softmax(&x, &bounds))?;
         repeats(op::segment_softmax_grad(&x, &x, &bounds))
     });
+}
+
+/// The bytes of results whose sums are long enough to be shared out, from inputs `offset` elements into their buffers.
+fn shared_sums(device: &Device, offset: usize) -> Result<Vec<(String, Vec<u8>)>> {
+    let noise = |shape: &[usize]| {
+        let count: usize = shape.iter().product();
+        let values = Array::full(device, F32, &[count], Expr::normal(count as u64))?;
+        let view = Array::zeros(device, F32, &[offset + count])?.slice(0, offset..offset + count)?;
+        view.assign(&values)?;
+        view.reshape(shape)
+    };
+    let mut results = Vec::new();
+    let mut keep = |name: &str, result: Array| {
+        result.to_bytes().map(|bytes| results.push((format!("{name} {:?}", result.shape()), bytes)))
+    };
+    for (shape, axis) in [([1, 300_003], 1), ([3, 140_001], 1), ([20_011, 19], 0), ([301, 1001], 1)] {
+        let x = noise(&shape)?;
+        for combine in [Sum, Max] {
+            keep("reduce", op::reduce(combine, &x).axes(&[axis]).run()?)?;
+            keep("accumulate", op::accumulate(combine, &x).axis(axis).run()?)?;
+        }
+        keep("product", op::reduce(Product, &(&x * 0.001 + 1.0).run()?).axes(&[axis]).run()?)?;
+        keep("softmax", op::softmax(&x).axis(axis).run()?)?;
+        keep("logsoftmax_grad", op::logsoftmax_grad(&x, &x).axis(axis).run()?)?;
+    }
+    for [m, k, n] in
+        [[48, 20_011, 40], [2, 40_001, 9], [130, 600, 70], [70_001, 3, 1], [1001, 200, 1], [1, 700, 1500]]
+    {
+        let (a, b) = (noise(&[m, k])?, noise(&[k, n])?);
+        keep("matmul", op::matmul(&a, &b).run()?)?;
+        keep("matmul of transposes", op::matmul(&b.transpose()?, &a.transpose()?).run()?)?;
+    }
+    for ([inputs, outputs], groups) in [([24, 16], 1), ([3, 2], 1), ([16, 16], 16)] {
+        let options = ConvOptions::convolution().padding([1; 4]).groups(groups);
+        let (x, dy) = (noise(&[5, inputs, 41, 43])?, noise(&[5, outputs, 41, 43])?);
+        let w = noise(&[outputs, inputs / groups, 3, 3])?;
+        keep("conv", op::conv(&x, &w, options).run()?)?;
+        keep("conv_data_grad", op::conv_data_grad(&dy, &w, x.shape(), options).run()?)?;
+        keep("conv_filter_grad", op::conv_filter_grad(&x, &dy, w.shape(), options).run()?)?;
+    }
+    for (planes, stride) in [(1, 1), (1, 2), (9, 1)] {
+        let (x, options) = (noise(&[1, planes, 201, 203])?, PoolOptions::new([3, 3]).stride([stride; 2]));
+        let y = op::meanpool(&x, options).run()?;
+        keep("maxpool_grad", op::maxpool_grad(&y, &x, options).run()?)?;
+        keep("meanpool_grad", op::meanpool_grad(&y, &x, options).run()?)?;
+        keep("meanpool", y)?;
+    }
+    Ok(results)
+}
+
+#[test]
+fn any_offset_of_the_operands() {
+    on_each(|device| {
+        let aligned = shared_sums(device, 0)?;
+        for offset in [1, 2] {
+            for (want, got) in aligned.iter().zip(shared_sums(device, offset)?) {
+                assert!(*want == got, "{device}: an offset of {offset} changes {}", got.0);
+            }
+        }
+        Ok(())
+    });
+}
+
+/// It runs itself in child processes, which print a hash of each result.
+#[test]
+fn any_number_of_threads_in_any_process() {
+    const IS_CHILD: &str = "WOOTZ_TEST_PRINT_HASHES";
+    if let Some(kinds) = std::env::var_os(IS_CHILD) {
+        return on_each(|device| {
+            if kinds == "all" || device.kind() == DeviceKind::Cpu {
+                for (name, bytes) in shared_sums(device, 0)? {
+                    let mut hasher = DefaultHasher::new();
+                    bytes.hash(&mut hasher);
+                    println!("\nhash of {name} on {}: {}", device.kind(), hasher.finish());
+                }
+            }
+            Ok(())
+        });
+    }
+    let hashes = |threads: &str, kinds: &str| {
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.args(["--exact", "repeats::any_number_of_threads_in_any_process", "--nocapture"]);
+        let output = child.env(IS_CHILD, kinds).env("WOOTZ_THREADS", threads).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let lines = String::from_utf8(output.stdout).unwrap();
+        Vec::from_iter(lines.lines().filter(|line| line.starts_with("hash of")).map(String::from))
+    };
+    let first = hashes("1", "all");
+    assert!(!first.is_empty());
+    for (threads, kinds) in [("2", "all"), ("3", "cpu"), ("8", "cpu"), ("61", "cpu")] {
+        for line in hashes(threads, kinds) {
+            assert!(first.contains(&line), "{threads} threads, in another process, change the {line}");
+        }
+    }
 }

@@ -14,8 +14,10 @@ mod tests;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use wootz_backend::Combine;
 use wootz_backend::task::{Reduce, Walk};
 
+use super::float_product;
 use crate::kernel::{BadData, Buffers, Kernel};
 use crate::primitives::fold::{self, Ahead, BLOCK, Block, Folder, Ladder, Pair, STRIP, Storage, Workspace};
 use crate::simd::{Arch, MAX_LANES};
@@ -31,6 +33,9 @@ const PART_ROWS: usize = 64;
 const STRIP_ROWS: usize = 8;
 
 pub(crate) fn plan(arch: Arch, threads: Threads, op: &Reduce) -> Box<dyn Kernel> {
+    if op.combine == Combine::Product && op.dtype.is_float() {
+        return float_product::reduce(arch, threads, op);
+    }
     let strips = (!has_short_lines(op)).then(|| Strips::new(op));
     let (folder, width) = (Folder::new(arch, op.dtype, op.combine), op.inner * fold::element_words(op.dtype));
     let ladders = match &strips {

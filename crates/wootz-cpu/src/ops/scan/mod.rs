@@ -13,9 +13,11 @@ mod tests;
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
+use wootz_backend::Combine;
 use wootz_backend::task::Scan;
 
 use self::relay::Relay;
+use super::float_product;
 use crate::kernel::{BadData, Buffers, Disjoint, Kernel};
 use crate::primitives::fold::{self, Ahead, BLOCK, Block, Direction, Folder, Ladder, Pair, STRIP, Workspace};
 use crate::simd::{Arch, MAX_LANES};
@@ -29,6 +31,9 @@ const TINY: usize = 48;
 const MIN_TILES: usize = 4;
 
 pub(crate) fn plan(arch: Arch, threads: Threads, op: &Scan) -> Box<dyn Kernel> {
+    if op.combine == Combine::Product && op.dtype.is_float() {
+        return float_product::scan(arch, threads, op);
+    }
     let (folder, shape) = (Folder::new(arch, op.dtype, op.combine), Shape::new(op, threads));
     let ladder =
         folder.ladder(shape.width, (shape.strategy == Strategy::ShortLines).then_some(shape.len), op.reverse);

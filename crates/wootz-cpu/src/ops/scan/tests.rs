@@ -1,5 +1,5 @@
+use wootz_backend::DType;
 use wootz_backend::task::Lines;
-use wootz_backend::{Combine, DType};
 
 use super::*;
 use crate::kernel::Input;

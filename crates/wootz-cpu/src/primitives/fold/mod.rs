@@ -142,10 +142,10 @@ impl Folder {
             (Combine::Max, false) => (least, [run::<Extreme32>, run::<Extreme64>]),
             (Combine::Min, false) => (least ^ ones, [run::<Extreme32>, run::<Extreme64>]),
             (Combine::Sum, true) => (0, [run::<SumF32>, run::<SumF64>]),
-            (Combine::Product, true) => (float(1.0), [run::<ProductF32>, run::<ProductF64>]),
+
             (Combine::Max, true) => (float(f64::NEG_INFINITY), [run::<MaxF32>, run::<MaxF64>]),
             (Combine::Min, true) => (float(f64::INFINITY), [run::<MinF32>, run::<MinF64>]),
-            _ => unreachable!("the CPU back end has a kernel for every way of combining"),
+            _ => unreachable!("floating-point products are not folded in blocks"),
         };
         Self { arch, storage, identity: pair(size, identity), size, kernel: kernels[usize::from(wide)] }
     }

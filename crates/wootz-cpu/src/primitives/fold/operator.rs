@@ -53,7 +53,7 @@ macro_rules! operators {
 operators!(Sum32: u32, Sum64: u64, |a, b, _| a + b);
 operators!(Product32: u32, Product64: u64, |a, b, _| a * b);
 operators!(SumF32: f32, SumF64: f64, |a, b, _| a + b, kahan);
-operators!(ProductF32: f32, ProductF64: f64, |a, b, _| a * b);
+
 operators!(
     /// The maximum or minimum of signed or unsigned integers. In all four cases an exclusive or with the
     /// identity turns the order into one where the unsigned maximum wins.
