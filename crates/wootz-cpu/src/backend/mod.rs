@@ -28,6 +28,7 @@ fn kernel_for(arch: Arch, threads: Threads, task: &Task) -> Box<dyn Kernel> {
         Op::Reduce(op) => reduce::plan(arch, threads, op),
         Op::Scan(op) => scan::plan(arch, threads, op),
         Op::Sort(op) => sort::plan(arch, threads, op),
+        Op::TopK(op) => sort::top_k::plan(arch, threads, op),
         Op::Bounds(op) => bounds::plan(arch, threads, op),
         Op::Matmul(op) => matmul::plan(arch, threads, op),
         Op::Softmax(op) => softmax::plan(arch, threads, op),
@@ -35,12 +36,13 @@ fn kernel_for(arch: Arch, threads: Threads, task: &Task) -> Box<dyn Kernel> {
         Op::Conv(op) => conv::plan(arch, threads, op),
         Op::Pool(op) => pool::plan(arch, threads, op),
         Op::Gather(op) => index::gather::plan(threads, op),
+        Op::Scatter(op) => index::scatter::plan(threads, op),
         Op::ScatterAdd(op) => index::scatter_add::plan(arch, threads, op),
         Op::Map(op) => map::plan(arch, threads, op, &task.operands),
         Op::Rows(op) => map::plan_rows(arch, threads, op, &task.operands),
         Op::MapBatch(op) => map::plan_batch(arch, threads, op, &task.operands),
         Op::Attention(op) => attention::plan(arch, threads, op),
-        Op::Scatter(_) | Op::TopK(_) | Op::WithEpilogue(_) => unreachable!("it was declined"),
+        Op::WithEpilogue(_) => unreachable!("it was declined"),
     }
 }
 
@@ -79,8 +81,8 @@ impl Backend for Cpu {
     fn declines(&self, task: &Task) -> Option<String> {
         match &task.op {
             Op::Rows(op) => map::declines_rows(op),
-            Op::Map(_) | Op::MapBatch(_) | Op::Attention(_) => None,
-            op => op.is_new().then(|| "it has no kernel for this".into()),
+            Op::WithEpilogue(_) => Some("it runs a product and its epilogue apart".into()),
+            _ => None,
         }
     }
 

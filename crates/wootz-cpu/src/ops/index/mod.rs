@@ -1,9 +1,10 @@
-//! Gathering by indices, and adding by them.
+//! Gathering by indices, and storing or adding by them.
 //!
-//! Both share out the output, so no two threads write one element, and each element's terms are added in the
-//! order of their positions. An index that picks a whole row moves it with vector instructions.
+//! No two threads write one element, and each element's terms are added in the order of their positions. An index
+//! that picks a whole row moves it with vector instructions.
 
 pub(crate) mod gather;
+pub(crate) mod scatter;
 pub(crate) mod scatter_add;
 #[cfg(test)]
 mod tests;

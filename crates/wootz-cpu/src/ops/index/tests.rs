@@ -1,5 +1,5 @@
 use wootz_backend::Combine;
-use wootz_backend::task::{Gather, Lines, ScatterAdd};
+use wootz_backend::task::{Gather, Lines, Scatter, ScatterAdd};
 
 use super::*;
 use crate::kernel::Input;
@@ -17,7 +17,7 @@ const SHAPES: [[usize; 4]; 9] = [
     [2, 200, 90, 8],
     [2, 70, 150, 67],
     [2, 3, 40, 1100],
-    [2, 2, 3, 9009],
+    [2, 2, 3, 17_009],
 ];
 
 /// Indices, and for each picked position the element of the indexed array that it names.
@@ -52,13 +52,8 @@ impl Case {
         Ok(launch(&*kernel, [out], &[Input::Apart(&src), Input::Apart(&indices)], &[])?[0].unpack(size))
     }
 
-    fn scatter(
-        &self,
-        arch: Arch,
-        dtype: DType,
-        src: &[u64],
-        onto: Option<&[u64]>,
-    ) -> Result<Vec<u64>, BadData> {
+    /// A scatter's inputs: `src`, the indices and their order.
+    fn inputs(&self, size: usize, src: &[u64]) -> [Bytes; 3] {
         let (Lines { outer, len, inner }, mut order) = (self.indexing.index_lines(), self.indices.clone());
         for line in 0..outer * inner {
             let at = |position: usize| (line / inner * len + position) * inner + line % inner;
@@ -66,12 +61,27 @@ impl Case {
             positions.sort_by_key(|&position| self.indices[at(position)] as i64);
             positions.into_iter().enumerate().for_each(|(rank, position)| order[at(rank)] = position as u64);
         }
+        [
+            Bytes::pack(size, src),
+            Bytes::pack(self.indexing.dtype.size(), &self.indices),
+            Bytes::pack(4, &order),
+        ]
+    }
+
+    fn store(&self, size: usize, src: &[u64], onto: &[u64]) -> Result<Vec<u64>, BadData> {
+        let (kernel, inputs) =
+            (scatter::plan(MANY, &Scatter { size, indexing: self.indexing }), self.inputs(size, src));
+        let inputs = &inputs.each_ref().map(|input| Input::Apart(input))
+            [..if self.indexing.count == 1 { 2 } else { 3 }];
+        Ok(launch(&*kernel, [Bytes::pack(size, onto)], inputs, &[])?[0].unpack(size))
+    }
+
+    fn add(&self, arch: Arch, dtype: DType, src: &[u64], onto: Option<&[u64]>) -> Result<Vec<u64>, BadData> {
         let size = dtype.size();
         let out =
             onto.map_or(Bytes::junk(self.indexing.lines.count() * size), |onto| Bytes::pack(size, onto));
         let op = ScatterAdd { dtype, indexing: self.indexing, accumulate: onto.is_some() };
-        let indices = Bytes::pack(self.indexing.dtype.size(), &self.indices);
-        let inputs = [Bytes::pack(size, src), indices, Bytes::pack(4, &order)];
+        let inputs = self.inputs(size, src);
         let [out] = launch(
             &*scatter_add::plan(arch, MANY, &op),
             [out],
@@ -83,7 +93,7 @@ impl Case {
 }
 
 #[test]
-fn every_layout_of_indices_gathers_and_adds() {
+fn every_layout_of_indices_gathers_stores_and_adds() {
     let rng = &mut Rng(1);
     for (dtype, shape) in real_types().flat_map(|dtype| SHAPES.map(|shape| (dtype, shape))) {
         let (plain, case) = (Plain { dtype, combine: Combine::Sum }, Case::new(shape, rng));
@@ -92,11 +102,15 @@ fn every_layout_of_indices_gathers_and_adds() {
         assert_same(&case.gather(dtype.size(), &whole).unwrap(), &picked, &(dtype, case.indexing));
 
         let (terms, onto) = (plain.data(picked.len(), 1, rng), (rng.below(2) == 0).then_some(&whole[..]));
+        let mut stored = whole.clone();
+        case.named.iter().zip(&terms).for_each(|(&at, &term)| stored[at] = term);
+        assert_same(&case.store(dtype.size(), &terms, &whole).unwrap(), &stored, &(dtype, case.indexing));
+
         let mut sums: Vec<u64> = whole.iter().map(|&old| plain.start(onto.map(|_| old))).collect();
         case.named.iter().zip(&terms).for_each(|(&at, &term)| sums[at] = plain.step(sums[at], term));
         let want: Vec<u64> = sums.into_iter().map(|sum| plain.finish(sum)).collect();
         let arch = rng.pick(&Arch::all());
-        assert_same(&case.scatter(arch, dtype, &terms, onto).unwrap(), &want, &(arch, dtype, case.indexing));
+        assert_same(&case.add(arch, dtype, &terms, onto).unwrap(), &want, &(arch, dtype, case.indexing));
     }
 }
 
@@ -109,7 +123,11 @@ fn an_index_out_of_range_is_a_data_error() {
             let at = rng.below(case.indices.len());
             case.indices[at] = bad as u64;
             assert_eq!(case.gather(1, &vec![0; case.indexing.lines.count()]), Err(BadData));
-            assert_eq!(case.scatter(Arch::best(), DType::U8, &vec![0; case.named.len()], None), Err(BadData));
+            assert_eq!(
+                case.store(1, &vec![0; case.named.len()], &vec![0; case.indexing.lines.count()]),
+                Err(BadData)
+            );
+            assert_eq!(case.add(Arch::best(), DType::U8, &vec![0; case.named.len()], None), Err(BadData));
         }
     }
 }
@@ -122,7 +140,7 @@ fn small_terms_still_count_after_a_large_one() {
             case.indexing.per_inner = false;
             let (ones, onto) =
                 (vec![float_bits(dtype, 1.0); 100 * inner], vec![float_bits(dtype, large); inner]);
-            let sums = case.scatter(Arch::best(), dtype, &ones, Some(&onto)).unwrap();
+            let sums = case.add(Arch::best(), dtype, &ones, Some(&onto)).unwrap();
             assert_eq!(float_value(dtype, sums[0]), large + 100.0, "{dtype:?}");
         }
     }

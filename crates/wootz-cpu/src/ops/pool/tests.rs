@@ -1,3 +1,5 @@
+use wootz_backend::task::Slide;
+
 use super::*;
 use crate::kernel::Input;
 use crate::testing::floats::{

@@ -6,6 +6,8 @@
 //! - A [permutation] sorts 64-bit entries that hold a key and an index.
 //! - Many lines are shared out whole. A few long ones are sorted by [all the threads together](parallel).
 //! - Lines that are not contiguous are transposed first, and the result is transposed back.
+//!
+//! [`top_k`] selects by the same keys.
 
 mod key;
 mod parallel;
@@ -13,6 +15,7 @@ mod permutation;
 mod quick;
 #[cfg(test)]
 mod tests;
+pub(crate) mod top_k;
 mod values;
 
 mod vectorised;

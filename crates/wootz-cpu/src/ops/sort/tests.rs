@@ -1,11 +1,13 @@
 use std::cmp::Ordering;
 
 use wootz_backend::DType;
-use wootz_backend::task::Indices;
+use wootz_backend::task::{Indices, TopK};
 
 use super::*;
 use crate::kernel::Input;
-use crate::testing::{Bytes, Rng, assert_same, float_bits, float_value, integer_value, launch, real_types};
+use crate::testing::{
+    Bytes, MANY, ONE, Rng, assert_same, float_bits, float_value, integer_value, launch, real_types,
+};
 
 #[derive(Clone, Copy, Debug)]
 enum Data {
@@ -171,6 +173,43 @@ fn scratch_is_about_one_copy_of_keys_and_indices() {
             let copy = indices.map_or(dtype.size(), |indices| dtype.size().max(4) + indices.size());
             let limit = if shape[2] == 2 { 3 * copy / 2 } else { copy };
             assert!(planned(Arch::best(), &op, 16).scratch_bytes() <= (limit << 26) + (20 << 20), "{op:?}");
+        }
+    }
+}
+
+#[test]
+fn top_k_is_the_start_of_a_stable_sort() {
+    let rng = &mut Rng(7);
+    for (dtype, data) in real_types().flat_map(|dtype| DATA.map(|data| (dtype, data))) {
+        let cases = [
+            ([40, 2, 1], 1),
+            ([3, 33, 5], 32),
+            ([2, 70, 1], 6),
+            ([1, 5000, 1], 7),
+            ([1, 1025, 2], 1),
+            ([2, 3000, 1], 1024),
+        ];
+        for ([outer, len, inner], k) in cases {
+            let op = TopK { dtype, lines: Lines { outer, len, inner }, k, descending: rng.below(2) == 0 };
+            let elements = elements(dtype, data, op.lines.count(), rng);
+            let [mut values, mut indices] = [(); 2].map(|()| vec![0; outer * k * inner]);
+            for line in 0..outer * inner {
+                let element = |i: usize| elements[(line / inner * len + i) * inner + line % inner];
+                let mut order: Vec<_> = (0..len).collect();
+                order.sort_by_cached_key(|&i| rank(dtype, element(i)) * if op.descending { -1 } else { 1 });
+                for (place, &i) in order[..k].iter().enumerate() {
+                    let at = (line / inner * k + place) * inner + line % inner;
+                    (values[at], indices[at]) = (element(i), i as u64);
+                }
+            }
+            let (src, arch) = (Bytes::pack(dtype.size(), &elements), rng.pick(&Arch::all()));
+            for threads in [ONE, MANY] {
+                let outputs = [dtype.size(), 8].map(|size| Bytes::junk(values.len() * size));
+                let got =
+                    launch(&*top_k::plan(arch, threads, &op), outputs, &[Input::Apart(&src)], &[]).unwrap();
+                assert_same(&got[1].unpack(8), &indices, &(arch, threads, data, op));
+                assert_same(&got[0].unpack(dtype.size()), &values, &(arch, threads, data, op));
+            }
         }
     }
 }
