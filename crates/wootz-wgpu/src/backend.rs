@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use wootz_backend::DType;
-use wootz_backend::task::{Op, Task};
+use wootz_backend::task::{Op, Product, Task};
 use wootz_backend::{Backend, Plan};
 use wootz_queue::{Driver, Fault, FaultKind, Limits, Memory, Stream};
 
+use crate::product::Destination;
 use crate::recipe::{Builder, Card, Recipe};
 use crate::runtime::{Adapter, Buffer, CommandStream, CompiledRecipe, Gpu, Pipelines, UserKernel};
-use crate::{bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, softmax, sort};
+use crate::{
+    attention, bounds, conv, copy, fill, index, map, matmul, pool, program, reduce, rows, scan, softmax, sort,
+};
 
 /// An opened adapter.
 pub struct WgpuBackend {
@@ -56,6 +59,10 @@ impl Backend for WgpuBackend {
         recipe(task, &self.gpu.card).err()
     }
 
+    fn max_operands(&self) -> usize {
+        program::max_operands(&self.gpu.card)
+    }
+
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
         let recipe = recipe(task, &self.gpu.card).map_err(|why| Fault::new(FaultKind::Unsupported, why))?;
         Ok(Arc::new(CompiledRecipe::new(&self.gpu, &self.pipelines, recipe)?))
@@ -66,17 +73,8 @@ impl Backend for WgpuBackend {
 pub(crate) fn recipe(task: &Task, card: &Card) -> Result<Recipe, String> {
     let mut builder = Builder::new(card, &task.operands);
     let b = &mut builder;
+    b.check_buffers()?;
     match &task.op {
-        Op::Scatter(_)
-        | Op::TopK(_)
-        | Op::Attention(_)
-        | Op::Rows(_)
-        | Op::MapBatch(_)
-        | Op::WithEpilogue(_)
-        | Op::Matmul(wootz_backend::task::Matmul { outer: Some(_), .. }) => {
-            return Err("it has no kernel for this".into());
-        }
-        Op::Map(op) if op.results.len() > 1 => return Err("it has no kernel for this".into()),
         // These two move bits of any type, and cut long arrays into windows that a binding can cover.
         Op::Fill(op) => fill::plan(op, b),
         Op::Copy(op) => copy::plan(op, b),
@@ -84,14 +82,27 @@ pub(crate) fn recipe(task: &Task, card: &Card) -> Result<Recipe, String> {
         Op::Scan(op) => scan::plan(op, admit(b, &[op.dtype])?),
         Op::Sort(op) => sort::plan(op, admit(b, &[op.dtype])?),
         Op::Bounds(op) => bounds::plan(op, admit(b, &[op.input, op.output])?),
-        Op::Matmul(op) => matmul::plan(op, admit(b, &[op.input, op.output])?),
+        Op::Matmul(op) => matmul::plan(op, &Destination::output(b), admit(b, &[op.input, op.output])?),
         Op::Softmax(op) => softmax::plan(op, admit(b, &[op.dtype])?),
-        Op::Conv(op) => conv::plan(op, admit(b, &[op.dtype])?)?,
+        Op::Conv(op) => conv::plan(op, &Destination::output(b), admit(b, &[op.dtype])?)?,
         Op::Pool(op) => pool::plan(op, admit(b, &[op.dtype])?)?,
         Op::Map(op) => map::plan(op, admit(b, &[])?)?,
         Op::Gather(op) => index::gather(op, admit(b, &[])?),
         Op::ScatterAdd(op) => index::scatter_add(op, admit(b, &[op.dtype])?),
         Op::SegmentSoftmax(op) => softmax::segments(op, admit(b, &[op.dtype])?),
+        Op::Scatter(op) => index::scatter(op, admit(b, &[])?),
+        Op::TopK(op) => sort::top::plan(op, admit(b, &[op.dtype])?),
+        Op::Attention(op) => attention::plan(op, admit(b, &[op.dtype])?),
+        Op::Rows(op) => rows::plan(op, admit(b, &[])?)?,
+        // A shader binds too few arrays to take more than two or three members.
+        Op::MapBatch(_) => return Err("wgpu devices run the members of a batch one by one".into()),
+        Op::WithEpilogue(op) => {
+            let to = &Destination::epilogue(&op.epilogue, b)?;
+            match &op.product {
+                Product::Matmul(op) => matmul::plan(op, to, admit(b, &[op.input, op.output])?),
+                Product::Conv(op) => conv::plan(op, to, admit(b, &[op.dtype])?)?,
+            }
+        }
     }
     builder.finish()
 }

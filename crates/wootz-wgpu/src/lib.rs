@@ -9,9 +9,12 @@
 //! - No workgroup waits for another, and no result depends on timing. Whatever spans workgroups takes several dispatches.
 //! - The subgroup width is never assumed, and shared memory stands in where there are no subgroups.
 //! - A workgroup has at most 256 threads and 32 KiB of memory.
-//! - NaN is recognised by its bits, because Metal compiles with fast maths.
+//! - NaN is recognised by its bits, and arithmetic whose order matters is `pinned`, because Metal compiles with fast maths.
+//! - A thread that reads an array in workgroup memory after a barrier has itself stored to it, on every path, or else
+//!   the array is atomic. Apple's compiler may move a load above a barrier on a path with no store (wgpu's issue 4500).
 //! - Only 32-bit arithmetic is needed, except by expressions. Narrower types are widened as they are loaded, and 64-bit integers are pairs of words.
 
+mod attention;
 mod backend;
 mod bounds;
 mod conv;
@@ -19,12 +22,15 @@ mod copy;
 mod fill;
 mod fold;
 mod index;
+mod lines;
 mod map;
 mod matmul;
 mod pool;
 mod product;
+mod program;
 mod recipe;
 mod reduce;
+mod rows;
 mod runtime;
 mod scan;
 mod softmax;

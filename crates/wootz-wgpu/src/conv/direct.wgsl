@@ -30,10 +30,9 @@ fn run(workgroup_number: u32) {
             }
         }
     }
-    let at = c_row(group, channel) + pixel_offset(pixel);
     #for row in ROWS
     if pixel.y + row < p.results_y {
-        c_put(at + row * p.output_y, sums[row]);
+        c_put(c_row(group, channel) + pixel_offset(pixel + vec3(0u, row, 0u)), sums[row], true);
     }
     #end
 }

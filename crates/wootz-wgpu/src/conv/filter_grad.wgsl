@@ -20,14 +20,14 @@ fn b_step(k: u32) -> vec3u {
     return pixel_spot(pixel_of(k));
 }
 
-fn c_row(group: u32, channel: u32) -> u32 {
-    return (group * p.m + channel) * p.n;
+fn c_row(group: u32, channel: u32) -> vec4u {
+    return vec4((group * p.m + channel) * p.n);
 }
 
-fn c_column(tap: u32) -> u32 {
-    return select(tap, tap / TAPS * TAPS + (TAPS - 1u - tap % TAPS), FLIP);
+fn c_column(tap: u32) -> vec4u {
+    return vec4(select(tap, tap / TAPS * TAPS + (TAPS - 1u - tap % TAPS), FLIP));
 }
 
-fn c_put(at: u32, sum: f32) {
-    dw_set(at, sum);
+fn c_put(at: vec4u, sum: f32, counts: bool) {
+    deliver(at, sum, counts);
 }

@@ -8,7 +8,7 @@
 use wootz_backend::task::{Conv, ConvPass, Slide};
 
 use crate::fill;
-use crate::product::{self, Product};
+use crate::product::{self, Destination, GemmShape};
 use crate::recipe::{Builder, Kernel, MAX_THREADS};
 
 /// The most dispatches that a data gradient may take.
@@ -73,11 +73,11 @@ fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-pub(crate) fn plan(op: &Conv, b: &mut Builder) -> Result<(), String> {
+pub(crate) fn plan(op: &Conv, to: &Destination, b: &mut Builder) -> Result<(), String> {
     let forward = [&op.rows, &op.columns].map(|slide| Sweep::forward(slide, op.flip));
     match op.pass {
-        ConvPass::Forward => sweep(op, forward, b),
-        ConvPass::FilterGrad => filter_grad(op, forward, b),
+        ConvPass::Forward => sweep(op, forward, to, b),
+        ConvPass::FilterGrad => filter_grad(op, forward, to, b),
         ConvPass::DataGrad => {
             let [rows, columns] = [&op.rows, &op.columns].map(|slide| Sweep::phases(slide, op.flip));
             if rows.len() * columns.len() > MAX_PHASES {
@@ -88,7 +88,7 @@ pub(crate) fn plan(op: &Conv, b: &mut Builder) -> Result<(), String> {
                 fill::clear(op.dtype.size(), b);
             }
             for &row in &rows {
-                columns.iter().for_each(|&column| sweep(op, [row, column], b));
+                columns.iter().for_each(|&column| sweep(op, [row, column], to, b));
             }
         }
     }
@@ -115,8 +115,8 @@ fn declare_image(kernel: Kernel, op: &Conv, channels: usize, [y, x]: [Sweep; 2])
         .param("origin_x", x.origin as usize)
 }
 
-fn sweep(op: &Conv, [y, x]: [Sweep; 2], b: &mut Builder) {
-    let (output, image, filter) = (b.output(), b.input(0), b.input(1));
+fn sweep(op: &Conv, [y, x]: [Sweep; 2], to: &Destination, b: &mut Builder) {
+    let [image, filter] = to.inputs;
     let area = op.taps();
     // The filter's strides between the channels that are made and between those that are summed, and the output's size.
     let (made, summed, filter_strides, (height, width)) = match op.pass {
@@ -126,7 +126,7 @@ fn sweep(op: &Conv, [y, x]: [Sweep; 2], b: &mut Builder) {
         _ => (op.inputs, op.outputs, [area, op.inputs * area], (op.rows.input, op.columns.input)),
     };
     let operands = |kernel: Kernel| {
-        declare_image(kernel, op, summed, [y, x])
+        declare_image(to.declare(kernel, op.dtype), op, summed, [y, x])
             .with(include_str!("sweep.wgsl"))
             .param("filter_first", y.weights.0 * op.columns.kernel + x.weights.0)
             .param("filter_group", made * summed * area)
@@ -138,7 +138,6 @@ fn sweep(op: &Conv, [y, x]: [Sweep; 2], b: &mut Builder) {
             .param("output_plane", height * width)
             .param("output_y", y.places.1 * width)
             .param("output_x", x.places.1)
-            .output("y", output, op.dtype, 1)
             .input("image", image, op.dtype, 1)
             .input("weights", filter, op.dtype, 1)
     };
@@ -149,27 +148,27 @@ fn sweep(op: &Conv, [y, x]: [Sweep; 2], b: &mut Builder) {
             .number("ROWS", DIRECT_ROWS)
             .param("batch", op.groups)
             .param("m", made)
-            .param("jobs", jobs);
+            .param("jobs", jobs)
+            .work(jobs * DIRECT_ROWS * depth);
         return b.dispatch(kernel, jobs.div_ceil(MAX_THREADS));
     }
     let pixels = op.batch * y.results * x.results;
     product::plan(
-        Product { batch: op.groups, m: made, n: pixels, k: depth, deep: [true, false] },
+        GemmShape { batch: op.groups, m: made, n: pixels, k: depth, deep: [true, false] },
         operands,
         b,
     );
 }
 
-fn filter_grad(op: &Conv, [y, x]: [Sweep; 2], b: &mut Builder) {
-    let (dw, image, dy) = (b.output(), b.input(0), b.input(1));
+fn filter_grad(op: &Conv, [y, x]: [Sweep; 2], to: &Destination, b: &mut Builder) {
+    let [image, dy] = to.inputs;
     let operands = |kernel: Kernel| {
-        declare_image(kernel, op, op.inputs, [y, x])
+        declare_image(to.declare(kernel, op.dtype), op, op.inputs, [y, x])
             .with(include_str!("filter_grad.wgsl"))
             .flag("FLIP", op.flip)
-            .output("dw", dw, op.dtype, 1)
             .input("image", image, op.dtype, 1)
             .input("dy", dy, op.dtype, 1)
     };
     let (n, k) = (op.inputs * y.taps * x.taps, op.batch * y.results * x.results);
-    product::plan(Product { batch: op.groups, m: op.outputs, n, k, deep: [true; 2] }, operands, b);
+    product::plan(GemmShape { batch: op.groups, m: op.outputs, n, k, deep: [true; 2] }, operands, b);
 }

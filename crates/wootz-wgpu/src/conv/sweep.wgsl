@@ -24,18 +24,20 @@ fn b_step(k: u32) -> vec3u {
     return tap_spot(tap_of(k));
 }
 
-fn c_row(group: u32, channel: u32) -> u32 {
-    return p.output_first + (group * p.m + channel) * p.output_plane;
+fn c_row(group: u32, channel: u32) -> vec4u {
+    let plane = group * p.m + channel;
+    return vec4(p.output_first + plane * p.output_plane, 0u, plane, 0u);
 }
 
-fn pixel_offset(pixel: vec3u) -> u32 {
-    return pixel.x * p.batch * p.m * p.output_plane + pixel.y * p.output_y + pixel.z * p.output_x;
+fn pixel_offset(pixel: vec3u) -> vec4u {
+    let in_plane = pixel.y * p.output_y + pixel.z * p.output_x;
+    return vec4(pixel.x * p.batch * p.m * p.output_plane + in_plane, pixel.x, 0u, in_plane);
 }
 
-fn c_column(pixel: u32) -> u32 {
+fn c_column(pixel: u32) -> vec4u {
     return pixel_offset(pixel_of(pixel));
 }
 
-fn c_put(at: u32, sum: f32) {
-    y_set(at, sum);
+fn c_put(at: vec4u, sum: f32, counts: bool) {
+    deliver(at, sum, counts);
 }

@@ -1,8 +1,8 @@
 //! Copies between strided views.
 //!
 //! Where the innermost axis is packed on both sides, elements move in the widest chunks that the strides allow. Where
-//! the source is packed along another axis, 32 × 32 tiles turn in workgroup memory, so that both sides are coalesced.
-//! Views too large for one binding are halved until they fit.
+//! the source is packed along another axis, 32 × 32 tiles are transposed in workgroup memory, so that both sides are
+//! coalesced. Views too large for one binding are halved until they fit.
 
 use wootz_backend::MAX_RANK;
 use wootz_backend::task::{Copy, CopyAxis};

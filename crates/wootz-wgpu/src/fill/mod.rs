@@ -2,7 +2,7 @@
 
 use wootz_backend::task::Fill;
 
-use crate::fold::Chunking;
+use crate::lines::Chunking;
 use crate::recipe::{Builder, Kernel, MAX_THREADS, bits_type, value_type};
 
 pub(crate) fn plan(op: &Fill, b: &mut Builder) {
@@ -20,7 +20,7 @@ fn fill(size: usize, total: usize, with_value: impl Fn(Kernel) -> Kernel, b: &mu
     for start in (0..total).step_by(window) {
         let count = window.min(total - start);
         let y = b.output().window(start * size, count * size);
-        let line = Chunking::new(dtype, &[y], count);
+        let line = Chunking::by_address(dtype, &[y], count);
         let kernel = line
             .declare(with_value(Kernel::new("fill", include_str!("fill.wgsl"))))
             .alias("Value", value_type(dtype))

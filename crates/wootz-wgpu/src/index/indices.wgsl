@@ -20,3 +20,10 @@ fn index_at(place: vec3u) -> i32 {
     return index;
 #end
 }
+
+#if SORTED
+// Where term number `rank` of the sorted order comes from.
+fn position_of(place: vec3u, rank: u32) -> vec3u {
+    return vec3(place.x, order_get(index_offset(vec3(place.x, rank, place.z), p.count)), place.z);
+}
+#end

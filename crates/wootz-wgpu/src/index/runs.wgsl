@@ -10,8 +10,7 @@ fn run(group: u32) {
     var high = p.count;
     while low < high {
         let middle = (low + high) / 2u;
-        let position = order_get(index_offset(vec3(place.x, middle, place.z), p.count));
-        let below = index_at(vec3(place.x, position, place.z)) < i32(place.y);
+        let below = index_at(position_of(place, middle)) < i32(place.y);
         low = select(low, middle + 1u, below);
         high = select(middle, high, below);
     }

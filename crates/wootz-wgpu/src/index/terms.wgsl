@@ -1,12 +1,5 @@
 // The terms of a line in sorted order, which are level 0, and the sums of their blocks, which are the levels above.
 
-#include fold.wgsl
-
-// Where term number `rank` of the sorted order comes from.
-fn position_of(place: vec3u, rank: u32) -> vec3u {
-    return vec3(place.x, order_get(index_offset(vec3(place.x, rank, place.z), p.count)), place.z);
-}
-
 // Where block `number` of a level above 0 is kept. A line's levels follow each other.
 fn block_offset(place: vec3u, level: u32, number: u32) -> u32 {
     var row = place.x * p.blocks_per_line + number;

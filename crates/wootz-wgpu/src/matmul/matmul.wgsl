@@ -2,8 +2,14 @@
 
 alias Line = u32;
 
+// With OUTER, the batch is two axes.
+fn matrix_offset(batch: u32, stride: u32, outer_stride: u32) -> u32 {
+    let outer = select(0u, batch / p.inner_batch, OUTER);
+    return outer * outer_stride + (batch - outer * p.inner_batch) * stride;
+}
+
 fn a_line(batch: u32, row: u32) -> u32 {
-    return batch * p.a_batch + row * select(1u, p.a_leading, A_ALONG_K);
+    return matrix_offset(batch, p.a_batch, p.a_outer) + row * select(1u, p.a_leading, A_ALONG_K);
 }
 
 fn a_step(k: u32) -> u32 {
@@ -15,7 +21,7 @@ fn a_fetch(line: u32, at: u32) -> f32 {
 }
 
 fn b_line(batch: u32, column: u32) -> u32 {
-    return batch * p.b_batch + column * select(1u, p.b_leading, B_ALONG_K);
+    return matrix_offset(batch, p.b_batch, p.b_outer) + column * select(1u, p.b_leading, B_ALONG_K);
 }
 
 fn b_step(k: u32) -> u32 {
@@ -26,20 +32,20 @@ fn b_fetch(line: u32, at: u32) -> f32 {
     return f32(b_get(line + at));
 }
 
-fn c_row(batch: u32, row: u32) -> u32 {
-    return (batch * p.m + row) * p.n;
+fn c_row(batch: u32, row: u32) -> vec4u {
+    return vec4((batch * p.m + row) * p.n, batch, row, 0u);
 }
 
-fn c_column(column: u32) -> u32 {
-    return column;
+fn c_column(column: u32) -> vec4u {
+    return vec4(column, 0u, 0u, column);
 }
 
-fn c_put(at: u32, sum: f32) {
+fn c_put(at: vec4u, sum: f32, counts: bool) {
     // As in BLAS, a factor of zero means that the product does not count, whatever it holds.
-    let scaled = select(p.alpha * sum, 0.0, p.alpha == 0.0);
+    let product = select(p.alpha * sum, 0.0, p.alpha == 0.0);
 #if ACCUMULATES
-    c_set(at, scaled + p.beta * c_get(at));
+    deliver(at, product + p.beta * c_get(at.x), counts);
 #else
-    c_set(at, scaled);
+    deliver(at, product, counts);
 #end
 }

@@ -29,7 +29,13 @@ fn run(group: u32) {
     let plane = place.x * p.windows_y * p.windows_x;
 
     var sums: array<f32, ROWS>;
+    // The sum of the blocks that have ended. An element under so many windows is a thread's only one.
+    var earlier = 0.0;
     for (var n = 0u; n < VISITS_Y * VISITS_X; n++) {
+        if BLOCKED && n % BLOCK == 0u {
+            earlier += sums[0];
+            sums[0] = 0.0;
+        }
         let across = visit(horizontal(), BY_TAP_X, place.z, n % VISITS_X);
         #for row in ROWS
         let down = visit(vertical(), BY_TAP_Y, place.y + row, n / VISITS_X);
@@ -45,7 +51,7 @@ fn run(group: u32) {
     }
     #for row in ROWS
     if place.y + row < p.height {
-        dx_set((place.x * p.height + place.y + row) * p.width + place.z, sums[row]);
+        dx_set((place.x * p.height + place.y + row) * p.width + place.z, earlier + sums[row]);
     }
     #end
 }

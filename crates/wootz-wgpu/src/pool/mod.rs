@@ -7,12 +7,16 @@
 use wootz_backend::DType;
 use wootz_backend::task::{Pool, PoolKind, Slide};
 
-use crate::recipe::{Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for};
+use crate::recipe::{Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for, work_of};
 
 /// Results that a thread computes, one below the other.
 const ROWS: usize = 4;
 /// Windows with more taps than this get a team.
 const SMALL_WINDOW: usize = 36;
+/// A thread sums more terms than this in blocks, which keeps rounding errors small.
+const BLOCK: usize = 256;
+/// About how many multiply-adds a tap is worth.
+const WORK_PER_TAP: usize = 16;
 
 pub(crate) fn plan(op: &Pool, b: &mut Builder) -> Result<(), String> {
     let (output, first) = (b.output(), b.input(0));
@@ -29,6 +33,8 @@ pub(crate) fn plan(op: &Pool, b: &mut Builder) -> Result<(), String> {
     let rows = if visits_y * visits_x <= SMALL_WINDOW { ROWS } else { 1 };
     let jobs = op.planes * op.rows.input.div_ceil(rows) * op.columns.input;
     let mut kernel = declare(Kernel::new("pool_grad", include_str!("grad.wgsl")), op, rows, jobs)
+        .flag("BLOCKED", visits_y * visits_x > BLOCK)
+        .work(work_of(&[jobs, rows, visits_y, visits_x, WORK_PER_TAP]))
         .flag("BY_TAP_Y", by_tap_y)
         .flag("BY_TAP_X", by_tap_x)
         .number("VISITS_Y", visits_y)
@@ -56,7 +62,9 @@ fn windows(op: &Pool) -> Result<(Kernel, usize), String> {
     let jobs = op.planes * op.rows.output.div_ceil(rows) * op.columns.output;
     let kernel = declare(Kernel::new("pool", include_str!("windows.wgsl")), op, rows, jobs)
         .team(team)
-        .flag("WINNERS", op.grad);
+        .flag("WINNERS", op.grad)
+        .flag("BLOCKED", taps > BLOCK * team)
+        .work(work_of(&[jobs, rows, taps, WORK_PER_TAP]));
     Ok((kernel, jobs.div_ceil(MAX_THREADS / team)))
 }
 
@@ -74,6 +82,7 @@ fn declare(kernel: Kernel, op: &Pool, rows: usize, jobs: usize) -> Kernel {
         .flag("MAX", op.kind == PoolKind::Max)
         .flag("INSIDE", op.kind == PoolKind::MeanInside)
         .number("ROWS", rows)
+        .number("BLOCK", BLOCK)
         .number("TAPS_Y", y.kernel)
         .number("TAPS_X", x.kernel)
         .number("STRIDE_Y", y.stride)

@@ -53,7 +53,13 @@ fn run(group: u32) {
     #for row in ROWS
     totals[row] = NOTHING;
     #end
+    // The fold of the blocks that have ended. A window that is so large is a thread's only one.
+    var earlier = NOTHING;
     for (var tap = tid % TEAM; tap < TAPS_Y * TAPS_X; tap += TEAM) {
+        if BLOCKED && tap / TEAM % BLOCK == 0u {
+            earlier = append(earlier, totals[0]);
+            totals[0] = NOTHING;
+        }
         let x = left + tap % TAPS_X * DILATION_X;
         #for row in ROWS
         // Once the loop is unrolled the bracket is a constant, and windows that share an element share its load.
@@ -65,7 +71,7 @@ fn run(group: u32) {
     }
 
     #for row in ROWS
-    let total = team_total(totals[row]);
+    let total = team_total(select(totals[row], append(earlier, totals[row]), BLOCKED));
     if tid % TEAM == 0u && job < p.jobs && place.y + row < p.windows_y {
         let at = (place.x * p.windows_y + place.y + row) * p.windows_x + place.z;
         #if !MAX

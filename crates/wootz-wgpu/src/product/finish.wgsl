@@ -2,10 +2,6 @@
 
 #include team_fold.wgsl NAME=team_sum TYPE=f32 OP=add
 
-fn add(a: f32, b: f32) -> f32 {
-    return a + b;
-}
-
 fn run(group: u32) {
     let results = p.batch * p.m * p.n;
     let job = group * (THREADS / TEAM) + tid / TEAM;
@@ -16,6 +12,6 @@ fn run(group: u32) {
     sum = team_sum(sum);
     if tid % TEAM == 0u && job < results {
         let row = job / p.n;
-        c_put(c_row(row / p.m, row % p.m) + c_column(job % p.n), sum);
+        c_put(c_row(row / p.m, row % p.m) + c_column(job % p.n), sum, true);
     }
 }

@@ -1,29 +1,34 @@
 //! Batched matrix products of operands that are described by WGSL, which serves both matmul and convolution.
 //!
 //! The caller's kernel declares, for `a` and likewise for `b`:
-//! - `a_line(batch, row) -> Line` and `a_step(k) -> Step`, each worked out once and used for many elements;
-//! - `a_fetch(Line, Step) -> f32`;
+//! - `a_line(batch, row) -> Line` and `a_step(k)`, each worked out once and used for many elements;
+//! - `a_fetch(line, step) -> f32`;
 //!
-//! and for the result `c_row(batch, row)` and `c_column(column)`, which add up to the `at` of `c_put(at, sum)`.
+//! and for the result `c_row(batch, row)` and `c_column(column)`, which add up to the `at` of `c_put(at, sum, counts)`.
+//! That is a `vec4u`: the offset in the output, and then the position along the three axes of an [epilogue](Destination).
+//! A sum that does not count is for a position that exists, so that loads need no branch, but it must not be stored.
 //!
 //! Most products are tiled: a workgroup stages slices of both operands in workgroup memory as f32, while each thread
 //! keeps up to 8 × 8 sums in registers. Operands are fetched by single elements, which costs little beside the
 //! arithmetic, and makes every type, stride and alignment equally fast. A product with a side too short for tiles is
 //! bound by memory, and reads its operands straight into registers. Where there are too few results to occupy the GPU,
-//! or the sums are very long, the depth is cut into parts, and a second dispatch adds them up in a fixed order.
+//! the depth is cut into parts, and a second dispatch adds them up in a fixed order. A long part is summed in blocks.
+
+mod destination;
 
 use wootz_backend::DType;
 
-use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for};
+pub(crate) use self::destination::Destination;
+use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_STEPS, MAX_THREADS, team_for, work_of};
 
 /// The most terms that one thread adds in a row, which keeps rounding errors small.
-const MAX_SERIAL: usize = 8192;
-/// The most partial sums that are stored to keep to that. A product with more results takes longer sums instead.
-const MAX_PARTIALS: usize = 1 << 24;
+const MAX_SERIAL: usize = 4096;
+/// The terms in a block of a longer sum.
+const BLOCK: usize = 512;
 
 /// The sizes of `batch` products of `m × k` by `k × n`.
 #[derive(Clone, Copy)]
-pub(crate) struct Product {
+pub(crate) struct GemmShape {
     pub batch: usize,
     pub m: usize,
     pub n: usize,
@@ -46,8 +51,8 @@ struct Strategy {
 }
 
 /// Plans `product`. `operands` gives a kernel the WGSL, the parameters and the views that describe its operands.
-pub(crate) fn plan(product: Product, operands: impl Fn(Kernel) -> Kernel, b: &mut Builder) {
-    let Product { batch, m, n, k, .. } = product;
+pub(crate) fn plan(product: GemmShape, operands: impl Fn(Kernel) -> Kernel, b: &mut Builder) {
+    let GemmShape { batch, m, n, k, .. } = product;
     let Strategy { kernel, jobs, jobs_per_group, round, abreast, busy } =
         if m.min(n) <= 4 || m * n <= 128 { thin(product) } else { tiled(product) };
 
@@ -55,14 +60,18 @@ pub(crate) fn plan(product: Product, operands: impl Fn(Kernel) -> Kernel, b: &mu
     // Rounding down keeps a last few workgroups from running on their own. A short part is not worth its traffic.
     let wanted = (busy / jobs.div_ceil(jobs_per_group)).min(rounds / 8).max(1);
     let results = batch * m * n;
-    let accurate = k.div_ceil(MAX_SERIAL * abreast).min(MAX_PARTIALS / results);
-    let span = rounds.div_ceil(wanted.max(accurate)).min(MAX_STEPS) * round;
+    let span = rounds.div_ceil(wanted).min(MAX_STEPS) * round;
     let parts = k.div_ceil(span);
 
     let declare =
         |kernel: Kernel| operands(kernel).param("batch", batch).param("m", m).param("n", n).param("k", k);
-    let kernel =
-        declare(kernel).with(include_str!("result.wgsl")).flag("PARTIAL", parts > 1).param("span", span);
+    let kernel = declare(kernel)
+        .with(include_str!("result.wgsl"))
+        .flag("PARTIAL", parts > 1)
+        .flag("BLOCKED", span > MAX_SERIAL * abreast)
+        .number("BLOCK", BLOCK * abreast)
+        .param("span", span)
+        .work(work_of(&[results, k]));
     let groups = (jobs * parts).div_ceil(jobs_per_group);
     if parts == 1 {
         return b.dispatch(kernel, groups);
@@ -98,7 +107,7 @@ const TILINGS: [Tiling; 9] = [
     Tiling { rows: 64, columns: 16, quads: [1, 1], speed: 35 },
 ];
 
-fn tiled(Product { batch, m, n, k, deep }: Product) -> Strategy {
+fn tiled(GemmShape { batch, m, n, k, deep }: GemmShape) -> Strategy {
     let tiles = |tiling: &Tiling| batch * m.div_ceil(tiling.rows) * n.div_ceil(tiling.columns);
     // Fewer tiles than a large GPU has cores take as long as that many, unless the depth can be cut to make more.
     let cost = |tiling: &&Tiling| {
@@ -124,7 +133,7 @@ fn tiled(Product { batch, m, n, k, deep }: Product) -> Strategy {
     Strategy { kernel, jobs: tiles(&tiling), jobs_per_group: 1, round: depth, abreast: 1, busy }
 }
 
-fn thin(Product { batch, m, n, k, deep }: Product) -> Strategy {
+fn thin(GemmShape { batch, m, n, k, deep }: GemmShape) -> Strategy {
     // Threads lie along the depth if that is how the larger operand is stored, or if there is little else.
     let along_depth = deep[usize::from(n > m)] || m.max(n) < 32;
     let team = if along_depth { team_for(k.div_ceil(16)) } else { 1 };

@@ -3,10 +3,6 @@
 
 #include team_fold.wgsl NAME=team_sum TYPE=f32 OP=add
 
-fn add(a: f32, b: f32) -> f32 {
-    return a + b;
-}
-
 fn run(group: u32) {
     let down = (p.m + ROWS - 1u) / ROWS;
     let across = (p.n + COLUMNS - 1u) / COLUMNS;
@@ -29,7 +25,19 @@ fn run(group: u32) {
     #end
 
     var sums: array<array<f32, COLUMNS>, ROWS>;
+    // The sums of the blocks that have ended.
+    var earlier: array<array<f32, COLUMNS>, ROWS>;
     for (var first = begin + tid % TEAM; first < end; first += LOADS * TEAM) {
+        #if BLOCKED
+        if first % BLOCK < LOADS * TEAM {
+            #for i in ROWS
+            #for j in COLUMNS
+            earlier[i][j] += sums[i][j];
+            sums[i][j] = 0.0;
+            #end
+            #end
+        }
+        #end
         #for load in LOADS
         let k = first + load * TEAM;
         let step_a = a_step(min(k, end - 1u));
@@ -49,11 +57,11 @@ fn run(group: u32) {
 
     #for i in ROWS
     #for j in COLUMNS
-    let sum = team_sum(sums[i][j]);
+    let sum = team_sum(select(sums[i][j], earlier[i][j] + sums[i][j], BLOCKED));
     let row = top + i * down;
     let column = left + j * across;
     if tid % TEAM == 0u && begin < p.k && row < p.m && column < p.n {
-        put(row_offset(part, batch, row) + column_offset(column), sum);
+        put(row_offset(part, batch, row) + column_offset(column), sum, true);
     }
     #end
     #end

@@ -32,10 +32,24 @@ fn run(group: u32) {
     a_request(begin, end);
     b_request(begin, end);
     var sums: array<array<array<vec4f, COLUMN_QUADS>, 4>, ROW_QUADS>;
+    // The sums of the blocks that have ended.
+    var earlier: array<array<array<vec4f, COLUMN_QUADS>, 4>, ROW_QUADS>;
     var side = 0u;
     a_publish(begin, end, 0u);
     b_publish(begin, end, 0u);
     for (var first = begin; first < end; first += DEPTH) {
+        #if BLOCKED
+        if first % BLOCK == 0u {
+            #for i in ROW_QUADS
+            #for c in 4
+            #for j in COLUMN_QUADS
+            earlier[i][c][j] += sums[i][c][j];
+            sums[i][c][j] = vec4(0.0);
+            #end
+            #end
+            #end
+        }
+        #end
         workgroupBarrier();
         a_request(first + DEPTH, end);
         b_request(first + DEPTH, end);
@@ -60,10 +74,10 @@ fn run(group: u32) {
         b_publish(first + DEPTH, end, side);
     }
 
-    var offsets: array<vec4u, COLUMN_QUADS>;
+    var offsets: array<array<vec4u, 4>, COLUMN_QUADS>;
     #for j in COLUMN_QUADS
     #for d in 4
-    offsets[j][d] = column_offset(left + d * b_QUADS + j * ACROSS + x);
+    offsets[j][d] = column_offset(min(left + d * b_QUADS + j * ACROSS + x, p.n - 1u));
     #end
     #end
     #for i in ROW_QUADS
@@ -73,9 +87,8 @@ fn run(group: u32) {
         let at = row_offset(part, batch, row);
         #for d in 4
         #for j in COLUMN_QUADS
-        if left + d * b_QUADS + j * ACROSS + x < p.n {
-            put(at + offsets[j][d], sums[i][c][j][d]);
-        }
+        let sum = select(sums[i][c][j][d], earlier[i][c][j][d] + sums[i][c][j][d], BLOCKED);
+        put(at + offsets[j][d], sum, left + d * b_QUADS + j * ACROSS + x < p.n);
         #end
         #end
     }

@@ -1,14 +1,16 @@
 //! A shader variant with its arguments, and the WGSL text that it stands for.
 
-use std::borrow::Cow;
 use std::fmt::Write;
 
 use wootz_backend::DType;
 
 use super::view::{Role, View};
-use super::{Card, Dispatch, IMMEDIATE_BYTES, MAX_THREADS, Param, Ptr, template};
+use super::{
+    Access, Card, Dispatch, IMMEDIATE_BYTES, MAX_THREADS, Param, Ptr, Text, WORK_PER_BYTE, template,
+};
 
-type Text = Cow<'static, str>;
+/// The parameters that tell which of a dispatch's workgroups a [`Slice`](super::Slice) runs.
+const SLICE_PARAMS: [&str; 3] = ["first_group", "end_group", "groups_across"];
 
 /// All that a shader's text depends on, apart from the adapter.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +38,7 @@ pub(crate) struct Kernel {
     shader: Shader,
     params: Vec<Param>,
     ptrs: Vec<Ptr>,
+    work: usize,
 }
 
 impl Kernel {
@@ -52,7 +55,7 @@ impl Kernel {
             params,
             views,
         };
-        Self { shader, params: Vec::new(), ptrs: Vec::new() }
+        Self { shader, params: Vec::new(), ptrs: Vec::new(), work: 0 }
     }
 
     /// Adds a template to the module. WGSL declarations may come in any order.
@@ -61,7 +64,7 @@ impl Kernel {
         self
     }
 
-    /// Sets `THREADS`, the size of a workgroup. A kernel with teams keeps the default, which every subgroup width divides.
+    /// Sets `THREADS`, the size of a workgroup. A kernel with teams has at least 128, which every subgroup width divides.
     pub fn threads(mut self, threads: usize) -> Self {
         self.shader.threads = threads;
         self
@@ -97,11 +100,6 @@ impl Kernel {
         self.word(name, "u32", Param::Fixed(value as u32))
     }
 
-    /// Passes `p.name`, an `f32`.
-    pub fn float(self, name: &'static str, value: f32) -> Self {
-        self.word(name, "f32", Param::Fixed(value.to_bits()))
-    }
-
     /// Passes scalar `index` of each launch, an element of `dtype`, as the bits of its [`value_type`](super::value_type):
     /// `p.name_low`, and for a 64-bit integer `p.name_high` too.
     pub fn scalar(self, name: &str, index: usize, dtype: DType) -> Self {
@@ -123,30 +121,41 @@ impl Kernel {
         self
     }
 
-    /// Binds elements to read and write, in chunks of `width`. See [`View`] for the functions that this declares.
-    pub fn output(self, name: &'static str, ptr: Ptr, dtype: DType, width: usize) -> Self {
-        self.view(View { name, dtype, width, role: Role::Output }, ptr)
+    /// Tells about how many multiply-adds all its workgroups do, where the size of its views does not.
+    pub fn work(mut self, multiply_adds: usize) -> Self {
+        self.work = multiply_adds;
+        self
     }
 
-    /// Binds elements to read, in chunks of `width`. If they are also an output, bind that first.
-    pub fn input(self, name: &'static str, ptr: Ptr, dtype: DType, width: usize) -> Self {
+    /// Binds elements to read and write. See [`View`] for the functions that this declares.
+    pub fn output(self, name: impl Into<Text>, ptr: Ptr, dtype: DType, access: impl Into<Access>) -> Self {
+        self.view(View { name: name.into(), dtype, access: access.into(), role: Role::Output }, ptr)
+    }
+
+    /// Binds elements to read. If they are also an output, bind that first, with the same access.
+    pub fn input(self, name: impl Into<Text>, ptr: Ptr, dtype: DType, access: impl Into<Access>) -> Self {
         // Metal takes two bindings never to overlap, so what is updated in place must go through one.
-        let mut bound = self.shader.views.iter().zip(&self.ptrs);
+        let (mut bound, access) = (self.shader.views.iter().zip(&self.ptrs), access.into());
         let same = bound.find(|(view, at)| {
-            view.role == Role::Output && **at == ptr && (view.dtype, view.width) == (dtype, width)
+            view.role == Role::Output && **at == ptr && (view.dtype, view.access) == (dtype, access)
         });
-        let role = same.map_or(Role::Input, |(view, _)| Role::SameAs(view.name));
-        self.view(View { name, dtype, width, role }, ptr)
+        let role = same.map_or(Role::Input, |(view, _)| Role::SameAs(view.name.clone()));
+        self.view(View { name: name.into(), dtype, access, role }, ptr)
     }
 
     fn view(mut self, view: View, ptr: Ptr) -> Self {
+        if view.is_clamped() {
+            self = self.param(format!("{}_last", view.name), ptr.bytes / view.dtype.size() - 1);
+        }
         self.shader.views.push(view);
         self.ptrs.push(ptr);
         self
     }
 
-    pub(super) fn into_dispatch(self, groups: [u32; 3]) -> Dispatch {
-        Dispatch { shader: self.shader, ptrs: self.ptrs, params: self.params, groups }
+    pub(super) fn into_dispatch(self, groups: usize) -> Dispatch {
+        let Self { shader, params, ptrs, work } = self.param("groups", groups).param("zero", 0);
+        let bytes: usize = ptrs.iter().map(|ptr| ptr.bytes).sum();
+        Dispatch { shader, ptrs, params, groups, work: work.max(bytes * WORK_PER_BYTE) }
     }
 }
 
@@ -166,7 +175,7 @@ impl Shader {
     }
 
     pub fn param_bytes(&self) -> usize {
-        size_of::<u32>() * (self.params.len() + self.views.len())
+        size_of::<u32>() * (self.params.len() + SLICE_PARAMS.len() + self.views.len())
     }
 
     /// The size of `p` if it is immediate data. If it is too large for that, it is a uniform, bound after the views.
@@ -183,6 +192,9 @@ impl Shader {
         text += "struct Params {\n";
         for (name, wgsl_type) in &self.params {
             writeln!(text, "    {name}: {wgsl_type},").unwrap();
+        }
+        for name in SLICE_PARAMS {
+            writeln!(text, "    {name}: u32,").unwrap();
         }
         for view in &self.views {
             writeln!(text, "    {}_at: u32,", view.name).unwrap();

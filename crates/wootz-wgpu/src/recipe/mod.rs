@@ -18,6 +18,7 @@ mod param;
 mod template;
 mod view;
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
 use wootz_backend::DType;
@@ -26,7 +27,9 @@ use wootz_backend::task::Operand;
 
 pub(crate) use kernel::{Kernel, Shader};
 pub(crate) use param::{Param, is_signed, widen};
-pub(crate) use view::{bits_type, chunk_width, value_type};
+pub(crate) use view::{Access, bits_type, chunk_width, value_type};
+
+type Text = Cow<'static, str>;
 
 /// The threads in a workgroup, unless a kernel asks for fewer.
 pub(crate) const MAX_THREADS: usize = 256;
@@ -42,6 +45,15 @@ pub(crate) const MAX_STEPS: usize = 1 << 15;
 const MAX_GROUPS: usize = 65_535;
 /// Enough workgroups to occupy the largest GPUs, as wgpu does not tell their size. An H100 runs 1,056 at once.
 pub(crate) const BUSY_GROUPS: usize = 1024;
+/// The most multiply-adds in one submission. The system kills one that holds the GPU for a second or two, and this takes
+/// about a tenth of that at half the peak rate of Apple's smallest GPU.
+pub(crate) const SUBMISSION_WORK: usize = 1 << 36;
+/// The multiply-adds that such a GPU does in the time that it moves a byte.
+const WORK_PER_BYTE: usize = 8;
+/// The most multiply-adds in one dispatch, which are hours of work.
+const MAX_WORK: usize = SUBMISSION_WORK << 16;
+/// The status of a kernel that found its loops [cut short](Card::cuts_loops).
+pub(crate) const CUT_SHORT: u32 = 2;
 
 /// What a plan may know about the adapter.
 #[derive(Clone, Debug)]
@@ -59,8 +71,10 @@ pub(crate) struct Card {
     /// Bindings start at multiples of this; at least 16.
     pub binding_align: usize,
     pub buffer_bytes: usize,
-    /// The most storage bindings of one shader.
+    /// The most bindings of one shader.
     pub bindings: usize,
+    /// Whether the driver ends a thread's loops in silence after so many steps, as lavapipe does after 65,535.
+    pub cuts_loops: bool,
 }
 
 impl Card {
@@ -107,9 +121,37 @@ pub(crate) struct Dispatch {
     pub shader: Shader,
     /// One for each of the shader's views.
     pub ptrs: Vec<Ptr>,
-    /// The words of `p`, short of where each view starts in its binding.
+    /// The words of `p`, short of those of a slice and of where each view starts in its binding.
     pub params: Vec<Param>,
-    pub groups: [u32; 3],
+    pub groups: usize,
+    /// An estimate, in multiply-adds.
+    pub work: usize,
+}
+
+/// Neighbouring workgroups of a dispatch, few enough for one submission.
+pub(crate) struct Slice {
+    /// Its words of `p`.
+    pub params: [u32; 3],
+    /// A grid with room for its workgroups, which may be more than one dimension holds.
+    pub grid: [u32; 3],
+    pub work: usize,
+}
+
+impl Dispatch {
+    pub fn slices(&self) -> impl Iterator<Item = Slice> {
+        let count = self.work.div_ceil(SUBMISSION_WORK).clamp(1, self.groups);
+        let each = self.groups.div_ceil(count);
+        (0..self.groups).step_by(each).map(move |first| {
+            let groups = each.min(self.groups - first);
+            let rows = groups.div_ceil(MAX_GROUPS);
+            let across = groups.div_ceil(rows);
+            Slice {
+                params: [first, first + groups, across].map(|word| word as u32),
+                grid: [across as u32, rows as u32, 1],
+                work: self.work / count,
+            }
+        })
+    }
 }
 
 /// Everything that one task does.
@@ -139,12 +181,14 @@ impl<'a> Builder<'a> {
         self.operand(0)
     }
 
-    /// An input; it equals the output if it is the very same view.
+    /// An input of an operation that has one output.
     pub fn input(&self, index: usize) -> Ptr {
-        self.operand(if self.operands[index + 1].aliases.is_some() { 0 } else { index + 1 })
+        self.operand(index + 1)
     }
 
-    fn operand(&self, index: usize) -> Ptr {
+    /// An output, or counting on from those an input, which equals an output that is the very same view.
+    pub fn operand(&self, index: usize) -> Ptr {
+        let index = self.operands[index].aliases.map_or(index, usize::from);
         let Operand { bytes, align, .. } = self.operands[index];
         Ptr { base: Base::Operand(index), offset: 0, bytes, base_align: align.into() }
     }
@@ -156,17 +200,25 @@ impl<'a> Builder<'a> {
         Ptr { base: Base::Scratch, offset, bytes, base_align: SCRATCH_ALIGN }
     }
 
-    /// One `U32`, in which a kernel stores anything but zero to report a data error.
+    /// One `U32`, in which a kernel stores 1 to report a data error, or [`CUT_SHORT`].
     pub fn status(&self) -> Ptr {
         Ptr { base: Base::Status, offset: 0, bytes: 4, base_align: 4 }
     }
 
-    /// Runs `kernel` on workgroups numbered from 0 to `groups`, which may be more than one dimension holds.
+    /// Runs `kernel` on workgroups numbered from 0 to `groups`.
     pub fn dispatch(&mut self, kernel: Kernel, groups: usize) {
-        let rows = groups.div_ceil(MAX_GROUPS);
-        let across = groups.div_ceil(rows);
-        let kernel = kernel.param("groups", groups).param("groups_across", across);
-        self.recipe.dispatches.push(kernel.into_dispatch([across as u32, rows as u32, 1]));
+        self.recipe.dispatches.push(kernel.into_dispatch(groups));
+    }
+
+    /// Fails unless each operand fits a buffer. The packed copy of a broadcast may not.
+    pub fn check_buffers(&self) -> Result<(), String> {
+        let limit = self.card.buffer_bytes;
+        match self.operands.iter().map(|operand| operand.bytes).find(|bytes| *bytes > limit) {
+            Some(bytes) => {
+                Err(format!("an operand spans {bytes} bytes, and this adapter's largest buffer has {limit}"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Fails unless each operand fits one binding.
@@ -194,6 +246,12 @@ impl<'a> Builder<'a> {
             .iter()
             .flat_map(|dispatch| &dispatch.ptrs)
             .try_for_each(|ptr| self.check_binding(*ptr))?;
+        if self.recipe.dispatches.iter().any(|dispatch| dispatch.work > MAX_WORK) {
+            return Err(format!(
+                "wgpu devices take at most 2^{} multiply-adds in one call",
+                MAX_WORK.ilog2()
+            ));
+        }
         let bindings = self.recipe.dispatches.iter().map(|dispatch| dispatch.shader.bindings().count()).max();
         if let Some(needed) = bindings.filter(|needed| *needed > self.card.bindings) {
             return Err(format!("it needs {needed} bindings, and this adapter has {}", self.card.bindings));
@@ -206,6 +264,11 @@ impl<'a> Builder<'a> {
         }
         Ok(self.recipe)
     }
+}
+
+/// The product of `factors`, as an amount of [work](Kernel::work).
+pub(crate) fn work_of(factors: &[usize]) -> usize {
+    factors.iter().fold(1, |work: usize, factor| work.saturating_mul(*factor))
 }
 
 /// The threads that share a job of `items` steps: a power of two, up to a whole workgroup.

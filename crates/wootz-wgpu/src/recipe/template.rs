@@ -4,22 +4,25 @@
 //! |---|---|
 //! | `#if NAME`, `#if !NAME`, optional `#else`, `#end` | Keeps the lines if the constant is (not) non-zero |
 //! | `#for i in COUNT`, `#end` | Unrolls: one block for each `const i`, so that arrays indexed by it stay in registers |
-//! | `#include FILE KEY=value …` | Inserts a file of `src/wgsl`, with each `${KEY}` replaced |
+//! | `#include FILE KEY=value …` | Inserts one of `INCLUDES`, with each `${KEY}` replaced |
 //!
 //! Templates are part of the crate, and a test expands them all, so a malformed one panics.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
-const INCLUDES: [(&str, &str); 8] = [
+const INCLUDES: &[(&str, &str)] = &[
     ("column_fold.wgsl", include_str!("../wgsl/column_fold.wgsl")),
-    ("fold.wgsl", include_str!("../wgsl/fold.wgsl")),
+    ("dots.wgsl", include_str!("../attention/dots.wgsl")),
+    ("heads.wgsl", include_str!("../attention/heads.wgsl")),
     ("integer.wgsl", include_str!("../wgsl/integer.wgsl")),
     ("lanes.wgsl", include_str!("../wgsl/lanes.wgsl")),
     ("line.wgsl", include_str!("../wgsl/line.wgsl")),
+    ("operand.wgsl", include_str!("../program/operand.wgsl")),
     ("stage.wgsl", include_str!("../wgsl/stage.wgsl")),
     ("team_fold.wgsl", include_str!("../wgsl/team_fold.wgsl")),
     ("team_scan.wgsl", include_str!("../wgsl/team_scan.wgsl")),
+    ("weigh.wgsl", include_str!("../attention/weigh.wgsl")),
 ];
 
 /// The constants that directives can name.

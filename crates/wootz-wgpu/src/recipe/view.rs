@@ -4,33 +4,68 @@ use std::fmt::Write;
 
 use wootz_backend::DType;
 
-use super::{Card, Ptr};
+use super::{Card, Ptr, Text};
 
 /// Elements that a kernel binds. For a view named `x`, with `i` counting elements from the view's start:
 ///
 /// | Function | Declared for |
 /// |---|---|
 /// | `x_load(i) -> array<Value, width>` | every view |
-/// | `x_get(i) -> Value` | outputs, and inputs of width 1 |
-/// | `x_store(i, array<Value, width>)`, `x_set(i, Value)` | outputs |
+/// | `x_store(i, array<Value, width>)` | outputs |
+/// | `x_get(i) -> Value`, and for an output `x_set(i, Value)` | those that [reach single elements](Access) |
 ///
-/// `Value` is the [`value_type`]. A chunk must start at a multiple of its size *in the binding*, which is so when
-/// `p.x_at + i` is a multiple of the width. It may stick out of the view as long as it is only loaded.
+/// `Value` is the [`value_type`]. A chunk may stick out of the view as long as it is only loaded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct View {
-    pub name: &'static str,
+    pub name: Text,
     pub dtype: DType,
-    /// Elements in a chunk: 1, or so many that they fill 4, 8, 16 or 32 bytes.
-    pub width: usize,
+    pub access: Access,
     pub role: Role,
 }
 
+/// How a view's chunks are moved, with their width. A plain number stands for aligned chunks, or for single elements.
+///
+/// An aligned chunk fills 4, 8, 16 or 32 bytes, and starts at a multiple of its size *in the binding*, which is so when
+/// `p.x_at + i` is a multiple of the width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Access {
+    /// An element at a time, so a chunk may start anywhere.
+    Elements(usize),
+    /// Aligned chunks. An output also reaches single elements, through a second binding.
+    Chunks(usize),
+    /// Aligned chunks and nothing else.
+    OnlyChunks(usize),
+}
+
+impl From<usize> for Access {
+    fn from(width: usize) -> Self {
+        if width == 1 { Self::Elements(1) } else { Self::Chunks(width) }
+    }
+}
+
+impl Access {
+    /// The quickest way to move chunks that lie side by side from the start of `ptr`, and from any sum of `multiples`.
+    pub fn best(width: usize, dtype: DType, ptr: Ptr, multiples: &[usize]) -> Self {
+        let aligned = width * dtype.size() >= 4 && chunk_width(dtype, &[ptr], multiples) >= width;
+        if aligned { width.into() } else { Self::Elements(width) }
+    }
+
+    pub fn is_chunked(self) -> bool {
+        !matches!(self, Self::Elements(_))
+    }
+
+    fn width(self) -> usize {
+        let (Self::Elements(width) | Self::Chunks(width) | Self::OnlyChunks(width)) = self;
+        width
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Role {
     Input,
     Output,
     /// An input that is the output of this name.
-    SameAs(&'static str),
+    SameAs(Text),
 }
 
 /// The WGSL type that elements are widened to. A 64-bit integer is its low word and its high word.
@@ -66,39 +101,51 @@ pub(crate) fn chunk_width(dtype: DType, ptrs: &[Ptr], multiples: &[usize]) -> us
 impl View {
     /// How many bindings it takes: one typed for single elements, one for chunks, or both.
     pub fn bindings(&self) -> usize {
-        match self.role {
-            Role::SameAs(_) => 0,
-            Role::Output if self.width > 1 => 2,
+        match (&self.role, self.access) {
+            (Role::SameAs(_), _) => 0,
+            (Role::Output, Access::Chunks(_)) => 2,
             _ => 1,
         }
     }
 
+    /// Whether it needs `p.x_last`, the number of its last element, to keep a chunk that sticks out within the binding.
+    pub fn is_clamped(&self) -> bool {
+        matches!(self.access, Access::Elements(2..)) && self.bindings() > 0
+    }
+
     pub fn declarations(&self, binding: usize, card: &Card) -> String {
-        let Self { name, width, .. } = *self;
-        let value = value_type(self.dtype);
-        let chunk = format!("array<{value}, {width}>");
-        match (self.role, width) {
-            (Role::SameAs(output), _) => format!(
-                "fn {name}_get(i: u32) -> {value} {{ return {output}_get(i); }}\n\
-                 fn {name}_load(i: u32) -> {chunk} {{ return {output}_load(i); }}\n"
-            ),
-            (role, 1) => {
+        let (name, value) = (&self.name, value_type(self.dtype));
+        let chunk = format!("array<{value}, {}>", self.access.width());
+        match (&self.role, self.access) {
+            (Role::SameAs(output), access) => {
+                let load = format!("fn {name}_load(i: u32) -> {chunk} {{ return {output}_load(i); }}\n");
+                let get = format!("fn {name}_get(i: u32) -> {value} {{ return {output}_get(i); }}\n");
+                if access.is_chunked() { load } else { load + &get }
+            }
+            (role, Access::Elements(width)) => {
                 let mut text = self.elements(binding, card);
-                writeln!(text, "fn {name}_load(i: u32) -> {chunk} {{ return {chunk}({name}_get(i)); }}")
-                    .unwrap();
-                if role == Role::Output {
-                    writeln!(text, "fn {name}_store(i: u32, v: {chunk}) {{ {name}_set(i, v[0]); }}").unwrap();
+                let later = (1..width).map(|w| format!(", {name}_get(min(i + {w}u, p.{name}_last))"));
+                let later: String = later.collect();
+                writeln!(
+                    text,
+                    "fn {name}_load(i: u32) -> {chunk} {{ return {chunk}({name}_get(i){later}); }}"
+                )
+                .unwrap();
+                if *role == Role::Output {
+                    let sets: String =
+                        (0..width).map(|w| format!("{name}_set(i + {w}u, v[{w}]); ")).collect();
+                    writeln!(text, "fn {name}_store(i: u32, v: {chunk}) {{ {sets}}}").unwrap();
                 }
                 text
             }
-            (Role::Input, _) => self.chunks(binding),
-            (Role::Output, _) => self.chunks(binding) + &self.elements(binding + 1, card),
+            (Role::Output, Access::Chunks(_)) => self.chunks(binding) + &self.elements(binding + 1, card),
+            _ => self.chunks(binding),
         }
     }
 
     /// Declares `get` and `set`.
     fn elements(&self, binding: usize, card: &Card) -> String {
-        let Self { name, dtype, .. } = *self;
+        let (name, dtype) = (&self.name, self.dtype);
         let (size, value, bits) = (dtype.size(), value_type(dtype), encode(dtype, &["v".into()]));
         let (stored, read, write) = if size >= 4 {
             let stored = if size == 8 { "vec2u" } else { "u32" };
@@ -120,7 +167,7 @@ impl View {
             let write = format!(
                 "atomicXor(&{word}, (((atomicLoad(&{word}) >> {shift}) ^ {bits}) & {mask}u) << {shift});"
             );
-            match self.role {
+            match &self.role {
                 Role::Output => ("atomic<u32>", format!("(atomicLoad(&{word}) >> {shift})"), write),
                 _ => ("u32", format!("({word} >> {shift})"), write),
             }
@@ -136,7 +183,7 @@ impl View {
 
     /// Declares `load` and `store`.
     fn chunks(&self, binding: usize) -> String {
-        let Self { name, dtype, width, .. } = *self;
+        let (name, dtype, width) = (&self.name, self.dtype, self.access.width());
         let (size, chunk) = (dtype.size(), format!("array<{}, {width}>", value_type(dtype)));
         // A chunk is one or two vectors. A vector is cut into cells: a word of elements, or one element of two words.
         let vector_bytes = (size * width).min(16);

@@ -1,7 +1,6 @@
 // A column of threads folds one part of W neighbouring results. A step is one row.
 
-#include fold.wgsl
-#include column_fold.wgsl NAME=column_totals TYPE=Acc OP=combine
+#include column_fold.wgsl NAME=column_totals TYPE=Acc OP=combine W=W
 
 const DOWN = THREADS / ACROSS;
 

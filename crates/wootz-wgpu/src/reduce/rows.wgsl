@@ -1,6 +1,5 @@
 // A team folds one part of one result, whose elements are packed lines. A step is one chunk.
 
-#include fold.wgsl
 #include line.wgsl VIEW=x STORES=0
 #include team_fold.wgsl NAME=team_total TYPE=Acc OP=combine
 

@@ -7,6 +7,8 @@ use wgpu::{Backend, DeviceType, Features};
 use crate::recipe::{Card, IMMEDIATE_BYTES, MAX_BINDINGS, MAX_THREADS, WORKGROUP_BYTES};
 
 const NVIDIA: u32 = 0x10de;
+/// Some drivers name no real limit.
+const MAX_BUFFER_BYTES: u64 = 1 << 40;
 
 /// A GPU, or a driver that imitates one, as reached through one graphics API.
 #[derive(Debug)]
@@ -24,7 +26,7 @@ pub fn adapters() -> &'static [Adapter] {
         descriptor.flags = wgpu::InstanceFlags::empty();
         let descriptor = descriptor.with_env();
         let backends = descriptor.backends;
-        let found = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+        let found = pollster::block_on(instance(descriptor).enumerate_adapters(backends));
         let mut found: Vec<_> = found.into_iter().map(|raw| Adapter { info: raw.get_info(), raw }).collect();
         found.sort_by_key(|adapter| match adapter.info.device_type {
             _ if adapter.is_software() => 3,
@@ -36,6 +38,29 @@ pub fn adapters() -> &'static [Adapter] {
     })
 }
 
+#[cfg(not(target_os = "linux"))]
+fn instance(descriptor: wgpu::InstanceDescriptor) -> wgpu::Instance {
+    wgpu::Instance::new(descriptor)
+}
+
+/// A Vulkan instance that cannot draw in windows. Mesa connects to the desktop for one that can, and where there is none
+/// it prints "error: XDG_RUNTIME_DIR is invalid".
+#[cfg(target_os = "linux")]
+fn instance(descriptor: wgpu::InstanceDescriptor) -> wgpu::Instance {
+    use wgpu::hal::vulkan;
+    const WINDOWS: [&std::ffi::CStr; 3] =
+        [c"VK_KHR_wayland_surface", c"VK_KHR_xcb_surface", c"VK_KHR_xlib_surface"];
+    let mut builder = wgpu::wgc::instance::InstanceBuilder::new("wootz", descriptor, None);
+    builder.try_add_custom_hal(vulkan::Api, |descriptor| {
+        let headless: Box<vulkan::CreateInstanceCallback<'_>> =
+            Box::new(|arguments| arguments.extensions.retain(|name| !WINDOWS.contains(name)));
+        // SAFETY: wgpu asks a callback to remove no extension, lest it call one that is off. It drops these three itself
+        // where a driver lacks them, and checks its list before their only use, making a surface, which we never do.
+        unsafe { vulkan::Instance::init_with_callback(descriptor, Some(headless)) }
+    });
+    wgpu::Instance::from_core(builder.build())
+}
+
 impl Adapter {
     /// The adapter's name and its graphics API, for a person.
     pub fn description(&self) -> String {
@@ -45,6 +70,12 @@ impl Adapter {
     /// Whether it runs on the host's processor, as lavapipe and WARP do.
     pub fn is_software(&self) -> bool {
         self.info.device_type == DeviceType::Cpu
+    }
+
+    /// Whether submissions are [marked](super::marks). Vulkan and DX12 report a reset themselves. A software adapter
+    /// has no need of it either, but there it costs nothing that matters, and so is tested wherever the tests run.
+    pub(super) fn needs_marks(&self) -> bool {
+        self.info.backend == Backend::Metal || self.is_software()
     }
 
     /// What the adapter lacks that the kernels cannot do without.
@@ -83,7 +114,8 @@ impl Adapter {
 
     pub(super) fn card(&self) -> Card {
         let (limits, features, info) = (self.raw.limits(), self.features(), &self.info);
-        let buffer_bytes = usize::try_from(limits.max_buffer_size).unwrap_or(usize::MAX);
+        let buffer_bytes =
+            usize::try_from(limits.max_buffer_size.min(MAX_BUFFER_BYTES)).unwrap_or(usize::MAX);
         let binding_bytes =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64);
         let widths = info.subgroup_min_size as usize..=info.subgroup_max_size as usize;
@@ -97,6 +129,7 @@ impl Adapter {
             binding_align: (limits.min_storage_buffer_offset_alignment as usize).max(16),
             buffer_bytes,
             bindings: limits.max_storage_buffers_per_shader_stage as usize,
+            cuts_loops: self.is_software(),
         }
     }
 }

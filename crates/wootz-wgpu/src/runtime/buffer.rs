@@ -7,10 +7,11 @@ use wgpu::BufferUsages;
 use wootz_queue::{Fault, FaultKind, Memory};
 
 use super::gpu::Submission;
+use super::marks::{TOKEN, WRITE_MARKS};
 use super::{Gpu, lock};
 
 /// wgpu copies whole words only.
-const WORD: usize = wgpu::COPY_BUFFER_ALIGNMENT as usize;
+pub(super) const WORD: usize = wgpu::COPY_BUFFER_ALIGNMENT as usize;
 
 /// Host copies go through staging buffers of at most this size. A guess.
 const STAGING_BYTES: usize = 16 << 20;
@@ -46,10 +47,13 @@ impl Buffer {
     /// Starts to copy the words around a range into a new staging buffer.
     fn start_read(&self, offset: usize, bytes: usize) -> Result<(Submission, wgpu::Buffer), Fault> {
         let (start, end) = (offset / WORD * WORD, (offset + bytes).next_multiple_of(WORD));
-        let staging = descriptor(end - start, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+        let staging = descriptor(end - start + WORD, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
         let staging = self.gpu.create(FaultKind::Launch, |device| device.create_buffer(&staging))?;
-        self.gpu.submit(|encoder| {
-            encoder.copy_buffer_to_buffer(&self.raw, start as u64, &staging, 0, staging.size());
+        self.gpu.submit(0, |encoder| {
+            encoder.copy_buffer_to_buffer(&self.raw, start as u64, &staging, 0, (end - start) as u64);
+            if let Some(marks) = &self.gpu.marks {
+                marks.report(encoder, &staging);
+            }
             staging
         })
     }
@@ -57,19 +61,26 @@ impl Buffer {
     /// Writes whole words. Whatever is submitted later runs later, so this waits only to bound the staging memory.
     fn write_words(&self, offset: usize, from: &[u8]) -> Result<(), Fault> {
         for (piece, offset) in from.chunks(STAGING_BYTES).zip((offset..).step_by(STAGING_BYTES)) {
-            let mut staging = descriptor(piece.len(), BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC);
+            let mut staging =
+                descriptor(piece.len() + WORD, BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC);
             staging.mapped_at_creation = true;
             let staging = self.gpu.create(FaultKind::Launch, |device| {
                 let staging = device.create_buffer(&staging);
-                let filled = staging.get_mapped_range_mut(..).map(|mut view| view.copy_from_slice(piece));
+                let filled = staging.get_mapped_range_mut(..).map(|mut view| {
+                    view.slice(..piece.len()).copy_from_slice(piece);
+                    view.slice(piece.len()..).copy_from_slice(&TOKEN.to_le_bytes());
+                });
                 staging.unmap();
                 filled.map(|()| staging)
             })?;
             let staging = staging.map_err(|error| {
                 Fault::new(FaultKind::Launch, format!("writing to the device failed: {error}"))
             })?;
-            let (submission, ()) = self.gpu.submit(|encoder| {
-                encoder.copy_buffer_to_buffer(&staging, 0, &self.raw, offset as u64, staging.size())
+            let (submission, ()) = self.gpu.submit(WRITE_MARKS, |encoder| {
+                encoder.copy_buffer_to_buffer(&staging, 0, &self.raw, offset as u64, piece.len() as u64);
+                if let Some(marks) = &self.gpu.marks {
+                    marks.end_write(encoder, &staging);
+                }
             })?;
             if self.gpu.staged.fetch_add(piece.len(), Ordering::Relaxed) > UNAWAITED_BYTES {
                 self.gpu.staged.store(0, Ordering::Relaxed);
@@ -95,8 +106,9 @@ impl Buffer {
 impl Memory for Buffer {
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Fault> {
         let finish = |((submission, staging), piece): ((Submission, wgpu::Buffer), &mut [u8])| {
-            self.gpu.wait(submission)?;
-            self.gpu.inspect(&staging, |bytes| piece.copy_from_slice(&bytes[offset % WORD..][..piece.len()]))
+            self.gpu.inspect(submission, &staging, |bytes| {
+                piece.copy_from_slice(&bytes[offset % WORD..][..piece.len()])
+            })
         };
         let mut previous = None;
         for (piece, offset) in into.chunks_mut(STAGING_BYTES).zip((offset..).step_by(STAGING_BYTES)) {

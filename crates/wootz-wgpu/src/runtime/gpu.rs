@@ -11,6 +11,8 @@ use std::time::Duration;
 use wgpu::wgc;
 use wootz_queue::{Fault, FaultKind};
 
+use super::buffer::WORD;
+use super::marks::{Marks, PASS_MARKS};
 use super::{Adapter, lock};
 use crate::recipe::Card;
 
@@ -24,15 +26,20 @@ pub(crate) struct Gpu {
     core_queue: Arc<wgc::device::queue::Queue>,
     /// Bytes that host writes have staged since one last waited.
     pub(super) staged: AtomicUsize,
-    pub(super) idle: OnceLock<wgpu::ComputePipeline>,
-    submitting: Mutex<()>,
+    pub(super) marks: Option<Marks>,
+    /// Held while submitting. It counts the marks that have been submitted.
+    submitting: Mutex<u32>,
     uncaught: Arc<Mutex<Option<Fault>>>,
     loss: Arc<OnceLock<String>>,
 }
 
-/// A command buffer's place in the hardware queue; `None` if it had finished by the time that it was numbered.
 #[derive(Clone, Copy)]
-pub(super) struct Submission(Option<u64>);
+pub(super) struct Submission {
+    /// Its place in the hardware queue; `None` if it had finished by the time that it was numbered.
+    index: Option<u64>,
+    /// The count of marks at its end.
+    pub marks: u32,
+}
 
 impl Gpu {
     pub fn open(adapter: &Adapter) -> Result<Self, Fault> {
@@ -60,7 +67,7 @@ impl Gpu {
         }));
         let slot = Arc::clone(&loss);
         device.set_device_lost_callback(move |_, message| drop(slot.set(message)));
-        Ok(Self {
+        let mut gpu = Self {
             card: adapter.card(),
             is_software: adapter.is_software(),
             device,
@@ -68,16 +75,32 @@ impl Gpu {
             core_device,
             core_queue,
             staged: AtomicUsize::new(0),
-            idle: OnceLock::new(),
-            submitting: Mutex::new(()),
+            marks: None,
+            submitting: Mutex::new(0),
             uncaught,
             loss,
-        })
+        };
+        if adapter.needs_marks() {
+            gpu.start_marking()?;
+        }
+        Ok(gpu)
+    }
+
+    /// Must come before any other submission.
+    pub(super) fn start_marking(&mut self) -> Result<(), Fault> {
+        let marks = self.create(FaultKind::Compile, Marks::new)?;
+        // The first mark is awaited, for the reason that `finish_compiling` gives.
+        let mark = |encoder: &mut wgpu::CommandEncoder| {
+            marks.end_pass(&mut encoder.begin_compute_pass(&Default::default()))
+        };
+        self.wait(self.submit(PASS_MARKS, mark)?.0)?;
+        self.marks = Some(marks);
+        Ok(())
     }
 
     /// Fails once the device is lost. wgpu then ignores calls in silence, so this follows everything that relies on one.
     pub(super) fn check_alive(&self) -> Result<(), Fault> {
-        if self.core_device.is_valid() {
+        if self.core_device.is_valid() && self.loss.get().is_none() {
             return Ok(());
         }
         let reason = self.loss.get().filter(|reason| !reason.is_empty());
@@ -100,34 +123,37 @@ impl Gpu {
         errors.first().map_or(Ok(made), |error| Err(fault(error, kind)))
     }
 
-    /// Records a command buffer and starts it.
+    /// Records a command buffer, which adds so many `marks` if the device has them, and starts it.
     pub(super) fn submit<T>(
         &self,
+        marks: u32,
         record: impl FnOnce(&mut wgpu::CommandEncoder) -> T,
     ) -> Result<(Submission, T), Fault> {
-        let _turn = lock(&self.submitting);
+        let mut marked = lock(&self.submitting);
         self.check_alive()?;
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let recorded = record(&mut encoder);
         self.queue.submit([encoder.finish()]);
-        let submission = Submission(self.core_queue.on_submitted_work_done(Box::new(|| ())));
+        let index = self.core_queue.on_submitted_work_done(Box::new(|| ()));
         let error = lock(&self.uncaught).take();
         self.check_alive()?;
-        error.map_or(Ok((submission, recorded)), Err)
+        error.map_or(Ok(()), Err)?;
+        *marked = marked.wrapping_add(marks);
+        Ok((Submission { index, marks: *marked }, recorded))
     }
 
     /// Whether `submission` has ended, in success or not.
     pub(super) fn is_done(&self, submission: Submission) -> bool {
-        !matches!(self.poll(submission, Some(Duration::ZERO)), Ok(false))
+        !matches!(self.poll(submission.index, Some(Duration::ZERO)), Ok(false))
     }
 
     pub(super) fn wait(&self, submission: Submission) -> Result<(), Fault> {
-        while !self.poll(submission, None)? {}
+        while !self.poll(submission.index, None)? {}
         Ok(())
     }
 
-    fn poll(&self, submission: Submission, timeout: Option<Duration>) -> Result<bool, Fault> {
-        let outcome = self.core_device.poll(match submission.0 {
+    fn poll(&self, index: Option<u64>, timeout: Option<Duration>) -> Result<bool, Fault> {
+        let outcome = self.core_device.poll(match index {
             Some(index) => wgpu::wgt::PollType::Wait { submission_index: Some(index), timeout },
             None => wgpu::wgt::PollType::Poll,
         });
@@ -141,33 +167,43 @@ impl Gpu {
         }
     }
 
-    /// Lends the contents of a host-readable buffer that no unfinished work uses.
+    /// Waits for `submission`, and lends the contents of the host-readable buffer that it wrote. The last word is left
+    /// out: it is for the count of marks.
     pub(super) fn inspect<T>(
         &self,
+        submission: Submission,
         buffer: &wgpu::Buffer,
         look: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Fault> {
         let failed = |error: &dyn std::fmt::Display| {
             Fault::new(FaultKind::Launch, format!("reading from the device failed: {error}"))
         };
+        self.wait(submission)?;
         let (sender, receiver) = mpsc::channel();
         {
-            let _turn = lock(&self.submitting);
+            let _submitting = lock(&self.submitting);
             buffer.map_async(wgpu::MapMode::Read, .., move |mapped| drop(sender.send(mapped)));
             // The callback is told of the same error.
             lock(&self.uncaught).take();
         }
         // Another thread's poll may be the one that runs the callback. A blocking receive would need thread-locals.
         loop {
-            self.poll(Submission(None), None)?;
+            self.poll(None, None)?;
             match receiver.try_recv() {
                 Ok(mapped) => break mapped.map_err(|error| failed(&error))?,
                 Err(mpsc::TryRecvError::Empty) => std::thread::yield_now(),
                 Err(error) => return Err(failed(&error)),
             }
         }
-        let seen = look(&buffer.get_mapped_range(..).map_err(|error| failed(&error))?);
-        Ok(seen)
+        let bytes = buffer.get_mapped_range(..).map_err(|error| failed(&error))?;
+        let (contents, marks) = bytes.split_at(bytes.len() - WORD);
+        if self.marks.is_some() && marks != submission.marks.to_le_bytes() {
+            self.loss.get_or_init(|| {
+                "the system ended some of its work early, perhaps for taking too long".into()
+            });
+            self.check_alive()?;
+        }
+        Ok(look(contents))
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod adapter;
 mod buffer;
+mod fence;
 mod gpu;
+mod marks;
 mod pipeline;
 mod plan;
 mod stream;

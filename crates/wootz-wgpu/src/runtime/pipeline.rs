@@ -97,11 +97,6 @@ pub(super) fn checked_pipeline(device: &wgpu::Device, source: &str, entry: &str)
     })
 }
 
-/// A pipeline that does nothing.
-pub(super) fn idle_pipeline(device: &wgpu::Device) -> wgpu::ComputePipeline {
-    checked_pipeline(device, "@compute @workgroup_size(1) fn idle() {}", "idle")
-}
-
 /// A binding, with the fewest bytes that it takes.
 pub(super) enum Need {
     Storage(usize),
@@ -130,6 +125,6 @@ pub(super) fn finish_compiling(
     };
     let bindings = needs.map(stand_in).collect::<Result<_, _>>()?;
     let immediates = vec![0; immediate_bytes / size_of::<u32>()];
-    stream.push(Command { pipeline: Arc::clone(pipeline), bindings, immediates, groups: [0; 3] });
+    stream.push(Command { pipeline: Arc::clone(pipeline), bindings, immediates, groups: [0; 3], work: 0 });
     stream.commit(false).wait().map(drop)
 }

@@ -1,18 +1,17 @@
-//! A queue's open batch, which becomes one command buffer with one compute pass, and the fence at its end.
+//! A queue's open batch, which becomes a command buffer with one compute pass, or several if it would run for long.
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use wgpu::BufferUsages;
-use wootz_queue::{Fault, FaultKind, Fence, Stream, concrete};
+use wootz_queue::{Fault, Fence, Stream};
 
 use super::Gpu;
-use super::buffer::descriptor;
+use super::buffer::{WORD, descriptor};
+use super::fence::{BatchFence, STAMP_BYTES};
 use super::gpu::Submission;
-use super::pipeline::{Pipeline, idle_pipeline};
-
-/// A batch's report to the host starts with a timestamp, and goes on with its status words.
-const STAMP_BYTES: usize = wgpu::QUERY_SIZE as usize;
+use super::marks::PASS_MARKS;
+use super::pipeline::Pipeline;
+use crate::recipe::SUBMISSION_WORK;
 
 /// Every adapter can bind uniforms at multiples of this.
 const UNIFORM_ALIGN: usize = 256;
@@ -24,6 +23,8 @@ pub(super) struct Command {
     pub bindings: Vec<(u32, Binding)>,
     pub immediates: Vec<u32>,
     pub groups: [u32; 3],
+    /// An estimate, in multiply-adds.
+    pub work: usize,
 }
 
 pub(super) enum Binding {
@@ -80,64 +81,101 @@ impl CommandStream {
         Binding::Uniform { offset, bytes: value.len().next_multiple_of(16) }
     }
 
-    /// Records the open batch, and returns the buffer that its report goes to, if it has one.
-    fn record(&self, encoder: &mut wgpu::CommandEncoder, stamped: bool) -> Option<wgpu::Buffer> {
-        let device = &self.gpu.device;
-        let status_bytes = self.reporters.len() * size_of::<u32>();
-        let status = (status_bytes > 0).then(|| {
-            device.create_buffer(&descriptor(status_bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC))
-        });
-        let uniforms = (!self.uniforms.is_empty()).then(|| {
-            let buffer = device.create_buffer(&descriptor(
-                self.uniforms.len(),
-                BufferUsages::UNIFORM | BufferUsages::COPY_DST,
-            ));
-            self.gpu.queue.write_buffer(&buffer, 0, &self.uniforms);
-            buffer
-        });
-        let buffers = BatchBuffers { status, uniforms };
-        let clock = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 1 };
-        let clock = stamped.then(|| device.create_query_set(&clock));
-        let timestamp_writes = clock.as_ref().map(|query_set| wgpu::ComputePassTimestampWrites {
+    /// Starts the open batch. Returns its last submission, and the buffer that its report goes to, if it has one.
+    fn submit(&self, stamped: bool) -> Result<(Submission, Option<wgpu::Buffer>), Fault> {
+        let (mut rest, mut buffers) = (&self.commands[..], None);
+        loop {
+            let (commands, later) = rest.split_at(within_one_submission(rest));
+            let submitted = self.gpu.submit(PASS_MARKS, |encoder| {
+                let buffers = buffers.get_or_insert_with(|| self.buffers());
+                let clock =
+                    wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 1 };
+                let clock = (stamped && later.is_empty()).then(|| self.gpu.device.create_query_set(&clock));
+                self.record_pass(encoder, commands, buffers, clock.as_ref());
+                later.is_empty().then(|| self.record_report(encoder, buffers, clock.as_ref())).flatten()
+            })?;
+            if later.is_empty() {
+                return Ok(submitted);
+            }
+            rest = later;
+        }
+    }
+
+    fn buffers(&self) -> BatchBuffers {
+        let create =
+            |bytes, usage| (bytes > 0).then(|| self.gpu.device.create_buffer(&descriptor(bytes, usage)));
+        let uniforms = create(self.uniforms.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST);
+        if let Some(buffer) = &uniforms {
+            self.gpu.queue.write_buffer(buffer, 0, &self.uniforms);
+        }
+        BatchBuffers {
+            status: create(self.reporters.len() * WORD, BufferUsages::STORAGE | BufferUsages::COPY_SRC),
+            uniforms,
+        }
+    }
+
+    fn record_pass(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        commands: &[Command],
+        buffers: &BatchBuffers,
+        clock: Option<&wgpu::QuerySet>,
+    ) {
+        let timestamp_writes = clock.map(|query_set| wgpu::ComputePassTimestampWrites {
             query_set,
             beginning_of_pass_write_index: None,
             end_of_pass_write_index: Some(0),
         });
-
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
             label: Some("wootz batch"),
             timestamp_writes,
         });
-        for command in &self.commands {
-            command.record(device, &mut pass, &buffers);
+        for command in commands {
+            command.record(&self.gpu.device, &mut pass, buffers);
         }
-        if stamped && self.commands.is_empty() {
-            // Apple's GPUs skip an empty pass, and its timestamp with it.
-            pass.set_pipeline(self.gpu.idle.get_or_init(|| idle_pipeline(device)));
-            pass.dispatch_workgroups(1, 1, 1);
+        // This also keeps the pass from being empty, which Apple's GPUs would skip along with its timestamp.
+        if let Some(marks) = &self.gpu.marks {
+            marks.end_pass(&mut pass);
         }
-        drop(pass);
+    }
 
-        if buffers.status.is_none() && clock.is_none() {
+    fn record_report(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        buffers: &BatchBuffers,
+        clock: Option<&wgpu::QuerySet>,
+    ) -> Option<wgpu::Buffer> {
+        if buffers.status.is_none() && clock.is_none() && self.gpu.marks.is_none() {
             return None;
         }
-        let report = device.create_buffer(&descriptor(
-            STAMP_BYTES + status_bytes,
+        let create = |bytes, usage| self.gpu.device.create_buffer(&descriptor(bytes, usage));
+        let report = create(
+            STAMP_BYTES + (self.reporters.len() + 1) * WORD,
             BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-        ));
-        if let Some(clock) = &clock {
-            let stamp = device.create_buffer(&descriptor(
-                STAMP_BYTES,
-                BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
-            ));
+        );
+        if let Some(clock) = clock {
+            let stamp = create(STAMP_BYTES, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
             encoder.resolve_query_set(clock, 0..1, &stamp, 0);
             encoder.copy_buffer_to_buffer(&stamp, 0, &report, 0, stamp.size());
         }
         if let Some(status) = &buffers.status {
             encoder.copy_buffer_to_buffer(status, 0, &report, STAMP_BYTES as u64, status.size());
         }
+        if let Some(marks) = &self.gpu.marks {
+            marks.report(encoder, &report);
+        }
         Some(report)
     }
+}
+
+/// How many of `commands` go into the next submission: at least one, if there are any.
+fn within_one_submission(commands: &[Command]) -> usize {
+    let mut work = 0;
+    let overflowing = commands.iter().position(|command| {
+        work += command.work;
+        work > SUBMISSION_WORK
+    });
+    overflowing.map_or(commands.len(), |count| count.max(1))
 }
 
 impl Command {
@@ -177,65 +215,9 @@ impl Stream for CommandStream {
 
     fn commit(&mut self, timed: bool) -> Arc<dyn Fence> {
         let stamped = timed && self.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        let submitted = self.gpu.submit(|encoder| self.record(encoder, stamped));
+        let submitted = self.submit(stamped);
         self.commands.clear();
         self.uniforms.clear();
-        let reporters = std::mem::take(&mut self.reporters);
-        Arc::new(BatchEnd { gpu: Arc::clone(&self.gpu), submitted, reporters, report: OnceLock::new() })
-    }
-}
-
-struct BatchEnd {
-    gpu: Arc<Gpu>,
-    /// With the buffer that the report arrives in.
-    submitted: Result<(Submission, Option<wgpu::Buffer>), Fault>,
-    reporters: Vec<usize>,
-    report: OnceLock<Result<Report, Fault>>,
-}
-
-#[derive(Default)]
-struct Report {
-    /// The device's clock at the end of the batch; zero if it was not read.
-    ticks: u64,
-    spoilt_slots: Vec<usize>,
-}
-
-impl BatchEnd {
-    fn report(&self) -> Result<&Report, Fault> {
-        let fetch = || {
-            let (submission, buffer) = self.submitted.as_ref().map_err(Fault::clone)?;
-            self.gpu.wait(*submission)?;
-            let Some(buffer) = buffer else { return Ok(Report::default()) };
-            self.gpu.inspect(buffer, |bytes| {
-                let (stamp, words) = bytes.split_at(STAMP_BYTES);
-                let spoilt =
-                    words.chunks(size_of::<u32>()).zip(&self.reporters).filter(|(word, _)| *word != [0; 4]);
-                Report {
-                    ticks: bytemuck::pod_read_unaligned(stamp),
-                    spoilt_slots: spoilt.map(|(_, slot)| *slot).collect(),
-                }
-            })
-        };
-        self.report.get_or_init(fetch).as_ref().map_err(Fault::clone)
-    }
-}
-
-impl Fence for BatchEnd {
-    fn is_done(&self) -> bool {
-        self.report.get().is_some()
-            || self.submitted.as_ref().map_or(true, |(submission, _)| self.gpu.is_done(*submission))
-    }
-
-    fn wait(&self) -> Result<Vec<usize>, Fault> {
-        Ok(self.report()?.spoilt_slots.clone())
-    }
-
-    fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault> {
-        let (start, end) = (concrete::<Self>(earlier).report()?.ticks, self.report()?.ticks);
-        if start == 0 || end == 0 {
-            return Err(Fault::new(FaultKind::Unsupported, "this adapter gives no timestamps"));
-        }
-        let nanoseconds = end.saturating_sub(start) as f64 * f64::from(self.gpu.queue.get_timestamp_period());
-        Ok(Duration::from_nanos(nanoseconds as u64))
+        Arc::new(BatchFence::new(&self.gpu, submitted, std::mem::take(&mut self.reporters)))
     }
 }

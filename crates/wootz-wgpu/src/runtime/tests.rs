@@ -5,21 +5,11 @@ use std::sync::Arc;
 use wootz_core::{Array, Combine, DType, Device, DeviceKind, ErrorKind, Operation, op, raw};
 use wootz_queue::{FaultKind, Memory, Stream};
 
+use super::marks::PASS_MARKS;
 use super::stream::{Binding, Command};
-use super::{Buffer, CommandStream, Gpu, adapters, pipeline};
-use crate::WgpuBackend;
-use crate::recipe::Card;
-
-/// A back end of the test's own, on the best adapter. Without one the test is skipped, unless wgpu was asked for.
-fn backend() -> Option<WgpuBackend> {
-    let asked = std::env::var("WOOTZ_TEST_DEVICES").map(|names| names.contains("wgpu"));
-    assert!(!(asked == Ok(true) && adapters().is_empty()), "wgpu was asked for, and there is no adapter");
-    let adapter = adapters().first().filter(|_| asked != Ok(false));
-    if adapter.is_none() {
-        eprintln!("SKIPPED: no wgpu adapter is under test");
-    }
-    adapter.map(|adapter| WgpuBackend::new(adapter).unwrap())
-}
+use super::{Buffer, CommandStream, Gpu, pipeline};
+use crate::recipe::{Card, SUBMISSION_WORK};
+use crate::tests::backend;
 
 /// A device that plans as if the adapter were a lesser one.
 fn device_with(change: impl FnOnce(&mut Card)) -> Option<(Device, Arc<Gpu>)> {
@@ -66,28 +56,84 @@ fn a_buffer_beyond_the_adapter_is_out_of_memory() {
     assert_eq!(Array::full(&device, DType::U8, &[2], 7).unwrap().to_vec::<u8>().unwrap(), [7, 7]);
 }
 
-#[test]
-fn a_validation_error_fails_its_batch_and_no_other() {
-    let Some(backend) = backend() else { return };
-    let gpu = &backend.gpu;
+/// A dispatch that adds 1 to the word at `offset`.
+fn increment(gpu: &Gpu, buffer: &Buffer, offset: usize, work: usize) -> Command {
     let source = "@group(0) @binding(0) var<storage, read_write> x: u32; @compute @workgroup_size(1) fn main() { x += 1u; }";
     let raw = pipeline::checked_pipeline(&gpu.device, source, "main");
     let pipeline = Arc::new(pipeline::Pipeline { layout: raw.get_bind_group_layout(0), raw });
+    let bindings = vec![(0, Binding::Range { buffer: buffer.raw.clone(), offset, bytes: 4 })];
+    Command { pipeline, bindings, immediates: Vec::new(), groups: [1; 3], work }
+}
+
+/// A device that marks its submissions, as on Metal.
+fn marking_gpu() -> Option<Arc<Gpu>> {
+    let mut gpu = backend()?.gpu;
+    if gpu.marks.is_none() {
+        Arc::get_mut(&mut gpu).unwrap().start_marking().unwrap();
+    }
+    Some(gpu)
+}
+
+#[test]
+fn a_validation_error_fails_its_batch_and_no_other() {
+    let Some(gpu) = &marking_gpu() else { return };
     let (buffer, mut stream) = (Buffer::new(gpu, 256).unwrap(), CommandStream::new(gpu));
     let mut launch_at = |offset| {
-        let bindings = vec![(0, Binding::Range { buffer: buffer.raw.clone(), offset, bytes: 4 })];
-        stream.push(Command {
-            pipeline: Arc::clone(&pipeline),
-            bindings,
-            immediates: Vec::new(),
-            groups: [1; 3],
-        });
+        stream.push(increment(gpu, &buffer, offset, 0));
         stream.commit(false)
     };
     let (beyond, within) = (launch_at(1024), launch_at(0));
     assert!(beyond.is_done());
     assert_eq!(beyond.wait().unwrap_err().kind, FaultKind::Launch);
     assert_eq!(within.wait(), Ok(Vec::new()));
+}
+
+#[test]
+fn a_submission_that_does_not_reach_its_mark_loses_the_device() {
+    for by_reading in [false, true] {
+        let Some(gpu) = &marking_gpu() else { return };
+        let (buffer, mut stream) = (Buffer::new(gpu, 256).unwrap(), CommandStream::new(gpu));
+        buffer.write(0, &[1; 4]).unwrap();
+        let mut look =
+            || if by_reading { buffer.read(0, &mut [0; 4]) } else { stream.commit(false).wait().map(drop) };
+        assert_eq!(look(), Ok(()));
+        gpu.submit(PASS_MARKS, |_| ()).unwrap();
+        assert_eq!(look().unwrap_err().kind, FaultKind::Lost);
+        assert_eq!(buffer.write(0, &[1; 4]).unwrap_err().kind, FaultKind::Lost);
+    }
+}
+
+#[test]
+fn a_long_batch_is_several_submissions() {
+    let Some(gpu) = &marking_gpu() else { return };
+    let (buffer, mut stream) = (Buffer::new(gpu, 256).unwrap(), CommandStream::new(gpu));
+    let marks = || gpu.submit(0, |_| ()).unwrap().0.marks;
+    let before = marks();
+    for halves in [1, 1, 1, 3, 0] {
+        stream.push(increment(gpu, &buffer, 0, halves * SUBMISSION_WORK / 2));
+    }
+    assert_eq!(stream.commit(true).wait(), Ok(Vec::new()));
+    assert_eq!(marks() - before, 4 * PASS_MARKS);
+    let mut count = [0; 4];
+    buffer.read(0, &mut count).unwrap();
+    assert_eq!(u32::from_le_bytes(count), 5);
+}
+
+/// Runs itself in a process with no desktop.
+#[test]
+fn finding_adapters_prints_nothing() {
+    const CHILD: &str = "WOOTZ_TEST_CHILD";
+    if backend().is_none() || std::env::var_os(CHILD).is_some() {
+        return;
+    }
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child.arg("finding_adapters_prints_nothing").env(CHILD, "1");
+    for variable in ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY", "DISPLAY", "NODEVICE_SELECT"] {
+        child.env_remove(variable);
+    }
+    let output = child.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !printed.contains("XDG_RUNTIME_DIR"), "{printed}");
 }
 
 #[test]

@@ -135,6 +135,8 @@ impl UserKernel {
             bindings,
             immediates: Vec::new(),
             groups,
+            // Unknown.
+            work: 0,
         });
     }
 }

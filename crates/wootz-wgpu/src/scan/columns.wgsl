@@ -1,12 +1,10 @@
 // A column of threads scans one part of W neighbouring strided lines, or with TOTALS just folds it. A step is one row,
 // and in each round a thread takes LOADS neighbouring ones.
 
-#include fold.wgsl
-
 const DOWN = THREADS / ACROSS;
 
 #if TOTALS
-#include column_fold.wgsl NAME=column_totals TYPE=Acc OP=combine
+#include column_fold.wgsl NAME=column_totals TYPE=Acc OP=combine W=W
 #else
 struct Scanned {
     before: array<Acc, W>,
@@ -69,10 +67,7 @@ fn run(in_order: u32) {
     #end
 #if !TOTALS
 #if CARRIED
-    let carried = carries_load(total_at);
-    #for w in W
-    carry[w] = lift(carried[w]);
-    #end
+    carry = carries_load(total_at);
 #end
 #end
     var results: array<Value, W>;

@@ -7,8 +7,9 @@
 
 use wootz_backend::task::{Lines, Scan};
 
-use crate::fold::{Chunking, Fold, threads_across};
-use crate::recipe::{BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};
+use crate::fold::Fold;
+use crate::lines::{Chunking, threads_across};
+use crate::recipe::{Access, BUSY_GROUPS, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};
 
 /// Loads that a thread has in flight.
 const LOADS: usize = 4;
@@ -28,25 +29,32 @@ pub(crate) fn scan(op: &Scan, y: Ptr, x: Ptr, b: &mut Builder) {
 
 fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {
     let Lines { outer, len, inner } = op.lines;
+    let [dtype, _] = fold.types();
     // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
-    let (kernel, width, steps, abreast, loads, jobs) = if inner == 1 {
-        let line = Chunking::new(op.dtype, &[y, x], len);
+    let (kernel, width, [y_access, x_access], steps, abreast, loads, jobs) = if inner == 1 {
+        // Each chunk costs a scan by the team, so wide ones are better even if they are not aligned.
+        let line = if fold.rounds() {
+            Chunking::by_shape(dtype, outer, len).at_least(16 / dtype.size().max(4))
+        } else {
+            Chunking::by_address(dtype, &[y, x], len)
+        };
         let loads = LOADS.min(line.chunks.next_power_of_two());
         let team = team_for(line.chunks.div_ceil(loads));
         let kernel = line.declare(Kernel::new("scan_rows", include_str!("rows.wgsl"))).team(team);
-        (kernel, line.width, line.chunks, team, loads, outer)
+        (kernel, line.width, [y, x].map(|ptr| line.access(dtype, ptr)), line.chunks, team, loads, outer)
     } else {
         // Wider chunks of narrow elements would take too many registers once widened.
-        let width = chunk_width(op.dtype, &[y, x], &[inner, 4]);
+        let width = chunk_width(dtype, &[], &[inner, 4]);
         let (columns, loads) = (inner / width, (2 * LOADS).min(len.next_power_of_two()));
         // Narrower workgroups, down to one cache line, are better than parts.
-        let narrow = (outer * columns / ENOUGH_GROUPS).max(128 / (width * op.dtype.size()));
+        let narrow = (outer * columns / ENOUGH_GROUPS).max(128 / (width * dtype.size()));
         let across = threads_across(columns.min(1 << narrow.ilog2()), len, loads);
         let kernel = Kernel::new("scan_columns", include_str!("columns.wgsl"))
             .number("W", width)
             .number("ACROSS", across)
             .param("columns", columns);
-        (kernel, width, len, MAX_THREADS / across, loads, outer * columns)
+        let access = [y, x].map(|ptr| Access::best(width, dtype, ptr, &[]));
+        (kernel, width, access, len, MAX_THREADS / across, loads, outer * columns)
     };
     let side_by_side = jobs.div_ceil(MAX_THREADS / abreast);
     let (parts, span) = split(steps, abreast * loads, side_by_side);
@@ -64,24 +72,28 @@ fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {
         .declare(kernel.clone())
         .flag("TOTALS", false)
         .flag("EXCLUSIVE", op.exclusive)
-        .output("y", y, op.dtype, width);
+        .output("y", y, dtype, y_access);
     if parts > 1 {
         let lines = Lines { outer, len: parts, inner };
-        let totals = b.scratch(fold.wide, lines.count());
+        let totals = b.scratch(fold.accumulator(), lines.count());
         let totals_width = if inner == 1 { 1 } else { width };
-        let first =
-            fold.declare(kernel).flag("TOTALS", true).output("totals", totals, fold.wide, totals_width);
-        b.dispatch(first.input("x", x, op.dtype, width), groups);
+        let first = fold.into_partials().declare(kernel).flag("TOTALS", true).output(
+            "totals",
+            totals,
+            fold.accumulator(),
+            totals_width,
+        );
+        b.dispatch(first.input("x", x, dtype, x_access), groups);
         scan_from(
-            &Scan { dtype: fold.wide, lines, exclusive: true, reverse: false, ..*op },
-            fold,
+            &Scan { lines, exclusive: true, reverse: false, ..*op },
+            fold.of_partials().into_partials(),
             totals,
             totals,
             b,
         );
-        last = last.input("carries", totals, fold.wide, totals_width);
+        last = last.input("carries", totals, fold.accumulator(), totals_width);
     }
-    b.dispatch(last.input("x", x, op.dtype, width), groups);
+    b.dispatch(last.input("x", x, dtype, x_access), groups);
 }
 
 /// Cuts `steps`, which go `round` at a time, into parts, given that whole lines make `groups` workgroups.

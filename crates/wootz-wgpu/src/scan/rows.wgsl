@@ -1,6 +1,5 @@
 // A team scans one part of a packed line, or with TOTALS just folds it. A step is one chunk.
 
-#include fold.wgsl
 #include line.wgsl VIEW=x STORES=!TOTALS
 #if TOTALS
 #include team_fold.wgsl NAME=team_total TYPE=Acc OP=combine
@@ -24,11 +23,11 @@ fn run(in_order: u32) {
     var carry = select(seed(), identity(), TOTALS);
 #if !TOTALS
 #if CARRIED
-    carry = lift(carries_get(min(job, p.jobs - 1u) * p.parts + part));
+    carry = carries_get(min(job, p.jobs - 1u) * p.parts + part);
 #end
 #end
     for (var done = 0u; done < p.span; done += LOADS * TEAM) {
-        var loaded: array<array<Value, W>, LOADS>;
+        var loaded: array<array<Input, W>, LOADS>;
         #for load in LOADS
         loaded[load] = x_load(chunk_index(line, chunk_of_step(start + done + load * TEAM)));
         #end

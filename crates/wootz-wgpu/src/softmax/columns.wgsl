@@ -1,8 +1,8 @@
 // A column of threads holds one part of W neighbouring strided lines. It finds the part's summaries, or applies the
 // lines', or does both.
 
-#include column_fold.wgsl NAME=column_max TYPE=f32 OP=max
-#include column_fold.wgsl NAME=column_sum TYPE=f32 OP=add
+#include column_fold.wgsl NAME=column_max TYPE=f32 OP=max W=W
+#include column_fold.wgsl NAME=column_sum TYPE=f32 OP=add W=W
 
 const DOWN = THREADS / ACROSS;
 

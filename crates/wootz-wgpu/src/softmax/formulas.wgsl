@@ -3,15 +3,11 @@
 // A peak starts finite, so that a line of only -inf has terms of 0, and so has a part of one.
 const LOWEST = -0x1.fffffep+127f;
 
-fn add(a: f32, b: f32) -> f32 {
-    return a + b;
-}
-
 fn term(a: f32, b: f32, peak: f32) -> f32 {
 #if GRAD
     return select(a * b, a, LOG);
 #else
-    return exp(a - peak);
+    return exp(pinned(a - peak));
 #end
 }
 
@@ -20,8 +16,7 @@ fn factor_of(sum: f32) -> f32 {
 #if GRAD
     return sum;
 #else
-    // The NaN is a parameter, which fast maths cannot reason away.
-    return select(select(1.0 / sum, log(sum), LOG), p.nan, sum == 0.0);
+    return select(select(1.0 / sum, log(sum), LOG), from_bits(NAN_BITS), sum == 0.0);
 #end
 }
 
@@ -29,6 +24,8 @@ fn result(a: f32, b: f32, peak: f32, factor: f32) -> f32 {
 #if GRAD
     return select(b * (a - factor), a - exp(b) * factor, LOG);
 #else
-    return select(exp(a - peak) * factor, (a - peak) - factor, LOG);
+    // Regrouped, the factor would be lost beside a large peak.
+    let shifted = pinned(a - peak);
+    return select(exp(shifted) * factor, shifted - factor, LOG);
 #end
 }

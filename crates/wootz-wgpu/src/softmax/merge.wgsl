@@ -16,7 +16,7 @@ fn run(group: u32) {
     var sum = 0.0;
     for (var part = tid % TEAM; part < p.parts; part += TEAM) {
         let summary = bitcast<vec2f>(partial_get(first + part));
-        sum += select(summary.y * exp(summary.x - peak), summary.y, GRAD);
+        sum += select(summary.y * exp(pinned(summary.x - peak)), summary.y, GRAD);
     }
     sum = team_sum(sum);
     if tid % TEAM == 0u && line < p.lines {

@@ -7,8 +7,8 @@
 use wootz_backend::DType;
 use wootz_backend::task::{Lines, SegmentSoftmax, Softmax};
 
-use crate::fold::{Chunking, threads_across};
-use crate::recipe::{Builder, Kernel, MAX_THREADS, chunk_width, team_for};
+use crate::lines::{Chunking, threads_across};
+use crate::recipe::{Access, Builder, Kernel, MAX_THREADS, chunk_width, team_for};
 
 /// Chunks that a thread holds when there is a choice.
 const LOADS: usize = 4;
@@ -20,28 +20,30 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     let (y, first, second) = (b.output(), b.input(0), b.input(usize::from(op.grad)));
     let inputs = 1 + usize::from(op.grad);
     // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
-    let (kernel, width, steps, abreast, jobs) = if inner == 1 {
-        let line = Chunking::new(op.dtype, &[y, first, second], len);
-        let team = team_for(line.chunks.div_ceil(LOADS));
+    let (kernel, width, [y_access, a_access, b_access], steps, abreast, jobs) = if inner == 1 {
+        let line = Chunking::by_shape(op.dtype, outer, len);
+        let team = team_for(line.chunks.div_ceil(LOADS.max(8 / line.width)));
         (
             line.declare(Kernel::new("softmax_rows", include_str!("rows.wgsl"))).team(team),
             line.width,
+            [y, first, second].map(|ptr| line.access(op.dtype, ptr)),
             line.chunks,
             team,
             outer,
         )
     } else {
-        let width = chunk_width(op.dtype, &[y, first, second], &[inner, 4]);
+        let width = chunk_width(op.dtype, &[], &[inner, 4]);
         let across = threads_across(inner / width, len, 2 * LOADS);
         let kernel = Kernel::new("softmax_columns", include_str!("columns.wgsl"))
             .number("W", width)
             .number("ACROSS", across)
             .param("len", len)
             .param("columns", inner / width);
-        (kernel, width, len, MAX_THREADS / across, outer * inner / width)
+        let access = [y, first, second].map(|ptr| Access::best(width, op.dtype, ptr, &[]));
+        (kernel, width, access, len, MAX_THREADS / across, outer * inner / width)
     };
     let needed = steps.div_ceil(abreast);
-    let most = (MAX_HELD / (width * inputs)).min(16);
+    let most = (MAX_HELD / (width * inputs)).min(32);
     let loads = if needed <= most { needed } else { (16 / width).max(LOADS).min(most) };
     let parts = needed.div_ceil(loads);
     let groups = jobs.div_ceil(MAX_THREADS / abreast) * parts;
@@ -51,10 +53,10 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     let stage = |summarises: bool, applies: bool| {
         let mut kernel = kernel.clone().flag("SUMMARISES", summarises).flag("APPLIES", applies);
         if applies {
-            kernel = kernel.output("y", y, op.dtype, width);
+            kernel = kernel.output("y", y, op.dtype, y_access);
         }
-        kernel = kernel.input("a", first, op.dtype, width);
-        if op.grad { kernel.input("b", second, op.dtype, width) } else { kernel }
+        kernel = kernel.input("a", first, op.dtype, a_access);
+        if op.grad { kernel.input("b", second, op.dtype, b_access) } else { kernel }
     };
     if parts == 1 {
         return b.dispatch(stage(true, true), groups);
@@ -78,29 +80,25 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
 /// A team takes a row of scores. It reads only the row's segment, which stays in the cache between its passes.
 pub(crate) fn segments(op: &SegmentSoftmax, b: &mut Builder) {
     let (y, first, second) = (b.output(), b.input(0), b.input(usize::from(op.grad)));
-    let line = Chunking::new(op.dtype, &[y, first, second], op.len);
-    let (rows, team) = (op.batch * op.heads * op.len, team_for(line.chunks.div_ceil(2 * LOADS)));
+    let rows = op.batch * op.heads * op.len;
+    let line = Chunking::by_shape(op.dtype, rows, op.len);
+    let team = team_for(line.chunks.div_ceil(2 * LOADS));
     let mut kernel =
         declare(line.declare(Kernel::new("segment_softmax", include_str!("segments.wgsl"))), false, op.grad)
             .team(team)
             .flag("CAUSAL", op.causal)
             .param("rows", rows)
             .param("heads", op.heads)
-            .output("y", y, op.dtype, line.width)
+            .output("y", y, op.dtype, line.access(op.dtype, y))
             .output("status", b.status(), DType::U32, 1)
-            .input("a", first, op.dtype, line.width)
+            .input("a", first, op.dtype, line.access(op.dtype, first))
             .input("bounds", b.input(1 + usize::from(op.grad)), DType::I32, 1);
     if op.grad {
-        kernel = kernel.input("b", second, op.dtype, line.width);
+        kernel = kernel.input("b", second, op.dtype, line.access(op.dtype, second));
     }
     b.dispatch(kernel, rows.div_ceil(MAX_THREADS / team));
 }
 
 fn declare(kernel: Kernel, log: bool, grad: bool) -> Kernel {
-    kernel
-        .with(include_str!("formulas.wgsl"))
-        .alias("Value", "f32")
-        .flag("LOG", log)
-        .flag("GRAD", grad)
-        .float("nan", f32::NAN)
+    kernel.with(include_str!("formulas.wgsl")).alias("Value", "f32").flag("LOG", log).flag("GRAD", grad)
 }

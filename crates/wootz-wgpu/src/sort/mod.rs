@@ -5,6 +5,8 @@
 //! the digits of every tile, scans the counts, and moves the tiles' elements to their places. Elements travel as their
 //! own bits, and keys are worked out wherever they are needed, so NaNs keep their payloads.
 
+pub(crate) mod top;
+
 use wootz_backend::task::{Lines, Scan, Sort};
 use wootz_backend::{Combine, DType};
 
@@ -19,17 +21,17 @@ const DIGITS: usize = 256;
 
 /// An array that a pass reads or writes. Lines are packed in scratch, and may be strided in an operand.
 #[derive(Clone, Copy)]
-struct Place {
+struct PassArray {
     ptr: Ptr,
     dtype: DType,
     inner: usize,
 }
 
 pub(crate) fn plan(op: &Sort, b: &mut Builder) {
-    let Lines { outer, len, inner } = op.lines;
+    let Lines { len, inner, .. } = op.lines;
     let bits = bits_type(op.dtype.size());
-    let input = Place { ptr: b.input(0), dtype: bits, inner };
-    let output = Place {
+    let input = PassArray { ptr: b.input(0), dtype: bits, inner };
+    let output = PassArray {
         ptr: b.output(),
         dtype: op.indices.map_or(bits, |indices| bits_type(indices.dtype.size())),
         inner,
@@ -37,28 +39,35 @@ pub(crate) fn plan(op: &Sort, b: &mut Builder) {
     if len > NETWORK {
         return radix_sort(op, input, output, b);
     }
-    let padded = len.next_power_of_two();
-    let kernel = declare(Kernel::new("sort_network", include_str!("network.wgsl")), op)
-        .number("LEVELS", padded.ilog2() as usize)
-        .flag("STRIDED", inner > 1)
-        .param("lines", outer * inner)
-        .output("y", output.ptr, output.dtype, 1)
-        .input("x", input.ptr, bits, 1);
-    b.dispatch(kernel, (outer * inner).div_ceil(NETWORK / padded));
+    let (kernel, groups) = network(op, false);
+    b.dispatch(kernel.output("y", output.ptr, output.dtype, 1).input("x", input.ptr, bits, 1), groups);
 }
 
-fn radix_sort(op: &Sort, input: Place, output: Place, b: &mut Builder) {
+/// The kernel for short lines, short of its views, and its workgroups. With `top` it stores through `top.wgsl`.
+fn network(op: &Sort, top: bool) -> (Kernel, usize) {
+    let Lines { outer, len, inner } = op.lines;
+    let padded = len.next_power_of_two();
+    let kernel = declare(Kernel::new("sort_network", include_str!("network.wgsl")), op)
+        .with(include_str!("bitonic.wgsl"))
+        .number("LEVELS", padded.ilog2() as usize)
+        .flag("STRIDED", inner > 1)
+        .flag("TOP", top)
+        .param("lines", outer * inner);
+    (kernel, (outer * inner).div_ceil(NETWORK / padded))
+}
+
+fn radix_sort(op: &Sort, input: PassArray, output: PassArray, b: &mut Builder) {
     let Lines { outer, len, inner } = op.lines;
     let (passes, tiles) = (op.dtype.size(), len.div_ceil(ITEMS * MAX_THREADS));
     let counted = Lines { outer: outer * inner, len: DIGITS * tiles, inner: 1 };
     let counts = b.scratch(DType::U32, counted.count());
 
-    // Passes alternate between two places, ending in the first. The output can be that one, if it is wide enough.
+    // Passes alternate between two arrays, ending in the first. The output can be that one, if it is wide enough.
     let mut pair = |dtype: DType, may_use_output: bool| {
-        [0, 1].map(|turn| {
-            let shared = turn == 0 && may_use_output && output.dtype.size() >= dtype.size();
-            let used = passes > 2 - turn;
-            used.then(|| Place {
+        [0, 1].map(|side| {
+            let shared = side == 0 && may_use_output && output.dtype.size() >= dtype.size();
+            let used = passes > 2 - side;
+            used.then(|| PassArray {
                 ptr: if shared { output.ptr } else { b.scratch(dtype, op.lines.count()) },
                 dtype,
                 inner: 1,
@@ -68,11 +77,11 @@ fn radix_sort(op: &Sort, input: Place, output: Place, b: &mut Builder) {
     let keys = pair(bits_type(passes.max(4)), op.indices.is_none());
     let indices = if op.indices.is_some() { pair(DType::U32, true) } else { [None; 2] };
 
-    let (mut from, mut from_indices) = (input, None::<Place>);
+    let (mut from, mut from_indices) = (input, None::<PassArray>);
     for pass in 0..passes {
-        let (turn, last) = ((passes - 1 - pass) % 2, pass == passes - 1);
+        let (side, last) = ((passes - 1 - pass) % 2, pass == passes - 1);
         let (to, to_indices) = match op.indices {
-            _ if !last => (keys[turn], indices[turn]),
+            _ if !last => (keys[side], indices[side]),
             Some(_) => (None, Some(output)),
             None => (Some(output), None),
         };
@@ -108,9 +117,9 @@ fn radix_sort(op: &Sort, input: Place, output: Place, b: &mut Builder) {
         if let Some(from) = from_indices {
             kernel = kernel.input("old_indices", from.ptr, from.dtype, 1);
         }
-        for (name, place) in [("y", to), ("indices", to_indices)] {
-            if let Some(place) = place {
-                kernel = kernel.output(name, place.ptr, place.dtype, 1);
+        for (name, array) in [("y", to), ("indices", to_indices)] {
+            if let Some(array) = array {
+                kernel = kernel.output(name, array.ptr, array.dtype, 1);
             }
         }
         b.dispatch(kernel, counted.outer * tiles);

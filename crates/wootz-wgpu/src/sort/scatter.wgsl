@@ -1,31 +1,31 @@
 // Sorts a tile stably by one digit in workgroup memory, then writes each digit's run to where it belongs in the line.
 //
-// Elements are ranked by crews of 16 threads, each with a run of the tile, and one word for each digit. The word's high
-// half counts the crew's earlier elements with that digit. In the low half, the threads that hold it now each set a bit.
-// That needs no subgroup operations, and the sums are the same in whatever order the additions land.
+// Elements are ranked by logical warps of 16 threads, each with a run of the tile, and one word for each digit. The
+// word's high half counts the warp's earlier elements with that digit. In the low half, the threads that hold it now
+// each set a bit. That needs no subgroup operations, and the sums are the same in whatever order the additions land.
 
-#include team_scan.wgsl NAME=team_scan TYPE=u32 OP=add BACKWARD=false
+#include team_scan.wgsl NAME=team_scan TYPE=u32 OP=add_counts BACKWARD=false
 
-const CREW = 16u;
-const CREWS = THREADS / CREW;
+const WARP = 16u;
+const WARPS = THREADS / WARP;
 
-// First the crews' words; then the tile, a word of each element at a time.
-var<workgroup> table: array<atomic<u32>, max(CREWS * THREADS, TILE)>;
+// First the warps' words; then the tile, a word of each element at a time.
+var<workgroup> table: array<atomic<u32>, max(WARPS * THREADS, TILE)>;
 // For each digit, what to add to a place in the sorted tile to get the place in the line.
 var<workgroup> displacements: array<u32, THREADS>;
 
-fn add(a: u32, b: u32) -> u32 {
+fn add_counts(a: u32, b: u32) -> u32 {
     return a + b;
 }
 
 // The index in the tile of an item before sorting.
 fn unsorted(item: u32) -> u32 {
-    return (tid / CREW * ITEMS + item) * CREW + tid % CREW;
+    return (tid / WARP * ITEMS + item) * WARP + tid % WARP;
 }
 
 // The word that an item is ranked in. Items beyond the tile take the last digit, and so the last places.
 fn word_of(tile: Tile, item: u32, bits: Bits) -> u32 {
-    return tid / CREW * THREADS + select(255u, digit_of(bits), unsorted(item) < tile.count);
+    return tid / WARP * THREADS + select(255u, digit_of(bits), unsorted(item) < tile.count);
 }
 
 // Moves each word to its place, and returns those at `item * THREADS + tid`.
@@ -49,14 +49,14 @@ fn run(group: u32) {
     elements[item] = element(tile, unsorted(item));
     #end
     let start_in_line = starts_get(tile.counter);
-    #for crew in 16
-    atomicStore(&table[crew * THREADS + tid], 0u);
+    #for warp in 16
+    atomicStore(&table[warp * THREADS + tid], 0u);
     #end
     workgroupBarrier();
 
-    // An item's rank in its crew, with its word in the high half.
+    // An item's rank in its warp, with its word in the high half.
     var places: array<u32, ITEMS>;
-    let own_bit = 1u << (tid % CREW);
+    let own_bit = 1u << (tid % WARP);
     #for item in ITEMS
     let at = word_of(tile, item, elements[item]);
     atomicAdd(&table[at], own_bit);
@@ -72,16 +72,16 @@ fn run(group: u32) {
     #end
     workgroupBarrier();
 
-    // Each thread turns its digit's counts into the places where each crew's elements with that digit start.
-    var earlier: array<u32, CREWS>;
+    // Each thread turns its digit's counts into the places where each warp's elements with that digit start.
+    var earlier: array<u32, WARPS>;
     var total = 0u;
-    #for crew in 16
-    earlier[crew] = total;
-    total += atomicLoad(&table[crew * THREADS + tid]) >> 16u;
+    #for warp in 16
+    earlier[warp] = total;
+    total += atomicLoad(&table[warp * THREADS + tid]) >> 16u;
     #end
     let start_in_tile = team_scan(total, 0u).before;
-    #for crew in 16
-    atomicStore(&table[crew * THREADS + tid], start_in_tile + earlier[crew]);
+    #for warp in 16
+    atomicStore(&table[warp * THREADS + tid], start_in_tile + earlier[warp]);
     #end
     displacements[tid] = start_in_line - start_in_tile;
     workgroupBarrier();

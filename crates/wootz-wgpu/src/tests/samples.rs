@@ -5,6 +5,8 @@ use wootz_backend::task::map::{Binary, Compare, Instruction, Kind, Map, Opcode, 
 use wootz_backend::task::*;
 use wootz_backend::{Combine, MATMUL_TYPES};
 
+use super::fused;
+
 const FLOATS: [DType; 3] = [F16, BF16, F32];
 const REALS: [DType; 11] = [I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32];
 const COMBINES: [Combine; 4] = [Combine::Sum, Combine::Product, Combine::Max, Combine::Min];
@@ -21,7 +23,7 @@ const SHAPES: [Lines; 5] = [
 /// A task whose operands all have room for any of the samples.
 pub fn task(op: Op) -> Task {
     let operand = Operand { bytes: 1 << 24, align: 16, aliases: None };
-    Task { op, operands: [operand; MAX_OPERANDS].into_iter().collect() }
+    Task { op, operands: [operand; 32].into_iter().collect() }
 }
 
 /// Bit `n` of `choice`. Counting through choices pairs each option with each shape and each type sooner or later.
@@ -75,6 +77,7 @@ pub fn scans() -> Vec<Task> {
         let (combine, exclusive, reverse) = (COMBINES[choice % 4], bit(choice, 2), bit(choice, 3));
         let mut task = task(Op::Scan(Scan { dtype, combine, init: None, lines, exclusive, reverse }));
         task.operands[1].aliases = (choice % 3 == 0).then_some(0);
+        task.operands[0].align = if choice % 5 == 1 { dtype.size() as u8 } else { 16 };
         task
     };
     cases(&REALS).map(scan).collect()
@@ -106,33 +109,27 @@ pub fn bounds() -> Vec<Task> {
         .collect()
 }
 
+/// Products of the same two packed matrices.
+pub fn matmul([input, output]: [DType; 2], batch: usize, [m, n, k]: [usize; 3], accumulates: bool) -> Matmul {
+    let [a, b] =
+        [k, n].map(|leading| Matrix { transposed: false, leading, batch_stride: 0, conjugate: false });
+    let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new(accumulates.into(), 0.0));
+    Matmul { input, output, batch, m, n, k, a, b, outer: None, alpha, beta, tf32: false }
+}
+
 pub fn matmuls() -> Vec<Task> {
     let real = |dtype: DType| !dtype.is_complex() && dtype != F64;
     let pairs: Vec<_> = MATMUL_TYPES.iter().filter(|(input, output)| real(*input) && real(*output)).collect();
     let sides = [1, 3, 16, 32, 64, 4096];
     let shapes = sides.into_iter().flat_map(|m| sides.map(|n| (m, n)));
-    let matmul = |(choice, (m, n)): (usize, (usize, usize))| {
+    let sample = |(choice, (m, n)): (usize, (usize, usize))| {
         let (input, output) = *pairs[choice % pairs.len()];
-        let matrix = |transposed| Matrix { transposed, leading: 1 << 16, batch_stride: 0, conjugate: false };
-        let (a, b) = (matrix(bit(choice / 3, 0)), matrix(bit(choice / 3, 1)));
-        let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new((choice % 3) as f64, 0.0));
-        let (batch, k) = if choice % 5 == 1 { (1, 1 << 14) } else { (512, 40) };
-        task(Op::Matmul(Matmul {
-            input,
-            output,
-            batch,
-            m,
-            n,
-            k,
-            a,
-            b,
-            outer: None,
-            alpha,
-            beta,
-            tf32: false,
-        }))
+        let (batch, k) = if choice % 5 == 1 { (1, 1 << 14) } else { (512, [40, 5000][choice % 2]) };
+        let mut op = matmul([input, output], batch, [m, n, k], choice % 3 > 0);
+        (op.a.transposed, op.b.transposed) = (bit(choice / 3, 0), bit(choice / 3, 1));
+        task(Op::Matmul(op))
     };
-    shapes.enumerate().map(matmul).collect()
+    shapes.enumerate().map(sample).collect()
 }
 
 pub fn slide(input: usize, kernel: usize, stride: usize, dilation: usize, before: usize) -> Slide {
@@ -235,6 +232,7 @@ pub fn expressions() -> Vec<Task> {
         code.push(of(kind)(Opcode::Convert(1)));
         tasks.push(program(dtype, code, 64));
     }
+    tasks.extend([fused::interleaved(7), fused::widest(26)].map(|sketch| task(Op::Map(sketch.map.into()))));
     tasks
 }
 
@@ -243,7 +241,12 @@ pub fn indexing() -> Vec<Task> {
         let (index_type, per_outer, per_inner) = ([I32, I64][choice % 2], bit(choice, 1), bit(choice, 2));
         let indexing = Indexing { dtype: index_type, lines, count: 40, per_outer, per_inner };
         let scatter = ScatterAdd { dtype, indexing, accumulate: choice % 3 == 0 };
-        [Op::Gather(Gather { size: dtype.size(), indexing }), Op::ScatterAdd(scatter)].map(task)
+        let (size, count) = (dtype.size(), [1, 40][choice % 2]);
+        let moves = match choice % 4 {
+            0 | 1 => Op::Gather(Gather { size, indexing }),
+            _ => Op::Scatter(Scatter { size, indexing: Indexing { count, ..indexing } }),
+        };
+        [moves, Op::ScatterAdd(scatter)].map(task)
     };
     cases(&REALS).flat_map(both).collect()
 }
@@ -254,4 +257,68 @@ pub fn segment_softmaxes() -> Vec<Task> {
         .into_iter()
         .flat_map(|dtype| [3, 1001].map(|len| [false, true].map(|grad| softmax(dtype, len, grad))));
     ops.flatten().map(Op::SegmentSoftmax).map(task).collect()
+}
+
+pub fn row_programs() -> Vec<Task> {
+    let both = |layout: fused::RowLayout| {
+        [fused::softmax, fused::squares]
+            .map(|sketch| task(Op::Rows(Rows { map: sketch(layout, 0).map, along: layout.1 }.into())))
+    };
+    [1, 2, 5, 6].into_iter().flat_map(|layout| both(fused::ROW_LAYOUTS[layout])).collect()
+}
+
+pub fn epilogues() -> Vec<Task> {
+    let matmuls = [(19, 21, 9), (1, 3, 16500)]
+        .map(|(m, n, k)| (Product::Matmul(fused::broadcast_matmul(m, n, k)), [6, m, n]));
+    let products = matmuls.into_iter().chain([(Product::Conv(fused::small_conv(2)), [2, 4, 72])]);
+    products
+        .map(|(product, shape)| {
+            task(Op::WithEpilogue(WithEpilogue { product, epilogue: fused::residual(shape).map }.into()))
+        })
+        .collect()
+}
+
+pub fn selections() -> Vec<Task> {
+    let select =
+        |dtype, len| TopK { dtype, lines: Lines { outer: 2, len, inner: 3 }, k: 5, descending: true };
+    [select(I8, 9), select(F16, 5000), select(I64, 1 << 17)].map(Op::TopK).map(task).into()
+}
+
+/// One packed head, of so many queries and keys.
+pub fn attention(dtype: DType, [queries, keys]: [usize; 2], width: usize, grad: bool) -> Attention {
+    let packed = Heads { batch: 0, head: 0, token: width };
+    Attention {
+        dtype,
+        batch: 1,
+        heads: 1,
+        kv_heads: 1,
+        queries,
+        keys,
+        width,
+        q: packed,
+        k: packed,
+        v: packed,
+        y: packed,
+        grad: grad.then_some(AttentionGrad { dy: packed, dq: packed, dk: packed, dv: packed }),
+        bounds: None,
+        causal: false,
+        window: None,
+        bias: None,
+    }
+}
+
+pub fn attentions() -> Vec<Task> {
+    let cases = [(F16, [100, 100], 64), (BF16, [1, 9000], 256), (F32, [70, 9000], 5)];
+    let both = |(choice, (dtype, tokens, width)): (usize, _)| {
+        let bias = [None, Some(U8), Some(dtype)][choice].map(|dtype| Bias { dtype, strides: [0, 0, 0, 1] });
+        let (bounds, causal) = ((choice > 0).then_some(0), choice != 1);
+        [false, true].map(|grad| Attention {
+            heads: 2,
+            bounds,
+            causal,
+            bias,
+            ..attention(dtype, tokens, width, grad)
+        })
+    };
+    cases.into_iter().enumerate().flat_map(both).map(|op| task(Op::Attention(op.into()))).collect()
 }

@@ -16,7 +16,8 @@ pub fn plain_card() -> Card {
         subgroups: None,
         short_integers: false,
         long_integers: false,
-        bindings: 31,
+        bindings: 29,
+        cuts_loops: false,
         packs_to_nearest: false,
         binding_bytes: 1 << 30,
         binding_align: 256,
@@ -54,6 +55,9 @@ fn translate(shader: &Shader, card: &Card) {
     assert!(shared as usize <= WORKGROUP_BYTES, "{name} takes {shared} bytes of workgroup memory");
     assert!(module.entry_points[0].workgroup_size.iter().product::<u32>() as usize <= MAX_THREADS, "{name}");
     assert!(shader.bindings().count() <= MAX_BINDINGS || name == "map", "{name}");
+    if name.contains("softmax") || name == "map" {
+        assert_not_regroupable(&module, &info, name);
+    }
 
     let options = msl::Options { lang_version: (2, 3), ..Default::default() };
     let (text, written) = msl::write_string(&module, &info, &options, &Default::default())
@@ -67,6 +71,25 @@ fn translate(shader: &Shader, card: &Card) {
     let written = hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None);
     let written = written.unwrap_or_else(|error| panic!("{name}: {error}"));
     assert!(written.entry_point_names.iter().all(Result::is_ok) && text.contains("[numthreads("), "{name}");
+}
+
+/// Fast maths may regroup a sum of floats whose term is itself a sum. None may be left in a softmax's results or in a
+/// user's program.
+fn assert_not_regroupable(module: &naga::Module, info: &naga::valid::ModuleInfo, shader: &str) {
+    use naga::BinaryOperator::{Add, Subtract};
+    for (handle, function) in module.functions.iter() {
+        let terms = |sum: naga::Handle<naga::Expression>| match function.expressions[sum] {
+            naga::Expression::Binary { op: Add | Subtract, left, right } => Some([left, right]),
+            _ => None,
+        };
+        let is_float = |sum: naga::Handle<naga::Expression>| {
+            info[handle][sum].ty.inner_with(&module.types).scalar() == Some(naga::Scalar::F32)
+        };
+        let is_nested =
+            |sum| is_float(sum) && terms(sum).into_iter().flatten().any(|term| terms(term).is_some());
+        let matters = matches!(function.name.as_deref(), Some("result" | "compute"));
+        assert!(!(matters && function.expressions.iter().any(|(sum, _)| is_nested(sum))), "{shader}");
+    }
 }
 
 /// Translates every shader that `tasks` use, which must be those of the `expected` names.
@@ -141,10 +164,34 @@ fn expressions() {
 
 #[test]
 fn indexing() {
-    translate_all(&samples::indexing(), &["gather", "scatter_runs", "scatter_blocks", "scatter_add"]);
+    translate_all(
+        &samples::indexing(),
+        &["gather", "scatter", "scatter_runs", "scatter_blocks", "scatter_add"],
+    );
 }
 
 #[test]
 fn segment_softmaxes() {
     translate_all(&samples::segment_softmaxes(), &["segment_softmax"]);
+}
+
+#[test]
+fn row_programs() {
+    translate_all(&samples::row_programs(), &["rows"]);
+}
+
+#[test]
+fn epilogues() {
+    translate_all(&samples::epilogues(), &["product_tiles", "product_thin", "product_finish", "conv_direct"]);
+}
+
+#[test]
+fn selections() {
+    translate_all(&samples::selections(), &["sort_network", "select"]);
+}
+
+#[test]
+fn attention() {
+    let kernels = ["attention", "attention_decode", "attention_merge", "attention_prepare", "attention_grad"];
+    translate_all(&samples::attentions(), &kernels);
 }

@@ -1,8 +1,8 @@
-// A line of `p.len` packed elements, seen as the aligned chunks of W elements that it touches.
+// A line of `p.len` packed elements, seen as chunks of W elements.
 //
-// If RAGGED, its first and last chunks may stick out of it, so that a line of any length at any address is still moved
-// with wide accesses. All views are aligned alike, as VIEW is. Positions before the line wrap around, so one unsigned
-// comparison tells whether a position is inside.
+// If RAGGED, its last chunk may stick out of it, and if SKEWED its first too, so that a line of any length at any
+// address is still moved with wide accesses. All views are then aligned alike, as VIEW is. Positions before the line
+// wrap around, so one unsigned comparison tells whether a position is inside.
 
 struct Line {
     begin: u32,
@@ -12,7 +12,7 @@ struct Line {
 }
 
 fn line_at(begin: u32) -> Line {
-    let skew = select(0u, (p.${VIEW}_at + begin) % W, RAGGED);
+    let skew = select(0u, (p.${VIEW}_at + begin) % W, SKEWED);
     return Line(begin, skew, (skew + p.len + W - 1u) / W);
 }
 

@@ -1,4 +1,4 @@
-// The start of every built-in shader: the entry point, and conversions that do not rely on how a GPU treats NaN.
+// The start of every built-in shader: the entry point, and work on floats that does not rely on how a GPU treats NaN.
 
 // This thread's number in its workgroup. With subgroups, each holds a run of consecutive numbers.
 var<private> tid: u32;
@@ -34,22 +34,59 @@ fn main(
 #else
     tid = index;
 #end
-    let group = id.y * p.groups_across + id.x;
-    if group < p.groups {
+    let group = p.first_group + id.y * p.groups_across + id.x;
+    if group < p.end_group {
         run(group);
     }
 }
 
+const SIGN_BIT = 0x80000000u;
+const ONE_BITS = 0x3f800000u;
 const INFINITY_BITS = 0x7f800000u;
 const NAN_BITS = 0x7fc00000u;
 
-// A constant expression may be neither infinite nor NaN, but the result of a call may.
+// A call keeps a constant from being folded by naga, which refuses results that overflow.
+fn unfolded(bits: u32) -> u32 {
+    return bits;
+}
+
+// A float that the compiler knows nothing of. Fast maths would reason a known infinity or NaN away.
 fn from_bits(bits: u32) -> f32 {
-    return bitcast<f32>(bits);
+    return bitcast<f32>(bits ^ p.zero);
+}
+
+// The same value, from where the compiler cannot see how it came about, and so cannot regroup the sums that follow.
+fn pinned(x: f32) -> f32 {
+    return from_bits(bitcast<u32>(x));
+}
+
+fn size_bits(x: f32) -> u32 {
+    return bitcast<u32>(x) & ~SIGN_BIT;
 }
 
 fn is_nan(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7fffffffu) > INFINITY_BITS;
+    return size_bits(x) > INFINITY_BITS;
+}
+
+fn add(a: f32, b: f32) -> f32 {
+    return a + b;
+}
+
+fn power_of_two(exponent: i32) -> f32 {
+    return bitcast<f32>((exponent + 127) << 23u);
+}
+
+// The 24-bit significand and the biased exponent of a finite magnitude that is not 0; a subnormal's is below 1.
+fn unpacked(bits: u32) -> vec2i {
+    let shift = select(0u, countLeadingZeros(bits) - 8u, bits < 0x00800000u) & 31u;
+    return vec2(i32(((bits << shift) & 0x007fffffu) | 0x00800000u), i32(max(bits >> 23u, 1u)) - i32(shift));
+}
+
+// x × 2^exponent, for an exponent that may be beyond those of f32.
+fn scaled(x: f32, exponent: i32) -> f32 {
+    // The first factor goes into the exponent by an integer sum, so that the two cannot be multiplied first.
+    let partly = bitcast<f32>(bitcast<i32>(x) + select((exponent >> 1u) << 23u, 0, x == 0.0));
+    return partly * power_of_two(exponent - (exponent >> 1u));
 }
 
 // Maps the bits of a float to an integer that is ordered as the floats are, and back.

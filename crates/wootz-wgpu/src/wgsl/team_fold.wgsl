@@ -3,7 +3,8 @@
 
 #include lanes.wgsl NAME=${NAME} TYPE=${TYPE}
 
-var<workgroup> ${NAME}_partials: array<${TYPE}, THREADS / MIN_LANES>;
+// The last cell is for those with nothing to store.
+var<workgroup> ${NAME}_partials: array<${TYPE}, THREADS / MIN_LANES + 1u>;
 
 fn ${NAME}(value: ${TYPE}) -> ${TYPE} {
     var total = value;
@@ -13,9 +14,7 @@ fn ${NAME}(value: ${TYPE}) -> ${TYPE} {
     }
     if TEAM > lanes() {
         workgroupBarrier();
-        if tid % width == 0u {
-            ${NAME}_partials[tid / width] = total;
-        }
+        ${NAME}_partials[select(THREADS / MIN_LANES, tid / width, tid % width == 0u)] = total;
         workgroupBarrier();
         let first = tid / TEAM * (TEAM / width);
         total = ${NAME}_partials[first];

@@ -8,7 +8,8 @@ struct ${NAME}_result {
     total: ${TYPE},
 }
 
-var<workgroup> ${NAME}_partials: array<${TYPE}, THREADS / MIN_LANES>;
+// The last cell is for those with nothing to store.
+var<workgroup> ${NAME}_partials: array<${TYPE}, THREADS / MIN_LANES + 1u>;
 
 fn ${NAME}(value: ${TYPE}, identity: ${TYPE}) -> ${NAME}_result {
     const mirror = select(0u, TEAM - 1u, ${BACKWARD});
@@ -28,9 +29,7 @@ fn ${NAME}(value: ${TYPE}, identity: ${TYPE}) -> ${NAME}_result {
         return ${NAME}_result(before, ${NAME}_from(through, (rank | (width - 1u)) ^ mirror));
     }
     workgroupBarrier();
-    if lane == width - 1u {
-        ${NAME}_partials[rank / width] = through;
-    }
+    ${NAME}_partials[select(THREADS / MIN_LANES, rank / width, lane == width - 1u)] = through;
     workgroupBarrier();
     let first = rank / TEAM * (TEAM / width);
     var total = identity;

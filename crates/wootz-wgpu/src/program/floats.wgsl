@@ -3,15 +3,9 @@
 // WGSL's own promise far less: `sin` may be off by 2⁻¹¹, `log` has no correct digit near 1, and infinities and NaN are
 // undefined. Special cases are told by their bits here, and sums whose order matters are pinned against fast maths.
 
-const SIGN_BIT = 0x80000000u;
-const ONE_BITS = 0x3f800000u;
 // ln 2, as a part whose product with an exponent is exact, and the rest.
 const LN2_HIGH = 0.693145751953125f;
 const LN2_LOW = 1.42860682e-6f;
-
-fn size_bits(x: f32) -> u32 {
-    return bitcast<u32>(x) & ~SIGN_BIT;
-}
 
 fn magnitude(x: f32) -> f32 {
     return bitcast<f32>(size_bits(x));
@@ -31,18 +25,9 @@ fn is_normal(x: f32) -> bool {
     return size_bits(x) - 0x00800000u < 0x7f000000u;
 }
 
-// The same value, from where the compiler cannot see how it came about, and so cannot regroup the sums that follow.
-fn pinned(x: f32) -> f32 {
-    return bitcast<f32>(bitcast<u32>(x) ^ p.zero);
-}
-
 // The leading 12 bits, so that the product of two is exact.
 fn leading(x: f32) -> f32 {
     return bitcast<f32>(bitcast<u32>(x) & 0xfffff000u);
-}
-
-fn power_of_two(exponent: i32) -> f32 {
-    return bitcast<f32>((exponent + 127) << 23u);
 }
 
 fn nan_min(a: f32, b: f32) -> f32 {
@@ -68,12 +53,6 @@ fn precise_sqrt(x: f32) -> f32 {
     return or_bits(select(rough, refined, is_normal(x) & is_normal(refined)), bitcast<u32>(x) > SIGN_BIT, NAN_BITS);
 }
 
-// The 24-bit significand and the biased exponent of a finite magnitude that is not 0; a subnormal's is below 1.
-fn unpacked(bits: u32) -> vec2i {
-    let shift = select(0u, countLeadingZeros(bits) - 8u, bits < 0x00800000u) & 31u;
-    return vec2(i32(((bits << shift) & 0x007fffffu) | 0x00800000u), i32(max(bits >> 23u, 1u)) - i32(shift));
-}
-
 // Exact, by long division of the significands.
 fn precise_rem(a: f32, b: f32) -> f32 {
     if size_bits(a) >= INFINITY_BITS || size_bits(b) - 1u >= INFINITY_BITS {
@@ -89,13 +68,6 @@ fn precise_rem(a: f32, b: f32) -> f32 {
         rest = (rest << u32(min(left, 8))) % u32(divisor.x);
     }
     return with_sign(scaled(f32(rest), divisor.y - 150), a);
-}
-
-// x × 2^exponent, for an exponent that may be beyond those of f32.
-fn scaled(x: f32, exponent: i32) -> f32 {
-    // The first factor goes into the exponent by an integer sum, so that the two cannot be multiplied first.
-    let partly = bitcast<f32>(bitcast<i32>(x) + select((exponent >> 1u) << 23u, 0, x == 0.0));
-    return partly * power_of_two(exponent - (exponent >> 1u));
 }
 
 // e^r - 1 for |r| up to ln 2 / 2, by Taylor's series.
@@ -218,7 +190,7 @@ fn high_product(a: u32, b: u32) -> u32 {
 }
 
 // sin(|x| + quarters × π/2). The argument is reduced exactly, in integers, by Payne and Hanek's method.
-fn turned_sin(x: f32, quarters: u32) -> f32 {
+fn shifted_sin(x: f32, quarters: u32) -> f32 {
     // The 96 bits of 2/π that matter at this exponent: earlier ones only add whole turns.
     let skipped = max(size_bits(x) >> 23u, 126u) - 120u;
     var words = vec4(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u);
@@ -245,11 +217,11 @@ fn turned_sin(x: f32, quarters: u32) -> f32 {
 }
 
 fn precise_sin(x: f32) -> f32 {
-    return bitcast<f32>(bitcast<u32>(turned_sin(x, 0u)) ^ (bitcast<u32>(x) & SIGN_BIT));
+    return bitcast<f32>(bitcast<u32>(shifted_sin(x, 0u)) ^ (bitcast<u32>(x) & SIGN_BIT));
 }
 
 fn precise_cos(x: f32) -> f32 {
-    return turned_sin(x, 1u);
+    return shifted_sin(x, 1u);
 }
 
 fn precise_tanh(x: f32) -> f32 {

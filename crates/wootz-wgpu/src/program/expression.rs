@@ -1,13 +1,9 @@
-//! Translates a program to WGSL.
-
-use std::fmt::Write;
+//! Translates one instruction to WGSL. Value number 7 of a program is `v7`.
 
 use wootz_backend::DType;
-use wootz_backend::task::map::{Binary, Compare, Kind, Map, Opcode, Unary, Value};
+use wootz_backend::task::map::{Binary, Compare, Instruction, Kind, Opcode, Unary, Value};
 
-use crate::recipe::value_type;
-
-fn type_of(kind: Kind) -> &'static str {
+pub(super) fn type_of(kind: Kind) -> &'static str {
     match kind {
         Kind::I32 => "i32",
         Kind::U32 => "u32",
@@ -17,48 +13,26 @@ fn type_of(kind: Kind) -> &'static str {
     }
 }
 
-fn is_long(kind: Kind) -> bool {
+pub(super) fn is_long(kind: Kind) -> bool {
     matches!(kind, Kind::I64 | Kind::U64)
 }
 
-/// Writes `fn evaluate(inputs…, ramps…, counts: bool) -> Value`. A requirement is only checked if the position `counts`.
-pub(super) fn evaluate(op: &Map) -> String {
-    let mut text = String::from("fn evaluate(");
-    for (index, input) in op.operands[1..].iter().enumerate() {
-        write!(text, "input{index}: {}, ", value_type(input.dtype)).unwrap();
-    }
-    for index in 0..op.ramps.len() {
-        write!(text, "ramp{index}: u32, ").unwrap();
-    }
-    text += "counts: bool) -> Value {\n";
-    for (index, instruction) in op.code.iter().enumerate() {
-        if let Opcode::Require { holds, .. } = instruction.opcode {
-            writeln!(text, "if counts && v{holds} == 0u {{ status_set(0u, 1u); }}").unwrap();
-        }
-        let value =
-            expression(index, instruction.kind, instruction.opcode, |value| op.code[usize::from(value)].kind);
-        writeln!(text, "let v{index}: {} = {value};", type_of(instruction.kind)).unwrap();
-    }
-    let last = op.code.len() - 1;
-    text + &if is_long(op.code[last].kind) {
-        format!("return split(u64(v{last}));\n}}")
-    } else {
-        format!("return v{last};\n}}")
-    }
+/// A value, from the form in which views and folds hold it.
+pub(super) fn from_stored(kind: Kind, stored: &str) -> String {
+    if is_long(kind) { format!("{}(join({stored}))", type_of(kind)) } else { stored.into() }
 }
 
-fn expression(index: usize, kind: Kind, opcode: Opcode, kind_of: impl Fn(Value) -> Kind) -> String {
-    let ty = type_of(kind);
-    // A call keeps a constant from being folded by naga, which refuses results that overflow.
+/// The WGSL for `value` of `code`, which needs only earlier values and scalars.
+pub(super) fn expression(code: &[Instruction], value: Value) -> String {
+    let Instruction { kind, opcode } = code[usize::from(value)];
+    let (ty, kind_of) = (type_of(kind), |value: Value| code[usize::from(value)].kind);
     let from_words = |low: String, high: String| match kind {
-        Kind::I64 | Kind::U64 => format!("{ty}(join(vec2({low}, {high})))"),
+        Kind::I64 | Kind::U64 => from_stored(kind, &format!("vec2({low}, {high})")),
+        Kind::F32 => format!("from_bits({low})"),
         _ => format!("bitcast<{ty}>(unfolded({low}))"),
     };
     match opcode {
-        Opcode::Load(input) if is_long(kind) => format!("{ty}(join(input{input}))"),
-        Opcode::Load(input) => format!("input{input}"),
-        Opcode::Ramp(ramp) => format!("i64(ramp{ramp})"),
-        Opcode::Scalar(_) => from_words(format!("p.scalar{index}_low"), format!("p.scalar{index}_high")),
+        Opcode::Scalar(_) => from_words(format!("p.scalar{value}_low"), format!("p.scalar{value}_high")),
         Opcode::Constant(bits) => from_words(format!("{}u", bits as u32), format!("{}u", bits >> 32)),
         Opcode::Convert(a) if kind_of(a) == Kind::F32 && kind != Kind::F32 => format!("saturate_{ty}(v{a})"),
         // The source's type decides whether widening extends the sign, but naga goes by the target's.
@@ -89,7 +63,10 @@ fn expression(index: usize, kind: Kind, opcode: Opcode, kind_of: impl Fn(Value) 
         }
         Opcode::Threefry { key, counter } => format!("join(threefry(split(v{key}), split(v{counter})))"),
         Opcode::Require { value, .. } => format!("v{value}"),
-        Opcode::Fold(..) | Opcode::ColumnSum(_) | Opcode::Accumulator => unreachable!("a map has none"),
+        Opcode::Accumulator => "accumulator".into(),
+        Opcode::Load(_) | Opcode::Ramp(_) | Opcode::Fold(..) | Opcode::ColumnSum(_) => {
+            unreachable!("the kernel that runs the program knows where these come from")
+        }
     }
 }
 
@@ -127,6 +104,11 @@ fn binary(kind: Kind, function: Binary, a: &str, b: &str) -> String {
     let call = |name: &str| format!("{name}({a}, {b})");
     let infix = |operator: &str| format!("{a} {operator} {b}");
     match (function, kind) {
+        // Fast maths would regroup a program's arithmetic, and take x - x for 0 even if x is infinite.
+        (Binary::Sub, Kind::F32) if a == b => format!("pinned({a} - pinned({b}))"),
+        (Binary::Add, Kind::F32) => format!("pinned({a} + {b})"),
+        (Binary::Sub, Kind::F32) => format!("pinned({a} - {b})"),
+        (Binary::Mul, Kind::F32) => format!("pinned({a} * {b})"),
         (Binary::Add, _) => infix("+"),
         (Binary::Sub, _) => infix("-"),
         (Binary::Mul, _) => infix("*"),
