@@ -19,7 +19,8 @@ use crate::kernel::{BadData, Buffers, Kernel, Sink, Source};
 use crate::simd::{Arch, Real, Simd, sweep, vectorize};
 use crate::threads::{Cut, Schedule, Threads, carve, room};
 
-const POLICY: Policy = Policy { block: 288, strip: 96, tile: 128 };
+/// The strips are taller than the forward pass's, since dk and dv are sums over their rows.
+const POLICY: Policy = Policy { block: 576, strip: 96, tile: 128 };
 
 pub(super) struct Backward<T> {
     geometry: Geometry,

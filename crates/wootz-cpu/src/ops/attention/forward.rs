@@ -18,7 +18,8 @@ use crate::simd::math::ln;
 use crate::simd::{Arch, Real, Simd, sweep, vectorize};
 use crate::threads::{Cut, Schedule, Threads, carve, coordinates, room};
 
-const POLICY: Policy = Policy { block: 384, strip: 24, tile: 256 };
+/// On Zen 3, half or twice any of these is as quick, within the noise.
+const POLICY: Policy = Policy { block: 768, strip: 48, tile: 192 };
 /// The fewest keys that are worth a part of their own.
 const PART_KEYS: usize = 512;
 

@@ -10,7 +10,6 @@ use super::queries::{Bias, Inputs, Row, hull};
 use crate::kernel::Source;
 use crate::simd::math::exp_normal;
 use crate::simd::{Real, Simd, Vector, sweep, vectorize};
-use crate::threads::chunks;
 
 /// Some rows of a block, and the columns of a tile that they have scores in.
 pub(super) struct Strip {
@@ -23,15 +22,24 @@ pub(super) struct Strip {
     pub hides_any: bool,
 }
 
-/// The strips of a block that see anything of a tile.
+/// The strips of a block that see anything of a tile. One ends early where the next document starts.
 pub(super) fn strips<T>(
     geometry: &Geometry,
     block: &[Row],
     tile: &Range<usize>,
 ) -> impl Iterator<Item = Strip> {
-    let lanes = geometry.arch.lanes::<T>();
-    chunks(0..block.len(), geometry.strip).filter_map(move |rows| {
-        let keys = hull(&block[rows.clone()], tile)?;
+    let (lanes, mut next) = (geometry.arch.lanes::<T>(), 0);
+    std::iter::from_fn(move || {
+        let mut seeing = (next..block.len()).filter_map(|row| Some((row, hull(&block[row..=row], tile)?)));
+        let (first, mut keys) = seeing.next()?;
+        next = first + 1;
+        for (row, own) in seeing {
+            if row >= first + geometry.strip || own.start >= keys.end || own.end <= keys.start {
+                break;
+            }
+            (next, keys) = (row + 1, keys.start.min(own.start)..keys.end.max(own.end));
+        }
+        let rows = first..next;
         let is_short = |row: &Row| row.keys.start > keys.start || row.keys.end < keys.end;
         let hides_any = geometry.op.bias.is_some() || block[rows.clone()].iter().any(is_short);
         let seen = keys.start - tile.start..keys.end - tile.start;

@@ -16,8 +16,8 @@ use crate::threads::chunks;
 
 /// With at most this many rows, as in decoding, transposing the keys would cost more than it saves.
 const FEW_ROWS: usize = 4;
-/// How many rows ahead the queries are fetched.
-const AHEAD: usize = 4;
+/// The bytes of rows that are fetched ahead. Rows of one head lie too far apart for the hardware to follow.
+const AHEAD: usize = 2048;
 
 /// Rows of a head's width, [`Geometry::pitch`] apart.
 pub(super) struct Packed<'a, T> {
@@ -35,14 +35,7 @@ impl<'a, T: Real> Packed<'a, T> {
         rows: &[Row],
         data: &'a mut [T],
     ) -> Self {
-        let ((memory, size), width) = (from.memory(), geometry.op.width);
-        for (index, (row, to)) in rows.iter().zip(data.chunks_exact_mut(geometry.pitch)).enumerate() {
-            if let Some(later) = rows.get(index + AHEAD) {
-                prefetch_run(memory.wrapping_add(offset(lies, later.at) * size), width * size);
-            }
-            from.read(geometry.arch, offset(lies, row.at), &mut to[..width]);
-        }
-        Self { geometry, data, rows: rows.len(), is_finite: OnceCell::new() }
+        Self::new(geometry, from, rows.iter().map(|row| offset(lies, row.at)), data)
     }
 
     pub(super) fn keys(
@@ -53,9 +46,25 @@ impl<'a, T: Real> Packed<'a, T> {
         keys: &Range<usize>,
         data: &'a mut [T],
     ) -> Self {
-        let to = MatMut::new(data, [keys.len(), geometry.op.width], geometry.pitch);
-        from.read_rows(geometry.arch, geometry.key(lies, problem, keys.start), lies.token, to);
-        Self { geometry, data, rows: keys.len(), is_finite: OnceCell::new() }
+        let first = geometry.key(lies, problem, 0);
+        Self::new(geometry, from, keys.clone().map(|key| first + key * lies.token), data)
+    }
+
+    fn new(
+        geometry: &'a Geometry,
+        from: Source<'_, T>,
+        starts: impl ExactSizeIterator<Item = usize> + Clone,
+        data: &'a mut [T],
+    ) -> Self {
+        let ((memory, size), width, rows) = (from.memory(), geometry.op.width, starts.len());
+        let mut fetches =
+            starts.clone().map(|start| prefetch_run(memory.wrapping_add(start * size), width * size));
+        fetches.by_ref().take(AHEAD.div_ceil(width * size)).for_each(drop);
+        for (start, to) in starts.zip(data.chunks_exact_mut(geometry.pitch)) {
+            fetches.next();
+            from.read(geometry.arch, start, &mut to[..width]);
+        }
+        Self { geometry, data, rows, is_finite: OnceCell::new() }
     }
 
     /// The rows from `first` on.

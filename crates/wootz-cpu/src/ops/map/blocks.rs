@@ -8,8 +8,8 @@ use wootz_backend::task::map::{Kind, Map, Strides};
 
 use crate::threads::Cut;
 
-/// The most elements in a block.
-pub(super) const BLOCK: usize = 512;
+/// The most elements in a block. On Zen 3, layer norm and AdamW take a fifth longer with half as many, or twice.
+pub(super) const BLOCK: usize = 1024;
 /// The most elements in a group whose values are kept from one pass to the next.
 pub(super) const CACHED: usize = 1 << 18;
 /// The runs of a block when an input is transposed, so that each of its cache lines is used up at once.
@@ -114,6 +114,12 @@ impl Blocks {
         }
     }
 
+    /// The shape of the first group, or of the first block.
+    pub(super) fn largest(&self, scope: Scope) -> Runs {
+        let group = self.groups.first().runs;
+        if scope == Scope::Row { group } else { self.runs(group, self.pieces.first().runs) }
+    }
+
     /// Whether an operand's memory can stand in for a register.
     pub(super) fn lies_as_computed(&self, map: &Map, operand: usize) -> bool {
         let dtype = map.operands[operand].dtype;
@@ -196,6 +202,11 @@ impl Tiling {
     /// The elements in the first box, which is the largest.
     pub(super) fn most(&self) -> usize {
         self.axes.iter().map(|axis| axis.cut.size).product()
+    }
+
+    /// How far a walk usually moves from one box to the next.
+    pub(super) fn jump(&self, walk: usize) -> usize {
+        self.axes.iter().rfind(|axis| axis.cut.count() > 1).map_or(0, |axis| axis.jumps[walk])
     }
 
     pub(super) fn first(&self) -> Tile {

@@ -6,12 +6,14 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
 use wootz_backend::DType;
 
-use super::blocks::{Part, Runs, Scope, Tile};
+use super::blocks::{Runs, Scope, Tile};
 use super::kernels::Io;
 use super::order::{Action, Over};
 use super::program::{Home, LINE, Program, Slot, Step};
-use super::transfer;
+use super::total::Nth;
+use super::transfer::{self, From};
 use crate::kernel::{Disjoint, Input};
+use crate::simd::prefetch;
 
 /// One thread's way to the arrays and numbers of a launch.
 pub(crate) struct Operands<'a> {
@@ -54,22 +56,17 @@ struct Position {
     /// For each scope, the shape of its values and the elements in them.
     runs: [Runs; 4],
     counts: [usize; 4],
-    /// How many pieces and how many groups the totals have taken in so far.
-    folded: [usize; 2],
+    /// Which piece, and which group, it is of those that the totals take in.
+    nth: [Nth; 2],
 }
 
 impl Position {
+    /// A value's bytes in its home, given the offset of an operand's block.
     #[inline(always)]
-    fn offset(&self, walk: usize) -> usize {
-        self.group.offsets[walk] + self.piece.offsets[walk]
-    }
-
-    /// A value's bytes in its home.
-    #[inline(always)]
-    fn bytes(&self, slot: Slot) -> Range<usize> {
+    fn bytes(&self, slot: &Slot, offset: impl FnOnce(usize) -> usize) -> Range<usize> {
         let start = match slot.home {
             Home::Register { at, stride } => at + stride * self.piece_index,
-            Home::Operand(operand) => self.offset(operand) * slot.size,
+            Home::Operand(operand) => offset(operand) * slot.size,
         };
         start..start + self.counts[slot.scope as usize] * slot.size
     }
@@ -93,7 +90,7 @@ impl<'a> Machine<'a> {
             piece_index: 0,
             runs: [[1, most]; 4],
             counts: [most; 4],
-            folded: [0; 2],
+            nth: [Nth::ONLY; 2],
         };
         let held = smallvec![None; blocks.walks.len()];
         let mut machine = Self { program, operands, registers, spare, at, held, is_valid: true };
@@ -145,7 +142,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Makes a pass over some pieces of the group, which is the `nth` that the column sums take in.
-    pub(super) fn pass(&mut self, pass: usize, pieces: Range<usize>, nth: usize) {
+    pub(super) fn pass(&mut self, pass: usize, pieces: Range<usize>, nth: Nth) {
         self.seek_piece(pieces.start);
         for piece in 0..pieces.len() {
             if piece > 0 {
@@ -153,105 +150,113 @@ impl<'a> Machine<'a> {
                 self.at.piece_index += 1;
                 self.measure();
             }
-            self.at.folded = [piece, nth];
+            self.at.nth = [Nth { index: piece, of: pieces.len() }, nth];
             self.run(&self.program.passes[pass]);
         }
     }
 
     /// A fold's totals so far, for this group or piece.
     pub(super) fn totals(&self, fold: usize) -> &[u8] {
-        let carry = &self.registers[self.at.bytes(self.program.carries[fold])];
+        let carry = &self.registers[self.at.bytes(&self.program.carries[fold], |_| 0)];
         &carry[..carry.len() / 2]
     }
 
     /// Takes in the `nth` of the partial totals of a fold, which `partial` starts with.
-    pub(super) fn merge(&mut self, fold: usize, nth: usize, partial: &[u8]) {
-        let carry = &mut self.registers[self.at.bytes(self.program.carries[fold])];
-        self.program.totals[fold].merge(nth, &partial[..carry.len() / 2], carry);
+    pub(super) fn merge(&mut self, fold: usize, nth: Nth, partial: &[u8]) {
+        let carry = &mut self.registers[self.at.bytes(&self.program.carries[fold], |_| 0)];
+        self.program.totals[fold].merge(nth, partial, carry);
     }
 
     /// Writes the totals of a column sum for this piece.
     pub(super) fn store_totals(&mut self, fold: usize, output: usize, dtype: DType) {
         let carry = self.program.carries[fold];
-        let from = [Slot { size: carry.size / 2, ..carry }, Slot::NONE, Slot::NONE];
-        self.run(&[Step { action: Action::Store(output, dtype), to: Slot::NONE, from }]);
+        let from = [Slot { size: carry.size / 2, ..carry }].into_iter().collect();
+        self.run(&[Step { action: Action::Store(output, dtype), to: Slot::NONE, from, fetches: Vec::new() }]);
     }
 
     fn run(&mut self, steps: &[Step]) {
         let Self { program, operands, registers, spare, at, held, is_valid } = self;
-        let (Program { arch, blocks, totals, .. }, Operands { outputs, inputs, scalars }) =
-            (program, operands);
-        let part = |walk: usize| -> Part<'_> {
-            blocks.walks[walk].part(at.offset(walk), at.runs[blocks.scopes[walk] as usize])
-        };
-        let (arch, first_input) = (*arch, outputs.len());
-        for &Step { action, to: slot, ref from } in steps {
+        let (&Program { arch, ref blocks, ref totals, .. }, Operands { outputs, inputs, scalars }) =
+            (*program, operands);
+        let (outputs, offsets) = (&mut outputs[..], [&at.group.offsets[..], &at.piece.offsets[..]]);
+        let offset = |walk: usize| offsets[0][walk] + offsets[1][walk];
+        let part = |walk: usize| blocks.walks[walk].part(offset(walk), at.runs[blocks.scopes[walk] as usize]);
+        for Step { action, to: slot, from: slots, fetches } in steps {
+            for fetch in fetches {
+                let block = source(inputs, &take(outputs, 0..0).1, fetch.operand)
+                    .address()
+                    .wrapping_add(offset(fetch.operand) * fetch.size);
+                fetch.lines.iter().for_each(|&line| prefetch(block.wrapping_add(line)));
+            }
             // What the step writes is taken out, and it may read all the rest.
-            let (register, output) = match (slot.home, action) {
+            let (register, output) = match (slot.home, *action) {
                 (Home::Operand(output), _) | (_, Action::Store(output, _)) => (0..0, output..output + 1),
-                _ => (at.bytes(slot), 0..0),
+                _ => (at.bytes(slot, offset), 0..0),
             };
             let ((register, registers), (output, outputs)) =
                 (take(registers, register), take(outputs, output));
-            let source = |operand: usize| match operand.checked_sub(first_input).map(|input| inputs[input]) {
-                Some(Input::Apart(bytes)) => transfer::From::Input(bytes),
-                Some(Input::Output(output)) => transfer::From::Output(&outputs.get(output..output + 1)[0]),
-                None => transfer::From::Output(&outputs.get(operand..operand + 1)[0]),
-            };
-            let argument = |nth: usize| match from[nth].home {
-                Home::Register { .. } => registers.get(at.bytes(from[nth])),
-                Home::Operand(operand) => source(operand).bytes(at.bytes(from[nth])),
-            };
-            match action {
+            let mut from: [&[u8]; 3] = [&[]; 3];
+            for (from, slot) in from.iter_mut().zip(slots) {
+                *from = match slot.home {
+                    Home::Register { .. } => registers.get(at.bytes(slot, offset)),
+                    Home::Operand(operand) => source(inputs, &outputs, operand).bytes(at.bytes(slot, offset)),
+                };
+            }
+            match *action {
                 Action::Compute(kernel) => {
-                    let to = output.first_mut().map_or(register, |output| output.slice(at.bytes(slot)));
-                    let len = at.counts[slot.scope as usize];
-                    kernel(arch, Io { to, from: [argument(0), argument(1), argument(2)], len });
+                    let to =
+                        if let [output] = output { output.slice(at.bytes(slot, offset)) } else { register };
+                    kernel(arch, Io { to, from, len: at.counts[slot.scope as usize] });
                 }
                 Action::Scalar(index) => transfer::splat(arch, scalars[index], slot.size, register),
                 Action::Constant(bits) => transfer::splat(arch, bits, slot.size, register),
                 Action::Load(walk, _) | Action::Ramp(walk) => {
-                    let block = Some((at.offset(walk), at.runs[slot.scope as usize]));
-                    if blocks.walks[walk].is_broadcast && std::mem::replace(&mut held[walk], block) == block {
-                        continue;
-                    }
-                    match action {
-                        Action::Load(_, dtype) => {
-                            transfer::load(arch, dtype, source(walk), part(walk), spare, register)
-                        }
+                    let block = Some((offset(walk), at.runs[slot.scope as usize]));
+                    match *action {
+                        _ if blocks.walks[walk].is_broadcast
+                            && std::mem::replace(&mut held[walk], block) == block => {}
+                        Action::Load(_, dtype) => transfer::load(
+                            arch,
+                            dtype,
+                            source(inputs, &outputs, walk),
+                            part(walk),
+                            spare,
+                            register,
+                        ),
                         _ => transfer::ramp(arch, part(walk), cast_slice_mut(register)),
                     }
                 }
                 Action::Broadcast => {
-                    transfer::broadcast(arch, argument(0), slot.size, blocks.is_interleaved, register)
+                    transfer::broadcast(arch, from[0], slot.size, blocks.is_interleaved, register)
                 }
                 Action::Check => {
-                    *is_valid &=
-                        cast_slice::<u8, u32>(argument(0)).iter().fold(1, |all, holds| all & holds) == 1
+                    *is_valid &= cast_slice::<u8, u32>(from[0]).iter().fold(1, |all, holds| all & holds) == 1
                 }
                 Action::Accumulate(fold) => {
                     let (nth, across) = match totals[fold].over {
-                        Over::Positions(_) => (at.folded[0], Scope::Column),
-                        Over::Rows(_) => (at.folded[1], Scope::Row),
+                        Over::Positions(_) => (at.nth[0], Scope::Column),
+                        Over::Rows(_) => (at.nth[1], Scope::Row),
                     };
-                    // A uniform value may have more elements than the block.
-                    let (terms, size) = (at.counts[across as usize], from[0].size);
-                    totals[fold].add(
-                        nth,
-                        &argument(0)[..terms * register.len() / 2],
-                        terms,
-                        spare,
-                        register,
-                        size,
-                    );
+                    totals[fold].add(nth, from[0], at.counts[across as usize], spare, register);
                 }
                 Action::Store(walk, dtype) => {
-                    transfer::store(arch, dtype, argument(0), part(walk), spare, &mut output[0])
+                    transfer::store(arch, dtype, from[0], part(walk), spare, &mut output[0])
                 }
                 Action::Borrow(_) | Action::Total(_) => unreachable!("these only name a place"),
             }
         }
     }
+}
+
+/// Where an operand is read from.
+#[inline(always)]
+fn source<'a>(inputs: &[Input<'a>], outputs: &Rest<'a, Disjoint<'a, u8>>, operand: usize) -> From<'a> {
+    let output = match operand.checked_sub(outputs.resumes + outputs.after.len()).map(|input| inputs[input]) {
+        Some(Input::Apart(bytes)) => return From::Input(bytes),
+        Some(Input::Output(output)) => output,
+        None => operand,
+    };
+    From::Output(&outputs.get(output..output + 1)[0])
 }
 
 /// A slice without one range of it.

@@ -12,6 +12,7 @@ mod batch;
 mod blocks;
 mod functions;
 mod kernels;
+mod lookahead;
 mod machine;
 mod order;
 mod program;

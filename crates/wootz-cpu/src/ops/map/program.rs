@@ -1,8 +1,10 @@
 //! Gives each value a place: a register, or an operand's own memory.
 
+use arrayvec::ArrayVec;
 use wootz_backend::task::map::Map;
 
 use super::blocks::{Blocks, Scope};
+use super::lookahead::{self, Fetch};
 use super::order::{Action, Fold, Node, Order, Over};
 use super::total::Total;
 use crate::simd::Arch;
@@ -28,7 +30,9 @@ pub(super) struct Program {
 pub(super) struct Step {
     pub action: Action,
     pub to: Slot,
-    pub from: [Slot; 3],
+    pub from: ArrayVec<Slot, 3>,
+    /// What it asks memory for, for a later block.
+    pub fetches: Vec<Fetch>,
 }
 
 /// Where a value lies, and its form.
@@ -94,12 +98,14 @@ impl Program {
                 _ => Home::register(registers.lend([1, bytes], life)),
             };
             slots[index] = Slot { home, size, scope };
-            let from = std::array::from_fn(|nth| arguments.get(nth).map_or(Slot::NONE, |&node| slots[node]));
+            let from: ArrayVec<Slot, 3> = arguments.iter().map(|&node| slots[node]).collect();
             match action {
                 Action::Borrow(_) | Action::Total(_) => None,
                 Action::Store(output, _) if from[0].home == Home::Operand(output) => None,
-                Action::Accumulate(fold) => Some(Step { action, to: carries[fold], from }),
-                _ => Some(Step { action, to: slots[index], from }),
+                Action::Accumulate(fold) => {
+                    Some(Step { action, to: carries[fold], from, fetches: Vec::new() })
+                }
+                _ => Some(Step { action, to: slots[index], from, fetches: Vec::new() }),
             }
         };
         let [mut once, mut stages, mut passes] = [(); 3].map(|()| Vec::<Vec<Step>>::new());
@@ -112,6 +118,10 @@ impl Program {
                 &mut once
             };
             list.push(section.iter().filter_map(|&index| place(index)).collect());
+        }
+        match passes.len() {
+            0 => lookahead::spread(map, &blocks, aliases, Scope::Row, &mut stages),
+            _ => lookahead::spread(map, &blocks, aliases, Scope::Element, &mut passes),
         }
         let totals = folds.iter().map(|fold| Total::new(arch, fold, &blocks)).collect();
         Self {

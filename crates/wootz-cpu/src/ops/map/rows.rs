@@ -15,6 +15,7 @@ use super::blocks::{Blocks, CACHED, Scope};
 use super::machine::{Machine, Operands};
 use super::order::{self, Over};
 use super::program::{LINE, Program};
+use super::total::Nth;
 use crate::kernel::{BadData, Buffers, Disjoint, Kernel};
 use crate::simd::Arch;
 use crate::threads::{Cut, Schedule, Threads};
@@ -113,10 +114,11 @@ impl Plan {
         phase(0, &|machine, partials, bands| {
             machine.seek_group(self.bands.part(bands.start).start);
             for band in bands {
-                for nth in 0..self.bands.part(band).len() {
+                let of = self.bands.part(band).len();
+                for index in 0..of {
                     for pass in 0..passes {
                         machine.stage(pass);
-                        machine.pass(pass, 0..pieces, nth);
+                        machine.pass(pass, 0..pieces, Nth { index, of });
                     }
                     machine.stage(passes);
                     machine.next_group();
@@ -135,7 +137,11 @@ impl Plan {
                     machine.seek_piece(piece);
                     for (fold, output) in self.column_sums() {
                         for band in 0..self.bands.count() {
-                            machine.merge(fold, band, partials.view(self.partial([band, piece], fold)));
+                            machine.merge(
+                                fold,
+                                Nth { index: band, of: self.bands.count() },
+                                partials.view(self.partial([band, piece], fold)),
+                            );
                         }
                         machine.store_totals(fold, output, self.outputs[output]);
                     }
@@ -149,8 +155,9 @@ impl Plan {
         let resume = |machine: &mut Machine<'_>, partials: &Disjoint<'_, u8>, group: usize, passes: usize| {
             for pass in 0..passes {
                 machine.stage(pass);
-                self.folds(pass)
-                    .for_each(|fold| machine.merge(fold, 0, partials.view(self.partial([group, 0], fold))));
+                self.folds(pass).for_each(|fold| {
+                    machine.merge(fold, Nth::ONLY, partials.view(self.partial([group, 0], fold)))
+                });
             }
             machine.stage(passes);
         };
@@ -161,7 +168,7 @@ impl Plan {
                     let (group, part) = (task / parts.count(), task % parts.count());
                     machine.seek_group(group);
                     resume(machine, partials, group, pass);
-                    machine.pass(pass, parts.part(part), 0);
+                    machine.pass(pass, parts.part(part), Nth::ONLY);
                     self.folds(pass).for_each(|fold| self.save(machine, partials, [group, part], fold));
                 }
             });
@@ -170,7 +177,11 @@ impl Plan {
                     machine.seek_group(group);
                     for fold in self.folds(pass) {
                         for part in 0..parts.count() {
-                            machine.merge(fold, part, partials.view(self.partial([group, part], fold)));
+                            machine.merge(
+                                fold,
+                                Nth { index: part, of: parts.count() },
+                                partials.view(self.partial([group, part], fold)),
+                            );
                         }
                         self.save(machine, partials, [group, 0], fold);
                     }

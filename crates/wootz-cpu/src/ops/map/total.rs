@@ -2,14 +2,33 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use wootz_backend::Combine;
+use wootz_backend::task::map::Kind;
+
 use super::blocks::{Blocks, Scope};
 use super::order::{Fold, Over};
 use crate::primitives::fold::{Ahead, Block, Folder, Ladder};
-use crate::simd::Arch;
+use crate::simd::{Arch, Real, vectorize};
+
+/// The terms that are added plainly before they go into a compensated sum.
+const PLAIN: usize = 8;
+
+/// Which of some blocks, or partial totals, is being taken in.
+#[derive(Clone, Copy)]
+pub(super) struct Nth {
+    pub index: usize,
+    pub of: usize,
+}
+
+impl Nth {
+    pub(super) const ONLY: Self = Self { index: 0, of: 1 };
+}
 
 pub(super) struct Total {
     pub over: Over,
     folder: Folder,
+    kind: Kind,
+    is_float_sum: bool,
     /// Whether the terms of each total lie together in a block.
     is_contiguous: bool,
     ladder: Option<Ladder>,
@@ -25,24 +44,20 @@ impl Total {
             true => folder.ladder(words, fixed, false),
             false => fixed.and_then(|totals| folder.ladder(totals * words, None, false)),
         };
-        Self { over, folder, is_contiguous, ladder }
+        let is_float_sum = combine == Combine::Sum && kind.dtype().is_float();
+        Self { over, folder, kind, is_float_sum, is_contiguous, ladder }
     }
 
-    /// Takes in the `nth` block, which has `terms` for each total.
-    pub(super) fn add(
-        &self,
-        nth: usize,
-        block: &[u8],
-        terms: usize,
-        spare: &mut [u8],
-        carry: &mut [u8],
-        size: usize,
-    ) {
+    /// Takes in a block that starts with `terms` for each total.
+    pub(super) fn add(&self, nth: Nth, block: &[u8], terms: usize, spare: &mut [u8], carry: &mut [u8]) {
         if terms == 1 {
             return self.merge(nth, block, carry);
         }
-        let (words, bytes) = (cast_slice(block), carry.len() / 2);
-        let width = if self.is_contiguous { size / 4 } else { bytes / 4 };
+        let bytes = carry.len() / 2;
+        let (words, width) = (
+            cast_slice(&block[..terms * bytes]),
+            if self.is_contiguous { self.kind.dtype().size() } else { bytes } / 4,
+        );
         let block = Block {
             words,
             rows: terms,
@@ -51,20 +66,40 @@ impl Total {
             ladder: self.ladder.as_ref(),
             ahead: Ahead::none(words),
         };
-        let totals = if nth == 0 { &mut carry[..bytes] } else { &mut spare[..bytes] };
+        let (spare, transposed) = spare.split_at_mut(spare.len() / 2);
+        // Terms that fill half a vector or less are quicker to add up as columns.
+        let is_short = self.is_contiguous && width == 1 && 2 * terms <= self.folder.arch.lanes::<u32>();
+        let block =
+            if is_short { block.side_by_side(self.folder.arch, cast_slice_mut(transposed)) } else { block };
+        let totals = if nth.index == 0 { &mut carry[..bytes] } else { &mut spare[..bytes] };
         self.folder.fold(block, self.folder.identity, cast_slice_mut(totals));
-        if nth > 0 {
-            self.merge(nth, &spare[..bytes], carry);
+        if nth.index > 0 {
+            self.merge(nth, spare, carry);
         }
     }
 
-    /// Takes in the `nth` term of each total.
-    pub(super) fn merge(&self, nth: usize, terms: &[u8], carry: &mut [u8]) {
-        match nth {
-            0 => return carry[..terms.len()].copy_from_slice(terms),
-            1 => carry[terms.len()..].fill(0),
+    /// Takes in one term for each total, from the start of `terms`.
+    pub(super) fn merge(&self, Nth { index, of }: Nth, terms: &[u8], carry: &mut [u8]) {
+        let (totals, errors) = carry.split_at_mut(carry.len() / 2);
+        let terms = &terms[..totals.len()];
+        match index {
+            0 => return totals.copy_from_slice(terms),
+            1 => errors.fill(0),
             _ => {}
         }
-        self.folder.advance(cast_slice_mut(carry), cast_slice(terms));
+        // A compensated step adds the error to its term, so that is where terms can wait for one.
+        match self.kind {
+            _ if !self.is_float_sum || (of - 1 - index).is_multiple_of(PLAIN) => {
+                self.folder.advance(cast_slice_mut(carry), cast_slice(terms));
+            }
+            Kind::F32 => add::<f32>(self.folder.arch, cast_slice(terms), cast_slice_mut(errors)),
+            _ => add::<f64>(self.folder.arch, cast_slice(terms), cast_slice_mut(errors)),
+        }
     }
+}
+
+fn add<T: Real>(arch: Arch, terms: &[T], sums: &mut [T]) {
+    vectorize!(arch, move |_| for (sum, &term) in sums.iter_mut().zip(terms) {
+        *sum += term;
+    });
 }

@@ -32,6 +32,14 @@ pub(super) enum From<'a> {
 
 impl<'a> From<'a> {
     #[inline(always)]
+    pub(super) fn address(self) -> *const u8 {
+        match self {
+            Self::Input(input) => input.as_ptr(),
+            Self::Output(output) => output.address(0),
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn bytes(self, range: Range<usize>) -> &'a [u8] {
         match self {
             Self::Input(input) => &input[range],
@@ -43,6 +51,13 @@ impl<'a> From<'a> {
 impl Part<'_> {
     fn count(self) -> usize {
         self.starts.len() * self.len
+    }
+
+    /// Where each element is.
+    pub(super) fn offsets(self) -> impl Iterator<Item = usize> {
+        self.starts
+            .iter()
+            .flat_map(move |start| (0..self.len).map(move |i| self.offset + start + i * self.step))
     }
 
     /// Its bytes, if it is packed.

@@ -1,0 +1,80 @@
+//! Spreads the fetching of later blocks over a program's steps.
+//!
+//! Without this, memory would be idle while a block is computed, and the processor while the next is read.
+
+use wootz_backend::task::map::Map;
+
+use super::blocks::{Blocks, Scope};
+use super::order::Action;
+use super::program::{Home, LINE, Step};
+
+/// An operand with fewer bytes is likely to be in a cache, and fetching it only takes time.
+const DISTANT: usize = 1 << 19;
+/// The bytes that are fetched ahead, of all the operands together, unless one block has more.
+const AHEAD: usize = 16 << 10;
+/// The most elements in a group that is fetched whole, during all the passes over the one before.
+const WHOLE: usize = 4096;
+
+/// Cache lines of an operand, in bytes from the start of the current block.
+pub(super) struct Fetch {
+    pub operand: usize,
+    pub size: usize,
+    pub lines: Vec<usize>,
+}
+
+/// `sections` are the steps that run for each block: those of each pass, or all those of a plain map.
+pub(super) fn spread(
+    map: &Map,
+    blocks: &Blocks,
+    aliases: &[(usize, usize)],
+    scope: Scope,
+    sections: &mut [Vec<Step>],
+) {
+    let is_streamed = |operand: usize| {
+        let strides = map.operands[operand].strides.iter();
+        let elements: usize =
+            strides.zip(&map.shape).filter(|&(&stride, _)| stride > 0).map(|(_, len)| len).product();
+        let is_an_input = aliases.iter().any(|&(_, output)| output == operand);
+        blocks.scopes[operand] == scope
+            && !is_an_input
+            && elements.saturating_mul(map.operands[operand].dtype.size()) >= DISTANT
+    };
+    let mut left: Vec<usize> = (0..map.operands.len()).filter(|&operand| is_streamed(operand)).collect();
+    let (pieces, most) = (blocks.pieces.count(), blocks.most(scope));
+    let by_groups = pieces == 1 || sections.len() > 1 && pieces * most <= WHOLE;
+    let (tiling, together) = if by_groups { (&blocks.groups, sections.len()) } else { (&blocks.pieces, 1) };
+    for sections in sections.chunks_mut(together) {
+        let mut steps: Vec<&mut Step> = sections.iter_mut().flatten().collect();
+        let operands: Vec<usize> =
+            left.extract_if(.., |operand| steps.iter().any(|step| uses(step, *operand))).collect();
+        // A few steps would stall on their own fetches, where the hardware does well.
+        if steps.len() < 2 * operands.len() {
+            continue;
+        }
+        let size = |operand: usize| map.operands[operand].dtype.size();
+        let bytes: usize = operands.iter().map(|&operand| most * size(operand)).sum();
+        let distance = (AHEAD / (bytes * if by_groups { pieces } else { 1 }).max(1)).max(1);
+        let mut lines = Vec::new();
+        for &operand in &operands {
+            let part = blocks.walks[operand].part(distance * tiling.jump(operand), blocks.largest(scope));
+            let mut own: Vec<usize> = part.offsets().map(|at| at * size(operand) / LINE).collect();
+            own.sort_unstable();
+            own.dedup();
+            lines.extend(own.into_iter().map(|line| (operand, line * LINE)));
+        }
+        let each = lines.len().div_ceil(steps.len().max(1)).max(1);
+        for (step, lines) in steps.iter_mut().zip(lines.chunks(each)) {
+            let fetch = |lines: &[(usize, usize)]| Fetch {
+                operand: lines[0].0,
+                size: size(lines[0].0),
+                lines: lines.iter().map(|&(_, line)| line).collect(),
+            };
+            step.fetches = lines.chunk_by(|a, b| a.0 == b.0).map(fetch).collect();
+        }
+    }
+}
+
+fn uses(step: &Step, operand: usize) -> bool {
+    matches!(step.action, Action::Load(own, _) | Action::Store(own, _) if own == operand)
+        || step.from.iter().chain([&step.to]).any(|slot| slot.home == Home::Operand(operand))
+}
