@@ -50,6 +50,11 @@ pub trait Plan: Any + Send + Sync {
     /// The scratch memory that a launch needs.
     fn scratch_bytes(&self) -> usize;
 
+    /// Whether [`Backend::join`] takes it.
+    fn joins(&self) -> bool {
+        true
+    }
+
     /// Appends the work to the stream's open batch. It runs under the queue's lock, so it must not block.
     fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault>;
 }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use wootz_queue::{Access, Buffer};
-
 use crate::error::invalid;
+use crate::ir::trace::{self, located};
 use crate::layout::{Dims, Layout, checked_axis, checked_shape};
-use crate::{DType, Device, Error, Expr, Operation, Result, Scalar, op};
+use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
+use crate::{DType, Device, Error, Expr, Operation, Result, Scalar, op, recording};
 
 /// A row-major array on a device, or a view of one.
 ///
@@ -27,7 +27,7 @@ use crate::{DType, Device, Error, Expr, Operation, Result, Scalar, op};
 /// ```
 #[derive(Clone)]
 pub struct Array {
-    pub(crate) buffer: Arc<Buffer>,
+    pub(crate) storage: Arc<Storage>,
     device: Device,
     dtype: DType,
     pub(crate) layout: Layout,
@@ -37,14 +37,39 @@ impl Array {
     /// A packed array with arbitrary contents, which the caller overwrites before anyone can see them.
     pub(crate) fn alloc(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
         let layout = Layout::packed(checked_shape(shape, dtype)?);
+        if trace::is_tracing() {
+            return trace::alloc(device, dtype, layout);
+        }
+        Self::pooled(device, dtype, layout).inspect(recording::note_new)
+    }
+
+    /// As [`Self::alloc`], but with memory even in a trace.
+    pub(crate) fn pooled(device: &Device, dtype: DType, layout: Layout) -> Result<Self> {
         let buffer = device.0.scheduler.alloc(layout.count * dtype.size()).map_err(Error::from_fault)?;
-        Ok(Self { buffer: Arc::new(buffer), device: device.clone(), dtype, layout })
+        Ok(Self { storage: Arc::new(Storage::Pooled(buffer)), device: device.clone(), dtype, layout })
+    }
+
+    pub(crate) fn symbolic(device: &Device, dtype: DType, layout: Layout, symbol: Symbol) -> Self {
+        Self { storage: Arc::new(Storage::Symbolic(symbol)), device: device.clone(), dtype, layout }
+    }
+
+    /// A packed array with no memory, for checking a call.
+    pub(crate) fn placeholder(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::packed(checked_shape(shape, dtype)?);
+        let symbol = Symbol {
+            scope: Scope::Placeholder,
+            index: 0,
+            bytes: layout.count * dtype.size(),
+            align: MAX_ALIGN,
+        };
+        Ok(Self::symbolic(device, dtype, layout, symbol))
     }
 
     /// An array of zeros.
     ///
     /// # Errors
     /// The shape has more than [`MAX_RANK`](crate::MAX_RANK) axes or overflows, or memory ran out.
+    #[track_caller]
     pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
         Self::full(device, dtype, shape, 0)
     }
@@ -62,11 +87,14 @@ impl Array {
     ///
     /// # Errors
     /// As [`Self::zeros`], or `dtype` cannot hold `value`.
+    #[track_caller]
     pub fn full(device: &Device, dtype: DType, shape: &[usize], value: impl Into<Expr>) -> Result<Self> {
-        let (array, value) = (Self::alloc(device, dtype, shape)?, value.into());
-        // A fill needs no kernel of its own, and takes complex numbers too.
-        value.as_number().map_or_else(|| array.assign(&value), |number| array.fill(number))?;
-        Ok(array)
+        located(|| {
+            let (array, value) = (Self::alloc(device, dtype, shape)?, value.into());
+            // A fill needs no kernel of its own, and takes complex numbers too.
+            value.as_number().map_or_else(|| array.assign(&value), |number| array.fill(number))?;
+            Ok(array)
+        })
     }
 
     /// Queues `operation` on this thread's default queue, with this array as its destination.
@@ -75,14 +103,16 @@ impl Array {
     /// # Errors
     /// What [`check`](crate::check) says, in which case nothing is written; or the device could not compile the
     /// kernel or find scratch memory. A failure while the work runs comes out of a later wait or read.
+    #[track_caller]
     pub fn assign(&self, operation: impl Operation) -> Result<()> {
-        self.device.with_default_queue(|queue| queue.assign(self, &operation))
+        self.device.default_queue()?.assign(self, &operation)
     }
 
     /// Queues setting every element to `value`.
     ///
     /// # Errors
     /// The element type cannot hold `value`, or this is a broadcast view.
+    #[track_caller]
     pub fn fill(&self, value: impl Into<Scalar>) -> Result<()> {
         self.assign(op::copy::Fill(value.into()))
     }
@@ -91,6 +121,7 @@ impl Array {
     ///
     /// # Errors
     /// Memory ran out.
+    #[track_caller]
     pub fn copy(&self) -> Result<Self> {
         self.run()
     }
@@ -139,6 +170,7 @@ impl Array {
     ///
     /// # Errors
     /// The number of elements differs, or this is a strided view that needs a [`copy`](Self::copy) first.
+    #[track_caller]
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
         self.view("reshape", || self.layout.reshape(checked_shape(shape, self.dtype)?))
     }
@@ -147,6 +179,7 @@ impl Array {
     ///
     /// # Errors
     /// The axis or the range is out of bounds.
+    #[track_caller]
     pub fn slice(&self, axis: isize, range: impl RangeBounds<usize>) -> Result<Self> {
         self.view("slice", || {
             let axis = checked_axis("axis", axis, self.rank())?;
@@ -172,6 +205,7 @@ impl Array {
     ///
     /// # Errors
     /// The axis is out of bounds, or `step` is 0.
+    #[track_caller]
     pub fn step(&self, axis: isize, step: usize) -> Result<Self> {
         self.view("step", || {
             let axis = checked_axis("axis", axis, self.rank())?;
@@ -186,6 +220,7 @@ impl Array {
     ///
     /// # Errors
     /// `order` does not name each axis exactly once.
+    #[track_caller]
     pub fn permute(&self, order: &[isize]) -> Result<Self> {
         self.view("permute", || {
             let rank = self.rank();
@@ -203,6 +238,7 @@ impl Array {
     ///
     /// # Errors
     /// The rank is below 2.
+    #[track_caller]
     pub fn transpose(&self) -> Result<Self> {
         self.view("transpose", || {
             let rows = self.rank().checked_sub(2);
@@ -216,13 +252,31 @@ impl Array {
     ///
     /// # Errors
     /// Counting from the end, some axis is neither 1 nor of the new extent.
+    #[track_caller]
     pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
         self.view("broadcast", || self.layout.broadcast(checked_shape(shape, self.dtype)?))
     }
 
-    fn view(&self, name: &str, layout: impl FnOnce() -> Result<Layout>) -> Result<Self> {
-        let layout = layout().map_err(|error| error.within(name))?;
-        Ok(Self { buffer: Arc::clone(&self.buffer), device: self.device.clone(), dtype: self.dtype, layout })
+    #[track_caller]
+    pub(crate) fn view(&self, name: &str, layout: impl FnOnce() -> Result<Layout>) -> Result<Self> {
+        match layout() {
+            Ok(layout) => Ok(self.with_layout(layout)),
+            Err(error) => located(|| Err(error.within(name))),
+        }
+    }
+
+    /// Another view of its buffer, which `layout` stays inside.
+    pub(crate) fn with_layout(&self, layout: Layout) -> Self {
+        Self { storage: Arc::clone(&self.storage), device: self.device.clone(), dtype: self.dtype, layout }
+    }
+
+    /// All of its buffer, as a vector.
+    pub(crate) fn whole_buffer(&self) -> Self {
+        self.with_layout(Layout::vector(self.storage.bytes() / self.dtype.size()))
+    }
+
+    pub(crate) fn storage_id(&self) -> StorageId {
+        StorageId::of(&self.storage)
     }
 
     /// Where it starts in its buffer.
@@ -236,16 +290,7 @@ impl Array {
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.buffer, &other.buffer) && self.layout.overlaps(&other.layout)
-    }
-
-    pub(crate) fn is_same_view(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.buffer, &other.buffer) && self.layout.is_same_view(&other.layout)
-    }
-
-    /// What writing each of its elements does to its buffer. It is not a broadcast view.
-    pub(crate) fn write_access(&self) -> Access {
-        if self.len() * self.dtype.size() == self.buffer.len() { Access::Overwrite } else { Access::Write }
+        Arc::ptr_eq(&self.storage, &other.storage) && self.layout.overlaps(&other.layout)
     }
 }
 

@@ -1,84 +1,80 @@
 //! What all operations share as they are checked: devices, overlap, empty results, and packing strided views.
 
-use arrayvec::ArrayVec;
 use smallvec::SmallVec;
-use wootz_queue::Access;
 
 use crate::backend::SCRATCH_ALIGN;
 use crate::error::{invalid, mismatch};
-use crate::layout::{Layout, copy_axes};
+use crate::ir::Primitive;
+use crate::layout::{Dims, Layout, checked_shape, copy_axes};
 use crate::operation::Describe;
+use crate::program::Literal;
+use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
 use crate::task::{self, MAX_OPERANDS, Op, Operand, Task};
 use crate::{Array, DType, Result};
 
-/// An operation and its destination, on their way to becoming the steps of one launch.
-pub struct Call<'a> {
-    pub(crate) dst: &'a Array,
-    /// Whether `dst` was allocated for this call, and so has no contents to read.
-    pub(crate) dst_is_new: bool,
-    inputs: SmallVec<[&'a Array; 4]>,
-    pub(crate) steps: SmallVec<[Step<'a>; 1]>,
+/// The tasks of one operation, with where their operands lie.
+#[derive(Default)]
+pub struct Lowered {
+    pub steps: SmallVec<[TaskStep; 1]>,
     /// A multiple of [`SCRATCH_ALIGN`].
-    pub(crate) temporary_bytes: usize,
-    /// The bits of a map's numbers.
-    pub(crate) scalars: Vec<u64>,
+    pub temporary_bytes: usize,
+    /// Whether the result depends on what the destination held.
+    pub reads_dst: bool,
     /// What it means if the launch reports a data error.
-    pub(crate) data_error: &'static str,
+    pub data_error: &'static str,
 }
 
-pub struct Step<'a> {
+pub struct TaskStep {
     pub task: Task,
     /// One for each of the task's operands.
-    pub places: ArrayVec<Place<'a>, MAX_OPERANDS>,
+    pub places: SmallVec<[Place; 4]>,
+    pub scalars: SmallVec<[Literal; 2]>,
 }
 
 /// A range of bytes that a step reads or writes.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub home: Home<'a>,
+pub struct Place {
+    /// `None` for the call's temporaries.
+    pub storage: Option<StorageId>,
     pub offset: usize,
     pub bytes: usize,
+    align: u8,
 }
 
-#[derive(Clone, Copy)]
-pub enum Home<'a> {
-    Array(&'a Array),
-    Temporary,
-}
-
-impl<'a> Place<'a> {
+impl Place {
     /// An array as it lies, for an operation that is told its strides.
-    pub fn of(array: &'a Array) -> Self {
-        Self { home: Home::Array(array), offset: array.byte_offset(), bytes: array.byte_span() }
-    }
-}
-
-impl<'a> Call<'a> {
-    pub(crate) fn new(dst: &'a Array, dst_is_new: bool) -> Self {
-        Self {
-            dst,
-            dst_is_new,
-            inputs: SmallVec::new(),
-            steps: SmallVec::new(),
-            temporary_bytes: 0,
-            scalars: Vec::new(),
-            data_error: "",
+    pub fn of(array: &Array) -> Self {
+        let (offset, bytes) = (array.byte_offset(), array.byte_span());
+        let align = array.storage.align_at(offset) as u8;
+        match *array.storage {
+            Storage::Symbolic(Symbol { scope: Scope::Temporary, index, .. }) => {
+                Self { storage: None, offset: index + offset, bytes, align }
+            }
+            _ => Self { storage: Some(array.storage_id()), offset, bytes, align },
         }
     }
+}
 
-    /// Checks `operation` and fills in the steps. An empty result has none.
-    pub(crate) fn lower(&mut self, operation: &'a dyn Describe) -> Result<()> {
-        if self.dst.layout.is_broadcast() {
+impl Lowered {
+    /// Checks `primitive` on these arrays and adds its steps. An empty result has none.
+    pub fn add(&mut self, primitive: &dyn Primitive, inputs: &[&Array], outputs: &[&Array]) -> Result<()> {
+        let (&dst, further) = outputs.split_first().expect("an operation has an output");
+        if outputs.iter().any(|output| output.layout.is_broadcast()) {
             return Err(invalid!("`dst` is a broadcast view, which cannot be written"));
         }
-        operation.lower(self)
+        primitive.lower(inputs, &mut Call { dst, further, lowered: self })
     }
+}
 
-    /// What the launch does to each array.
-    pub(crate) fn accesses(&self) -> impl Iterator<Item = (&Array, Access)> {
-        self.inputs.iter().map(|&array| (array, Access::Read)).chain([(self.dst, self.dst.write_access())])
-    }
+/// An operation's destination, and the steps so far.
+pub struct Call<'a> {
+    pub(crate) dst: &'a Array,
+    /// The outputs after the first, as far as they are wanted.
+    pub(crate) further: &'a [&'a Array],
+    pub(crate) lowered: &'a mut Lowered,
+}
 
+impl Call<'_> {
     /// Checks the destination against what the operation gives.
     pub(crate) fn expect_dst(&self, dtype: DType, shape: &[usize]) -> Result<()> {
         if self.dst.shape() != shape {
@@ -90,111 +86,140 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    /// Declares an input that must not overlap the destination.
-    pub(crate) fn reads(&mut self, name: &str, array: &'a Array) -> Result<()> {
+    /// Checks an input that must not overlap the destination.
+    pub(crate) fn reads(&self, name: &str, array: &Array) -> Result<()> {
         if array.overlaps(self.dst) {
             return Err(invalid!("`dst` overlaps `{name}`; write to another array"));
         }
-        self.reads_perhaps_in_place(name, array)
+        self.dst.device().expect_holds(name, array)
     }
 
-    /// Declares an input that may be the very same view as the destination.
-    pub(crate) fn reads_perhaps_in_place(&mut self, name: &str, array: &'a Array) -> Result<()> {
-        self.dst.device().expect_holds(name, array)?;
+    /// Checks an input that may be the very same view as the destination.
+    pub(crate) fn reads_perhaps_in_place(&self, name: &str, array: &Array) -> Result<()> {
         if array.overlaps(self.dst) && !array.layout.is_same_view(&self.dst.layout) {
             return Err(invalid!("`dst` overlaps `{name}` without being the very same view"));
         }
-        self.inputs.push(array);
-        Ok(())
+        self.dst.device().expect_holds(name, array)
     }
 
-    /// The elements of a declared, non-empty input in packed form: as they lie, or copied to a temporary.
-    pub(crate) fn packed(&mut self, array: &'a Array) -> Result<Place<'a>> {
-        if array.is_packed() { Ok(Place::of(array)) } else { self.pack(array, &array.layout) }
+    /// The elements of a non-empty input in packed form: as they lie, or copied to a temporary.
+    pub(crate) fn packed(&mut self, array: &Array) -> Result<Place> {
+        if array.is_packed() { Ok(Place::of(array)) } else { Ok(Place::of(&self.pack(array)?)) }
     }
 
-    /// Copies an input to a temporary, walking it by `layout`: its own, perhaps permuted or broadcast.
-    pub(crate) fn pack(&mut self, array: &'a Array, layout: &Layout) -> Result<Place<'a>> {
-        let temporary = self.temporary(layout.count * array.dtype().size())?;
-        let axes = copy_axes(&Layout::packed(layout.shape.clone()), layout);
-        self.step(Op::Copy(task::Copy { size: array.dtype().size(), axes }), temporary, &[Place::of(array)]);
+    /// Copies a non-empty array to a temporary.
+    pub(crate) fn pack(&mut self, array: &Array) -> Result<Array> {
+        let temporary = self.temporary(array.dtype(), array.shape())?;
+        self.copy(&temporary, array);
         Ok(temporary)
     }
 
-    pub(crate) fn temporary(&mut self, bytes: usize) -> Result<Place<'a>> {
-        let offset = self.temporary_bytes;
-        self.temporary_bytes = (offset.checked_add(bytes))
+    /// A packed array in the call's scratch memory.
+    pub(crate) fn temporary(&mut self, dtype: DType, shape: &[usize]) -> Result<Array> {
+        let layout = Layout::packed(checked_shape(shape, dtype)?);
+        let (index, bytes) = (self.lowered.temporary_bytes, layout.count * dtype.size());
+        self.lowered.temporary_bytes = (index.checked_add(bytes))
             .and_then(|end| end.checked_next_multiple_of(SCRATCH_ALIGN))
             .ok_or_else(|| invalid!("the packed copies of its views are too large: their size overflows"))?;
-        Ok(Place { home: Home::Temporary, offset, bytes })
+        let symbol = Symbol { scope: Scope::Temporary, index, bytes, align: MAX_ALIGN };
+        Ok(Array::symbolic(self.dst.device(), dtype, layout, symbol))
+    }
+
+    /// Adds the steps of another operation, which writes to `dst`.
+    pub(crate) fn lower_into(&mut self, operation: &dyn Describe, dst: &Array) -> Result<()> {
+        let application = operation.apply(dst)?;
+        self.lowered.add(&*application.primitive, &application.inputs, &[dst])
+    }
+
+    /// The output after the first with this number, or a temporary if the caller does not want it.
+    pub(crate) fn further(&mut self, index: usize, (dtype, shape): (DType, Dims)) -> Result<Array> {
+        self.further.get(index).map_or_else(|| self.temporary(dtype, &shape), |&array| Ok(array.clone()))
+    }
+
+    /// Has `write` fill `outputs`, or packed stand-ins for those that it cannot take as they lie.
+    pub(crate) fn write_through(
+        &mut self,
+        outputs: &[&Array],
+        takes: impl Fn(&Array) -> bool,
+        write: impl FnOnce(&mut Self, &[Array]) -> Result<()>,
+    ) -> Result<()> {
+        let stand_in = |&output: &&Array| {
+            if takes(output) { Ok(output.clone()) } else { self.temporary(output.dtype(), output.shape()) }
+        };
+        let written = outputs.iter().map(stand_in).collect::<Result<Vec<_>>>()?;
+        write(self, &written)?;
+        for (output, written) in outputs.iter().zip(&written).filter(|(output, _)| !takes(output)) {
+            self.copy(output, written);
+        }
+        Ok(())
     }
 
     /// Ends the call with `op`, which takes packed `inputs` and writes the whole packed result.
     /// The inputs may be empty only if the result is, and then there is nothing to do.
-    pub(crate) fn finish(&mut self, op: Op, inputs: &[&'a Array]) -> Result<()> {
+    pub(crate) fn finish(&mut self, op: Op, inputs: &[&Array], scalars: &[u64]) -> Result<()> {
         if self.dst.is_empty() {
             return Ok(());
         }
-        let mut places = ArrayVec::<_, MAX_OPERANDS>::new();
+        let mut places = SmallVec::<[Place; MAX_OPERANDS]>::new();
         for input in inputs {
             places.push(self.packed(input)?);
         }
-        self.finish_from(op, &places, false)
+        self.finish_from(op, &places, scalars)
     }
 
-    /// As [`Self::finish`], for a non-empty result and inputs that are ready. With `reads_dst`, `op` also reads its output.
-    pub(crate) fn finish_from(&mut self, op: Op, inputs: &[Place<'a>], reads_dst: bool) -> Result<()> {
-        let dst = self.dst;
-        let output = if reads_dst {
-            self.inputs.push(dst);
-            self.packed(dst)?
-        } else if dst.is_packed() {
-            Place::of(dst)
-        } else {
-            self.temporary(dst.len() * dst.dtype().size())?
-        };
-        self.step(op, output, inputs);
-        if !dst.is_packed() {
-            self.copy_to_dst(output, &Layout::packed(dst.layout.shape.clone()));
-        }
-        Ok(())
-    }
-
-    /// Ends the call by setting every element of the destination, which may be empty, to `bits`.
-    pub(crate) fn finish_with_constant(&mut self, bits: u64) -> Result<()> {
-        let (dst, size) = (self.dst, self.dst.dtype().size());
-        self.scalars = vec![bits];
+    /// As [`Self::finish`], for a non-empty result and inputs that are ready.
+    pub(crate) fn finish_from(&mut self, op: Op, inputs: &[Place], scalars: &[u64]) -> Result<()> {
+        let (dst, scalars) = (self.dst, scalars.iter().map(|&bits| Literal::Bits(bits)));
         if dst.is_packed() {
-            return self.finish(Op::Fill(task::Fill { size, bits, count: dst.len() }), &[]);
+            self.step(op, &[Place::of(dst)], inputs, scalars);
+            return Ok(());
         }
-        let one = self.temporary(size)?;
-        self.step(Op::Fill(task::Fill { size, bits, count: 1 }), one, &[]);
-        self.copy_to_dst(one, &Layout::packed(ArrayVec::new()).broadcast(dst.layout.shape.clone())?);
+        let output =
+            if self.lowered.reads_dst { self.pack(dst)? } else { self.temporary(dst.dtype(), dst.shape())? };
+        self.step(op, &[Place::of(&output)], inputs, scalars);
+        self.copy(dst, &output);
         Ok(())
     }
 
-    /// Copies `source`, which lies as `layout` says, into the non-empty destination.
-    pub(crate) fn copy_to_dst(&mut self, source: Place<'a>, layout: &Layout) {
-        let copy = task::Copy { size: self.dst.dtype().size(), axes: copy_axes(&self.dst.layout, layout) };
-        self.step(Op::Copy(copy), Place::of(self.dst), &[source]);
+    /// Sets every element of `array`, which may be empty, to `bits`.
+    pub(crate) fn fill(&mut self, array: &Array, bits: u64) -> Result<()> {
+        if !array.is_packed() {
+            let one = self.temporary(array.dtype(), &[])?;
+            self.fill(&one, bits)?;
+            self.copy(array, &one.broadcast(array.shape())?);
+        } else if !array.is_empty() {
+            let fill = task::Fill { size: array.dtype().size(), bits, count: array.len() };
+            self.step(Op::Fill(fill), &[Place::of(array)], &[], [Literal::Bits(bits)]);
+        }
+        Ok(())
     }
 
-    pub(crate) fn step(&mut self, op: Op, output: Place<'a>, inputs: &[Place<'a>]) {
-        // Each input was checked when it was declared, so one that overlaps the output is the same view.
-        let is_output = |input: &Place<'_>| match (input.home, output.home) {
-            (Home::Array(input), Home::Array(output)) => input.overlaps(output),
-            _ => false,
-        };
-        let operand = |place: &Place<'_>, is_output: bool| Operand {
-            bytes: place.bytes,
-            align: 1 << (place.offset | 32).trailing_zeros(),
-            aliases: is_output.then_some(0),
-        };
+    /// Copies between two views of one shape.
+    pub(crate) fn copy(&mut self, to: &Array, from: &Array) {
+        if !to.is_empty() {
+            let copy = task::Copy { size: to.dtype().size(), axes: copy_axes(&to.layout, &from.layout) };
+            self.step(Op::Copy(copy), &[Place::of(to)], &[Place::of(from)], []);
+        }
+    }
+
+    pub(crate) fn step(
+        &mut self,
+        op: Op,
+        outputs: &[Place],
+        inputs: &[Place],
+        scalars: impl IntoIterator<Item = Literal>,
+    ) {
         // The lists are filled where they will stay, as moving one copies all of its capacity.
-        self.steps.push(Step { task: Task { op, operands: SmallVec::new() }, places: ArrayVec::new() });
-        let step = self.steps.last_mut().expect("it has just been added");
-        for (index, place) in [&output].into_iter().chain(inputs).enumerate() {
-            step.task.operands.push(operand(place, index > 0 && is_output(place)));
+        let task = Task { op, operands: SmallVec::new() };
+        self.lowered.steps.push(TaskStep { task, places: SmallVec::new(), scalars: SmallVec::new() });
+        let step = self.lowered.steps.last_mut().expect("it has just been added");
+        step.scalars.extend(scalars);
+        for (index, place) in outputs.iter().chain(inputs).enumerate() {
+            // The checks have made sure that an input which starts where an output does is the same view.
+            let is_same = |output: &Place| (output.storage, output.offset) == (place.storage, place.offset);
+            let aliases = outputs.iter().position(is_same).filter(|_| index >= outputs.len());
+            let aliases = aliases.map(|output| output as u16);
+            step.task.operands.push(Operand { bytes: place.bytes, align: place.align, aliases });
             step.places.push(*place);
         }
     }

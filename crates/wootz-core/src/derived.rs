@@ -1,6 +1,7 @@
 //! Conveniences that are a few operations in a row, on the thread's default queue.
 
 use crate::error::{invalid, mismatch};
+use crate::ir::trace::named;
 use crate::layout::checked_axis;
 use crate::{Array, Combine, DType, Expr, Operation, Result, op};
 
@@ -18,6 +19,7 @@ use crate::{Array, Combine, DType, Expr, Operation, Result, op};
 ///
 /// # Errors
 /// There are no parts, they do not agree, or memory ran out.
+#[track_caller]
 pub fn concatenate(parts: &[&Array], axis: isize) -> Result<Array> {
     let join = || {
         let first = parts.first().ok_or_else(|| invalid!("`parts` is empty"))?;
@@ -45,7 +47,28 @@ pub fn concatenate(parts: &[&Array], axis: isize) -> Result<Array> {
         }
         Ok(whole)
     };
-    join().map_err(|error: crate::Error| error.within("concatenate"))
+    named("concatenate", join)
+}
+
+/// Joins `parts`, which have one shape and type, along a new `axis`.
+///
+/// # Errors
+/// As [`concatenate`].
+#[track_caller]
+pub fn stack(parts: &[&Array], axis: isize) -> Result<Array> {
+    named("stack", || {
+        let parts = parts.iter().map(|part| part.unsqueeze(axis)).collect::<Result<Vec<_>>>()?;
+        concatenate(&parts.iter().collect::<Vec<_>>(), axis)
+    })
+}
+
+/// A copy of `array` through which no gradient passes. In a traced function it costs nothing.
+///
+/// # Errors
+/// Memory ran out.
+#[track_caller]
+pub fn stop_gradient(array: &Array) -> Result<Array> {
+    op::copy::stopped(array).run()
 }
 
 /// The cumulative lengths of the segments in `ids`: the `cu_seqlens` that variable-length attention kernels take.
@@ -65,6 +88,7 @@ pub fn concatenate(parts: &[&Array], axis: isize) -> Result<Array> {
 ///
 /// # Errors
 /// As [`op::sequence_bounds`].
+#[track_caller]
 pub fn cumulative_lengths(ids: &Array, segments: usize) -> Result<Array> {
     let convert = || {
         let bounds = op::sequence_bounds(ids).out_type(DType::I32).run()?;
@@ -82,7 +106,7 @@ pub fn cumulative_lengths(ids: &Array, segments: usize) -> Result<Array> {
         lengths.assign(op::accumulate(Combine::Sum, &lengths).axis(-1))?;
         Ok(lengths)
     };
-    convert().map_err(|error: crate::Error| error.within("cumulative_lengths"))
+    named("cumulative_lengths", convert)
 }
 
 /// The `i32` segment ids of `len` positions, from cumulative lengths: the inverse of [`cumulative_lengths`].
@@ -102,6 +126,7 @@ pub fn cumulative_lengths(ids: &Array, segments: usize) -> Result<Array> {
 ///
 /// # Errors
 /// `lengths` has another shape or type, or memory ran out.
+#[track_caller]
 pub fn segment_ids(lengths: &Array, len: usize) -> Result<Array> {
     let convert = || {
         op::rules::expect_one_of("lengths", lengths.dtype(), &[DType::I32, DType::I64])?;
@@ -128,5 +153,5 @@ pub fn segment_ids(lengths: &Array, len: usize) -> Result<Array> {
         let passed = passed.slice(-1, ..len)?;
         passed.expr().eq(entries).select(0, &passed).run()
     };
-    convert().map_err(|error: crate::Error| error.within("segment_ids"))
+    named("segment_ids", convert)
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::fmt;
 use std::io::{Write, stderr};
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use hashlink::LruCache;
@@ -11,6 +12,7 @@ use rustc_hash::FxBuildHasher;
 use wootz_queue::{Counters, Scheduler};
 
 use crate::backend::{Backend, Plan};
+use crate::call::Lowered;
 use crate::error::invalid;
 use crate::task::Task;
 use crate::{Array, Error, ErrorKind, Queue, Result};
@@ -107,7 +109,13 @@ impl Device {
     /// # Errors
     /// The device is lost.
     pub fn default_queue(&self) -> Result<Queue> {
-        self.with_default_queue(|queue| Ok(queue.clone()))
+        if let Some(queue) = self.existing_default_queue() {
+            return Ok(queue);
+        }
+        let queue = Queue::new(self)?;
+        // While the thread is ending there is nowhere to keep it, and it serves this one call.
+        let _ = DEFAULT_QUEUES.try_with(|queues| queues.borrow_mut().push(queue.clone()));
+        Ok(queue)
     }
 
     /// Waits for all work launched on this device so far, by any thread and on any queue.
@@ -147,23 +155,16 @@ impl Device {
     }
 
     pub(crate) fn buffers_of<'a>(&self, arrays: &[&'a Array]) -> Result<Vec<&'a wootz_queue::Buffer>> {
-        arrays.iter().map(|array| self.expect_holds("arrays", array).map(|()| &*array.buffer)).collect()
+        arrays
+            .iter()
+            .map(|array| self.expect_holds("arrays", array).and_then(|()| array.storage.buffer()))
+            .collect()
     }
 
     fn existing_default_queue(&self) -> Option<Queue> {
         let find =
             |queues: &RefCell<Vec<Queue>>| queues.borrow().iter().find(|q| q.device() == self).cloned();
         DEFAULT_QUEUES.try_with(find).ok().flatten()
-    }
-
-    pub(crate) fn with_default_queue<T>(&self, work: impl FnOnce(&Queue) -> Result<T>) -> Result<T> {
-        if let Some(queue) = self.existing_default_queue() {
-            return work(&queue);
-        }
-        let queue = Queue::new(self)?;
-        // While the thread is ending there is nowhere to keep it, and it serves this one call.
-        let _ = DEFAULT_QUEUES.try_with(|queues| queues.borrow_mut().push(queue.clone()));
-        work(&queue)
     }
 
     /// The queue that packs strided views for host copies, which must not wait behind the user's other work.
@@ -175,15 +176,40 @@ impl Device {
         Ok(self.0.transfers.get_or_init(|| queue))
     }
 
-    pub(crate) fn is_transfer_queue(&self, queue: &Queue) -> bool {
-        self.0.transfers.get().is_some_and(|transfers| Arc::ptr_eq(&transfers.0, &queue.0))
+    pub(crate) fn accepts_all(&self, lowered: &Lowered) -> Result<()> {
+        lowered.steps.iter().try_for_each(|step| self.accepts(&step.task))
     }
 
-    pub(crate) fn accepts(&self, task: &Task) -> Result<()> {
+    fn accepts(&self, task: &Task) -> Result<()> {
         match self.0.backend.declines(task) {
             Some(reason) => Err(Error::new(ErrorKind::Unsupported, format!("{self} declines: {reason}"))),
             None => Ok(()),
         }
+    }
+
+    /// The plan of each task. Those that are new are made side by side, since compiling is slow.
+    pub(crate) fn plan_all(&self, tasks: &[&Task]) -> Vec<Result<Arc<dyn Plan>>> {
+        let plans: Vec<_> = tasks.iter().map(|_| OnceLock::new()).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let index = next.fetch_add(1, Ordering::Relaxed)
+                && let Some(task) = tasks.get(index)
+            {
+                plans[index].get_or_init(|| self.plan(task));
+            }
+        };
+        let new = tasks
+            .iter()
+            .filter(|&&task| self.kind() != DeviceKind::Cpu && !self.0.plans().contains_key(task))
+            .count();
+        let threads =
+            if new > 1 { std::thread::available_parallelism().map_or(1, usize::from).min(new) } else { 1 };
+        std::thread::scope(|scope| {
+            // A thread that cannot be started leaves its share to the others.
+            (1..threads).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
+            work();
+        });
+        plans.into_iter().map(|plan| plan.into_inner().expect("each task was taken")).collect()
     }
 
     pub(crate) fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>> {

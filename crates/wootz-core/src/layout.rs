@@ -31,10 +31,14 @@ pub fn checked_axis(name: &str, axis: isize, rank: usize) -> Result<usize> {
 }
 
 /// A checked shape with strides and an offset, all in elements.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Layout {
+    /// The extent of each axis.
     pub shape: Dims,
+    /// The step along each axis.
     pub strides: Dims,
+    /// Where the first element is.
     pub offset: usize,
     /// The number of elements.
     pub count: usize,
@@ -45,7 +49,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    fn new(shape: Dims, strides: Dims, offset: usize) -> Self {
+    /// Any view whose size does not overflow.
+    pub fn new(shape: Dims, strides: Dims, offset: usize) -> Self {
         let count = shape.iter().product();
         if count == 0 {
             return Self { shape, strides, offset: 0, count, span: 0, is_packed: true };
@@ -58,6 +63,12 @@ impl Layout {
         Self { shape, strides, offset, count, span, is_packed }
     }
 
+    /// `count` elements in a row.
+    pub fn vector(count: usize) -> Self {
+        Self::packed(Dims::from_iter([count]))
+    }
+
+    /// A whole buffer, in row-major order.
     pub fn packed(shape: Dims) -> Self {
         let mut strides = shape.clone();
         let mut step = 1;
@@ -69,7 +80,7 @@ impl Layout {
     }
 
     /// The axes that have more than one element, as (extent, stride).
-    fn moving_axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+    pub fn moving_axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|&(extent, _)| extent > 1)
     }
 
@@ -160,12 +171,29 @@ impl Layout {
     }
 }
 
-/// Simplifies a walk over a non-empty `shape` by several views, the first of which is written. Axes are put in
-/// order of its falling stride, those of extent 1 go, and neighbours merge where every view allows.
-/// It changes the strides in place and gives the new shape, which has at least one axis.
-pub fn merge_axes(shape: &[usize], views: &mut [Dims]) -> Dims {
+/// The shape to which both broadcast, by NumPy's rules.
+pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<Dims> {
+    let (longer, shorter) = if a.len() < b.len() { (b, a) } else { (a, b) };
+    let mut shape = Dims::try_from(longer).ok()?;
+    for (common, &extent) in shape.iter_mut().rev().zip(shorter.iter().rev()) {
+        if *common == 1 {
+            *common = extent;
+        } else if extent != 1 && extent != *common {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
+/// Simplifies a walk over a non-empty `shape` by several views: axes of extent 1 go, and neighbours merge where
+/// every view allows. It changes the strides in place and gives the new shape.
+///
+/// With `follows_first`, the axes are put in order of the first view's falling stride, and at least one is left.
+pub fn merge_axes(shape: &[usize], views: &mut [Dims], follows_first: bool) -> Dims {
     let mut order: Dims = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
-    order.sort_unstable_by_key(|&axis| std::cmp::Reverse(views[0][axis]));
+    if follows_first {
+        order.sort_unstable_by_key(|&axis| std::cmp::Reverse(views[0][axis]));
+    }
     // For each run of axes that merge, its extent and its innermost axis.
     let mut runs: ArrayVec<(usize, usize), MAX_RANK> = ArrayVec::new();
     for axis in order {
@@ -176,7 +204,7 @@ pub fn merge_axes(shape: &[usize], views: &mut [Dims]) -> Dims {
             _ => runs.push((shape[axis], axis)),
         }
     }
-    if runs.is_empty() {
+    if runs.is_empty() && follows_first {
         // A single element. The written view gets the stride of a packed one, and the others are not stepped.
         views
             .iter_mut()
@@ -195,7 +223,7 @@ pub fn merge_axes(shape: &[usize], views: &mut [Dims]) -> Dims {
 /// The axes of a copy between two views of one non-empty shape, in the form that [`crate::task::Copy`] has.
 pub fn copy_axes(dst: &Layout, src: &Layout) -> ArrayVec<CopyAxis, MAX_RANK> {
     let mut views = [dst.strides.clone(), src.strides.clone()];
-    let shape = merge_axes(&dst.shape, &mut views);
+    let shape = merge_axes(&dst.shape, &mut views, true);
     (0..shape.len())
         .map(|axis| CopyAxis { extent: shape[axis], dst: views[0][axis], src: views[1][axis] })
         .collect()

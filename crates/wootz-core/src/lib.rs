@@ -4,18 +4,23 @@
 //! itself to [`task`]s. The device's [`backend`] accepts and plans each task. The queue binds the buffers, and
 //! the plans encode. [`supports`] stops before the planning.
 //!
-//! The `wootz` crate re-exports everything here but [`raw`].
+//! The `wootz` crate re-exports everything here but [`ir`] and [`raw`].
 #![deny(unsafe_code)]
 
 mod array;
 mod call;
 mod derived;
 mod device;
+mod display;
 mod dtype;
 mod error;
+mod executable;
 mod expr;
 mod host;
+pub mod ir;
 mod layout;
+mod memo;
+mod methods;
 pub mod op;
 mod operation;
 mod process;
@@ -24,13 +29,16 @@ mod queue;
 pub mod raw;
 mod recording;
 mod scalar;
+mod storage;
+mod watch;
 
 pub use array::Array;
-pub use derived::{concatenate, cumulative_lengths, segment_ids};
+pub use derived::{concatenate, cumulative_lengths, segment_ids, stack, stop_gradient};
 pub use device::{Device, DeviceKind};
-pub use dtype::Element;
+pub use dtype::{Element, Item};
 pub use expr::Expr;
 pub use half::{bf16, f16};
+pub use methods::Axes;
 pub use num_complex::Complex;
 pub use op::conv::ConvOptions;
 pub use op::matmul::{MATVECMUL_TYPES, Transpose};

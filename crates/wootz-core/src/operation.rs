@@ -1,7 +1,13 @@
 //! What can be done with any operation: running it, and asking about it.
 
-use crate::call::Call;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::call::Lowered;
 use crate::error::invalid;
+use crate::ir::Primitive;
 use crate::layout::Dims;
 use crate::{Array, DType, Device, Result};
 
@@ -14,9 +20,9 @@ pub trait Operation: Describe {
     ///
     /// # Errors
     /// As [`Array::assign`], or memory ran out.
+    #[track_caller]
     fn run(&self) -> Result<Array> {
-        let homeless = || invalid!("{}: it has no input to take a device from; use `assign`", self.name());
-        self.home().ok_or_else(homeless)?.with_default_queue(|queue| queue.run(self))
+        home(&self)?.default_queue()?.run(self)
     }
 
     /// The element type and shape of the array that [`run`](Self::run) gives.
@@ -25,8 +31,21 @@ pub trait Operation: Describe {
     /// The inputs and options do not fit together.
     fn output(&self) -> Result<(DType, Vec<usize>)> {
         let (dtype, shape) = self.result().map_err(|error| error.within(self.name()))?;
+        let dst = Array::placeholder(home(&self)?, dtype, &shape)?;
+        lower(&self, &dst).map_err(|error| error.within(self.name()))?;
         Ok((dtype, shape.to_vec()))
     }
+}
+
+fn home(operation: &dyn Describe) -> Result<&Device> {
+    let homeless = || invalid!("{}: it has no input to take a device from; use `assign`", operation.name());
+    operation.home().ok_or_else(homeless)
+}
+
+fn lower(operation: &dyn Describe, dst: &Array) -> Result<Lowered> {
+    let (application, mut lowered) = (operation.apply(dst)?, Lowered::default());
+    lowered.add(&*application.primitive, &application.inputs, &[dst])?;
+    Ok(lowered)
 }
 
 /// The half of [`Operation`] that other crates can neither name nor implement.
@@ -43,10 +62,76 @@ pub trait Describe {
     #[doc(hidden)]
     fn result(&self) -> Result<(DType, Dims)>;
 
-    /// Checks everything against the call's destination, and adds the steps.
+    /// What it is when it writes to `dst`.
     #[doc(hidden)]
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()>;
+    fn apply(&self, dst: &Array) -> Result<Application<'_>>;
 }
+
+/// The arrays that an operation reads.
+pub type Inputs<'a> = SmallVec<[&'a Array; 5]>;
+
+/// A primitive with its inputs.
+pub struct Application<'a> {
+    pub primitive: Held<'a>,
+    pub inputs: Inputs<'a>,
+}
+
+/// A primitive that is borrowed from an operation's options, or was made for one call.
+pub enum Held<'a> {
+    Borrowed(&'a dyn Primitive),
+    Owned(Arc<dyn Primitive>),
+}
+
+impl Deref for Held<'_> {
+    type Target = dyn Primitive;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Borrowed(primitive) => *primitive,
+            Self::Owned(primitive) => &**primitive,
+        }
+    }
+}
+
+/// Declares the public type of an operation: its inputs, and options that are a [`Primitive`] with a method `result`.
+macro_rules! operation {
+    ($(#[$doc:meta])* $name:ident($options:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[must_use = "an operation does nothing until it is run or assigned"]
+        pub struct $name<'a> {
+            options: $options,
+            inputs: $crate::operation::Inputs<'a>,
+        }
+
+        impl<'a> $name<'a> {
+            fn new(options: $options, inputs: &[&'a $crate::Array]) -> Self {
+                Self { options, inputs: inputs.into() }
+            }
+        }
+
+        impl $crate::operation::Describe for $name<'_> {
+            fn name(&self) -> &'static str {
+                $crate::ir::Primitive::name(&self.options)
+            }
+
+            fn home(&self) -> Option<&$crate::Device> {
+                Some(self.inputs[0].device())
+            }
+
+            fn result(&self) -> $crate::Result<($crate::DType, $crate::layout::Dims)> {
+                self.options.result(&self.inputs)
+            }
+
+            fn apply(&self, _: &$crate::Array) -> $crate::Result<$crate::operation::Application<'_>> {
+                let primitive = $crate::operation::Held::Borrowed(&self.options);
+                Ok($crate::operation::Application { primitive, inputs: self.inputs.as_slice().into() })
+            }
+        }
+    };
+}
+
+pub(crate) use operation;
 
 impl<T: Describe + ?Sized> Operation for T {}
 
@@ -63,8 +148,8 @@ impl<T: Describe + ?Sized> Describe for &T {
         T::result(self)
     }
 
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        T::lower(self, call)
+    fn apply(&self, dst: &Array) -> Result<Application<'_>> {
+        T::apply(self, dst)
     }
 }
 
@@ -89,8 +174,6 @@ pub fn supports(dst: &Array, operation: impl Operation) -> bool {
 /// # Errors
 /// The very error with which `dst.assign(operation)` would be refused.
 pub fn check(dst: &Array, operation: impl Operation) -> Result<()> {
-    let mut call = Call::new(dst, false);
-    (call.lower(&operation))
-        .and_then(|()| call.steps.iter().try_for_each(|step| dst.device().accepts(&step.task)))
+    (lower(&operation, dst).and_then(|lowered| dst.device().accepts_all(&lowered)))
         .map_err(|error| error.within(operation.name()))
 }

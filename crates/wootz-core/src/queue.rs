@@ -4,14 +4,14 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use smallvec::SmallVec;
-use wootz_queue::{Access, Binding, Buffer, Launch, Name};
+use wootz_queue::Buffer;
 
-use crate::call::Call;
+use crate::call::Lowered;
 use crate::error::invalid;
-use crate::operation::Describe;
-use crate::program::Program;
-use crate::{Array, Device, Error, Operation, Result, recording};
+use crate::executable::Executable;
+use crate::ir::trace::{self, located};
+use crate::operation::{Application, Describe, Held};
+use crate::{Array, Device, Error, Operation, Result};
 
 /// A sequence of work that runs on a device in order, while the host goes on.
 ///
@@ -62,19 +62,41 @@ impl Queue {
     ///
     /// # Errors
     /// As [`Array::assign`], or `dst` is on another device.
+    #[track_caller]
     pub fn assign(&self, dst: &Array, operation: impl Operation) -> Result<()> {
-        self.submit(dst, &operation, false)
+        located(|| self.submit(&operation, &[dst], false))
     }
 
     /// Queues `operation` into a new array.
     ///
     /// # Errors
     /// As [`Operation::run`].
+    #[track_caller]
     pub fn run(&self, operation: impl Operation) -> Result<Array> {
-        let allocate = |(dtype, shape): (_, crate::layout::Dims)| Array::alloc(self.device(), dtype, &shape);
-        let dst = operation.result().and_then(allocate).map_err(|error| error.within(operation.name()))?;
-        self.submit(&dst, &operation, true)?;
-        Ok(dst)
+        located(|| {
+            let dst = self.alloc_result(&operation)?;
+            self.submit(&operation, &[&dst], true)?;
+            Ok(dst)
+        })
+    }
+
+    /// Queues an operation that has `N` outputs, into new arrays.
+    #[track_caller]
+    pub(crate) fn run_all<const N: usize>(&self, operation: &dyn Describe) -> Result<[Array; N]> {
+        located(|| {
+            let mut outputs = vec![self.alloc_result(operation)?];
+            let Application { primitive, inputs } = operation.apply(&outputs[0])?;
+            for (dtype, shape) in primitive.further_results(&inputs) {
+                outputs.push(Array::alloc(self.device(), dtype, &shape)?);
+            }
+            self.submit(operation, &outputs.iter().collect::<Vec<_>>(), true)?;
+            Ok(outputs.try_into().expect("the caller knows its outputs"))
+        })
+    }
+
+    fn alloc_result(&self, operation: &dyn Describe) -> Result<Array> {
+        (operation.result().and_then(|(dtype, shape)| Array::alloc(self.device(), dtype, &shape)))
+            .map_err(|error| error.within(operation.name()))
     }
 
     /// Commits the open batch without waiting for it.
@@ -114,34 +136,56 @@ impl Queue {
         self.0.queue.after(&event.event).map_err(Error::from_fault)
     }
 
-    fn submit(&self, dst: &Array, operation: &dyn Describe, dst_is_new: bool) -> Result<()> {
-        let name = operation.name();
-        let mut call = Call::new(dst, dst_is_new);
-        let mut prepare = || {
-            self.device().expect_holds("dst", dst)?;
-            call.lower(operation)?;
-            let program = Program::plan(&call)?;
-            let scratch = self.scratch(program.scratch_bytes)?;
-            if !self.device().is_transfer_queue(self) {
-                recording::note(name, &call, &program)?;
+    /// Checks `operation`, and launches it or adds it to this thread's trace.
+    pub(crate) fn submit(&self, operation: &dyn Describe, outputs: &[&Array], are_new: bool) -> Result<()> {
+        let (name, mut lowered) = (operation.name(), Lowered::default());
+        let mut check = || {
+            self.device().expect_holds("dst", outputs[0])?;
+            let application = operation.apply(outputs[0])?;
+            lowered.add(&*application.primitive, &application.inputs, outputs)?;
+            if are_new && lowered.reads_dst {
+                return Err(invalid!(
+                    "it uses the destination's contents, as with `beta`, so it needs `assign`, not `run`"
+                ));
             }
-            Ok((program, scratch))
+            Ok(application)
         };
-        let (program, scratch) = prepare().map_err(|error: Error| error.within(name))?;
-        if call.steps.is_empty() {
-            return Ok(());
+        let application = check().map_err(|error| error.within(name))?;
+        if trace::is_tracing() {
+            return self.trace(application, &lowered, outputs).map_err(|error| error.within(name));
         }
-        let scratch = scratch.as_deref();
-        let overwritten = scratch.map(|buffer| Binding { buffer, access: Access::Overwrite });
-        let arrays = call.accesses().map(|(array, access)| Binding { buffer: &array.buffer, access });
-        let bindings: SmallVec<[Binding<'_>; 6]> = arrays.chain(overwritten).collect();
-        let launch = Launch { name: Name::Static(name), bindings: &bindings, data_error: call.data_error };
-        let outcome =
-            self.0.queue.launch(launch, |stream, slot| program.encode(&call, scratch, stream, slot));
-        outcome.map_err(Error::from_fault)
+        Executable::run_once(self, name, &lowered, &application.inputs, outputs)
     }
 
-    fn scratch(&self, bytes: usize) -> Result<Option<Arc<Buffer>>> {
+    /// Starts a copy for the host's sake, which is no part of any trace.
+    pub(crate) fn copy_now(&self, dst: &Array, src: &Array) -> Result<()> {
+        let mut lowered = Lowered::default();
+        lowered.add(&crate::ir::Copy, &[src], &[dst]).map_err(|error| error.within("copy"))?;
+        Executable::run_once(self, "copy", &lowered, &[src], &[dst]).map(|()| self.flush())
+    }
+
+    fn trace(&self, application: Application<'_>, lowered: &Lowered, outputs: &[&Array]) -> Result<()> {
+        self.device().accepts_all(lowered)?;
+        if lowered.steps.is_empty() {
+            return Ok(());
+        }
+        let Application { primitive, inputs } = application;
+        let further = (primitive.further_results(&inputs).into_iter().skip(outputs.len() - 1))
+            .map(|(dtype, shape)| Array::alloc(self.device(), dtype, &shape))
+            .collect::<Result<Vec<_>>>()?;
+        let primitive = match primitive {
+            Held::Borrowed(primitive) => primitive.share(),
+            Held::Owned(primitive) => primitive,
+        };
+        trace::add(
+            primitive,
+            &inputs,
+            &outputs.iter().copied().chain(&further).collect::<Vec<_>>(),
+            lowered.reads_dst,
+        )
+    }
+
+    pub(crate) fn scratch(&self, bytes: usize) -> Result<Option<Arc<Buffer>>> {
         if bytes == 0 {
             return Ok(None);
         }

@@ -10,7 +10,8 @@ use wootz_queue::{Access, Binding, Fault, Launch, Name, Stream};
 
 use crate::backend::{Backend, Region};
 use crate::error::invalid;
-use crate::{Array, DType, Device, DeviceKind, Error, Queue, Result};
+use crate::ir::{Layout, StorageId};
+use crate::{Array, DType, Device, DeviceKind, Error, Expr, Queue, Result, Scalar};
 
 /// Wraps a back end as the `index`-th device of its kind. Call it once for each: the device is never freed.
 pub fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backend>) -> Device {
@@ -39,7 +40,7 @@ pub fn alloc(device: &Device, dtype: DType, shape: &[usize]) -> Result<Array> {
 }
 
 /// The bits of `value` as one element of type `dtype`. `name` is the argument that an error blames.
-pub fn scalar_bits(value: crate::Scalar, name: &str, dtype: DType) -> Result<u64> {
+pub fn scalar_bits(value: Scalar, name: &str, dtype: DType) -> Result<u64> {
     value.to_bits(name, dtype)
 }
 
@@ -56,7 +57,32 @@ pub struct Use<'a> {
 
 /// Where an array lies.
 pub fn region(array: &Array) -> Region<'_> {
-    Region { memory: array.buffer.memory(), offset: array.byte_offset(), bytes: array.byte_span() }
+    let buffer = array.storage.buffer().expect("`check_use` refuses a traced array");
+    Region { memory: buffer.memory(), offset: array.byte_offset(), bytes: array.byte_span() }
+}
+
+/// Where an array's elements lie in its buffer.
+pub fn layout(array: &Array) -> &Layout {
+    &array.layout
+}
+
+/// What tells an array's buffer from others.
+pub fn storage(array: &Array) -> StorageId {
+    array.storage_id()
+}
+
+/// Another view of an array's buffer.
+///
+/// # Panics
+/// If `layout` reaches outside it.
+pub fn view(array: &Array, layout: Layout) -> Array {
+    assert!(layout.offset + layout.span <= array.whole_buffer().len(), "a view must stay inside its buffer");
+    array.with_layout(layout)
+}
+
+/// The value of an expression that is made of plain numbers alone.
+pub fn number(expr: &Expr) -> Option<Scalar> {
+    expr.as_number()
 }
 
 /// Whether the ranges of memory that two arrays span meet.
@@ -66,6 +92,7 @@ pub fn overlap(a: &Array, b: &Array) -> bool {
 
 /// Checks what every kind of kernel needs of the array that is its argument `name`.
 pub fn check_use(device: &Device, name: &dyn Display, array: &Array) -> Result<()> {
+    array.storage.buffer()?;
     if array.device() == device && array.is_packed() {
         return Ok(());
     }
@@ -80,14 +107,21 @@ pub fn launch<'a>(
     uses: impl IntoIterator<Item = Use<'a>>,
     encode: impl FnOnce(&mut dyn Stream) -> Result<(), Fault>,
 ) -> Result<()> {
-    if crate::recording::is_recording() {
+    if crate::recording::is_recording() || crate::ir::trace::is_tracing() {
         return Err(invalid!("{name}: only built-in operations can be recorded"));
     }
     let mut bindings: SmallVec<[Binding<'_>; 8]> = SmallVec::new();
     for Use { array, reads, writes } in uses {
-        let accesses = [reads.then_some(Access::Read), writes.then(|| array.write_access())];
-        bindings
-            .extend(accesses.into_iter().flatten().map(|access| Binding { buffer: &array.buffer, access }));
+        let accesses = [
+            reads.then_some(Access::Read),
+            writes.then_some(if array.len() * array.dtype().size() == array.storage.bytes() {
+                Access::Overwrite
+            } else {
+                Access::Write
+            }),
+        ];
+        let buffer = array.storage.buffer()?;
+        bindings.extend(accesses.into_iter().flatten().map(|access| Binding { buffer, access }));
     }
     let launch = Launch { name: Name::Shared(Arc::clone(name)), bindings: &bindings, data_error: "" };
     queue.0.queue.launch(launch, |stream, _| encode(stream)).map_err(Error::from_fault)

@@ -2,21 +2,21 @@
 
 use std::cell::RefCell;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use arrayvec::ArrayVec;
-use wootz_queue::{Access, Binding, Buffer, Launch, Name};
+use rustc_hash::FxHashMap;
+use wootz_queue::Name;
 
-use crate::backend::{Args, Plan, Region};
-use crate::call::{Call, Home};
 use crate::error::invalid;
-use crate::program::{Program, region, scratch_region};
-use crate::task::MAX_OPERANDS;
-use crate::{Device, Error, Queue, Result};
+use crate::executable::{Effect, Executable, Extent, Frame, Slot, Step, list};
+use crate::ir::trace;
+use crate::storage::{Storage, StorageId};
+use crate::watch::{self, Watch};
+use crate::{Array, Device, Queue, Result};
 
 thread_local! {
     /// What this thread is recording.
-    static TAPE: RefCell<Option<Tape>> = const { RefCell::new(None) };
+    static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) };
 }
 
 /// A run of operations that can be launched again, on new contents of the same arrays, for the price of one.
@@ -41,164 +41,147 @@ thread_local! {
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Recording(Arc<Finished>);
+pub struct Recording(Arc<Recorded>);
 
-struct Finished {
-    /// All the steps as one plan, where the back end has such a thing. Dropped before the memory that it names.
-    joined: Option<Arc<dyn Plan>>,
-    tape: Tape,
-    scratch: Option<Buffer>,
-    name: Arc<str>,
-}
-
-struct Tape {
+struct Recorded {
     device: Device,
-    steps: Vec<Step>,
-    /// What the run as a whole does to each buffer.
-    effects: Vec<Effect>,
-    names: Vec<&'static str>,
-    /// The distinct data errors that its operations can report.
-    data_errors: Vec<&'static str>,
-    scratch_bytes: usize,
+    executable: Executable,
+    /// The memory of each slot.
+    buffers: Vec<Arc<Storage>>,
 }
 
-struct Step {
-    plan: Arc<dyn Plan>,
-    /// The buffer (`None` for a temporary), offset and length of each operand.
-    places: ArrayVec<(Option<Arc<Buffer>>, usize, usize), MAX_OPERANDS>,
-    temporary_bytes: usize,
-    scalars: Vec<u64>,
-}
-
-struct Effect {
-    buffer: Arc<Buffer>,
-    /// Whether its contents from before the run are read.
-    reads: bool,
-    write: Option<Access>,
+struct Recorder {
+    recorded: Recorded,
+    slots: FxHashMap<StorageId, usize>,
+    /// The buffers that were allocated in the run, which fills them before it reads them.
+    /// Each is held weakly, so that no other storage takes its identity.
+    new: FxHashMap<StorageId, Weak<Storage>>,
+    names: Vec<Name>,
 }
 
 impl Device {
-    /// Runs `work`, and records the operations that it launches on this device from this thread.
+    /// Runs `work`, and records what it does on this device, so that a replay gives what running it again would.
     ///
     /// The operations run now as well, and whatever `work` returns is passed on: usually the arrays that replays
-    /// will write again. Only operations are replayed, with the numbers that they were given; host reads and
-    /// writes are not. Put a value that must change, such as a learning rate or a seed, in an array.
+    /// will write again. Numbers and data from the host are replayed as they were given. Put a value that must
+    /// change, such as a learning rate or a seed, in an array from outside. Nothing is fused, and every temporary
+    /// keeps its own memory: `compile` does better on both.
     ///
     /// # Errors
-    /// What `work` returned, this thread is recording already, or the device could not prepare the replay.
-    /// Inside `work`, launching your own kernels or using another device is refused.
+    /// What `work` returned, or this thread is recording or tracing already. What a replay could not repeat is
+    /// refused: reading an array on the host, using another device, and handing work to another thread.
     pub fn record<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(Recording, T)> {
         /// Ends the recording even if `work` fails or panics.
         struct Stop;
         impl Drop for Stop {
             fn drop(&mut self) {
-                TAPE.take();
+                RECORDER.take();
             }
         }
 
-        if is_recording() {
-            return Err(invalid!("record: this thread is recording already"));
+        if is_recording() || trace::is_tracing() {
+            return Err(invalid!("record: this thread is recording or tracing already"));
         }
-        let (steps, effects, names, data_errors) = Default::default();
-        TAPE.set(Some(Tape { device: self.clone(), steps, effects, names, data_errors, scratch_bytes: 0 }));
-        let _stop = Stop;
+        let executable = Executable::empty(Name::Static("replay"));
+        let recorded = Recorded { device: self.clone(), executable, buffers: Vec::new() };
+        let (slots, new, names) = Default::default();
+        RECORDER.set(Some(Recorder { recorded, slots, new, names }));
+        let (_stop, watch) = (Stop, Watch::begin());
         let output = work()?;
-        let tape = TAPE.take().expect("only this call ends the recording");
-        Ok((
-            Recording(Arc::new(tape.finish().map_err(|fault| Error::from_fault(fault).within("record"))?)),
-            output,
-        ))
+        let Recorder { mut recorded, names, .. } =
+            RECORDER.take().expect("only this call ends the recording");
+        let Recorded { executable, buffers, .. } = &mut recorded;
+        let uses = buffers
+            .iter()
+            .zip(&executable.effects)
+            .map(|(buffer, effect)| (StorageId::of(buffer), effect.writes));
+        watch.expect_unshared(uses).map_err(|error| error.within("record"))?;
+        executable.name = Name::Shared(list("replay", names.iter().map(Name::as_str)));
+        executable.joins = Some(Box::default());
+        Ok((Recording(Arc::new(recorded)), output))
     }
 }
 
 pub(crate) fn is_recording() -> bool {
-    TAPE.try_with(|tape| tape.borrow().is_some()).unwrap_or(false)
+    with_recorder(|_| ()).is_some()
 }
 
-/// Adds a call to what this thread is recording, if anything.
-pub(crate) fn note(name: &'static str, call: &Call<'_>, program: &Program) -> Result<()> {
-    let add = |tape: &RefCell<Option<Tape>>| {
-        tape.borrow_mut().as_mut().map_or(Ok(()), |tape| tape.add(name, call, program))
-    };
-    TAPE.try_with(add).unwrap_or(Ok(()))
+fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    RECORDER.try_with(|recorder| recorder.borrow_mut().as_mut().map(work)).ok().flatten()
 }
 
-impl Tape {
-    fn add(&mut self, name: &'static str, call: &Call<'_>, program: &Program) -> Result<()> {
-        if *call.dst.device() != self.device {
+/// Tells any recording of this thread that `array` has just been allocated.
+pub(crate) fn note_new(array: &Array) {
+    with_recorder(|recorder| recorder.new.insert(array.storage_id(), Arc::downgrade(&array.storage)));
+}
+
+/// Adds a launch to what this thread is recording, or shows it to the other threads' recordings.
+pub(crate) fn note(
+    device: &Device,
+    launched: &Executable,
+    slots: &[Slot<'_>],
+    frame: &Frame<'_>,
+) -> Result<()> {
+    // A launch that repeats is never a part of another thread's function.
+    if launched.joins.is_none() {
+        watch::note(slots.iter().zip(&launched.effects).map(|(slot, effect)| (slot.storage, effect.writes)));
+    }
+    with_recorder(|recorder| recorder.add(device, launched, slots, frame)).unwrap_or(Ok(()))
+}
+
+impl Recorder {
+    fn add(
+        &mut self,
+        device: &Device,
+        launched: &Executable,
+        slots: &[Slot<'_>],
+        frame: &Frame<'_>,
+    ) -> Result<()> {
+        if *device != self.recorded.device {
             return Err(invalid!(
-                "it is on {}, but this thread is recording on {}",
-                call.dst.device(),
-                self.device
+                "it is on {device}, but this thread is recording on {}",
+                self.recorded.device
             ));
         }
-        if call.steps.is_empty() {
-            return Ok(());
+        let own: Vec<_> = slots.iter().map(|slot| self.slot(slot.storage)).collect();
+        let Recorded { executable, buffers, .. } = &mut self.recorded;
+        for (&slot, _) in own.iter().zip(&launched.effects).filter(|(_, effect)| effect.reads) {
+            // Once the run has overwritten a buffer, what it reads there is its own.
+            let so_far = &mut executable.effects[slot];
+            so_far.reads |= so_far.overwritten_bytes < buffers[slot].bytes();
         }
-        call.accesses().for_each(|(array, access)| self.add_access(&array.buffer, access));
-        for (step, plan) in call.steps.iter().zip(&program.plans) {
-            let places = (step.places.iter())
-                .map(|place| match place.home {
-                    Home::Array(array) => (Some(Arc::clone(&array.buffer)), place.offset, place.bytes),
-                    Home::Temporary => (None, place.offset, place.bytes),
-                })
-                .collect();
-            let (plan, scalars) = (Arc::clone(plan), call.scalars.clone());
-            self.steps.push(Step { plan, places, temporary_bytes: call.temporary_bytes, scalars });
+        for (&slot, effect) in own.iter().zip(&launched.effects) {
+            let so_far = &mut executable.effects[slot];
+            so_far.writes |= effect.writes;
+            so_far.overwritten_bytes = so_far.overwritten_bytes.max(effect.overwritten_bytes);
         }
-        for (known, text) in [(&mut self.names, name), (&mut self.data_errors, call.data_error)] {
-            if !text.is_empty() && !known.contains(&text) {
-                known.push(text);
+        let moved = |&extent: &Extent| match extent.slot {
+            Some(slot) => {
+                Extent { slot: Some(own[slot]), offset: slots[slot].offset + extent.offset, ..extent }
             }
-        }
-        self.scratch_bytes = self.scratch_bytes.max(program.scratch_bytes);
+            None => extent,
+        };
+        executable.steps.extend(launched.steps.iter().map(|step| Step {
+            operands: step.operands.iter().map(moved).collect(),
+            scalars: frame.scalars(step),
+            late: Vec::new(),
+            ..step.clone()
+        }));
+        executable.scratch_bytes = executable.scratch_bytes.max(launched.scratch_bytes);
+        executable.add_data_error(launched.data_error);
+        self.names.push(launched.name.clone());
         Ok(())
     }
 
-    fn add_access(&mut self, buffer: &Arc<Buffer>, access: Access) {
-        let index =
-            self.effects.iter().rposition(|effect| Arc::ptr_eq(&effect.buffer, buffer)).unwrap_or_else(
-                || {
-                    self.effects.push(Effect { buffer: Arc::clone(buffer), reads: false, write: None });
-                    self.effects.len() - 1
-                },
-            );
-        // Once the run has overwritten a buffer, what it reads there is its own.
-        let effect = &mut self.effects[index];
-        match access {
-            _ if effect.write == Some(Access::Overwrite) => {}
-            Access::Read => effect.reads = true,
-            write => effect.write = Some(write),
-        }
-    }
-
-    fn finish(self) -> Result<Finished, wootz_queue::Fault> {
-        let shared = self.device.0;
-        let scratch =
-            (self.scratch_bytes > 0).then(|| shared.scheduler.alloc(self.scratch_bytes)).transpose()?;
-        let operands: Vec<_> = self.steps.iter().map(|step| step.operands(scratch.as_ref())).collect();
-        let launches: Vec<_> = (self.steps.iter().zip(&operands))
-            .map(|(step, operands)| (Arc::clone(&step.plan), step.args(operands, scratch.as_ref(), 0)))
-            .collect();
-        let joined = if launches.is_empty() { None } else { shared.backend.join(&launches)? };
-        drop(launches);
-        drop(operands);
-        let name = format!("replay of {}", self.names.join(", ")).into();
-        Ok(Finished { joined, tape: self, scratch, name })
-    }
-}
-
-impl Step {
-    fn operands<'a>(&'a self, scratch: Option<&'a Buffer>) -> ArrayVec<Region<'a>, MAX_OPERANDS> {
-        self.places
-            .iter()
-            .map(|(buffer, offset, bytes)| region(buffer.as_deref().or(scratch), *offset, *bytes))
-            .collect()
-    }
-
-    fn args<'a>(&'a self, operands: &'a [Region<'a>], scratch: Option<&'a Buffer>, slot: usize) -> Args<'a> {
-        let scratch = scratch_region(&*self.plan, scratch, self.temporary_bytes);
-        Args { operands, scratch, scalars: &self.scalars, slot }
+    fn slot(&mut self, storage: &Arc<Storage>) -> usize {
+        let Recorded { executable, buffers, .. } = &mut self.recorded;
+        *self.slots.entry(StorageId::of(storage)).or_insert_with(|| {
+            let overwritten_bytes =
+                if self.new.contains_key(&StorageId::of(storage)) { storage.bytes() } else { 0 };
+            executable.effects.push(Effect { overwritten_bytes, ..Effect::default() });
+            buffers.push(Arc::clone(storage));
+            buffers.len() - 1
+        })
     }
 }
 
@@ -208,7 +191,7 @@ impl Recording {
     /// # Errors
     /// As [`Queue::replay`].
     pub fn replay(&self) -> Result<()> {
-        self.0.tape.device.with_default_queue(|queue| queue.replay(self))
+        self.0.device.default_queue()?.replay(self)
     }
 }
 
@@ -216,53 +199,27 @@ impl Queue {
     /// Queues a recorded run again.
     ///
     /// # Errors
-    /// It was recorded on another device, this thread is recording, or the device is lost.
+    /// It was recorded on another device, this thread is recording or tracing, memory ran out, or the device is lost.
     pub fn replay(&self, recording: &Recording) -> Result<()> {
-        let Finished { joined, tape, scratch, name } = &*recording.0;
-        if *self.device() != tape.device {
+        let Recorded { device, executable, buffers } = &*recording.0;
+        if self.device() != device {
             return Err(invalid!(
-                "replay: it was recorded on {}, but the queue is on {}",
-                tape.device,
+                "replay: it was recorded on {device}, but the queue is on {}",
                 self.device()
             ));
         }
-        if is_recording() {
-            return Err(invalid!("replay: a replay cannot be recorded; call its operations instead"));
+        if is_recording() || trace::is_tracing() {
+            return Err(invalid!(
+                "replay: a replay cannot be recorded or traced; call its operations instead"
+            ));
         }
-        if tape.steps.is_empty() {
-            return Ok(());
-        }
-        let mut bindings = Vec::with_capacity(2 * tape.effects.len() + 1);
-        for Effect { buffer, reads, write } in &tape.effects {
-            bindings.extend(
-                reads
-                    .then_some(Access::Read)
-                    .into_iter()
-                    .chain(*write)
-                    .map(|access| Binding { buffer, access }),
-            );
-        }
-        bindings.extend(scratch.as_ref().map(|buffer| Binding { buffer, access: Access::Overwrite }));
-        let data_error = match *tape.data_errors {
-            [only] => only,
-            _ => "an index, a segment id or a bound is out of range",
-        };
-        let launch = Launch { name: Name::Shared(Arc::clone(name)), bindings: &bindings, data_error };
-        let outcome = self.0.queue.launch(launch, |stream, slot| match joined {
-            Some(plan) => {
-                Arc::clone(plan).encode(stream, &Args { operands: &[], scratch: None, scalars: &[], slot })
-            }
-            None => tape.steps.iter().try_for_each(|step| {
-                let operands = step.operands(scratch.as_ref());
-                Arc::clone(&step.plan).encode(stream, &step.args(&operands, scratch.as_ref(), slot))
-            }),
-        });
-        outcome.map_err(Error::from_fault)
+        let slots: Vec<_> = buffers.iter().map(|storage| Slot { storage, offset: 0 }).collect();
+        executable.launch(self, &slots, None)
     }
 }
 
 impl fmt::Debug for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Recording({} steps on {})", self.0.tape.steps.len(), self.0.tape.device)
+        write!(f, "Recording({} steps on {})", self.0.executable.steps.len(), self.0.device)
     }
 }

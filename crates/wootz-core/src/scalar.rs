@@ -1,11 +1,14 @@
 //! Single numbers that operations take as options.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use half::{bf16, f16};
 use num_complex::Complex;
 
+use crate::dtype::integer_range;
 use crate::error::invalid;
 use crate::task::Coefficient;
 use crate::{DType, Error, Result};
@@ -14,10 +17,12 @@ use crate::{DType, Error, Result};
 ///
 /// The operation converts it to an element type. Floating-point types round it. A value that the type cannot
 /// hold is refused: a fraction or 300 for `i8`, 1e6 for `f16`, a complex number for a real type.
-#[derive(Clone, Copy, Debug, PartialEq)]
+///
+/// Two are equal if they are of the same sort and have the same bits.
+#[derive(Clone, Copy, Debug)]
 pub struct Scalar(Value);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 enum Value {
     Integer(i128),
     Float(Complex<f64>),
@@ -27,6 +32,69 @@ impl Scalar {
     /// Whether it was given as a float, even a whole one.
     pub(crate) fn is_float(self) -> bool {
         matches!(self.0, Value::Float(_))
+    }
+
+    pub(crate) fn whole(value: i128) -> Self {
+        Self(Value::Integer(value))
+    }
+
+    /// Its value, if it was given as an integer.
+    pub(crate) fn as_whole(self) -> Option<i128> {
+        if let Value::Integer(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// Its real part, rounded.
+    pub(crate) fn real(self) -> f64 {
+        self.complex().re
+    }
+
+    pub(crate) fn expect_real(self) -> Result<f64> {
+        self.convert_argument("a number", DType::F64).map(|(_, value)| value.re)
+    }
+
+    /// The whole numbers on either side, as far as `i128` reaches. NaN has none.
+    pub(crate) fn floor_and_ceil(self) -> Result<Option<(i128, i128)>> {
+        let real = self.expect_real()?;
+        let rounded = (!real.is_nan()).then(|| (real.floor() as i128, real.ceil() as i128));
+        Ok(self.as_whole().map(|whole| (whole, whole)).or(rounded))
+    }
+
+    /// The exact order of two real numbers.
+    pub(crate) fn compare(self, other: Self) -> Option<Ordering> {
+        let rounded = self.real().partial_cmp(&other.real())?;
+        let exact = |number: Self| number.as_whole().unwrap_or(number.real() as i128);
+        Some(rounded.then_with(|| exact(self).cmp(&exact(other))))
+    }
+
+    /// Converted as Rust's `as` does, to a real type or `Bool`.
+    pub(crate) fn cast(self, dtype: DType) -> Result<Self> {
+        let (real, (least, greatest)) = (self.expect_real()?, integer_range(dtype));
+        Ok(match self.as_whole() {
+            _ if dtype.is_float() => round(real, dtype).1.into(),
+            _ if dtype == DType::Bool => Self::whole((real != 0.0).into()),
+            Some(whole) => Self::whole(whole.wrapping_sub(least).rem_euclid(greatest - least + 1) + least),
+            None => Self::whole((real as i128).clamp(least, greatest)),
+        })
+    }
+
+    /// For a comparison with floats: the element that prints as this fraction, if there is one, or else this.
+    pub(crate) fn as_element_of(self, dtype: DType) -> Result<Self> {
+        let (real, rounded) = (self.expect_real()?, |value: f64| round(value, dtype).1);
+        let element = rounded(real);
+        if real.fract() == 0.0 || element == real || !element.is_normal() {
+            return Ok(self);
+        }
+        let mut spellings = (0..9).filter_map(|places| format!("{element:.places$e}").parse().ok());
+        Ok(if spellings.find(|&spelling| rounded(spelling) == element) == Some(real) {
+            element.into()
+        } else {
+            self
+        })
+    }
+
+    fn key(self) -> (bool, i128, [u64; 2]) {
+        let Complex { re, im } = self.complex();
+        (self.is_float(), self.as_whole().unwrap_or(0), [re.to_bits(), im.to_bits()])
     }
 
     fn complex(self) -> Complex<f64> {
@@ -42,22 +110,25 @@ impl Scalar {
             Value::Float(value) if value.im == 0.0 && value.re.fract() == 0.0 => value.re as i128,
             Value::Float(_) => return None,
         };
-        let (least, greatest) = crate::dtype::integer_range(dtype);
+        let (least, greatest) = integer_range(dtype);
         (least..=greatest).contains(&value).then_some(value)
     }
 
     /// The bits of the nearest `dtype`, and the value that they stand for.
     fn convert(self, dtype: DType) -> Option<(u64, Complex<f64>)> {
-        if dtype.is_integer() {
+        if dtype.is_integer() || dtype == DType::Bool {
             let value = self.integer_in(dtype)?;
             return Some((value as u64 & (u64::MAX >> (64 - 8 * dtype.size())), (value as f64).into()));
         }
         let Complex { re, im } = self.complex();
-        let (re_bits, re) = round(re, dtype)?;
+        let round = |part: f64| {
+            Some(round(part, dtype)).filter(|(_, rounded)| rounded.is_finite() == part.is_finite())
+        };
+        let (re_bits, re) = round(re)?;
         if !dtype.is_complex() {
             return (im == 0.0).then_some((re_bits, re.into()));
         }
-        let (im_bits, im) = round(im, dtype)?;
+        let (im_bits, im) = round(im)?;
         Some((re_bits | im_bits << (4 * dtype.size()), Complex::new(re, im)))
     }
 
@@ -77,15 +148,28 @@ impl Scalar {
     }
 }
 
-/// Rounds to a floating-point type, or to one part of a complex type, unless that overflows.
-fn round(value: f64, dtype: DType) -> Option<(u64, f64)> {
-    let (bits, rounded) = match dtype {
+/// Rounds to a floating-point type, or to one part of a complex type. Gives the bits and their value.
+fn round(value: f64, dtype: DType) -> (u64, f64) {
+    match dtype {
         DType::F16 | DType::C32 => (f16::from_f64(value).to_bits().into(), f16::from_f64(value).to_f64()),
         DType::BF16 => (bf16::from_f64(value).to_bits().into(), bf16::from_f64(value).to_f64()),
         DType::F32 | DType::C64 => ((value as f32).to_bits().into(), f64::from(value as f32)),
         _ => (value.to_bits(), value),
-    };
-    (rounded.is_finite() == value.is_finite()).then_some((bits, rounded))
+    }
+}
+
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Scalar {}
+
+impl Hash for Scalar {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
 }
 
 macro_rules! scalars_from {
@@ -98,7 +182,7 @@ macro_rules! scalars_from {
     )*};
 }
 
-scalars_from!(i8, i16, i32, i64, u8, u16, u32, u64 => |x| Value::Integer(x.into()));
+scalars_from!(bool, i8, i16, i32, i64, u8, u16, u32, u64 => |x| Value::Integer(x.into()));
 scalars_from!(isize, usize => |x| Value::Integer(x as i128));
 scalars_from!(f16, bf16, f32 => |x| Value::Float(Complex::new(f64::from(x), 0.0)));
 scalars_from!(f64 => |x| Value::Float(Complex::new(x, 0.0)));

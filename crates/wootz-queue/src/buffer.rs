@@ -130,6 +130,11 @@ impl Buffer {
         &*self.tracked.block().memory
     }
 
+    /// Tells its allocation from every other, past or present. A buffer that reuses it from the pool has the same.
+    pub fn allocation_id(&self) -> u64 {
+        self.tracked.block().id
+    }
+
     /// Waits for the work that writes this buffer, then copies from `offset` to the host.
     ///
     /// # Errors

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Memory;
 
@@ -9,6 +10,15 @@ use crate::Memory;
 pub(crate) struct Block {
     pub memory: Box<dyn Memory>,
     pub capacity: usize,
+    /// No other allocation of the process has the same.
+    pub id: u64,
+}
+
+impl Block {
+    pub fn new(memory: Box<dyn Memory>, capacity: usize) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { memory, capacity, id: NEXT.fetch_add(1, Ordering::Relaxed) }
+    }
 }
 
 /// The size to allocate for `bytes`: one of eight classes per doubling, and never 2 MiB more than needed.

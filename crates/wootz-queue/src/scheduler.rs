@@ -104,7 +104,7 @@ impl Scheduler {
             outcome => outcome,
         }?;
         lock(&self.pool).total_bytes += capacity;
-        Ok(Block { memory, capacity })
+        Ok(Block::new(memory, capacity))
     }
 
     /// Gives free memory back to the driver until at most `keep` bytes are left.

@@ -34,9 +34,10 @@ pub mod ndarray_0_17;
 
 pub use discovery::{Discovered, cpu, default_device, device, devices};
 pub use wootz_core::{
-    Array, Combine, Complex, ConvOptions, Counters, DType, Device, DeviceKind, Element, Error, ErrorKind,
-    Event, Expr, MATMUL_TYPES, MATVECMUL_TYPES, MAX_RANK, Operation, PoolOptions, Queue, Recording, Result,
-    Scalar, Transpose, bf16, check, concatenate, cumulative_lengths, f16, op, segment_ids, supports,
+    Array, Axes, Combine, Complex, ConvOptions, Counters, DType, Device, DeviceKind, Element, Error,
+    ErrorKind, Event, Expr, Item, MATMUL_TYPES, MATVECMUL_TYPES, MAX_RANK, Operation, PoolOptions, Queue,
+    Recording, Result, Scalar, Transpose, bf16, check, concatenate, cumulative_lengths, f16, op, segment_ids,
+    stack, stop_gradient, supports,
 };
 
 #[cfg(doctest)]

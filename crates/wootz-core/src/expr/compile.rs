@@ -1,308 +1,287 @@
-//! Turning an expression's tree into a typed program.
-//!
-//! A first pass finds each node's type from its children. A second emits code, handing types down, so that
-//! a part made of plain numbers is computed in the type of what it meets. A shared node is visited once.
+//! Turning an expression's tree into a typed program. A shared part is visited once.
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use super::types::{self, Class};
+use super::{Expr, Form, Number, Part};
+use crate::layout::{Layout, checked_axis};
+use crate::memo::Memo;
+use crate::operation::Inputs;
+use crate::program::{Conversion, Literal, Program, ProgramBuilder, Relation};
+use crate::storage::StorageId;
+use crate::task::map::{Binary, Compare, Kind, Opcode, Unary, Value};
+use crate::{DType, Error, Result};
 
-use super::memo::Memo;
-use super::types::Type;
-use super::{Expr, MAX_DEPTH, Node};
-use crate::error::invalid;
-use crate::task::MAX_OPERANDS;
-use crate::task::map::{Binary, Compare, Instruction, Kind, MAX_SCALARS, Opcode, Unary, Value};
-use crate::{Array, DType, Result};
+/// How deep the compiler recurses before it starts afresh from further down.
+const MAX_RECURSION: usize = 32;
 
-const MAX_STEPS: usize = 1024;
-
-/// What the first pass finds.
-#[derive(Default)]
-pub struct Typed<'a> {
-    types: Memo<*const Node, Type>,
-    /// The different views that are read.
-    pub arrays: SmallVec<[&'a Array; MAX_OPERANDS]>,
-}
-
-impl<'a> Typed<'a> {
-    /// Checks `expr` and gives its type.
-    pub fn visit(&mut self, expr: &'a Expr) -> Result<Type> {
-        if let Some(known) = self.types.get(Arc::as_ptr(&expr.node)) {
-            return Ok(known);
-        }
-        let mut of = [Type::Truth; 3];
-        for (slot, child) in of.iter_mut().zip(expr.node.children()) {
-            *slot = self.visit(child)?;
-        }
-        let found = match &*expr.node {
-            Node::TooDeep => return Err(invalid!("it is nested more than {MAX_DEPTH} deep; split it")),
-            Node::Array(array) => {
-                self.add(array)?;
-                real(array.dtype())?
+impl Expr {
+    /// The program that stores it as `dtype` at each position of `shape`, and the arrays that this reads.
+    pub(crate) fn compile(&self, dtype: DType, shape: &[usize]) -> Result<(Program, Inputs<'_>)> {
+        types::expect_fits(self, dtype)?;
+        let (emitted, positions, inputs) = Default::default();
+        let mut compiler =
+            Compiler { code: ProgramBuilder::new(shape, &[]), emitted, positions, inputs, depth: 0 };
+        let mut deferred = Vec::new();
+        let result = loop {
+            let outcome = match deferred.last() {
+                Some(&(expr, context)) => compiler.value(expr, context),
+                None => compiler.stored(self, dtype),
+            };
+            match outcome {
+                Ok(value) if deferred.pop().is_none() => break value,
+                Ok(_) => {}
+                Err(Stop::TooDeep(expr, context)) => deferred.push((expr, context)),
+                Err(Stop::Refused(error)) => return Err(error),
             }
-            Node::Number(number) => Type::Open { is_float: number.is_float() },
-            Node::Index(_) => Type::Of(DType::I64),
-            Node::Cast(dtype, _) => real(*dtype)?,
-            Node::Unary(Unary::Not, _) => integer("`!`", of[0])?,
-            Node::Unary(Unary::Neg | Unary::Abs | Unary::Floor | Unary::Ceil | Unary::Round, _) => {
-                of[0].as_number()
-            }
-            Node::Unary(..) => of[0].as_float(),
-            Node::Binary(binary, _) => match (binary, of[0].with(of[1])?) {
-                (Binary::And | Binary::Or | Binary::Xor, both) => integer("a bitwise operator", both)?,
-                (Binary::Shl | Binary::Shr, both) => integer("a shift", both.as_number())?,
-                (Binary::Pow, both) => both.as_float(),
-                (_, both) => both.as_number(),
-            },
-            Node::Compare(..) => of[0].with(of[1]).map(|_| Type::Truth)?,
-            Node::Select(_) => of[1].with(of[2])?,
-            Node::Random(_) => integer("a seed", of[0]).map(|_| Type::Of(DType::U64))?,
-            Node::Require(..) => of[0],
         };
-        self.types.insert(Arc::as_ptr(&expr.node), found);
-        Ok(found)
-    }
-
-    fn of(&self, expr: &Expr) -> Type {
-        self.types.get(Arc::as_ptr(&expr.node)).expect("it was visited")
-    }
-
-    fn position(&self, array: &Array) -> Option<usize> {
-        self.arrays.iter().position(|known| known.is_same_view(array))
-    }
-
-    fn add(&mut self, array: &'a Array) -> Result<()> {
-        if self.position(array).is_none() {
-            self.arrays.push(array);
-        }
-        if self.arrays.len() >= MAX_OPERANDS {
-            return Err(invalid!("it reads more than {} different arrays; split it", MAX_OPERANDS - 1));
-        }
-        Ok(())
+        Ok((compiler.code.finish(vec![result])?, compiler.inputs))
     }
 }
 
-fn real(dtype: DType) -> Result<Type> {
-    if dtype.is_complex() { Err(invalid!("an expression cannot hold {dtype}")) } else { Ok(Type::Of(dtype)) }
+struct Compiler<'a> {
+    code: ProgramBuilder,
+    emitted: Memo<(*const Part, Kind), Value>,
+    positions: Memo<(StorageId, &'a Layout), usize>,
+    /// The different views that are read.
+    inputs: Inputs<'a>,
+    depth: usize,
 }
 
-fn integer(what: &str, found: Type) -> Result<Type> {
-    if found.dtype().is_float() {
-        Err(invalid!("{what} needs integers, but got {}", found.dtype()))
-    } else {
-        Ok(found)
+enum Stop<'a> {
+    Refused(Error),
+    /// This part must be compiled first.
+    TooDeep(&'a Expr, Kind),
+}
+
+impl From<Error> for Stop<'_> {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
     }
 }
 
-/// What the second pass makes.
-pub struct Compiled<'t, 'a> {
-    typed: &'t Typed<'a>,
-    emitted: Memo<(*const Node, Type), Value>,
-    pub code: Vec<Instruction>,
-    pub scalars: SmallVec<[u64; 8]>,
-    /// For each ramp, its axis, or `None` for the flat index.
-    pub ramps: SmallVec<[Option<isize>; 2]>,
-    pub data_error: &'static str,
-}
+type Emitted<'a> = Result<Value, Stop<'a>>;
 
-impl<'t, 'a> Compiled<'t, 'a> {
-    /// The program for storing `expr`, which `typed` has visited, as `dtype`.
-    pub fn new(typed: &'t Typed<'a>, expr: &Expr, dtype: DType) -> Result<Self> {
-        let (own, stored) = (typed.of(expr), real(dtype)?);
-        if !own.fits(dtype) {
-            return Err(invalid!("`dst` holds {dtype}, but the expression gives {}; `cast` it", own.dtype()));
+impl<'a> Compiler<'a> {
+    fn stored(&mut self, expr: &'a Expr, dtype: DType) -> Emitted<'a> {
+        let value = self.operand(expr, dtype)?;
+        Ok(self.below_one(expr, value, dtype))
+    }
+
+    /// Keeps a uniform number from rounding up to 1 in `dtype`.
+    fn below_one(&mut self, expr: &Expr, value: Value, dtype: DType) -> Value {
+        match (&expr.0.form, dtype) {
+            (Form::Uniform, DType::F16) => self.code.with_constant(Binary::Min, value, 1.0 - 0.5f64.powi(11)),
+            (Form::Uniform, DType::BF16) => self.code.with_constant(Binary::Min, value, 1.0 - 0.5f64.powi(8)),
+            _ => value,
         }
-        let (emitted, code, scalars, ramps) =
-            (Memo::default(), Vec::with_capacity(16), SmallVec::new(), SmallVec::new());
-        let mut this = Self { typed, emitted, code, scalars, ramps, data_error: "" };
-        let result = this.value_as(expr, stored)?;
-        if usize::from(result) + 1 != this.code.len() {
-            // The result is an earlier value; a conversion to its own kind puts it last.
-            this.code.push(Instruction { kind: stored.kind(), opcode: Opcode::Convert(result) });
+    }
+
+    /// The value of `expr` in the kind of `dtype`, which must hold it if it is a number.
+    fn operand(&mut self, expr: &'a Expr, dtype: DType) -> Emitted<'a> {
+        if let Some(number) = expr.number() {
+            return self.literal(number, Conversion::Within(dtype), Kind::of(dtype));
         }
-        Ok(this)
+        let value = self.value(expr, Kind::of(dtype))?;
+        Ok(self.code.convert(value, Kind::of(dtype)))
     }
 
-    /// The value of `expr` in the type `wanted`, which it meets without a cast.
-    fn value_as(&mut self, expr: &Expr, wanted: Type) -> Result<Value> {
-        let own = self.typed.of(expr);
-        // Whole numbers stay whole among themselves, so `7 / 2` is 3 whatever it meets. A lone one need not.
-        let adapts =
-            matches!(*expr.node, Node::Number(_)) || own.dtype().is_float() == wanted.dtype().is_float();
-        let computed = if own.is_open() && adapts { Type::Of(wanted.dtype()) } else { own };
-        let value = self.value(expr, computed)?;
-        self.convert(value, wanted.kind())
+    fn literal(&mut self, number: &Number, conversion: Conversion, kind: Kind) -> Emitted<'a> {
+        Ok(self.code.literal(kind, Literal::new(number, conversion)?))
     }
 
-    /// The value of `expr` computed in `ty`, which is its own type unless that is open.
-    fn value(&mut self, expr: &Expr, ty: Type) -> Result<Value> {
-        let key = (Arc::as_ptr(&expr.node), ty);
+    /// The value of `expr` in its own kind, where it meets `context`.
+    fn value(&mut self, expr: &'a Expr, context: Kind) -> Emitted<'a> {
+        let class = expr.ty()?.class;
+        let key = (Arc::as_ptr(&expr.0), class.kind(context));
         if let Some(known) = self.emitted.get(key) {
             return Ok(known);
         }
-        let (kind, dtype) = (ty.kind(), ty.dtype());
-        let value = match &*expr.node {
-            Node::TooDeep => unreachable!("the first pass refuses it"),
-            Node::Array(array) => {
-                self.push(kind, Opcode::Load(self.typed.position(array).expect("it was visited")))?
-            }
-            Node::Number(number) => {
-                if dtype.is_integer() {
-                    number.to_bits("a number", dtype)?;
-                }
-                self.scalar(kind, number.to_bits("a number", kind.dtype())?)?
-            }
-            Node::Index(axis) => self.ramp(*axis)?,
-            Node::Cast(_, child) => self.cast(child, dtype)?,
-            Node::Unary(unary, child) => {
-                let child = self.value_as(child, ty)?;
-                match unary {
-                    Unary::Not if ty == Type::Truth => self.with_constant(Binary::Xor, child, 1)?,
-                    Unary::Floor | Unary::Ceil | Unary::Round if dtype.is_integer() => child,
-                    _ => self.push_wrapped(dtype, Opcode::Unary(*unary, child))?,
-                }
-            }
-            Node::Binary(binary, [left, right]) => {
-                let (left, mut right) = (self.value_as(left, ty)?, self.value_as(right, ty)?);
-                if matches!(binary, Binary::Shl | Binary::Shr) {
-                    right = self.with_constant(Binary::And, right, 8 * dtype.size() as i64 - 1)?;
-                }
-                match binary {
-                    Binary::And | Binary::Or | Binary::Xor | Binary::Min | Binary::Max | Binary::Shr => {
-                        self.push(kind, Opcode::Binary(*binary, left, right))?
-                    }
-                    _ => self.push_wrapped(dtype, Opcode::Binary(*binary, left, right))?,
-                }
-            }
-            Node::Compare(compare, [left, right]) => {
-                let both = self.typed.of(left).with(self.typed.of(right))?;
-                let (left, right) = (self.comparand(left, both)?, self.comparand(right, both)?);
-                self.push(kind, Opcode::Compare(*compare, left, right))?
-            }
-            Node::Select([condition, then, otherwise]) => {
-                let opcode = Opcode::Select(
-                    self.truth(condition)?,
-                    self.value_as(then, ty)?,
-                    self.value_as(otherwise, ty)?,
-                );
-                self.push(kind, opcode)?
-            }
-            Node::Random(seed) => {
-                let (key, index) = (self.cast(seed, DType::U64)?, self.ramp(None)?);
-                let counter = self.convert(index, Kind::U64)?;
-                self.push(kind, Opcode::Threefry { key, counter })?
-            }
-            Node::Require([value, holds], otherwise) => {
-                self.data_error = otherwise;
-                let opcode = Opcode::Require { value: self.value_as(value, ty)?, holds: self.truth(holds)? };
-                self.push(kind, opcode)?
-            }
-        };
+        if self.depth == MAX_RECURSION {
+            return Err(Stop::TooDeep(expr, context));
+        }
+        self.depth += 1;
+        let value = self.emit(expr, class, key.1);
+        self.depth -= 1;
+        let value = self.code.convert(value?, key.1);
         self.emitted.insert(key, value);
         Ok(value)
     }
 
-    /// One side of a comparison. A plain number is rounded as an element would be, so that an `f16` that
-    /// was made from 0.1 equals 0.1.
-    fn comparand(&mut self, expr: &Expr, both: Type) -> Result<Value> {
-        let value = self.value_as(expr, both)?;
-        match both.dtype() {
-            half @ (DType::F16 | DType::BF16) if self.typed.of(expr).is_open() => {
-                self.push(Kind::F32, Opcode::RoundTo(half, value))
-            }
-            _ => Ok(value),
-        }
-    }
-
-    fn truth(&mut self, expr: &Expr) -> Result<Value> {
-        let own = self.typed.of(expr);
-        let value = self.value_as(expr, own)?;
-        if own == Type::Truth {
-            return Ok(value);
-        }
-        let zero = self.push(Kind::U32, Opcode::Constant(0))?;
-        let zero = self.convert(zero, own.kind())?;
-        self.push(Kind::U32, Opcode::Compare(Compare::NotEqual, value, zero))
-    }
-
-    fn cast(&mut self, expr: &Expr, dtype: DType) -> Result<Value> {
-        let own = match (self.typed.of(expr), &*expr.node) {
-            // A number that the type holds needs no conversion, and so no wider type on the way.
-            (_, Node::Number(number)) if number.to_bits("", dtype).is_ok() => Type::Of(dtype),
-            (Type::Open { is_float: true }, _) if dtype.size() == 8 => Type::Of(DType::F64),
-            (own, _) => own,
+    fn emit(&mut self, expr: &'a Expr, class: Class, kind: Kind) -> Emitted<'a> {
+        let dtype = match class {
+            Class::Of(dtype) => dtype,
+            Class::Open { .. } => kind.dtype(),
+            Class::Whole(..) => holding_all(expr)?,
         };
-        let value = self.value_as(expr, own)?;
-        let value = self.convert(value, Kind::of(dtype))?;
-        match dtype {
-            DType::F16 | DType::BF16 => self.push(Kind::F32, Opcode::RoundTo(dtype, value)),
-            _ if dtype.size() < 4 && own.dtype().is_float() => {
-                let (least, greatest) = crate::dtype::integer_range(dtype);
-                let value = self.with_constant(Binary::Max, value, least as i64)?;
-                self.with_constant(Binary::Min, value, greatest as i64)
+        Ok(match (&expr.0.form, &*expr.0.children) {
+            (Form::Array(array), _) => {
+                let key = (array.storage_id(), &array.layout);
+                let position = self.positions.get(key).unwrap_or_else(|| {
+                    self.positions.insert(key, self.inputs.len());
+                    self.inputs.push(array);
+                    self.inputs.len() - 1
+                });
+                self.code.load(position, dtype)
             }
-            _ => self.wrap(value, dtype),
+            (Form::Number(_), _) => self.operand(expr, dtype)?,
+            (Form::Index(Some(axis)), _) => {
+                self.code.index(checked_axis("index", *axis, self.code.shape().len())?)
+            }
+            (Form::Index(None), _) => self.flat_index(),
+            (Form::Cast(_), [child]) => self.cast(child, dtype)?,
+            (Form::Uniform, [child]) => self.value(child, kind)?,
+            (Form::Unary(unary), [child]) => {
+                let child = self.operand(child, dtype)?;
+                let value = match unary {
+                    Unary::Not if dtype == DType::Bool => self.code.with_constant(Binary::Xor, child, 1.0),
+                    Unary::Floor | Unary::Ceil | Unary::Round if !dtype.is_float() => return Ok(child),
+                    _ => self.code.unary(*unary, child),
+                };
+                self.code.wrap(value, dtype)
+            }
+            (Form::Binary(binary), [left, right]) => self.binary(*binary, left, right, dtype)?,
+            (Form::Compare(compare), [left, right]) => self.compare(*compare, left, right)?,
+            (Form::Select, [condition, then, otherwise]) => {
+                let condition = self.cast(condition, DType::Bool)?;
+                let (then, otherwise) = (self.operand(then, dtype)?, self.operand(otherwise, dtype)?);
+                self.code.select(condition, then, otherwise)
+            }
+            (Form::Random, [seed]) => {
+                let (key, index) = (self.cast(seed, DType::U64)?, self.flat_index());
+                let counter = self.code.convert(index, Kind::U64);
+                self.code.push(Kind::U64, Opcode::Threefry { key, counter })
+            }
+            (Form::Require(otherwise), [value, holds]) => {
+                let (value, holds) = (self.operand(value, dtype)?, self.cast(holds, DType::Bool)?);
+                self.code.require(value, holds, otherwise)
+            }
+            _ => unreachable!("each form is made with its number of children"),
+        })
+    }
+
+    fn flat_index(&mut self) -> Value {
+        self.code.ramp(Layout::packed(self.code.shape().clone()).strides)
+    }
+
+    fn binary(&mut self, binary: Binary, left: &'a Expr, right: &'a Expr, dtype: DType) -> Emitted<'a> {
+        // A factor may be larger than the type, which only has to hold the product.
+        let scales =
+            dtype.is_float() && matches!(binary, Binary::Mul | Binary::Div | Binary::Pow | Binary::Atan2);
+        let within = if scales { Kind::of(dtype).dtype() } else { dtype };
+        let a = self.operand(left, within)?;
+        if matches!(binary, Binary::Shl | Binary::Shr) {
+            return self.shift(binary, a, right, dtype);
         }
-    }
-
-    /// Brings a value back into the range of an integer type that is narrower than its kind.
-    fn wrap(&mut self, value: Value, dtype: DType) -> Result<Value> {
-        if !dtype.is_integer() || dtype.size() >= 4 {
-            return Ok(value);
+        if binary == Binary::Pow
+            && dtype.is_float()
+            && right.as_number().is_some_and(|power| power.real() == 2.0)
+        {
+            return Ok(self.code.binary(Binary::Mul, a, a));
         }
-        let spare = 32 - 8 * dtype.size() as i64;
-        let value = self.with_constant(Binary::Shl, value, spare)?;
-        self.with_constant(Binary::Shr, value, spare)
+        let b = self.operand(right, within)?;
+        let value = self.code.binary(binary, a, b);
+        Ok(match binary {
+            Binary::Pow if !dtype.is_float() => self.expect_exact_power(a, b, value),
+            Binary::Add | Binary::Sub | Binary::Mul | Binary::Div => self.code.wrap(value, dtype),
+            _ => value,
+        })
     }
 
-    fn push_wrapped(&mut self, dtype: DType, opcode: Opcode) -> Result<Value> {
-        let value = self.push(Kind::of(dtype), opcode)?;
-        self.wrap(value, dtype)
+    /// Makes a negative exponent or an overflow a data error. A power that has wrapped is far from the one in `f32`.
+    fn expect_exact_power(&mut self, base: Value, exponent: Value, power: Value) -> Value {
+        let code = &mut self.code;
+        let [base, exponent, found] = [base, exponent, power].map(|value| code.convert(value, Kind::F32));
+        let [base, found] = [base, found].map(|value| code.unary(Unary::Abs, value));
+        let rounded = code.binary(Binary::Pow, base, exponent);
+        let (most, zero) = (code.with_constant(Binary::Mul, found, 1.001), code.constant(Kind::F32, 0.0));
+        let fits = code.compare(Compare::LessOrEqual, rounded, most);
+        let is_whole = code.compare(Compare::LessOrEqual, zero, exponent);
+        let holds = code.binary(Binary::And, fits, is_whole);
+        code.require(
+            power,
+            holds,
+            "a power of an integer has a negative exponent or overflows; `cast` the base",
+        )
     }
 
-    fn with_constant(&mut self, binary: Binary, value: Value, constant: i64) -> Result<Value> {
-        let kind = self.code[usize::from(value)].kind;
-        let bits = if kind.dtype().size() == 4 { (constant as u32).into() } else { constant as u64 };
-        let constant = self.push(kind, Opcode::Constant(bits))?;
-        self.push(kind, Opcode::Binary(binary, value, constant))
+    /// A count outside the type's width shifts everything out.
+    fn shift(&mut self, binary: Binary, value: Value, count: &'a Expr, dtype: DType) -> Emitted<'a> {
+        let (kind, last) = (Kind::of(dtype), (8 * dtype.size() - 1) as f64);
+        let count = self.value(count, kind)?;
+        let unsigned = if self.code.kind(count).dtype().size() == 4 { Kind::U32 } else { Kind::U64 };
+        let (count, most) = (self.code.convert(count, unsigned), self.code.constant(unsigned, last));
+        let (is_inside, count) = (
+            self.code.compare(Compare::LessOrEqual, count, most),
+            self.code.binary(Binary::Min, count, most),
+        );
+        let count = self.code.convert(count, kind);
+        let shifted = self.code.binary(binary, value, count);
+        if binary == Binary::Shr && !dtype.is_unsigned() {
+            return Ok(shifted);
+        }
+        let (shifted, zero) = (self.code.wrap(shifted, dtype), self.code.constant(kind, 0.0));
+        Ok(self.code.select(is_inside, shifted, zero))
     }
 
-    fn convert(&mut self, value: Value, kind: Kind) -> Result<Value> {
-        if self.code[usize::from(value)].kind == kind {
-            Ok(value)
+    fn compare(&mut self, compare: Compare, left: &'a Expr, right: &'a Expr) -> Emitted<'a> {
+        let (element, number, relation) = match (compare, left.number(), right.number()) {
+            (Compare::Less, _, Some(number)) => (left, number, Relation::Below),
+            (Compare::LessOrEqual, _, Some(number)) => (left, number, Relation::AtMost),
+            (_, _, Some(number)) => (left, number, Relation::Equal),
+            (Compare::Less, Some(number), _) => (right, number, Relation::Above),
+            (Compare::LessOrEqual, Some(number), _) => (right, number, Relation::AtLeast),
+            (_, Some(number), _) => (right, number, Relation::Equal),
+            (_, None, None) => {
+                let both = types::common(left, right)?.kind(Kind::F32).dtype();
+                let (left, right) = (self.operand(left, both)?, self.operand(right, both)?);
+                return Ok(self.code.compare(compare, left, right));
+            }
+        };
+        // The host finds the elements that pass, which makes the comparison exact in the element's own type.
+        let value = self.value(element, Kind::F32)?;
+        let (own, kind) = (element.ty()?.class.dtype(), self.code.kind(value));
+        let dtype = if own.is_float() { own } else { kind.dtype() };
+        let mut within = |is_least| -> Emitted<'a> {
+            let bound = self.literal(number, Conversion::Bound { dtype, relation, is_least }, kind)?;
+            let (low, high) = if is_least { (bound, value) } else { (value, bound) };
+            let is_equality = own.is_float() && relation == Relation::Equal;
+            Ok(self.code.compare(if is_equality { compare } else { Compare::LessOrEqual }, low, high))
+        };
+        if own.is_float() {
+            return within(matches!(relation, Relation::AtLeast | Relation::Above));
+        }
+        let (from, to) = (within(true)?, within(false)?);
+        let holds = self.code.binary(Binary::And, from, to);
+        Ok(if compare == Compare::NotEqual {
+            self.code.with_constant(Binary::Xor, holds, 1.0)
         } else {
-            self.push(kind, Opcode::Convert(value))
-        }
+            holds
+        })
     }
 
-    fn ramp(&mut self, axis: Option<isize>) -> Result<Value> {
-        let ramp = self.ramps.iter().position(|&known| known == axis).unwrap_or(self.ramps.len());
-        if ramp == self.ramps.len() {
-            self.ramps.push(axis);
+    fn cast(&mut self, expr: &'a Expr, dtype: DType) -> Emitted<'a> {
+        if let Some(number) = expr.number() {
+            return self.literal(number, Conversion::Cast(dtype), Kind::of(dtype));
         }
-        self.push(Kind::I64, Opcode::Ramp(ramp))
+        let own = expr.ty()?.class;
+        let is_long =
+            dtype == DType::F64 || dtype.size() == 8 && matches!(own, Class::Open { is_wide: false, .. });
+        let value = self.value(expr, if is_long { Kind::F64 } else { Kind::F32 })?;
+        let value = self.below_one(expr, value, dtype);
+        Ok(if own == Class::Of(dtype) && !dtype.is_float() { value } else { self.code.cast(value, dtype) })
     }
+}
 
-    /// Equal numbers are not merged: the program must not depend on their values.
-    fn scalar(&mut self, kind: Kind, bits: u64) -> Result<Value> {
-        if self.scalars.len() == MAX_SCALARS {
-            return Err(invalid!("it holds more than {MAX_SCALARS} numbers; split it"));
+/// The type in which a part that is a whole number is computed: one that holds it, and what it is made from.
+fn holding_all(expr: &Expr) -> Result<DType> {
+    let skipped = usize::from(matches!(expr.0.form, Form::Select));
+    let (mut least, mut greatest) = expr.ty()?.class.range();
+    for child in expr.0.children.iter().skip(skipped) {
+        let class = child.ty()?.class;
+        if !class.is_float() {
+            (least, greatest) = (least.min(class.range().0), greatest.max(class.range().1));
         }
-        self.scalars.push(bits);
-        self.push(kind, Opcode::Scalar(self.scalars.len() - 1))
     }
-
-    /// Adds an instruction, unless an equal one is there.
-    fn push(&mut self, kind: Kind, opcode: Opcode) -> Result<Value> {
-        let instruction = Instruction { kind, opcode };
-        let position = self.code.iter().position(|known| *known == instruction).unwrap_or(self.code.len());
-        if position == MAX_STEPS {
-            return Err(invalid!("it takes more than {MAX_STEPS} steps; split it"));
-        }
-        if position == self.code.len() {
-            self.code.push(instruction);
-        }
-        Ok(position as Value)
-    }
+    Ok(Class::Whole(least, greatest).kind(Kind::I64).dtype())
 }

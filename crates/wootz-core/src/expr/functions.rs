@@ -1,14 +1,19 @@
 //! The functions of an expression.
 
-use super::{Expr, Node};
+use std::f64::consts::LN_2;
+
+use super::{Expr, Form};
 use crate::DType;
 use crate::task::map::{Binary, Compare, Unary};
+
+/// Past this, x² + 1 rounds to x² in every type.
+const FAR: f64 = 1e9;
 
 macro_rules! unary_functions {
     ($($(#[$doc:meta])* $name:ident $unary:ident,)*) => {$(
         $(#[$doc])*
         pub fn $name(self) -> Self {
-            Self::new(Node::Unary(Unary::$unary, self))
+            Self::new(Form::Unary(Unary::$unary), [self])
         }
     )*};
 }
@@ -33,6 +38,10 @@ impl Expr {
         ln Log,
         /// ln(1 + x), accurate near 0.
         ln_1p Log1p,
+        /// The logarithm to base 2.
+        log2 Log2,
+        /// The logarithm to base 10.
+        log10 Log10,
         /// The sine, of radians.
         sin Sin,
         /// The cosine, of radians.
@@ -41,18 +50,114 @@ impl Expr {
         tanh Tanh,
         /// The error function.
         erf Erf,
+        /// The logistic function, 1 / (1 + e⁻ˣ).
+        sigmoid Sigmoid,
+        /// GELU in its `tanh` form, as GPT-2 has it.
+        gelu_tanh Gelu,
     }
 
-    /// The logistic function, 1 / (1 + e⁻ˣ).
-    pub fn sigmoid(self) -> Self {
-        1.0 / ((self * -1.0).exp() + 1.0)
+    /// 1 / √x.
+    pub fn rsqrt(self) -> Self {
+        1.0 / self.sqrt()
+    }
+
+    /// 2ˣ.
+    pub fn exp2(self) -> Self {
+        Self::from(2.0).pow(self)
+    }
+
+    /// The nearest whole number that is no further from 0.
+    pub fn trunc(self) -> Self {
+        self.clone().lt(0).select(self.clone().ceil(), self.floor())
+    }
+
+    /// −1, 0 or 1, in its own type. NaN stays.
+    pub fn sign(self) -> Self {
+        let sign = self.clone().gt(0) - self.clone().lt(0);
+        let dtype = self.ty().map_or(DType::I64, |ty| ty.class.dtype());
+        // Rounding ends the gradient's path.
+        self.clone().is_nan().select(self.round(), sign.cast(dtype))
+    }
+
+    /// The tangent, of radians.
+    pub fn tan(self) -> Self {
+        self.clone().sin() / self.cos()
+    }
+
+    /// The inverse sine.
+    pub fn asin(self) -> Self {
+        self.clone().atan2(self.other_side())
+    }
+
+    /// The inverse cosine.
+    pub fn acos(self) -> Self {
+        self.clone().other_side().atan2(self)
+    }
+
+    /// √(1 − x²), accurate near ±1.
+    fn other_side(self) -> Self {
+        ((1.0 - &self) * (self + 1.0)).sqrt()
+    }
+
+    /// The inverse tangent.
+    pub fn atan(self) -> Self {
+        self.atan2(1.0)
+    }
+
+    /// The angle of the point (`x`, this), from −π to π.
+    pub fn atan2(self, x: impl Into<Self>) -> Self {
+        self.binary(Binary::Atan2, x)
+    }
+
+    /// The hyperbolic sine.
+    pub fn sinh(self) -> Self {
+        // Halving the argument keeps eˣ from overflowing before the result does.
+        let half = self * 0.5;
+        ((half.clone().exp_m1() - (-&half).exp_m1()) * 0.5) * (half.clone().exp() + (-half).exp())
+    }
+
+    /// The hyperbolic cosine.
+    pub fn cosh(self) -> Self {
+        let (up, down) = ((&self * 0.5).exp(), (self * -0.5).exp());
+        &up * 0.5 * &up + &down * 0.5 * &down
+    }
+
+    /// The inverse hyperbolic sine.
+    pub fn asinh(self) -> Self {
+        self.odd(|x| {
+            let near = (&x + &x * &x / ((&x * &x + 1.0).sqrt() + 1.0)).ln_1p();
+            x.clone().gt(FAR).select(x.ln() + LN_2, near)
+        })
+    }
+
+    /// The inverse hyperbolic cosine.
+    pub fn acosh(self) -> Self {
+        let beyond = &self - 1.0;
+        let near = (&beyond + beyond.clone().sqrt() * (&self + 1.0).sqrt()).ln_1p();
+        self.clone().gt(FAR).select(self.ln() + LN_2, near)
+    }
+
+    /// The inverse hyperbolic tangent.
+    pub fn atanh(self) -> Self {
+        ((&self * 1.0).ln_1p() - (self * -1.0).ln_1p()) * 0.5
+    }
+
+    /// An odd function, from its values for x ≥ 0.
+    fn odd(self, positive: impl FnOnce(Self) -> Self) -> Self {
+        let sign = self.clone().lt(0).select(-1.0, 1.0);
+        positive(self * &sign) * sign
     }
 
     pub(super) fn binary(self, binary: Binary, other: impl Into<Self>) -> Self {
-        Self::new(Node::Binary(binary, [self, other.into()]))
+        Self::new(Form::Binary(binary), [self, other.into()])
     }
 
-    /// This to the power `exponent`, in floating point.
+    /// The product, but 0 where this is 0, even if `other` is infinite or NaN.
+    pub(crate) fn mul_no_nan(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::MulNoNan, other)
+    }
+
+    /// This to the power `exponent`. Integers give an integer, unless the exponent is a negative plain number.
     pub fn pow(self, exponent: impl Into<Self>) -> Self {
         self.binary(Binary::Pow, exponent)
     }
@@ -74,22 +179,22 @@ impl Expr {
 
     /// Whether `self == other`.
     pub fn eq(self, other: impl Into<Self>) -> Self {
-        Self::new(Node::Compare(Compare::Equal, [self, other.into()]))
+        Self::new(Form::Compare(Compare::Equal), [self, other.into()])
     }
 
     /// Whether `self != other`.
     pub fn ne(self, other: impl Into<Self>) -> Self {
-        Self::new(Node::Compare(Compare::NotEqual, [self, other.into()]))
+        Self::new(Form::Compare(Compare::NotEqual), [self, other.into()])
     }
 
     /// Whether `self < other`.
     pub fn lt(self, other: impl Into<Self>) -> Self {
-        Self::new(Node::Compare(Compare::Less, [self, other.into()]))
+        Self::new(Form::Compare(Compare::Less), [self, other.into()])
     }
 
     /// Whether `self <= other`.
     pub fn le(self, other: impl Into<Self>) -> Self {
-        Self::new(Node::Compare(Compare::LessOrEqual, [self, other.into()]))
+        Self::new(Form::Compare(Compare::LessOrEqual), [self, other.into()])
     }
 
     /// Whether `self > other`.
@@ -107,6 +212,16 @@ impl Expr {
         self.clone().ne(self)
     }
 
+    /// Whether this is +∞ or −∞.
+    pub fn is_infinite(self) -> Self {
+        self.abs().eq(f64::INFINITY)
+    }
+
+    /// Whether this is neither infinite nor NaN.
+    pub fn is_finite(self) -> Self {
+        self.abs().lt(f64::INFINITY)
+    }
+
     /// `then` where this is true or not zero, and `otherwise` elsewhere.
     ///
     /// ```
@@ -119,13 +234,13 @@ impl Expr {
     /// # Ok(()) }
     /// ```
     pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
-        Self::new(Node::Select([self, then.into(), otherwise.into()]))
+        Self::new(Form::Select, [self, then.into(), otherwise.into()])
     }
 
     /// Converts as Rust's `as` does: floats round, integers wrap, and a float saturates into an integer,
     /// with NaN giving 0.
     pub fn cast(self, dtype: DType) -> Self {
-        Self::new(Node::Cast(dtype, self))
+        Self::new(Form::Cast(dtype), [self])
     }
 
     /// Each position's index along an axis of the result, as an `i64`.
@@ -141,48 +256,11 @@ impl Expr {
     /// # Ok(()) }
     /// ```
     pub fn index(axis: isize) -> Self {
-        Self::new(Node::Index(Some(axis)))
+        Self::new(Form::Index(Some(axis)), [])
     }
 
     /// Each position's row-major index in the result, as an `i64`.
     pub fn flat_index() -> Self {
-        Self::new(Node::Index(None))
-    }
-
-    /// A random `u64` for each position, with the same bits on every back end.
-    ///
-    /// It is Threefry-2x32-20 of the [flat index](Self::flat_index), keyed by `seed`. So a seed always gives the
-    /// same numbers, and each use needs its own. The seed is any integer: a number, or an array, which a
-    /// [recording](crate::Recording) can advance between replays.
-    pub fn random_bits(seed: impl Into<Self>) -> Self {
-        Self::new(Node::Random(seed.into()))
-    }
-
-    /// A random `f32` in `0.0..1.0`, from the top 24 of [`random_bits`](Self::random_bits). It too is the same
-    /// on every back end.
-    ///
-    /// ```
-    /// # use wootz::{Array, DType, Expr, Result};
-    /// # fn main() -> Result<()> {
-    /// # let device = wootz::cpu();
-    /// let x = Array::full(&device, DType::F32, &[1000], 1)?;
-    /// x.assign(&x * Expr::uniform(7).ge(0.5) * 2)?; // dropout
-    /// assert!((900.0..1100.0).contains(&x.to_vec::<f32>()?.iter().sum::<f32>()));
-    /// # Ok(()) }
-    /// ```
-    pub fn uniform(seed: impl Into<Self>) -> Self {
-        Self::random_bits(seed).fraction(40)
-    }
-
-    /// A standard normal `f32`, by Box and Muller's method. Back ends agree on it within rounding.
-    pub fn normal(seed: impl Into<Self>) -> Self {
-        let bits = Self::random_bits(seed);
-        let radius = ((1.0f32 - bits.clone().fraction(40)).ln() * -2.0).sqrt();
-        radius * (bits.fraction(8) * std::f32::consts::TAU).cos()
-    }
-
-    /// The 24 bits of a `u64` from bit `lowest` up, as a fraction. Every step is exact.
-    fn fraction(self, lowest: u32) -> Self {
-        ((self >> lowest).cast(DType::U32) & 0xff_ffff).cast(DType::F32) * 0.5f32.powi(24)
+        Self::new(Form::Index(None), [])
     }
 }

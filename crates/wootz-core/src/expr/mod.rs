@@ -2,15 +2,25 @@
 
 mod compile;
 mod functions;
-mod lower;
-mod memo;
+mod number;
 mod operators;
+mod random;
 mod types;
 
+use std::fmt;
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
+use rustc_hash::FxHashSet;
+
+use self::number::Function;
+pub use self::number::{Arguments, Number};
+use self::types::Type;
+use crate::error::{invalid, mismatch};
+use crate::layout::{Dims, broadcast_shapes};
+use crate::operation::{Application, Describe, Held};
 use crate::task::map::{Binary, Compare, Unary};
-use crate::{Array, DType, Device, Scalar};
+use crate::{Array, DType, Device, Result, Scalar};
 
 /// An elementwise expression over arrays and numbers: the `map` operation.
 ///
@@ -33,80 +43,180 @@ use crate::{Array, DType, Device, Scalar};
 /// ```
 ///
 /// # Types
+/// The type and the value of a part depend on that part alone. Its result is the exact one, rounded or wrapped
+/// to its type, or the expression is refused.
 /// - Two floats give the wider (`f16` with `bf16` gives `f32`), and an integer with a float gives the float's type.
-///   Two integers give the narrowest type that holds both. Complex arrays are refused.
-/// - A plain number takes the other side's type, and is refused if that cannot hold it. A number written as a
-///   float turns an integer into `f32`, and so do the functions that only floats have.
-/// - A comparison gives a truth value, which counts as 0 or 1 and is stored as `u8` by default.
-/// - `f16` and `bf16` are computed in `f32`, and rounded only when stored or [cast](Self::cast).
-/// - Integers wrap. Their division rounds towards zero, and gives 0 for a divisor of 0, as does `%`. A shift's count
-///   is taken modulo the type's width.
-/// - The destination may be of any floating-point type, or an integer type that holds the result's. Anything
-///   else needs a [`cast`](Self::cast).
+///   Two integers give the narrowest type that holds both, and wrap in it. `f16` and `bf16` are computed in `f32`,
+///   and rounded only when stored or [cast](Self::cast). Complex arrays are refused.
+/// - Comparisons give `Bool`. Arithmetic on truth values and plain numbers alone is exact, and its result takes the
+///   type of what it meets if that holds all its values; if not, an integer type widens.
+/// - A plain number takes the other side's type, and is refused if that cannot hold it, unless it only scales a
+///   float. It is compared exactly, except that a fraction such as 0.1 equals the element that prints as it.
+/// - An integer with a plain float, or in a function that only floats have, becomes `f32`, or `f64` if it meets one.
+/// - Integer division rounds towards zero, and gives 0 for a divisor of 0, as does `%`. Such a quotient becomes a
+///   float only through a cast. A shift by more than the type's width, or by a negative count, shifts everything out.
+///   A whole power of an integer is exact, in at least 32 bits; an overflow or a negative exponent is bad data.
+/// - The destination may be of any floating-point type, or a type that holds the result's. Anything else needs a
+///   [`cast`](Self::cast).
 ///
-/// # Limits
-/// An expression can read 7 different arrays, and hold 64 numbers and 1,024 steps, nested at most 256 deep.
-#[derive(Clone, Debug)]
+/// An expression may read any number of arrays, and take up to 65,535 steps. A large one runs as several kernels.
+#[derive(Clone)]
 #[must_use = "an expression does nothing until it is run or assigned"]
-pub struct Expr {
-    node: Arc<Node>,
-    depth: usize,
+pub struct Expr(Arc<Part>);
+
+struct Part {
+    form: Form,
+    children: ArrayVec<Expr, 3>,
+    /// An error waits here until the expression is run.
+    ty: Result<Type>,
     /// The device of its first array.
     home: Option<Device>,
+    /// The shape to which its arrays broadcast, unless they do not.
+    shape: Option<Dims>,
 }
 
-/// Bounds the recursion over a tree, including its drop.
-const MAX_DEPTH: usize = 256;
-
-#[derive(Debug)]
-enum Node {
+enum Form {
     Array(Array),
-    Number(Scalar),
+    Number(Number),
     /// Along an axis, or through the whole result.
     Index(Option<isize>),
-    Cast(DType, Expr),
-    Unary(Unary, Expr),
-    Binary(Binary, [Expr; 2]),
-    Compare(Compare, [Expr; 2]),
-    Select([Expr; 3]),
-    /// 64 random bits for each position, from this seed.
-    Random(Expr),
-    /// The first, with this data error unless the second holds everywhere.
-    Require([Expr; 2], &'static str),
-    /// Stands for an expression that was nested beyond [`MAX_DEPTH`], to be refused when it is run.
-    TooDeep,
-}
-
-impl Node {
-    fn children(&self) -> &[Expr] {
-        match self {
-            Self::Array(_) | Self::Number(_) | Self::Index(_) | Self::TooDeep => &[],
-            Self::Cast(_, child) | Self::Unary(_, child) | Self::Random(child) => std::slice::from_ref(child),
-            Self::Binary(_, children) | Self::Compare(_, children) | Self::Require(children, _) => children,
-            Self::Select(children) => children,
-        }
-    }
+    Cast(DType),
+    Unary(Unary),
+    Binary(Binary),
+    Compare(Compare),
+    Select,
+    /// 64 random bits for each position, from a seed.
+    Random,
+    /// Its child, which is below 1 and must stay so when it is rounded.
+    Uniform,
+    /// The first child, with this data error unless the second holds everywhere.
+    Require(&'static str),
 }
 
 impl Expr {
-    /// Inlined, so that the node, which is as large as an array, is written straight to its place.
+    /// Inlined, so that the part, which is larger than an array, is written straight to its place.
     #[inline(always)]
-    fn new(node: Node) -> Self {
-        let depth = 1 + node.children().iter().map(|child| child.depth).max().unwrap_or(0);
-        let home = match &node {
-            Node::Array(array) => Some(array.device().clone()),
-            other => other.children().iter().find_map(|child| child.home.clone()),
+    fn new<const N: usize>(form: Form, children: [Self; N]) -> Self {
+        let ty = types::of(&form, &children);
+        if let Some(folded) = ty.as_ref().ok().and_then(|&ty| Self::fold(&form, &children, ty)) {
+            return folded;
+        }
+        let (home, shape) = match &form {
+            Form::Array(array) => (Some(array.device().clone()), Some(array.layout.shape.clone())),
+            _ => (
+                children.iter().find_map(|child| child.0.home.clone()),
+                children
+                    .iter()
+                    .try_fold(Dims::new(), |shape, child| broadcast_shapes(&shape, child.0.shape.as_ref()?)),
+            ),
         };
-        Self { node: if depth > MAX_DEPTH { Arc::new(Node::TooDeep) } else { Arc::new(node) }, depth, home }
+        Self(Arc::new(Part { form, children: children.into_iter().collect(), ty, home, shape }))
     }
 
+    /// A function of plain numbers, as a plain number.
+    fn fold(form: &Form, children: &[Self], ty: Type) -> Option<Self> {
+        let numbers: ArrayVec<_, 3> = children.iter().map(Self::number).collect::<Option<_>>()?;
+        let function = match *form {
+            Form::Unary(unary) => Function::Unary(unary, ty.class.is_float()),
+            Form::Binary(binary) => Function::Binary(binary, ty.class.is_float()),
+            Form::Compare(compare) => Function::Compare(compare),
+            _ => return None,
+        };
+        let number = Number::apply(function, &numbers);
+        let form = Form::Number(number.clone().unwrap_or(Number::Known(0.into())));
+        let ty = number.and_then(|_| Ok(Type { class: types::of(&form, &[])?.class, ..ty }));
+        let folded = Self(Arc::new(Part {
+            form,
+            children: ArrayVec::new(),
+            ty,
+            home: None,
+            shape: Some(Dims::new()),
+        }));
+        Some(if let Function::Compare(_) = function { folded.cast(DType::Bool) } else { folded })
+    }
+
+    fn ty(&self) -> Result<Type> {
+        self.0.ty.clone()
+    }
+
+    fn number(&self) -> Option<&Number> {
+        if let Form::Number(number) = &self.0.form { Some(number) } else { None }
+    }
+
+    /// Its value, if it is a number that is known and can stand anywhere.
     pub(crate) fn as_number(&self) -> Option<Scalar> {
-        if let Node::Number(number) = *self.node { Some(number) } else { None }
+        match (self.number()?, &self.0.ty) {
+            (&Number::Known(number), Ok(Type { is_quotient: false, .. })) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// The array that it is, if it does nothing else.
+    pub(crate) fn as_array(&self) -> Option<&Array> {
+        if let Form::Array(array) = &self.0.form { Some(array) } else { None }
     }
 
     /// This value; but if `holds` is false anywhere, the launch reports the data error `otherwise`.
     pub(crate) fn require(self, holds: Self, otherwise: &'static str) -> Self {
-        Self::new(Node::Require([self, holds], otherwise))
+        Self::new(Form::Require(otherwise), [self, holds])
+    }
+
+    /// The different shapes of its arrays.
+    fn shapes(&self) -> Vec<&[usize]> {
+        let (mut shapes, mut seen, mut left) = (Vec::new(), FxHashSet::default(), vec![self]);
+        while let Some(expr) = left.pop() {
+            shapes.extend(expr.as_array().map(Array::shape).filter(|shape| !shapes.contains(shape)));
+            left.extend(expr.0.children.iter().rev().filter(|child| seen.insert(Arc::as_ptr(&child.0))));
+        }
+        shapes
+    }
+}
+
+impl Describe for Expr {
+    fn name(&self) -> &'static str {
+        "map"
+    }
+
+    fn home(&self) -> Option<&Device> {
+        self.0.home.as_ref()
+    }
+
+    fn result(&self) -> Result<(DType, Dims)> {
+        let dtype = self.ty()?.class.dtype();
+        self.home().ok_or_else(|| invalid!("it has no array to take a shape from; use `assign`"))?;
+        let clash = || mismatch!("the shapes {:?} cannot be broadcast together", self.shapes());
+        Ok((dtype, self.0.shape.clone().ok_or_else(clash)?))
+    }
+
+    fn apply(&self, dst: &Array) -> Result<Application<'_>> {
+        let (program, inputs) = self.compile(dst.dtype(), dst.shape())?;
+        Ok(Application { primitive: Held::Owned(Arc::new(program)), inputs })
+    }
+}
+
+impl Drop for Part {
+    /// Takes the tree apart in a loop, since it may be too deep for recursion.
+    fn drop(&mut self) {
+        let mut orphans = Vec::new();
+        let mut children = self.children.take();
+        loop {
+            for mut child in children {
+                let grandchildren = Arc::get_mut(&mut child.0).map(|part| part.children.take());
+                orphans.extend(grandchildren.filter(|grandchildren| !grandchildren.is_empty()));
+            }
+            let Some(next) = orphans.pop() else { return };
+            children = next;
+        }
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.as_number(), self.ty()) {
+            (Some(number), _) => write!(f, "Expr({number})"),
+            (_, Ok(ty)) => write!(f, "Expr({} of arrays {:?})", ty.class.dtype(), self.shapes()),
+            (_, Err(error)) => write!(f, "Expr({error})"),
+        }
     }
 }
 
@@ -119,7 +229,7 @@ impl Array {
 
 impl From<Array> for Expr {
     fn from(array: Array) -> Self {
-        Self::new(Node::Array(array))
+        Self::new(Form::Array(array), [])
     }
 }
 
@@ -137,6 +247,13 @@ impl From<&Self> for Expr {
 
 impl<T: Into<Scalar>> From<T> for Expr {
     fn from(number: T) -> Self {
-        Self::new(Node::Number(number.into()))
+        Number::Known(number.into()).into()
+    }
+}
+
+#[doc(hidden)]
+impl From<Number> for Expr {
+    fn from(number: Number) -> Self {
+        Self::new(Form::Number(number), [])
     }
 }

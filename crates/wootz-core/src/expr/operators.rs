@@ -2,14 +2,15 @@
 
 use std::ops;
 
-use super::{Expr, Node};
+use super::{Expr, Form};
 use crate::Array;
 use crate::task::map::{Binary, Unary};
 
 macro_rules! binary_operators {
     ($($name:ident $method:ident $binary:ident,)*) => {$(
         binary_operators!(@left $name $method $binary: Expr, &Expr, Array, &Array);
-        binary_operators!(@number $name $method $binary: i32, i64, u32, u64, usize, f32, f64);
+        // With a second type of integer or float, Rust could not tell the type of `0.5 * &x` before its next use.
+        binary_operators!(@number $name $method $binary: i64, f64);
     )*};
     (@left $name:ident $method:ident $binary:ident: $($left:ty),*) => {$(
         impl<T: Into<Expr>> ops::$name<T> for $left {
@@ -54,7 +55,7 @@ macro_rules! unary_operators {
             type Output = Expr;
 
             fn neg(self) -> Expr {
-                Expr::new(Node::Unary(Unary::Neg, self.into()))
+                Expr::new(Form::Unary(Unary::Neg), [self.into()])
             }
         }
 
@@ -63,7 +64,7 @@ macro_rules! unary_operators {
             type Output = Expr;
 
             fn not(self) -> Expr {
-                Expr::new(Node::Unary(Unary::Not, self.into()))
+                Expr::new(Form::Unary(Unary::Not), [self.into()])
             }
         }
     )*};

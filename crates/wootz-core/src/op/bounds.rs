@@ -3,10 +3,11 @@
 use super::rules::expect_one_of;
 use crate::call::Call;
 use crate::error::{invalid, mismatch};
+use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
-use crate::operation::Describe;
+use crate::operation::operation;
 use crate::task::{Bounds, Op};
-use crate::{Array, DType, Device, Result};
+use crate::{Array, DType, Result};
 
 const TYPES: &[DType] = &[DType::I32, DType::I64, DType::F32];
 
@@ -29,28 +30,37 @@ const TYPES: &[DType] = &[DType::I32, DType::I64, DType::F32];
 /// # Ok(()) }
 /// ```
 pub fn sequence_bounds(ids: &Array) -> SequenceBounds<'_> {
-    SequenceBounds { ids, out_type: None }
+    SequenceBounds::new(Options { out_type: None }, &[ids])
 }
 
-/// The operation that [`sequence_bounds`] describes.
-#[derive(Clone, Debug)]
-#[must_use = "an operation does nothing until it is run or assigned"]
-pub struct SequenceBounds<'a> {
-    ids: &'a Array,
-    out_type: Option<DType>,
+operation! {
+    /// The operation that [`sequence_bounds`] describes.
+    SequenceBounds(Options)
 }
 
 impl SequenceBounds<'_> {
     /// The type of the result. By default it is the destination's, or that of the ids.
-    pub fn out_type(self, dtype: DType) -> Self {
-        Self { out_type: Some(dtype), ..self }
+    pub fn out_type(mut self, dtype: DType) -> Self {
+        self.options.out_type = Some(dtype);
+        self
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Options {
+    out_type: Option<DType>,
+}
+
+impl Options {
+    fn result(&self, inputs: &[&Array]) -> Result<(DType, Dims)> {
+        self.normalise(inputs[0], inputs[0].dtype()).map(|(op, shape)| (op.output, shape))
     }
 
-    fn normalise(&self, default_output: DType) -> Result<(Bounds, Dims)> {
-        let (input, output) = (self.ids.dtype(), self.out_type.unwrap_or(default_output));
+    fn normalise(&self, ids: &Array, default_output: DType) -> Result<(Bounds, Dims)> {
+        let (input, output) = (ids.dtype(), self.out_type.unwrap_or(default_output));
         expect_one_of("ids", input, TYPES)?;
         expect_one_of("dst", output, TYPES)?;
-        let (rows, len, shape) = match *self.ids.shape() {
+        let (rows, len, shape) = match *ids.shape() {
             [len] => (1, len, [2, len].into_iter().collect()),
             [rows, len] => (rows, len, [rows, 2, len].into_iter().collect()),
             ref other => return Err(mismatch!("`ids` has shape {other:?}, expected [n] or [m, n]")),
@@ -67,24 +77,21 @@ impl SequenceBounds<'_> {
     }
 }
 
-impl Describe for SequenceBounds<'_> {
+impl Primitive for Options {
     fn name(&self) -> &'static str {
         "sequence_bounds"
     }
 
-    fn home(&self) -> Option<&Device> {
-        Some(self.ids.device())
-    }
-
-    fn result(&self) -> Result<(DType, Dims)> {
-        self.normalise(self.ids.dtype()).map(|(op, shape)| (op.output, shape))
-    }
-
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        let (op, shape) = self.normalise(call.dst.dtype())?;
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        let (op, shape) = self.normalise(inputs[0], call.dst.dtype())?;
         call.expect_dst(op.output, &shape)?;
-        call.reads("ids", self.ids)?;
-        call.data_error = "a segment id is negative, fractional, infinite or NaN";
-        call.finish(Op::Bounds(op), &[self.ids])
+        call.reads("ids", inputs[0])?;
+        call.lowered.data_error = "a segment id is negative, fractional, infinite or NaN";
+        call.finish(Op::Bounds(op), inputs, &[])
+    }
+
+    /// The bounds are whole numbers, whatever their type.
+    fn vjp(&self, _: &Backward<'_>) -> Result<Gradients> {
+        Ok(Gradients::new())
     }
 }

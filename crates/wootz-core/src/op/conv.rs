@@ -6,10 +6,11 @@ use super::rules::{expect_float, expect_same_dtype, expect_shape};
 use super::window::{IMAGES, Window, four_axes, window_options};
 use crate::call::Call;
 use crate::error::{invalid, mismatch};
+use crate::ir::{Backward, Gradients, Literal, Primitive};
 use crate::layout::Dims;
-use crate::operation::Describe;
-use crate::task::{self, ConvPass, Op};
-use crate::{Array, DType, Device, Result};
+use crate::operation::operation;
+use crate::task::{self, ConvPass, Op, Product};
+use crate::{Array, DType, Operation, Result};
 
 /// The options of a convolution. Give the same to its gradients.
 ///
@@ -104,7 +105,7 @@ fn y_shape(op: &task::Conv) -> [usize; 4] {
 /// # Ok(()) }
 /// ```
 pub fn conv<'a>(x: &'a Array, w: &'a Array, options: ConvOptions) -> Conv<'a> {
-    Conv { pass: ConvPass::Forward, inputs: [("x", x), ("w", w)], shape: SmallVec::new(), options }
+    Conv::new(Options { pass: ConvPass::Forward, shape: SmallVec::new(), conv: options }, &[x, w])
 }
 
 /// The gradient of [`conv`] for its images, which have `x_shape`, from the gradient `dy` for its output.
@@ -120,7 +121,7 @@ pub fn conv<'a>(x: &'a Array, w: &'a Array, options: ConvOptions) -> Conv<'a> {
 /// # Ok(()) }
 /// ```
 pub fn conv_data_grad<'a>(dy: &'a Array, w: &'a Array, x_shape: &[usize], options: ConvOptions) -> Conv<'a> {
-    Conv { pass: ConvPass::DataGrad, inputs: [("dy", dy), ("w", w)], shape: x_shape.into(), options }
+    Conv::new(Options { pass: ConvPass::DataGrad, shape: x_shape.into(), conv: options }, &[dy, w])
 }
 
 /// The gradient of [`conv`] for its filters, which have `w_shape`, from the gradient `dy` for its output.
@@ -141,38 +142,52 @@ pub fn conv_filter_grad<'a>(
     w_shape: &[usize],
     options: ConvOptions,
 ) -> Conv<'a> {
-    Conv { pass: ConvPass::FilterGrad, inputs: [("x", x), ("dy", dy)], shape: w_shape.into(), options }
+    Conv::new(Options { pass: ConvPass::FilterGrad, shape: w_shape.into(), conv: options }, &[x, dy])
 }
 
-/// The operation that [`conv`] and its gradients describe.
+operation! {
+    /// The operation that [`conv`] and its gradients describe.
+    Conv(Options)
+}
+
 #[derive(Clone, Debug)]
-#[must_use = "an operation does nothing until it is run or assigned"]
-pub struct Conv<'a> {
+struct Options {
     pass: ConvPass,
-    inputs: [(&'static str, &'a Array); 2],
     /// A gradient's shape, which its inputs do not settle.
     shape: SmallVec<[usize; 4]>,
-    options: ConvOptions,
+    conv: ConvOptions,
 }
 
-impl Conv<'_> {
-    fn normalise(&self) -> Result<(task::Conv, Dims)> {
-        let [(name, first), (_, second)] = self.inputs;
+impl Options {
+    fn input_names(&self) -> [&'static str; 2] {
+        match self.pass {
+            ConvPass::Forward => ["x", "w"],
+            ConvPass::DataGrad => ["dy", "w"],
+            ConvPass::FilterGrad => ["x", "dy"],
+        }
+    }
+
+    fn result(&self, inputs: &[&Array]) -> Result<(DType, Dims)> {
+        self.normalise(inputs).map(|(op, shape)| (op.dtype, shape))
+    }
+
+    fn normalise(&self, inputs: &[&Array]) -> Result<(task::Conv, Dims)> {
+        let (first, second, [name, second_name]) = (inputs[0], inputs[1], self.input_names());
         expect_float(name, first)?;
-        expect_same_dtype(self.inputs[1], self.inputs[0])?;
+        expect_same_dtype((second_name, second), (name, first))?;
         let (x, w, dy) = match self.pass {
             ConvPass::Forward => (first.shape(), second.shape(), None),
             ConvPass::DataGrad => (self.shape.as_slice(), second.shape(), Some(first)),
             ConvPass::FilterGrad => (first.shape(), self.shape.as_slice(), Some(second)),
         };
-        let op = self.options.normalise(first.dtype(), self.pass, x, w)?;
+        let op = self.conv.normalise(first.dtype(), self.pass, x, w)?;
         let Some(dy) = dy else { return Ok((op, y_shape(&op).into_iter().collect())) };
         expect_shape("dy", dy, &y_shape(&op))?;
-        Ok((op, self.shape.iter().copied().collect()))
+        Ok((op, crate::layout::checked_shape(&self.shape, op.dtype)?))
     }
 }
 
-impl Describe for Conv<'_> {
+impl Primitive for Options {
     fn name(&self) -> &'static str {
         match self.pass {
             ConvPass::Forward => "conv",
@@ -181,22 +196,34 @@ impl Describe for Conv<'_> {
         }
     }
 
-    fn home(&self) -> Option<&Device> {
-        Some(self.inputs[0].1.device())
-    }
-
-    fn result(&self) -> Result<(DType, Dims)> {
-        self.normalise().map(|(op, shape)| (op.dtype, shape))
-    }
-
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        let (op, shape) = self.normalise()?;
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        let (op, shape) = self.normalise(inputs)?;
         call.expect_dst(op.dtype, &shape)?;
-        self.inputs.iter().try_for_each(|&(name, array)| call.reads(name, array))?;
-        let inputs = self.inputs.map(|(_, array)| array);
+        self.input_names().iter().zip(inputs).try_for_each(|(name, array)| call.reads(name, array))?;
         if inputs.iter().any(|array| array.is_empty()) {
-            return call.finish_with_constant(0);
+            return call.fill(call.dst, 0);
         }
-        call.finish(Op::Conv(op), &inputs)
+        call.finish(Op::Conv(op), inputs, &[])
+    }
+
+    /// The three passes are the derivatives of one form that is linear in each of x, w and y.
+    fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
+        let (first, second, g) = (&node.inputs[0], &node.inputs[1], node.dy());
+        let (x, w, dy) = match self.pass {
+            ConvPass::Forward => (first, second, g),
+            ConvPass::DataGrad => (g, second, first),
+            ConvPass::FilterGrad => (first, g, second),
+        };
+        node.each(|input| match self.input_names()[input] {
+            "x" => conv_data_grad(dy, w, x.shape(), self.conv).run(),
+            "w" => conv_filter_grad(x, dy, w.shape(), self.conv).run(),
+            _ => conv(x, w, self.conv).run(),
+        })
+    }
+
+    fn product(&self, inputs: &[&Array], _: &Array) -> Option<(Product, Vec<Literal>)> {
+        let lies_ready = self.pass == ConvPass::Forward
+            && inputs.iter().all(|input| input.is_packed() && !input.is_empty());
+        self.normalise(inputs).ok().filter(|_| lies_ready).map(|(op, _)| (Product::Conv(op), Vec::new()))
     }
 }

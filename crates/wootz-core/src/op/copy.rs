@@ -1,16 +1,23 @@
 //! Copying and filling.
 
-use super::rules::expect_same_dtype;
-use crate::call::{Call, Place};
+use super::rules::{expect_same_dtype, sum_to};
+use crate::call::Call;
 use crate::error::invalid;
+use crate::ir::{Backward, Gradients, Literal, Primitive, Program, ProgramBuilder, Strides};
 use crate::layout::Dims;
-use crate::operation::Describe;
+use crate::operation::{Application, Describe, Held, Inputs, operation};
+use crate::program::Conversion;
+use crate::task::map::Kind;
 use crate::{Array, DType, Device, Result, Scalar};
 
-/// `dst.assign(&src)` copies, repeating `src` to the shape of `dst` if need be.
+/// Copies its input, repeating it to the shape of the destination if need be.
+#[derive(Clone, Copy, Debug)]
+pub struct Copy;
+
+/// `dst.assign(&src)` copies.
 impl Describe for Array {
     fn name(&self) -> &'static str {
-        "copy"
+        Copy.name()
     }
 
     fn home(&self) -> Option<&Device> {
@@ -21,24 +28,82 @@ impl Describe for Array {
         Ok((self.dtype(), self.layout.shape.clone()))
     }
 
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        let dst = call.dst;
-        expect_same_dtype(("dst", dst), ("src", self))?;
-        let layout = self.layout.broadcast(dst.layout.shape.clone())?;
-        call.reads_perhaps_in_place("src", self)?;
-        if !dst.is_empty() && !self.overlaps(dst) {
-            call.copy_to_dst(Place::of(self), &layout);
+    fn apply(&self, _: &Array) -> Result<Application<'_>> {
+        Ok(Application { primitive: Held::Borrowed(&Copy), inputs: Inputs::from_slice(&[self]) })
+    }
+}
+
+impl Primitive for Copy {
+    fn name(&self) -> &'static str {
+        "copy"
+    }
+
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        let (src, dst) = (inputs[0], call.dst);
+        expect_same_dtype(("dst", dst), ("src", src))?;
+        let repeated = src.with_layout(src.layout.broadcast(dst.layout.shape.clone())?);
+        call.reads_perhaps_in_place("src", src)?;
+        if !src.overlaps(dst) {
+            call.copy(dst, &repeated);
         }
         Ok(())
+    }
+
+    fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
+        node.each(|_| sum_to(node.dy(), &node.inputs[0]))
+    }
+
+    fn program(&self, _: &[&Array], dst: &Array) -> Option<Program> {
+        let mut code = ProgramBuilder::new(dst.shape(), &[]);
+        let value = code.load(0, dst.dtype());
+        code.finish(vec![value]).ok().filter(|_| !dst.dtype().is_complex())
+    }
+
+    fn strides(&self) -> Strides {
+        Strides::All
+    }
+
+    fn runs_in_place(&self) -> bool {
+        true
+    }
+}
+
+/// A copy through which no gradient passes. Once the gradients are made, it is a [`Copy`](struct@Copy).
+#[derive(Clone, Copy, Debug)]
+pub struct StopGradient;
+
+operation! {
+    /// The operation behind [`stop_gradient`](crate::stop_gradient).
+    Stopped(StopGradient)
+}
+
+pub(crate) fn stopped(src: &Array) -> Stopped<'_> {
+    Stopped::new(StopGradient, &[src])
+}
+
+impl StopGradient {
+    fn result(self, inputs: &[&Array]) -> Result<(DType, Dims)> {
+        inputs[0].result()
+    }
+}
+
+impl Primitive for StopGradient {
+    fn name(&self) -> &'static str {
+        "stop_gradient"
+    }
+
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        Copy.lower(inputs, call)
     }
 }
 
 /// Sets every element of the destination.
-pub struct Fill(pub Scalar);
+#[derive(Clone, Copy, Debug)]
+pub struct Fill(pub(crate) Scalar);
 
 impl Describe for Fill {
     fn name(&self) -> &'static str {
-        "fill"
+        Primitive::name(self)
     }
 
     fn home(&self) -> Option<&Device> {
@@ -49,7 +114,24 @@ impl Describe for Fill {
         Err(invalid!("it needs a destination"))
     }
 
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        call.finish_with_constant(self.0.to_bits("value", call.dst.dtype())?)
+    fn apply(&self, _: &Array) -> Result<Application<'_>> {
+        Ok(Application { primitive: Held::Borrowed(self), inputs: Inputs::new() })
+    }
+}
+
+impl Primitive for Fill {
+    fn name(&self) -> &'static str {
+        "fill"
+    }
+
+    fn lower(&self, _: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        call.fill(call.dst, self.0.to_bits("value", call.dst.dtype())?)
+    }
+
+    fn program(&self, _: &[&Array], dst: &Array) -> Option<Program> {
+        let mut code = ProgramBuilder::new(dst.shape(), &[]);
+        let value =
+            code.literal(Kind::of(dst.dtype()), Literal::of(self.0, Conversion::Cast(dst.dtype())).ok()?);
+        code.finish(vec![value]).ok().filter(|_| !dst.dtype().is_complex())
     }
 }

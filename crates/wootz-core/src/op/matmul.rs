@@ -1,13 +1,14 @@
 //! Matrix products.
 
-use super::rules::expect_same_dtype;
-use crate::DType::{C64, F32};
+use super::rules::{expect_same_dtype, sum_to};
+use crate::DType::{BF16, C64, F32, F64};
 use crate::call::{Call, Place};
 use crate::error::{invalid, mismatch};
-use crate::layout::{Dims, Layout};
-use crate::operation::Describe;
-use crate::task::{self, Coefficient, Matrix, Op};
-use crate::{Array, DType, Device, MATMUL_TYPES, Result, Scalar};
+use crate::ir::{Backward, Gradients, Literal, Primitive, Strides};
+use crate::layout::{Dims, Layout, broadcast_shapes, checked_shape, merge_axes};
+use crate::operation::operation;
+use crate::task::{self, Coefficient, Matrix, Op, OuterBatch, Product};
+use crate::{Array, DType, MATMUL_TYPES, Operation, Result, Scalar};
 
 /// The (input, output) element types that [`matvecmul`] takes.
 pub const MATVECMUL_TYPES: &[(DType, DType)] = MATMUL_TYPES;
@@ -27,9 +28,10 @@ pub enum Transpose {
 
 /// `α a b + β dst`, for matrices or batches of them.
 ///
-/// An operand is `[rows, columns]` or `[batch, rows, columns]`, and a batch of 1 serves for any other. The
+/// An operand is `[…, rows, columns]`, and the leading axes broadcast. As in NumPy, a vector counts as a row on the
+/// left and a column on the right, and that axis is left out of the result. The
 /// types are one of [`MATMUL_TYPES`]; integers are multiplied in the output's type and never wrap. The
-/// destination is not read when β is 0. Transposed and sliced views are multiplied where they lie.
+/// destination is not read when β is 0, nor the factors when α is. Transposed and sliced views are multiplied where they lie.
 ///
 /// ```
 /// # use wootz::{Array, Operation, Result, Transpose, op};
@@ -44,7 +46,7 @@ pub enum Transpose {
 /// ```
 pub fn matmul<'a>(a: &'a Array, b: &'a Array) -> Matmul<'a> {
     let (ta, tb, alpha, beta) = (Transpose::None, Transpose::None, 1.into(), 0.into());
-    Matmul { a, b, ta, tb, alpha, beta, out_type: None, tf32: false, by_vector: false }
+    Matmul::new(Options { ta, tb, alpha, beta, out_type: None, tf32: false, by_vector: false }, &[a, b])
 }
 
 /// `α a x + β dst`, for a matrix `a` and vectors `x` and `dst`, with types from [`MATVECMUL_TYPES`].
@@ -60,15 +62,54 @@ pub fn matmul<'a>(a: &'a Array, b: &'a Array) -> Matmul<'a> {
 /// # Ok(()) }
 /// ```
 pub fn matvecmul<'a>(a: &'a Array, x: &'a Array) -> Matmul<'a> {
-    Matmul { by_vector: true, ..matmul(a, x) }
+    Matmul::new(Options { by_vector: true, ..matmul(a, x).options }, &[a, x])
 }
 
-/// The operation that [`matmul`] and [`matvecmul`] describe.
-#[derive(Clone, Debug)]
-#[must_use = "an operation does nothing until it is run or assigned"]
-pub struct Matmul<'a> {
-    a: &'a Array,
-    b: &'a Array,
+operation! {
+    /// The operation that [`matmul`] and [`matvecmul`] describe.
+    Matmul(Options)
+}
+
+impl Matmul<'_> {
+    /// The product's factor, 1 by default. It is applied in the precision of the sums: `f32`, or `f64` for `f64`.
+    pub fn alpha(mut self, alpha: impl Into<Scalar>) -> Self {
+        self.options.alpha = alpha.into();
+        self
+    }
+
+    /// The factor of the destination's old contents, 0 by default. It is applied in the same precision.
+    pub fn beta(mut self, beta: impl Into<Scalar>) -> Self {
+        self.options.beta = beta.into();
+        self
+    }
+
+    /// How `a` is read.
+    pub fn ta(mut self, ta: Transpose) -> Self {
+        self.options.ta = ta;
+        self
+    }
+
+    /// How `b` is read. A vector cannot be transposed.
+    pub fn tb(mut self, tb: Transpose) -> Self {
+        self.options.tb = tb;
+        self
+    }
+
+    /// The type of the result. By default it is the destination's, or the inputs' (`f32` for integers).
+    pub fn out_type(mut self, dtype: DType) -> Self {
+        self.options.out_type = Some(dtype);
+        self
+    }
+
+    /// Whether a device with tensor cores may round `f32` inputs to TF32's 11 bits, for speed. Off by default.
+    pub fn tf32(mut self, tf32: bool) -> Self {
+        self.options.tf32 = tf32;
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Options {
     ta: Transpose,
     tb: Transpose,
     alpha: Scalar,
@@ -78,44 +119,22 @@ pub struct Matmul<'a> {
     by_vector: bool,
 }
 
-impl Matmul<'_> {
-    /// The product's factor, 1 by default. It is converted to the inputs' type.
-    pub fn alpha(self, alpha: impl Into<Scalar>) -> Self {
-        Self { alpha: alpha.into(), ..self }
-    }
-
-    /// The factor of the destination's old contents, 0 by default. It is converted to the destination's type.
-    pub fn beta(self, beta: impl Into<Scalar>) -> Self {
-        Self { beta: beta.into(), ..self }
-    }
-
-    /// How `a` is read.
-    pub fn ta(self, ta: Transpose) -> Self {
-        Self { ta, ..self }
-    }
-
-    /// How `b` is read. A vector cannot be transposed.
-    pub fn tb(self, tb: Transpose) -> Self {
-        Self { tb, ..self }
-    }
-
-    /// The type of the result. By default it is the destination's, or the inputs' (`f32` for integers).
-    pub fn out_type(self, dtype: DType) -> Self {
-        Self { out_type: Some(dtype), ..self }
-    }
-
-    /// Whether a device with tensor cores may round `f32` inputs to TF32's 11 bits, for speed. Off by default.
-    pub fn tf32(self, tf32: bool) -> Self {
-        Self { tf32, ..self }
+impl Options {
+    fn result(&self, inputs: &[&Array]) -> Result<(DType, Dims)> {
+        let input = inputs[0].dtype();
+        Ok((
+            self.output_type(inputs, if input.is_integer() { F32 } else { input })?,
+            self.factors(inputs)?.shape,
+        ))
     }
 
     fn b_name(&self) -> &'static str {
         if self.by_vector { "x" } else { "b" }
     }
 
-    fn output_type(&self, default: DType) -> Result<DType> {
-        expect_same_dtype((self.b_name(), self.b), ("a", self.a))?;
-        let (input, output) = (self.a.dtype(), self.out_type.unwrap_or(default));
+    fn output_type(&self, inputs: &[&Array], default: DType) -> Result<DType> {
+        expect_same_dtype((self.b_name(), inputs[1]), ("a", inputs[0]))?;
+        let (input, output) = (inputs[0].dtype(), self.out_type.unwrap_or(default));
         if MATMUL_TYPES.contains(&(input, output)) {
             return Ok(output);
         }
@@ -127,140 +146,262 @@ impl Matmul<'_> {
         Err(invalid!("`dst` holds {output}, but products of {input} give {}", outputs.join(" or ")))
     }
 
-    /// Both factors as they are read, and the shape of their product.
-    fn factors(&self) -> Result<(Factor, Factor, Dims)> {
-        let expect_rank = |name: &str, array: &Array, ranks: &[usize], expected: &str| {
-            let wrong = || mismatch!("`{name}` has shape {:?}, expected {expected}", array.shape());
-            ranks.contains(&array.rank()).then_some(()).ok_or_else(wrong)
-        };
-        if self.by_vector {
-            expect_rank("a", self.a, &[2], "a matrix")?;
-            expect_rank("x", self.b, &[1], "a vector")?;
-            if self.tb != Transpose::None {
-                return Err(invalid!("`tb` does not apply to a vector"));
+    /// The layout of an input as it is read: `[…, rows, columns]`.
+    fn as_read(&self, index: usize, input: &Array) -> Result<Layout> {
+        let (name, option, transpose) = [("a", "ta", self.ta), (self.b_name(), "tb", self.tb)][index];
+        match (input.rank(), transpose) {
+            (0, _) => {
+                Err(mismatch!("`{name}` has shape [], expected a vector, a matrix or a batch of matrices"))
             }
-        } else {
-            expect_rank("a", self.a, &[2, 3], "a matrix or a batch of matrices")?;
-            expect_rank("b", self.b, &[2, 3], "a matrix or a batch of matrices")?;
+            (1, Transpose::None) => {
+                input.layout.reshape(Dims::from_iter([[1, input.len()], [input.len(), 1]][index]))
+            }
+            (1, _) => Err(invalid!("`{option}` does not apply to a vector")),
+            (_, Transpose::None) => Ok(input.layout.clone()),
+            (rank, _) => {
+                Ok(input.layout.permute(&(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Dims>()))
+            }
         }
-        let (a, b) = (Factor::new(&self.a.layout, self.ta), Factor::new(&self.b.layout, self.tb));
-        let ([a_batch, m, k], [b_batch, b_rows, n], name) = (a.shape, b.shape, self.b_name());
+    }
+
+    fn factors(&self, inputs: &[&Array]) -> Result<Factors> {
+        let name = self.b_name();
+        for (name, input, rank, expected) in
+            [("a", inputs[0], 2, "a matrix"), (name, inputs[1], 1, "a vector")]
+        {
+            if self.by_vector && input.rank() != rank {
+                return Err(mismatch!("`{name}` has shape {:?}, expected {expected}", input.shape()));
+            }
+        }
+        let (a, b) = (self.as_read(0, inputs[0])?, self.as_read(1, inputs[1])?);
+        let (&[ref a_batch @ .., m, k], &[ref b_batch @ .., b_rows, n]) = (&*a.shape, &*b.shape) else {
+            unreachable!("each is read as matrices")
+        };
         if k != b_rows {
             return Err(mismatch!(
                 "`a` is read as {m} x {k}, so `{name}` needs {k} rows, but it has {b_rows}"
             ));
         }
-        if a_batch != b_batch && a_batch != 1 && b_batch != 1 {
-            return Err(mismatch!(
-                "`a` has a batch of {a_batch} and `b` of {b_batch}; they must be equal, or 1"
-            ));
+        let batch = broadcast_shapes(a_batch, b_batch).ok_or_else(|| {
+            mismatch!("`a` has a batch of {a_batch:?} and `b` of {b_batch:?}; each axis must be equal, or 1")
+        })?;
+        let kept = [m, n].into_iter().zip(inputs).filter(|(_, input)| input.rank() > 1);
+        let shape = batch.iter().copied().chain(kept.map(|(extent, _)| extent)).collect();
+        Ok(Factors { layouts: [a, b], batch, extents: [m, n, k], shape })
+    }
+
+    /// α and β in the precision of the sums.
+    fn coefficients(&self, input: DType, output: DType) -> Result<[Coefficient; 2]> {
+        let precision = |dtype: DType| {
+            if dtype.is_complex() {
+                C64
+            } else if dtype == F64 {
+                F64
+            } else {
+                F32
+            }
+        };
+        Ok([
+            self.alpha.to_coefficient("alpha", precision(input))?,
+            self.beta.to_coefficient("beta", precision(output))?,
+        ])
+    }
+
+    /// The task for non-empty factors, if BLAS can describe them as they lie.
+    fn task(
+        &self,
+        factors: &Factors,
+        [input, output]: [DType; 2],
+        [alpha, beta]: [Coefficient; 2],
+    ) -> Option<task::Matmul> {
+        let [mut m, n, k] = factors.extents;
+        let mut walks = factors.layouts.each_ref().map(|layout| {
+            let own = layout.shape.len() - 2;
+            let batch = Layout::new(
+                layout.shape[..own].try_into().unwrap_or_default(),
+                layout.strides[..own].try_into().unwrap_or_default(),
+                0,
+            );
+            batch.strides_within(&factors.batch).expect("the batches broadcast")
+        });
+        let mut batch = merge_axes(&factors.batch, &mut walks, false);
+        let [mut a, mut b] = [0, 1].map(|index| {
+            let conjugate = [self.ta, self.tb][index] == Transpose::Conjugate && input.is_complex();
+            as_blas(&factors.layouts[index], conjugate)
+        });
+        let (a, b) = (a.as_mut()?, b.as_mut()?);
+        // Matrices that follow on from each other and meet the same one are a single, taller matrix.
+        if walks[1].last() == Some(&0)
+            && !a.transposed
+            && (m == 1 && walks[0][batch.len() - 1] >= k || walks[0].last() == Some(&(m * a.leading)))
+        {
+            (a.leading, m) = (walks[0].pop()? / m, m * batch.pop()?);
+            walks[1].pop();
         }
-        let full = [if a_batch == 1 { b_batch } else { a_batch }, m, n];
-        let shape = if self.by_vector { &full[1..2] } else { &full[3 - self.a.rank().max(self.b.rank())..] };
-        Ok((a, b, shape.iter().copied().collect()))
+        [a.batch_stride, b.batch_stride] = walks.each_mut().map(|strides| strides.pop().unwrap_or(0));
+        let inner = batch.pop().unwrap_or(1);
+        let outer = batch
+            .pop()
+            .map(|count| OuterBatch { count, strides: [walks[0][batch.len()], walks[1][batch.len()]] });
+        let tf32 = self.tf32 && matches!(input, F32 | C64);
+        batch.is_empty().then_some(task::Matmul {
+            input,
+            output,
+            batch: inner,
+            m,
+            n,
+            k,
+            a: *a,
+            b: *b,
+            outer,
+            alpha,
+            beta,
+            tf32,
+        })
     }
-}
 
-/// An operand as `batch × rows × columns`, after any transposition. A vector is one column.
-#[derive(Clone, Copy)]
-struct Factor {
-    shape: [usize; 3],
-    strides: [usize; 3],
-}
-
-impl Factor {
-    fn new(layout: &Layout, transpose: Transpose) -> Self {
-        let spread = |dims: &[usize], missing| {
-            let [batch, rows, columns] = match *dims {
-                [rows] => [missing, rows, missing],
-                [rows, columns] => [missing, rows, columns],
-                _ => [dims[0], dims[1], dims[2]],
+    /// The gradient for one factor, as it is read.
+    fn gradient(&self, index: usize, [a, b]: &[Array; 2], dy: &Array) -> Result<Array> {
+        let (own, other) = if index == 0 { (a, b) } else { (b, a) };
+        // A gradient of `f32` is rounded to `bf16`, which has its range; `f16` is widened instead.
+        let dtype = if own.dtype() == BF16 { BF16 } else { dy.dtype() };
+        let convert = |array: &Array| {
+            if array.dtype() == dtype { Ok(array.clone()) } else { array.expr().cast(dtype).run() }
+        };
+        let (dy, other) = (convert(dy)?, convert(other)?.transpose()?);
+        let (mut left, mut right) = if index == 0 { (dy, other) } else { (other, dy) };
+        if own.rank() == 2 && left.rank() > 2 {
+            // The sum over the batch joins that of the product.
+            let as_rows = |array: &Array| {
+                array.reshaped(&[
+                    array.shape()[..array.rank() - 1].iter().product(),
+                    array.shape()[array.rank() - 1],
+                ])
             };
-            if transpose == Transpose::None { [batch, rows, columns] } else { [batch, columns, rows] }
+            (left, right) = (as_rows(&left.transpose()?)?.transpose()?, as_rows(&right)?);
+        }
+        let multiply = |left: &Array, right: &Array| {
+            let product = matmul(left, right).alpha(self.alpha).tf32(self.tf32);
+            let is_whole = product.output()?.1.iter().product::<usize>() == own.len();
+            if is_whole || dtype == F64 { product.run() } else { product.out_type(F32).run() }
         };
-        Self { shape: spread(&layout.shape, 1), strides: spread(&layout.strides, 0) }
-    }
-
-    /// Its storage as BLAS describes it, if BLAS can.
-    fn as_blas(self, conjugate: bool) -> Option<Matrix> {
-        let ([batch, rows, columns], [batch_stride, row_stride, column_stride]) = (self.shape, self.strides);
-        let stored_as = |transposed, (lines, line_stride), (len, stride)| {
-            let leading = if lines == 1 { len } else { line_stride };
-            let batch_stride = if batch == 1 { 0 } else { batch_stride };
-            ((len == 1 || stride == 1) && leading >= len).then_some(Matrix {
-                transposed,
-                leading,
-                batch_stride,
-                conjugate,
-            })
+        // It is made in the order in which the factor is stored.
+        let product = match own.strides() {
+            [.., 1, columns] if *columns != 1 => {
+                multiply(&right.transpose()?, &left.transpose()?)?.transpose()?
+            }
+            _ => multiply(&left, &right)?,
         };
-        let (rows, columns) = ((rows, row_stride), (columns, column_stride));
-        stored_as(false, rows, columns).or_else(|| stored_as(true, columns, rows))
+        sum_to(&product, own)
     }
 }
 
-/// Where a non-empty operand is and how it is stored, packing it only if its strides are beyond BLAS.
-fn place_factor<'a>(
-    call: &mut Call<'a>,
-    array: &'a Array,
-    transpose: Transpose,
-) -> Result<(Place<'a>, Matrix)> {
-    let conjugate = transpose == Transpose::Conjugate && array.dtype().is_complex();
-    let describe = |layout: &Layout| Factor::new(layout, transpose).as_blas(conjugate);
-    if let Some(matrix) = describe(&array.layout) {
-        return Ok((Place::of(array), matrix));
-    }
-    let matrix = describe(&Layout::packed(array.layout.shape.clone())).expect("BLAS takes packed matrices");
-    Ok((call.packed(array)?, matrix))
+/// The checked factors.
+struct Factors {
+    /// Each as it is read.
+    layouts: [Layout; 2],
+    batch: Dims,
+    /// m, n and k.
+    extents: [usize; 3],
+    /// The shape of the result.
+    shape: Dims,
 }
 
-impl Describe for Matmul<'_> {
+/// The storage of the last two axes as BLAS describes it, if BLAS can.
+fn as_blas(layout: &Layout, conjugate: bool) -> Option<Matrix> {
+    let stored_as = |transposed, (lines, line_stride), (len, stride)| {
+        let leading = if lines == 1 { len } else { line_stride };
+        ((len == 1 || stride == 1) && leading >= len).then_some(Matrix {
+            transposed,
+            leading,
+            batch_stride: 0,
+            conjugate,
+        })
+    };
+    let [rows, columns] = [2, 1]
+        .map(|from_end| layout.shape.len() - from_end)
+        .map(|axis| (layout.shape[axis], layout.strides[axis]));
+    stored_as(false, rows, columns).or_else(|| stored_as(true, columns, rows))
+}
+
+fn scalars(coefficients: [Coefficient; 2]) -> [u64; 4] {
+    let [alpha, beta] = coefficients;
+    [alpha.re(), alpha.im(), beta.re(), beta.im()].map(f64::to_bits)
+}
+
+impl Primitive for Options {
     fn name(&self) -> &'static str {
         if self.by_vector { "matvecmul" } else { "matmul" }
     }
 
-    fn home(&self) -> Option<&Device> {
-        Some(self.a.device())
-    }
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        let types @ [input, output] = [inputs[0].dtype(), self.output_type(inputs, call.dst.dtype())?];
+        let mut factors = self.factors(inputs)?;
+        let mut coefficients @ [alpha, beta] = self.coefficients(input, output)?;
+        call.expect_dst(output, &factors.shape)?;
+        call.reads("a", inputs[0])?;
+        call.reads(self.b_name(), inputs[1])?;
+        call.lowered.reads_dst = !beta.is_zero();
 
-    fn result(&self) -> Result<(DType, Dims)> {
-        let input = self.a.dtype();
-        Ok((self.output_type(if input.is_integer() { F32 } else { input })?, self.factors()?.2))
-    }
-
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        let (input, output) = (self.a.dtype(), self.output_type(call.dst.dtype())?);
-        let (a, b, shape) = self.factors()?;
-        let mut alpha = self.alpha.to_coefficient("alpha", input)?;
-        let beta = self.beta.to_coefficient("beta", output)?;
-        if call.dst_is_new && !beta.is_zero() {
-            return Err(invalid!(
-                "`beta` scales the destination's contents, so it needs `assign`, not `run`"
-            ));
+        let [m, n, k] = factors.extents;
+        let is_skipped = k == 0 || alpha.is_zero();
+        if call.dst.is_empty() || is_skipped && beta.is_zero() {
+            return call.fill(call.dst, 0);
         }
-        call.expect_dst(output, &shape)?;
-        call.reads("a", self.a)?;
-        call.reads(self.b_name(), self.b)?;
-
-        let ([_, m, mut k], n) = (a.shape, b.shape[2]);
-        if call.dst.is_empty() || (k == 0 && beta.is_zero()) {
-            return call.finish_with_constant(0);
-        }
-        let [(a_place, a), (b_place, b)] = if k == 0 {
+        let mut places = [Place::of(inputs[0]), Place::of(inputs[1])];
+        if is_skipped {
             // Only the scaling by β is left. A column of zeros times a row of zeros lets any back end do it.
-            (k, alpha) = (1, Coefficient::new(0.0, 0.0));
-            let (size, count) = (input.size(), m.max(n));
-            let zeros = call.temporary(size * count)?;
-            call.step(Op::Fill(task::Fill { size, bits: 0, count }), zeros, &[]);
-            [1, n].map(|leading| {
-                (zeros, Matrix { transposed: false, leading, batch_stride: 0, conjugate: false })
-            })
-        } else {
-            [place_factor(call, self.a, self.ta)?, place_factor(call, self.b, self.tb)?]
-        };
-        let (batch, tf32) = (call.dst.len() / (m * n), self.tf32 && matches!(input, F32 | C64));
-        let op = task::Matmul { input, output, batch, m, n, k, a, b, outer: None, alpha, beta, tf32 };
-        call.scalars = [alpha.re(), alpha.im(), beta.re(), beta.im()].map(f64::to_bits).into();
-        call.finish_from(Op::Matmul(op), &[a_place, b_place], !beta.is_zero())
+            let zeros = call.temporary(input, &[m.max(n)])?;
+            call.fill(&zeros, 0)?;
+            factors.layouts = [[m, 1], [1, n]].map(|shape| Layout::packed(Dims::from_iter(shape)));
+            (factors.extents[2], places, coefficients[0]) =
+                (1, [Place::of(&zeros); 2], Coefficient::new(1.0, 0.0));
+        }
+        // A factor is packed only if its strides are beyond BLAS, and repeated only if its batch still is.
+        for round in 0.. {
+            if let Some(op) = self.task(&factors, types, coefficients) {
+                return call.finish_from(Op::Matmul(op), &places, &scalars(coefficients));
+            }
+            for (index, layout) in factors.layouts.iter_mut().enumerate() {
+                if round > 0 || as_blas(layout, false).is_none() {
+                    let mut source = self.as_read(index, inputs[index])?;
+                    if round > 0 {
+                        let shape = [&factors.batch[..], &source.shape[source.shape.len() - 2..]].concat();
+                        source = source.broadcast(checked_shape(&shape, input)?)?;
+                    }
+                    let packed = call.pack(&inputs[index].with_layout(source))?;
+                    (places[index], *layout) = (Place::of(&packed), packed.layout);
+                }
+            }
+        }
+        unreachable!("BLAS takes packed batches")
+    }
+
+    fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
+        let inputs = [&node.inputs[0], &node.inputs[1]];
+        let Factors { layouts: [a, b], batch, extents: [m, n, _], .. } = self.factors(&inputs)?;
+        let (factors, dy) = ([inputs[0].with_layout(a), inputs[1].with_layout(b)], node.dy());
+        let matrices = dy.reshape(&[&batch[..], &[m, n]].concat())?;
+        node.each(|index| match (index, [self.ta, self.tb].get(index)) {
+            (_, None) => (dy * self.beta).run(),
+            (_, Some(Transpose::None)) => {
+                self.gradient(index, &factors, &matrices)?.reshape(inputs[index].shape())
+            }
+            _ => self.gradient(index, &factors, &matrices)?.transpose(),
+        })
+    }
+
+    fn product(&self, inputs: &[&Array], dst: &Array) -> Option<(Product, Vec<Literal>)> {
+        let types = [inputs[0].dtype(), dst.dtype()];
+        let coefficients @ [alpha, beta] = self.coefficients(types[0], types[1]).ok()?;
+        if !dst.dtype().is_float() || inputs[0].is_empty() || alpha.is_zero() || !beta.is_zero() {
+            return None;
+        }
+        let op = self.task(&self.factors(inputs).ok()?, types, coefficients)?;
+        Some((Product::Matmul(op), scalars(coefficients).map(Literal::Bits).into()))
+    }
+
+    fn strides(&self) -> Strides {
+        Strides::Inputs
     }
 }

@@ -24,27 +24,36 @@
 //! - `f16` and `bf16` accumulate in `f32`.
 //! - The same inputs on the same device give the same bits throughout a process.
 
+mod arg_reduce;
+mod attention;
 mod bounds;
 pub(crate) mod conv;
 pub(crate) mod copy;
-mod index;
+pub(crate) mod fused;
+mod gather;
 pub(crate) mod matmul;
 pub(crate) mod pool;
-mod reduce;
+pub(crate) mod reduce;
 pub(crate) mod rules;
 mod scan;
+mod scatter;
 mod segments;
 mod softmax;
 mod sort;
+mod top_k;
 mod window;
 
+pub use arg_reduce::{ArgReduce, argmax, argmin};
+pub use attention::{Attention, AttentionGrad, attention, attention_grad};
 pub use bounds::{SequenceBounds, sequence_bounds};
 pub use conv::{Conv, conv, conv_data_grad, conv_filter_grad};
-pub use index::{Gather, ScatterAdd, gather, scatter_add};
+pub use gather::{Gather, gather};
 pub use matmul::{Matmul, matmul, matvecmul};
 pub use pool::{Pool, maxpool, maxpool_grad, meanpool, meanpool_grad};
 pub use reduce::{Reduce, reduce};
 pub use scan::{Accumulate, accumulate};
+pub use scatter::{Scatter, ScatterAdd, scatter, scatter_add};
 pub use segments::{SegmentSoftmax, segment_softmax, segment_softmax_grad};
 pub use softmax::{Softmax, logsoftmax, logsoftmax_grad, softmax, softmax_grad};
 pub use sort::{Sort, Sortperm, sort, sortperm};
+pub use top_k::{TopK, top_k};

@@ -1,13 +1,14 @@
 //! Pooling and its gradients.
 
-use super::rules::{expect_float, expect_same_dtype, expect_shape};
+use super::rules::{expect_float, expect_one_of, expect_shape};
 use super::window::{IMAGES, Window, four_axes, window_options};
 use crate::call::Call;
 use crate::error::invalid;
+use crate::ir::{Backward, Gradients, Primitive, no_rule};
 use crate::layout::Dims;
-use crate::operation::Describe;
+use crate::operation::operation;
 use crate::task::{self, Op, PoolKind, Slide};
-use crate::{Array, DType, Device, Result};
+use crate::{Array, DType, Operation, Result};
 
 /// The options of a pooling operation. Give the same to its gradient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +39,10 @@ impl PoolOptions {
     /// The shape and options do not fit together, or some window lies wholly in the padding.
     pub fn output_shape(&self, x: &[usize]) -> Result<[usize; 4]> {
         Ok(self.slides(x).map_err(|error| error.within("pool"))?.1)
+    }
+
+    fn mean(&self) -> PoolKind {
+        if self.exclude_padding { PoolKind::MeanInside } else { PoolKind::Mean }
     }
 
     fn slides(&self, x: &[usize]) -> Result<([Slide; 2], [usize; 4])> {
@@ -79,7 +84,7 @@ fn always_touches_the_image(slide: &Slide) -> bool {
 /// # Ok(()) }
 /// ```
 pub fn maxpool(x: &Array, options: PoolOptions) -> Pool<'_> {
-    Pool { kind: PoolKind::Max, x, dy: None, options }
+    Pool::new(Options::new(PoolKind::Max, x, false, options), &[x])
 }
 
 /// The gradient of [`maxpool`] for `x`, from the gradient `dy` for its output.
@@ -97,7 +102,7 @@ pub fn maxpool(x: &Array, options: PoolOptions) -> Pool<'_> {
 /// # Ok(()) }
 /// ```
 pub fn maxpool_grad<'a>(dy: &'a Array, x: &'a Array, options: PoolOptions) -> Pool<'a> {
-    Pool { dy: Some(dy), ..maxpool(x, options) }
+    Pool::new(Options::new(PoolKind::Max, x, true, options), &[dy, x])
 }
 
 /// The mean of each window of images `x`, with the shapes and types of [`maxpool`]. Padding is zeros, which
@@ -114,8 +119,7 @@ pub fn maxpool_grad<'a>(dy: &'a Array, x: &'a Array, options: PoolOptions) -> Po
 /// # Ok(()) }
 /// ```
 pub fn meanpool(x: &Array, options: PoolOptions) -> Pool<'_> {
-    let kind = if options.exclude_padding { PoolKind::MeanInside } else { PoolKind::Mean };
-    Pool { kind, x, dy: None, options }
+    Pool::new(Options::new(options.mean(), x, false, options), &[x])
 }
 
 /// The gradient of [`meanpool`] for `x`, from the gradient `dy` for its output. `x` gives only its shape and
@@ -132,62 +136,72 @@ pub fn meanpool(x: &Array, options: PoolOptions) -> Pool<'_> {
 /// # Ok(()) }
 /// ```
 pub fn meanpool_grad<'a>(dy: &'a Array, x: &'a Array, options: PoolOptions) -> Pool<'a> {
-    Pool { dy: Some(dy), ..meanpool(x, options) }
+    Pool::new(Options::new(options.mean(), x, true, options), &[dy])
 }
 
-/// The operation that [`maxpool`], [`meanpool`] and their gradients describe.
+operation! {
+    /// The operation that [`maxpool`], [`meanpool`] and their gradients describe.
+    Pool(Options)
+}
+
+/// The input is x; or for a gradient dy and, if that is a maximum's, x.
 #[derive(Clone, Debug)]
-#[must_use = "an operation does nothing until it is run or assigned"]
-pub struct Pool<'a> {
+struct Options {
     kind: PoolKind,
-    x: &'a Array,
-    /// Present for a gradient.
-    dy: Option<&'a Array>,
-    options: PoolOptions,
+    grad: bool,
+    /// The type and shape of x.
+    images: (DType, Dims),
+    pool: PoolOptions,
 }
 
-impl Pool<'_> {
-    fn normalise(&self) -> Result<(task::Pool, Dims)> {
-        let x = self.x;
-        expect_float("x", x)?;
-        let ([rows, columns], y_shape) = self.options.slides(x.shape())?;
-        let (planes, grad) = (y_shape[0] * y_shape[1], self.dy.is_some());
-        let op = task::Pool { dtype: x.dtype(), kind: self.kind, grad, planes, rows, columns };
-        let Some(dy) = self.dy else { return Ok((op, y_shape.into_iter().collect())) };
-        expect_shape("dy", dy, &y_shape)?;
-        expect_same_dtype(("dy", dy), ("x", x))?;
-        Ok((op, x.layout.shape.clone()))
+impl Options {
+    fn new(kind: PoolKind, x: &Array, grad: bool, pool: PoolOptions) -> Self {
+        Self { kind, grad, images: (x.dtype(), x.layout.shape.clone()), pool }
+    }
+
+    fn result(&self, inputs: &[&Array]) -> Result<(DType, Dims)> {
+        self.normalise(inputs).map(|(op, shape)| (op.dtype, shape))
+    }
+
+    fn normalise(&self, inputs: &[&Array]) -> Result<(task::Pool, Dims)> {
+        let (&Self { kind, grad, images: (dtype, ref x_shape), .. }, first) = (self, inputs[0]);
+        expect_float(if grad { "dy" } else { "x" }, first)?;
+        let ([rows, columns], y_shape) = self.pool.slides(x_shape)?;
+        let op = task::Pool { dtype, kind, grad, planes: y_shape[0] * y_shape[1], rows, columns };
+        if !grad {
+            return Ok((op, y_shape.into_iter().collect()));
+        }
+        expect_shape("dy", first, &y_shape)?;
+        expect_one_of("dy", first.dtype(), &[dtype])?;
+        Ok((op, x_shape.clone()))
     }
 }
 
-impl Describe for Pool<'_> {
+impl Primitive for Options {
     fn name(&self) -> &'static str {
-        match (self.kind, self.dy) {
-            (PoolKind::Max, None) => "maxpool",
-            (PoolKind::Max, Some(_)) => "maxpool_grad",
-            (_, None) => "meanpool",
-            (_, Some(_)) => "meanpool_grad",
+        match (self.kind, self.grad) {
+            (PoolKind::Max, false) => "maxpool",
+            (PoolKind::Max, true) => "maxpool_grad",
+            (_, false) => "meanpool",
+            (_, true) => "meanpool_grad",
         }
     }
 
-    fn home(&self) -> Option<&Device> {
-        Some(self.x.device())
-    }
-
-    fn result(&self) -> Result<(DType, Dims)> {
-        self.normalise().map(|(op, shape)| (op.dtype, shape))
-    }
-
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        let (op, shape) = self.normalise()?;
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        let (op, shape) = self.normalise(inputs)?;
         call.expect_dst(op.dtype, &shape)?;
-        let x = (!op.grad || op.kind == PoolKind::Max).then_some(("x", self.x));
-        let mut inputs = arrayvec::ArrayVec::<_, 2>::new();
-        for (name, array) in self.dy.map(|dy| ("dy", dy)).into_iter().chain(x) {
-            call.reads(name, array)?;
-            inputs.push(array);
-        }
-        call.finish(Op::Pool(op), &inputs)
+        let names = &["dy", "x"][usize::from(!self.grad)..];
+        names.iter().zip(inputs).try_for_each(|(name, array)| call.reads(name, array))?;
+        call.finish(Op::Pool(op), inputs, &[])
+    }
+
+    fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
+        node.each(|_| match (self.kind, self.grad) {
+            (PoolKind::Max, false) => maxpool_grad(node.dy(), &node.inputs[0], self.pool).run(),
+            (PoolKind::Max, true) => Err(no_rule("it")),
+            (_, false) => meanpool_grad(node.dy(), &node.inputs[0], self.pool).run(),
+            (_, true) => meanpool(node.dy(), self.pool).run(),
+        })
     }
 }
 

@@ -1,15 +1,23 @@
-//! Checks that several operations make.
+//! Checks that several operations make, and steps that their gradient rules share.
 
 use crate::error::{invalid, mismatch};
-use crate::layout::checked_axis;
+use crate::layout::{Dims, Layout, checked_axis};
 use crate::task::Lines;
-use crate::{Array, DType, Result};
+use crate::{Array, Combine, DType, Operation, Result};
 
 pub fn expect_real(name: &str, array: &Array) -> Result<()> {
     if array.dtype().is_complex() {
         return Err(invalid!("`{name}` holds {}, expected an integer or a real float", array.dtype()));
     }
     Ok(())
+}
+
+/// As [`expect_real`], for an operation that does not take truth values.
+pub fn expect_number(name: &str, array: &Array) -> Result<()> {
+    if array.dtype() == DType::Bool {
+        return Err(invalid!("`{name}` holds bool, expected an integer or a real float; `cast` it"));
+    }
+    expect_real(name, array)
 }
 
 pub fn expect_float(name: &str, array: &Array) -> Result<()> {
@@ -54,4 +62,32 @@ pub fn lines_along(array: &Array, axis: Option<isize>) -> Result<Lines> {
         len: shape[axis],
         inner: shape[axis + 1..].iter().product(),
     })
+}
+
+/// The gradient for `input` from `gradient`, which is that for `input` broadcast, perhaps in a wider type.
+///
+/// # Errors
+/// As [`Operation::run`].
+pub fn sum_to(gradient: &Array, input: &Array) -> Result<Array> {
+    let added = gradient.rank() - input.rank();
+    let is_repeated = |&axis: &usize| {
+        gradient.shape()[axis] != axis.checked_sub(added).map_or(1, |axis| input.shape()[axis])
+    };
+    let axes: Vec<_> = (0..gradient.rank()).filter(is_repeated).map(|axis| axis as isize).collect();
+    match (axes.is_empty(), gradient.dtype() == input.dtype()) {
+        (true, true) => gradient.clone(),
+        (true, false) => gradient.expr().cast(input.dtype()).run()?,
+        (false, _) => super::reduce(Combine::Sum, gradient).axes(&axes).out_type(input.dtype()).run()?,
+    }
+    .reshape(input.shape())
+}
+
+/// A new array like `array`, whose axes lie in memory in the same order, but with no gaps.
+pub fn stored_like(array: &Array) -> Result<Array> {
+    let mut order: Dims = (0..array.rank()).collect();
+    order[..array.rank().saturating_sub(1)].sort_by_key(|&axis| std::cmp::Reverse(array.strides()[axis]));
+    let stored = Array::alloc(array.device(), array.dtype(), &array.layout.permute(&order).shape)?;
+    let mut strides = order.clone();
+    order.iter().zip(stored.strides()).for_each(|(&axis, &stride)| strides[axis] = stride);
+    Ok(stored.with_layout(Layout::new(array.layout.shape.clone(), strides, 0)))
 }

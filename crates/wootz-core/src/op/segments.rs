@@ -1,17 +1,16 @@
 //! Softmax within the segments of packed sequences.
 
-use arrayvec::ArrayVec;
-
 use super::rules::{expect_float, expect_one_of, expect_same_dtype, expect_shape};
 use crate::call::Call;
 use crate::error::mismatch;
+use crate::ir::{Backward, Gradients, Primitive, no_rule};
 use crate::layout::Dims;
-use crate::operation::Describe;
+use crate::operation::{Describe, operation};
 use crate::task::{self, Op};
-use crate::{Array, DType, Device, Result};
+use crate::{Array, DType, Operation, Result};
 
 /// [`softmax`](super::softmax) of attention scores, with each position seeing only its own segment.
-/// It can run in place.
+/// It can run in place. [`attention`](super::attention) does the whole job, and never stores the scores.
 ///
 /// `bounds` is the `i32` result of [`sequence_bounds`](super::sequence_bounds). With `[2, n]` bounds `x` is
 /// `[…, n, n]`, and with `[m, 2, n]` it is `[m, …, n, n]`. Row `r` is normalised over the columns of its segment.
@@ -29,7 +28,7 @@ use crate::{Array, DType, Device, Result};
 /// # Ok(()) }
 /// ```
 pub fn segment_softmax<'a>(x: &'a Array, bounds: &'a Array) -> SegmentSoftmax<'a> {
-    SegmentSoftmax { first: x, y: None, bounds, causal: false }
+    SegmentSoftmax::new(Options { causal: false, grad: false }, &[x, bounds])
 }
 
 /// The gradient of [`segment_softmax`] for its input, from its output `y` and the gradient `dy` for that output.
@@ -47,30 +46,36 @@ pub fn segment_softmax<'a>(x: &'a Array, bounds: &'a Array) -> SegmentSoftmax<'a
 /// # Ok(()) }
 /// ```
 pub fn segment_softmax_grad<'a>(dy: &'a Array, y: &'a Array, bounds: &'a Array) -> SegmentSoftmax<'a> {
-    SegmentSoftmax { y: Some(y), ..segment_softmax(dy, bounds) }
+    SegmentSoftmax::new(Options { causal: false, grad: true }, &[dy, y, bounds])
 }
 
-/// The operation that [`segment_softmax`] and its gradient describe.
-#[derive(Clone, Debug)]
-#[must_use = "an operation does nothing until it is run or assigned"]
-pub struct SegmentSoftmax<'a> {
-    /// x, or for the gradient dy.
-    first: &'a Array,
-    /// Present for the gradient.
-    y: Option<&'a Array>,
-    bounds: &'a Array,
-    causal: bool,
+operation! {
+    /// The operation that [`segment_softmax`] and its gradient describe.
+    SegmentSoftmax(Options)
 }
 
 impl SegmentSoftmax<'_> {
     /// Whether a position sees only itself and those before it.
-    pub fn causal(self, causal: bool) -> Self {
-        Self { causal, ..self }
+    pub fn causal(mut self, causal: bool) -> Self {
+        self.options.causal = causal;
+        self
+    }
+}
+
+/// The inputs are x, or for the gradient dy and y; then the bounds.
+#[derive(Clone, Debug)]
+struct Options {
+    causal: bool,
+    grad: bool,
+}
+
+impl Options {
+    fn result(&self, inputs: &[&Array]) -> Result<(DType, Dims)> {
+        inputs[0].result()
     }
 
     /// The `batch`, `heads` and `len` of the scores, the argument `name`.
-    fn extents(&self, name: &str) -> Result<[usize; 3]> {
-        let (scores, bounds) = (self.first.shape(), self.bounds.shape());
+    fn extents(name: &str, scores: &[usize], bounds: &[usize]) -> Result<[usize; 3]> {
         match (bounds, scores) {
             (&[2, len], [heads @ .., rows, columns]) if [*rows, *columns] == [len; 2] => {
                 Ok([1, heads.iter().product(), len])
@@ -87,36 +92,36 @@ impl SegmentSoftmax<'_> {
     }
 }
 
-impl Describe for SegmentSoftmax<'_> {
+impl Primitive for Options {
     fn name(&self) -> &'static str {
-        if self.y.is_some() { "segment_softmax_grad" } else { "segment_softmax" }
+        if self.grad { "segment_softmax_grad" } else { "segment_softmax" }
     }
 
-    fn home(&self) -> Option<&Device> {
-        Some(self.first.device())
-    }
-
-    fn result(&self) -> Result<(DType, Dims)> {
-        self.first.result()
-    }
-
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        let (first, name) = (self.first, if self.y.is_some() { "dy" } else { "x" });
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        let (first, bounds, name) = (inputs[0], inputs[inputs.len() - 1], if self.grad { "dy" } else { "x" });
         expect_float(name, first)?;
-        expect_one_of("bounds", self.bounds.dtype(), &[DType::I32])?;
-        let (dtype, [batch, heads, len]) = (first.dtype(), self.extents(name)?);
+        expect_one_of("bounds", bounds.dtype(), &[DType::I32])?;
+        let (dtype, [batch, heads, len]) =
+            (first.dtype(), Self::extents(name, first.shape(), bounds.shape())?);
         call.expect_dst(dtype, first.shape())?;
         call.reads_perhaps_in_place(name, first)?;
-        call.reads("bounds", self.bounds)?;
-        if let Some(y) = self.y {
+        call.reads("bounds", bounds)?;
+        if let [_, y, _] = inputs {
             expect_shape("y", y, first.shape())?;
             expect_same_dtype(("y", y), (name, first))?;
             call.reads_perhaps_in_place("y", y)?;
         }
-        call.data_error = "a segment's bounds reach outside its sequence";
-        let op =
-            task::SegmentSoftmax { dtype, batch, heads, len, causal: self.causal, grad: self.y.is_some() };
-        let inputs: ArrayVec<_, 3> = [first].into_iter().chain(self.y).chain([self.bounds]).collect();
-        call.finish(Op::SegmentSoftmax(op), &inputs)
+        call.lowered.data_error = "a segment's bounds reach outside its sequence";
+        let op = task::SegmentSoftmax { dtype, batch, heads, len, causal: self.causal, grad: self.grad };
+        call.finish(Op::SegmentSoftmax(op), inputs, &[])
+    }
+
+    fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
+        let [_, bounds] = node.inputs else { return Err(no_rule("it")) };
+        node.each(|_| segment_softmax_grad(node.dy(), &node.outputs[0], bounds).causal(self.causal).run())
+    }
+
+    fn runs_in_place(&self) -> bool {
+        true
     }
 }

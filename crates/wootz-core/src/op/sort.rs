@@ -1,12 +1,14 @@
 //! Sorting, and the permutation that sorts.
 
 use super::rules::{expect_one_of, expect_real, lines_along};
-use crate::call::{Call, Place};
+use crate::call::Call;
+use crate::dtype::stored;
 use crate::error::invalid;
+use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
-use crate::operation::Describe;
+use crate::operation::operation;
 use crate::task::{self, Indices, Op};
-use crate::{Array, DType, Device, Result};
+use crate::{Array, DType, Operation, Result};
 
 /// Sorts `src` along an axis, ascending unless [reversed](Sort::reverse).
 ///
@@ -22,7 +24,7 @@ use crate::{Array, DType, Device, Result};
 /// # Ok(()) }
 /// ```
 pub fn sort(src: &Array) -> Sort<'_> {
-    Sort { src, axis: None, reverse: false }
+    Sort::new(Options::default(), &[src])
 }
 
 /// The indices that sort `src` along an axis, in the order of [`sort`].
@@ -41,40 +43,91 @@ pub fn sort(src: &Array) -> Sort<'_> {
 /// # Ok(()) }
 /// ```
 pub fn sortperm(src: &Array) -> Sortperm<'_> {
-    Sortperm { sort: sort(src), along_axis: false, out_type: None }
+    Sortperm::new(Options { is_permutation: true, ..Options::default() }, &[src])
 }
 
-/// The operation that [`sort`] describes.
-#[derive(Clone, Debug)]
-#[must_use = "an operation does nothing until it is run or assigned"]
-pub struct Sort<'a> {
-    src: &'a Array,
-    axis: Option<isize>,
-    reverse: bool,
+operation! {
+    /// The operation that [`sort`] describes.
+    Sort(Options)
 }
 
-/// The operation that [`sortperm`] describes.
-#[derive(Clone, Debug)]
-#[must_use = "an operation does nothing until it is run or assigned"]
-pub struct Sortperm<'a> {
-    sort: Sort<'a>,
-    along_axis: bool,
-    out_type: Option<DType>,
+operation! {
+    /// The operation that [`sortperm`] describes.
+    Sortperm(Options)
 }
 
 impl Sort<'_> {
     /// The axis to sort along. Only a vector may leave it out.
-    pub fn axis(self, axis: isize) -> Self {
-        Self { axis: Some(axis), ..self }
+    pub fn axis(mut self, axis: isize) -> Self {
+        self.options.axis = Some(axis);
+        self
     }
 
     /// Whether the greatest comes first, after any NaNs.
-    pub fn reverse(self, reverse: bool) -> Self {
-        Self { reverse, ..self }
+    pub fn reverse(mut self, reverse: bool) -> Self {
+        self.options.reverse = reverse;
+        self
+    }
+}
+
+impl Sortperm<'_> {
+    /// The axis to sort along. Only a vector may leave it out.
+    pub fn axis(mut self, axis: isize) -> Self {
+        self.options.axis = Some(axis);
+        self
     }
 
-    fn lower_as<'a>(&'a self, call: &mut Call<'a>, indices: Option<Indices>) -> Result<()> {
-        let src = self.src;
+    /// Whether the greatest comes first, after any NaNs.
+    pub fn reverse(mut self, reverse: bool) -> Self {
+        self.options.reverse = reverse;
+        self
+    }
+
+    /// Whether an index counts along the axis, as in NumPy's `argsort`, rather than through the whole array.
+    pub fn along_axis(mut self, along_axis: bool) -> Self {
+        self.options.along_axis = along_axis;
+        self
+    }
+
+    /// The type of the indices. By default it is the destination's, or `i64`.
+    pub fn out_type(mut self, dtype: DType) -> Self {
+        self.options.out_type = Some(dtype);
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Options {
+    axis: Option<isize>,
+    reverse: bool,
+    is_permutation: bool,
+    along_axis: bool,
+    out_type: Option<DType>,
+}
+
+impl Options {
+    fn indices(&self, default: DType) -> Result<Option<Indices>> {
+        if !self.is_permutation {
+            return Ok(None);
+        }
+        let dtype = self.out_type.unwrap_or(default);
+        expect_one_of("dst", dtype, &[DType::I32, DType::I64])?;
+        Ok(Some(Indices { dtype, flat: !self.along_axis }))
+    }
+
+    fn result(&self, inputs: &[&Array]) -> Result<(DType, Dims)> {
+        let dtype = self.indices(DType::I64)?.map_or(inputs[0].dtype(), |indices| indices.dtype);
+        Ok((dtype, inputs[0].layout.shape.clone()))
+    }
+}
+
+impl Primitive for Options {
+    fn name(&self) -> &'static str {
+        if self.is_permutation { "sortperm" } else { "sort" }
+    }
+
+    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
+        let (src, indices) = (inputs[0], self.indices(call.dst.dtype())?);
         expect_real("src", src)?;
         let lines = lines_along(src, self.axis)?;
         if let Some(Indices { dtype: DType::I32, flat }) = indices {
@@ -85,77 +138,22 @@ impl Sort<'_> {
         }
         call.expect_dst(indices.map_or(src.dtype(), |indices| indices.dtype), src.shape())?;
         call.reads("src", src)?;
-        if lines.len == 1 && indices.is_none() && !src.is_empty() {
-            call.copy_to_dst(Place::of(src), &src.layout);
+        if lines.len == 1 && indices.is_none() {
+            call.copy(call.dst, src);
             return Ok(());
         }
-        call.finish(
-            Op::Sort(task::Sort { dtype: src.dtype(), lines, descending: self.reverse, indices }),
-            &[src],
-        )
-    }
-}
-
-impl Sortperm<'_> {
-    /// The axis to sort along. Only a vector may leave it out.
-    pub fn axis(self, axis: isize) -> Self {
-        Self { sort: self.sort.axis(axis), ..self }
+        let op = task::Sort { dtype: stored(src.dtype()), lines, descending: self.reverse, indices };
+        call.finish(Op::Sort(op), inputs, &[])
     }
 
-    /// Whether the greatest comes first, after any NaNs.
-    pub fn reverse(self, reverse: bool) -> Self {
-        Self { sort: self.sort.reverse(reverse), ..self }
-    }
-
-    /// Whether an index counts along the axis, as in NumPy's `argsort`, rather than through the whole array.
-    pub fn along_axis(self, along_axis: bool) -> Self {
-        Self { along_axis, ..self }
-    }
-
-    /// The type of the indices. By default it is the destination's, or `i64`.
-    pub fn out_type(self, dtype: DType) -> Self {
-        Self { out_type: Some(dtype), ..self }
-    }
-
-    fn index_type(&self, default: DType) -> Result<DType> {
-        let dtype = self.out_type.unwrap_or(default);
-        expect_one_of("dst", dtype, &[DType::I32, DType::I64]).map(|()| dtype)
-    }
-}
-
-impl Describe for Sort<'_> {
-    fn name(&self) -> &'static str {
-        "sort"
-    }
-
-    fn home(&self) -> Option<&Device> {
-        Some(self.src.device())
-    }
-
-    fn result(&self) -> Result<(DType, Dims)> {
-        self.src.result()
-    }
-
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        self.lower_as(call, None)
-    }
-}
-
-impl Describe for Sortperm<'_> {
-    fn name(&self) -> &'static str {
-        "sortperm"
-    }
-
-    fn home(&self) -> Option<&Device> {
-        self.sort.home()
-    }
-
-    fn result(&self) -> Result<(DType, Dims)> {
-        Ok((self.index_type(DType::I64)?, self.sort.src.layout.shape.clone()))
-    }
-
-    fn lower<'a>(&'a self, call: &mut Call<'a>) -> Result<()> {
-        let indices = Indices { dtype: self.index_type(call.dst.dtype())?, flat: !self.along_axis };
-        self.sort.lower_as(call, Some(indices))
+    fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
+        let (x, axis) = (&node.inputs[0], self.axis.unwrap_or(0));
+        node.each(|_| {
+            if x.rank() == 0 {
+                return Ok(node.dy().clone());
+            }
+            let order = sortperm(x).axis(axis).reverse(self.reverse).along_axis(true).run()?;
+            super::scatter_add(node.dy(), &order).axis(axis).shape(x.shape()).run()
+        })
     }
 }

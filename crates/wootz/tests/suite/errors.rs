@@ -94,9 +94,9 @@ fn products_and_softmax() {
         );
         refused(
             &f32(&[2, 2]),
-            op::matmul(&i8, &i8).alpha(0.5),
+            op::matmul(&i8, &i8).alpha(1e39),
             InvalidArgument,
-            &["matmul", "`alpha`", "0.5"],
+            &["matmul", "`alpha`", "f32"],
         );
         refused(&f32(&[2]), op::matvecmul(&a, &f32(&[4])), ShapeMismatch, &["matvecmul", "`x`"]);
         assert_eq!(op::matmul(&a, &b).beta(1).run().unwrap_err().kind(), InvalidArgument);

@@ -22,7 +22,7 @@ fn types() {
         (of(I32) * 0.5, F32),
         (of(I32) / 2, I32),
         (of(I8).sqrt(), F32),
-        (of(F32).lt(0), U8),
+        (of(F32).lt(0), DType::Bool),
         (of(F32).lt(0) * of(BF16), BF16),
         (of(F32).lt(0).select(1, 2), I64),
         (of(I32) + Expr::index(0), I64),
@@ -46,16 +46,6 @@ fn refusals() {
         refused(&floats, Expr::index(1), InvalidArgument, &["map", "`index`"]);
         refused(&floats, &floats + array(device, F32, &[3]), ShapeMismatch, &["map", "[3]"]);
         refused(&floats, &floats / floats.slice(0, ..1)?, InvalidArgument, &["map", "overlaps"]);
-
-        let sum = |count: usize, term: &dyn Fn() -> Expr| (1..count).fold(term(), |sum, _| sum + term());
-        refused(
-            &floats,
-            sum(8, &|| array(device, F32, &[4]).into()),
-            InvalidArgument,
-            &["map", "7 different arrays"],
-        );
-        refused(&floats, sum(65, &|| 1.5.into()), InvalidArgument, &["map", "64 numbers"]);
-        refused(&floats, sum(100_000, &|| floats.expr()), InvalidArgument, &["map", "deep"]);
         assert_eq!(Expr::index(0).run().unwrap_err().kind(), InvalidArgument);
         Ok(())
     });

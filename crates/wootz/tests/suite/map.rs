@@ -121,8 +121,8 @@ fn integer_arithmetic_wraps() {
         (!a).max(b) => Integer(|p| p.wrap(!p.n[0]).max(p.n[1])),
         a.min(b) => Integer(|p| p.n[0].min(p.n[1])),
         (&a & &b) ^ (a | 5) => Integer(|p| (p.n[0] & p.n[1]) ^ (p.n[0] | 5)),
-        a << b => Integer(|p| p.n[0] << (p.n[1] & (8 * p.dtype.size() as i128 - 1))),
-        a >> b => Integer(|p| p.n[0] >> (p.n[1] & (8 * p.dtype.size() as i128 - 1))),
+        a << b => Integer(|p| if (0..64).contains(&p.n[1]) { p.n[0] << p.n[1] } else { 0 }),
+        a >> b => Integer(|p| p.n[0] >> if p.n[1] < 0 { 64 } else { p.n[1].min(64) }),
         a.lt(b) => Integer(|p| (p.n[0] < p.n[1]).into()),
         a.clone().eq(b).select(a, 9) => Integer(|p| if p.n[0] == p.n[1] { p.n[0] } else { 9 }),
     );

@@ -124,17 +124,16 @@ fn only_accepted_operations_are_recorded() {
     on_each(|device| {
         let a = Array::from_slice(device, &[2, 2], &[1, 2, 3, 4])?;
         let (nothing, ()) = device.record(|| Ok(()))?;
-        let (double, seen) = device.record(|| {
+        let (double, ()) = device.record(|| {
             assert_eq!(device.record(|| Ok(())).unwrap_err().kind(), InvalidArgument);
             assert_eq!(nothing.replay().unwrap_err().kind(), InvalidArgument);
             assert!(a.assign(&a + 0.5).is_err());
             a.transpose()?.write(&[1, 3, 2, 4])?;
-            a.assign(&a * 2)?;
-            a.transpose()?.to_vec::<i32>()
+            a.assign(&a * 2)
         })?;
         nothing.replay()?;
         double.replay()?;
-        assert_eq!((seen, a.to_vec::<i32>()?), (vec![2, 6, 4, 8], vec![4, 8, 12, 16]), "{device}");
+        assert_eq!(a.to_vec::<i32>()?, [2, 4, 6, 8], "{device}");
 
         // A recording that fails is over.
         assert!(device.record(|| a.assign(&a + 0.5)).is_err());

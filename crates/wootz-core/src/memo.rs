@@ -1,4 +1,4 @@
-//! What a pass over an expression has found so far.
+//! A small map for what a pass over an expression has found so far.
 
 use std::hash::Hash;
 

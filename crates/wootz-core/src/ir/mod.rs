@@ -1,0 +1,133 @@
+//! The graph of a traced function, and what its passes need of arrays and devices.
+//!
+//! A [`Graph`] is in single-assignment form. A [`Value`] is the contents of a whole buffer at one time, so a write
+//! in place makes a new value, and a view is only a way to read or write one.
+
+mod lower;
+mod primitive;
+pub mod trace;
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub use self::lower::{Address, accepts, lower, max_operands};
+pub use self::primitive::{Backward, Gradients, Primitive, Strides, no_rule};
+pub use crate::executable::{Effect, Executable, Launchable, Slot};
+pub use crate::expr::Arguments;
+pub use crate::layout::{Dims, Layout};
+pub use crate::op::copy::{Copy, Fill, StopGradient};
+pub use crate::op::fused::{ProgramBatch, WithEpilogue};
+pub use crate::op::rules::sum_to;
+pub use crate::program::{Literal, Program, ProgramBuilder};
+pub use crate::storage::{MAX_ALIGN, StorageId};
+use crate::{Array, DType, Device};
+
+/// The position of a value in its graph.
+pub type Value = usize;
+
+/// What a traced function does.
+#[derive(Clone, Default)]
+pub struct Graph {
+    /// The device of all its arrays, unless it has none.
+    pub device: Option<Device>,
+    /// Each value's type and size.
+    pub values: Vec<ValueType>,
+    /// The work, in an order in which it can run.
+    pub nodes: Vec<Node>,
+    /// The memory from outside that it reads or writes.
+    pub variables: Vec<Variable>,
+    /// What it returns.
+    pub results: Vec<View>,
+}
+
+/// What is known of a value before it is computed.
+#[derive(Clone, Copy, Debug)]
+pub struct ValueType {
+    /// The type of its elements.
+    pub dtype: DType,
+    /// How many there are.
+    pub count: usize,
+    /// The variable of which it is a version.
+    pub variable: Option<usize>,
+}
+
+/// An argument or a captured array.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// A captured array's whole buffer. Arguments have none, and come first.
+    pub captured: Option<Array>,
+    /// A power of two that divides its address.
+    pub align: usize,
+    /// Its contents at the call.
+    pub first: Value,
+    /// What it must hold afterwards.
+    pub last: Value,
+}
+
+/// Some elements of a value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    /// The value.
+    pub value: Value,
+    /// Where the elements lie in it.
+    pub layout: Layout,
+}
+
+/// A checked operation.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// What it computes.
+    pub primitive: Arc<dyn Primitive>,
+    /// What it reads.
+    pub inputs: SmallVec<[View; 2]>,
+    /// What it writes. Each value is written by one node.
+    pub outputs: SmallVec<[Output; 1]>,
+    /// Whether it reads what its first output replaces.
+    pub reads_base: bool,
+    /// The user's line.
+    pub location: &'static Location<'static>,
+}
+
+/// A value that a node makes.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// The value, and the part of it that the node writes.
+    pub view: View,
+    /// The value that it starts as a copy of. Without one, any other elements are arbitrary.
+    pub base: Option<Value>,
+}
+
+impl Node {
+    /// The values that it needs: its inputs, and its outputs' bases.
+    pub fn reads(&self) -> impl Iterator<Item = Value> {
+        self.inputs
+            .iter()
+            .map(|input| input.value)
+            .chain(self.outputs.iter().filter_map(|output| output.base))
+    }
+
+    /// Its primitive, if that is a `P`.
+    pub fn as_a<P: Primitive>(&self) -> Option<&P> {
+        (&*self.primitive as &dyn std::any::Any).downcast_ref()
+    }
+}
+
+impl Graph {
+    /// Adds a value that no node makes yet.
+    pub fn add_value(&mut self, dtype: DType, count: usize, variable: Option<usize>) -> Value {
+        self.values.push(ValueType { dtype, count, variable });
+        self.values.len() - 1
+    }
+
+    /// The size of a value.
+    pub fn bytes(&self, value: Value) -> usize {
+        self.values[value].count * self.values[value].dtype.size()
+    }
+
+    /// The values that must exist at the end: the results, and what the variables are left with.
+    pub fn roots(&self) -> impl Iterator<Item = Value> {
+        self.results.iter().map(|view| view.value).chain(self.variables.iter().map(|variable| variable.last))
+    }
+}

@@ -1,0 +1,114 @@
+//! A program's scalars: how plain numbers become the bits that a launch passes.
+
+use std::sync::Arc;
+
+use crate::dtype::integer_range;
+use crate::expr::{Arguments, Number};
+use crate::task::map::Kind;
+use crate::{DType, Result, Scalar};
+
+/// One scalar of a launch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Literal {
+    /// One that is known.
+    Bits(u64),
+    /// One that depends on a compiled function's arguments.
+    Late(Arc<LateNumber>),
+}
+
+/// A number that is worked out, checked and converted at each launch.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct LateNumber(Number, Conversion);
+
+impl Literal {
+    pub(crate) fn of(number: Scalar, conversion: Conversion) -> Result<Self> {
+        conversion.bits(number).map(Self::Bits)
+    }
+
+    pub(crate) fn new(number: &Number, conversion: Conversion) -> Result<Self> {
+        match number {
+            Number::Known(scalar) => Self::of(*scalar, conversion),
+            _ => Ok(Self::Late(Arc::new(LateNumber(number.clone(), conversion)))),
+        }
+    }
+}
+
+impl LateNumber {
+    pub(crate) fn bits(&self, arguments: Option<&Arguments>) -> Result<u64> {
+        self.1.bits(self.0.evaluate(arguments)?)
+    }
+}
+
+/// How a number becomes a value of the [`Kind`] of a type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Conversion {
+    /// As it is, if the type can hold it.
+    Within(DType),
+    /// As Rust's `as` does.
+    Cast(DType),
+    /// To the least, or if not `is_least` the greatest, value that stands in `relation` to it. If none does, the
+    /// least is above the greatest, or NaN.
+    Bound { dtype: DType, relation: Relation, is_least: bool },
+}
+
+/// How an element stands to a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Relation {
+    Below,
+    AtMost,
+    Equal,
+    AtLeast,
+    Above,
+}
+
+impl Conversion {
+    fn bits(self, number: Scalar) -> Result<u64> {
+        let (Self::Within(dtype) | Self::Cast(dtype) | Self::Bound { dtype, .. }) = self;
+        let computed_in = Kind::of(dtype).dtype();
+        let converted = match self {
+            Self::Within(_) => number.to_bits("a number", dtype).map(|_| number)?,
+            Self::Cast(_) => number.cast(dtype)?,
+            Self::Bound { relation, is_least, .. } if dtype.is_float() => {
+                float_bound(number.as_element_of(dtype)?, computed_in, relation, is_least).into()
+            }
+            Self::Bound { relation, is_least, .. } => {
+                let (least, greatest) = integer_bounds(number, computed_in, relation)?.unwrap_or((1, 0));
+                Scalar::whole(if is_least { least } else { greatest })
+            }
+        };
+        converted.to_bits("a number", computed_in)
+    }
+}
+
+fn integer_bounds(number: Scalar, dtype: DType, relation: Relation) -> Result<Option<(i128, i128)>> {
+    let Some((floor, ceil)) = number.floor_and_ceil()? else { return Ok(None) };
+    let (least, greatest) = integer_range(dtype);
+    let (low, high) = match relation {
+        Relation::Below => (least, ceil.saturating_sub(1)),
+        Relation::AtMost => (least, floor),
+        Relation::Equal => (ceil, floor),
+        Relation::AtLeast => (ceil, greatest),
+        Relation::Above => (floor.saturating_add(1), greatest),
+    };
+    Ok(Some((low.max(least), high.min(greatest))).filter(|(low, high)| low <= high))
+}
+
+fn float_bound(number: Scalar, dtype: DType, relation: Relation, is_least: bool) -> f64 {
+    let step = |value: f64, up: bool| match (dtype, up) {
+        (DType::F64, true) => value.next_up(),
+        (DType::F64, false) => value.next_down(),
+        (_, true) => (value as f32).next_up().into(),
+        (_, false) => (value as f32).next_down().into(),
+    };
+    let holds = |value: f64| {
+        Scalar::from(value).compare(number).is_some_and(|order| match relation {
+            Relation::Below => order.is_lt(),
+            Relation::AtMost => order.is_le(),
+            Relation::Equal => order.is_eq(),
+            Relation::AtLeast => order.is_ge(),
+            Relation::Above => order.is_gt(),
+        })
+    };
+    let nearest = if dtype == DType::F64 { number.real() } else { f64::from(number.real() as f32) };
+    [nearest, step(nearest, is_least)].into_iter().find(|&value| holds(value)).unwrap_or(f64::NAN)
+}
