@@ -1,7 +1,8 @@
 //! Conveniences that are a few operations in a row, on the thread's default queue.
 
 use crate::error::{invalid, mismatch};
-use crate::ir::trace::named;
+use crate::ir::Identity;
+use crate::ir::trace::{self, named};
 use crate::layout::checked_axis;
 use crate::{Array, Combine, DType, Expr, Operation, Result, op};
 
@@ -68,7 +69,10 @@ pub fn stack(parts: &[&Array], axis: isize) -> Result<Array> {
 /// Memory ran out.
 #[track_caller]
 pub fn stop_gradient(array: &Array) -> Result<Array> {
-    op::copy::stopped(array).run()
+    if !trace::is_tracing() {
+        return array.copy();
+    }
+    named("stop_gradient", || Ok(Identity::default().add(std::slice::from_ref(array), 1)?.remove(0)))
 }
 
 /// The cumulative lengths of the segments in `ids`: the `cu_seqlens` that variable-length attention kernels take.

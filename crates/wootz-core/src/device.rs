@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::io::{Write, stderr};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -176,6 +177,10 @@ impl Device {
         Ok(self.0.transfers.get_or_init(|| queue))
     }
 
+    pub(crate) fn max_operands(&self) -> usize {
+        self.0.backend.max_operands()
+    }
+
     pub(crate) fn accepts_all(&self, lowered: &Lowered) -> Result<()> {
         lowered.steps.iter().try_for_each(|step| self.accepts(&step.task))
     }
@@ -235,6 +240,12 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -131,7 +131,7 @@ impl Array {
         }
         let is_repeated = trace::is_tracing() || recording::is_recording();
         if self.is_packed() && !is_repeated {
-            watch::note([(&self.storage, true)].into_iter());
+            watch::note([(&self.storage, true)].into_iter(), true);
             return self.storage.buffer()?.write(self.byte_offset(), from).map_err(Error::from_fault);
         }
         let packed = Self::pooled(self.device(), self.dtype(), Layout::packed(self.layout.shape.clone()))?;

@@ -80,6 +80,16 @@ pub fn view(array: &Array, layout: Layout) -> Array {
     array.with_layout(layout)
 }
 
+/// The largest power of two that a plan may take to divide the address of an array's first element.
+pub fn alignment(array: &Array) -> usize {
+    array.storage.align_at(array.byte_offset())
+}
+
+/// Whether a number was given as a float.
+pub fn is_float(number: Scalar) -> bool {
+    number.is_float()
+}
+
 /// The value of an expression that is made of plain numbers alone.
 pub fn number(expr: &Expr) -> Option<Scalar> {
     expr.as_number()

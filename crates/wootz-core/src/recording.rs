@@ -122,10 +122,8 @@ pub(crate) fn note(
     slots: &[Slot<'_>],
     frame: &Frame<'_>,
 ) -> Result<()> {
-    // A launch that repeats is never a part of another thread's function.
-    if launched.joins.is_none() {
-        watch::note(slots.iter().zip(&launched.effects).map(|(slot, effect)| (slot.storage, effect.writes)));
-    }
+    let uses = slots.iter().zip(&launched.effects).map(|(slot, effect)| (slot.storage, effect.writes));
+    watch::note(uses, launched.joins.is_none());
     with_recorder(|recorder| recorder.add(device, launched, slots, frame)).unwrap_or(Ok(()))
 }
 

@@ -43,7 +43,7 @@ pub enum Scope {
 }
 
 /// Tells storage apart while it is alive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StorageId(usize);
 
 impl StorageId {

@@ -28,14 +28,16 @@ struct Sighting {
     is_written: bool,
     /// Whether one of the threads is younger than the watch, as those that the function spawns are.
     by_new_thread: bool,
+    /// Whether such a thread wrote it with a plain call.
+    is_made: bool,
 }
 
 fn watches() -> MutexGuard<'static, Vec<(u64, FxHashMap<StorageId, Sighting>)>> {
     WATCHES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Notes that this thread uses these buffers, each with whether it is written.
-pub fn note<'a>(uses: impl Iterator<Item = (&'a Arc<Storage>, bool)>) {
+/// Notes that this thread uses these buffers, each with whether it is written: in a plain call, or a repeated launch.
+pub fn note<'a>(uses: impl Iterator<Item = (&'a Arc<Storage>, bool)>, is_plain: bool) {
     let (first_use, own_watches) = THREAD.get();
     let first_use = first_use.unwrap_or_else(|| CLOCK.fetch_add(1, Ordering::Relaxed));
     THREAD.set((Some(first_use), own_watches));
@@ -45,11 +47,16 @@ pub fn note<'a>(uses: impl Iterator<Item = (&'a Arc<Storage>, bool)>) {
     let mut watches = watches();
     for (storage, writes) in uses {
         for (began, seen) in watches.iter_mut() {
-            let unseen =
-                || Sighting { _storage: Arc::downgrade(storage), is_written: false, by_new_thread: false };
+            let unseen = || Sighting {
+                _storage: Arc::downgrade(storage),
+                is_written: false,
+                by_new_thread: false,
+                is_made: false,
+            };
             let sighting = seen.entry(StorageId::of(storage)).or_insert_with(unseen);
             sighting.is_written |= writes;
             sighting.by_new_thread |= first_use > *began;
+            sighting.is_made |= writes && is_plain && first_use > *began;
         }
     }
 }
@@ -73,9 +80,7 @@ impl Watch {
 
     /// For a trace's captured buffers. Threads may use them meanwhile, but a new one that writes is part of the function.
     pub fn expect_unwritten(&self, captured: impl Iterator<Item = StorageId>) -> Result<()> {
-        self.expect_none(captured.map(|storage| (storage, false)), |seen, _| {
-            seen.is_written && seen.by_new_thread
-        })
+        self.expect_none(captured.map(|storage| (storage, false)), |seen, _| seen.is_made)
     }
 
     fn expect_none(

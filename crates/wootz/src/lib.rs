@@ -25,6 +25,9 @@
 //! and from that version of `ndarray`. [`f16`](struct@f16) and [`bf16`] are those of `half` 2, [`Complex`] is that of
 //! `num-complex` 0.4, and a kernel's values are plain data in the sense of `bytemuck` 1.
 
+// The derive macro names the crate.
+extern crate self as wootz;
+
 mod discovery;
 pub mod io;
 pub mod kernel;
@@ -39,6 +42,11 @@ pub use wootz_core::{
     Recording, Result, Scalar, Transpose, bf16, check, concatenate, cumulative_lengths, f16, op, segment_ids,
     stack, stop_gradient, supports,
 };
+pub use wootz_graph::{
+    Arrays, Compiled, Explanation, KernelSummary, Visitor, compile, custom_vjp, fuse, grad, value_and_grad,
+    vjp,
+};
+pub use wootz_macros::Arrays;
 
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]

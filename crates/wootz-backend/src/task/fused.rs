@@ -124,7 +124,7 @@ impl MapBatch {
 /// A product whose sums go straight into a [`Map`], as [`Opcode::Accumulator`], and are not stored themselves.
 ///
 /// The operands are the map's and then the product's two inputs, and so are the scalars. A back end may decline
-/// any such task, and fusion then offers it a shorter epilogue, or none.
+/// any such task, and the two then run apart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WithEpilogue {
     /// The product. Its types are real, and it does not read an output.

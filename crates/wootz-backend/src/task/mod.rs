@@ -87,6 +87,38 @@ impl Op {
         ) || self.outputs() > 1
     }
 
+    /// What its sort is called.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Fill(_) => "fill",
+            Self::Copy(_) => "copy",
+            Self::Reduce(_) => "reduce",
+            Self::Scan(_) => "scan",
+            Self::Sort(_) => "sort",
+            Self::Bounds(_) => "sequence bounds",
+            Self::Matmul(_) => "matmul",
+            Self::Softmax(_) => "softmax",
+            Self::Conv(_) => "conv",
+            Self::Pool(_) => "pool",
+            Self::Map(_) => "map",
+            Self::Gather(_) => "gather",
+            Self::ScatterAdd(_) => "scatter add",
+            Self::SegmentSoftmax(_) => "segment softmax",
+            Self::Scatter(_) => "scatter",
+            Self::TopK(_) => "top-k",
+            Self::Attention(_) => "attention",
+            Self::Rows(_) => "rows",
+            Self::MapBatch(_) => "map batch",
+            Self::WithEpilogue(fused) => {
+                if matches!(fused.product, Product::Matmul(_)) {
+                    "matmul"
+                } else {
+                    "conv"
+                }
+            }
+        }
+    }
+
     /// How many of its operands are outputs.
     pub fn outputs(&self) -> usize {
         match self {

@@ -7,6 +7,7 @@ use crate::call::Lowered;
 use crate::executable::Launchable;
 use crate::program::Program;
 use crate::storage::{MAX_ALIGN, Scope, Symbol};
+use crate::task::{Product, Task};
 use crate::{Array, Device, Result};
 
 /// Where a value lies when an [`Executable`](super::Executable) is launched.
@@ -33,13 +34,18 @@ impl Graph {
         question(&inputs.iter().collect::<Vec<_>>(), &self.placeholder(&node.outputs[0].view, MAX_ALIGN))
     }
 
+    /// The most arrays that one fused kernel can read and write.
+    pub fn max_operands(&self) -> usize {
+        self.device.as_ref().map_or(0, Device::max_operands)
+    }
+
     /// A node's [program](super::Primitive::program).
     pub fn program(&self, node: &Node) -> Option<Program> {
         self.ask(node, |inputs, dst| node.primitive.program(inputs, dst))
     }
 
     /// A node's [product](super::Primitive::product).
-    pub fn product(&self, node: &Node) -> Option<(crate::task::Product, Vec<super::Literal>)> {
+    pub fn product(&self, node: &Node) -> Option<(Product, Vec<super::Literal>)> {
         self.ask(node, |inputs, dst| node.primitive.product(inputs, dst))
     }
 }
@@ -64,15 +70,10 @@ pub fn lower(graph: &Graph, node: &Node, address: impl Fn(Value) -> Address) -> 
     Ok(Launchable { name: node.primitive.name(), lowered, addresses })
 }
 
-/// Whether the graph's device takes `node` as one kernel.
-pub fn accepts(graph: &Graph, node: &Node) -> bool {
+/// The task for `node`, if it is only one and the graph's device takes it.
+pub fn single_task(graph: &Graph, node: &Node) -> Option<Task> {
     let apart = |value| Address { slot: Some(value), offset: 0, align: MAX_ALIGN };
-    lower(graph, node, apart).is_ok_and(|Launchable { lowered, .. }| {
-        lowered.steps.len() == 1 && graph.device.iter().all(|device| device.accepts_all(&lowered).is_ok())
-    })
-}
-
-/// The most arrays that one fused kernel can read and write on `device`.
-pub fn max_operands(device: &Device) -> usize {
-    device.0.backend.max_operands()
+    let mut lowered = lower(graph, node, apart).ok().filter(|node| node.lowered.steps.len() == 1)?.lowered;
+    graph.device.as_ref()?.accepts_all(&lowered).ok()?;
+    Some(lowered.steps.pop()?.task)
 }

@@ -7,22 +7,23 @@ mod lower;
 mod primitive;
 pub mod trace;
 
+use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub use self::lower::{Address, accepts, lower, max_operands};
+pub use self::lower::{Address, lower, single_task};
 pub use self::primitive::{Backward, Gradients, Primitive, Strides, no_rule};
 pub use crate::executable::{Effect, Executable, Launchable, Slot};
 pub use crate::expr::Arguments;
 pub use crate::layout::{Dims, Layout};
-pub use crate::op::copy::{Copy, Fill, StopGradient};
+pub use crate::op::copy::Copy;
 pub use crate::op::fused::{ProgramBatch, WithEpilogue};
-pub use crate::op::rules::sum_to;
+pub use crate::op::identity::Identity;
 pub use crate::program::{Literal, Program, ProgramBuilder};
 pub use crate::storage::{MAX_ALIGN, StorageId};
-use crate::{Array, DType, Device};
+use crate::{Array, DType, Device, Error};
 
 /// The position of a value in its graph.
 pub type Value = usize;
@@ -58,12 +59,17 @@ pub struct ValueType {
 pub struct Variable {
     /// A captured array's whole buffer. Arguments have none, and come first.
     pub captured: Option<Array>,
-    /// A power of two that divides its address.
-    pub align: usize,
     /// Its contents at the call.
     pub first: Value,
     /// What it must hold afterwards.
     pub last: Value,
+}
+
+impl Variable {
+    /// Whether the function assigns to it.
+    pub fn is_written(&self) -> bool {
+        self.first != self.last
+    }
 }
 
 /// Some elements of a value.
@@ -82,12 +88,27 @@ pub struct Node {
     pub primitive: Arc<dyn Primitive>,
     /// What it reads.
     pub inputs: SmallVec<[View; 2]>,
-    /// What it writes. Each value is written by one node.
+    /// What it writes. Each value is written by one node, perhaps in several parts.
     pub outputs: SmallVec<[Output; 1]>,
     /// Whether it reads what its first output replaces.
     pub reads_base: bool,
+    /// The calls that it does the work of. A traced node has one.
+    pub sources: SmallVec<[Source; 1]>,
+}
+
+/// A call in a traced function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Source {
     /// The user's line.
-    pub location: &'static Location<'static>,
+    pub line: &'static Location<'static>,
+    /// The operation.
+    pub name: &'static str,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.name, self.line)
+    }
 }
 
 /// A value that a node makes.
@@ -106,6 +127,11 @@ impl Node {
             .iter()
             .map(|input| input.value)
             .chain(self.outputs.iter().filter_map(|output| output.base))
+    }
+
+    /// `error`, as this node's.
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(&self.sources.first().map_or_else(|| self.primitive.name().into(), Source::to_string))
     }
 
     /// Its primitive, if that is a `P`.

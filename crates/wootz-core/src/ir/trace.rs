@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Graph, Layout, Node, Output, Primitive, Value, Variable, View};
+use super::{Graph, Layout, Node, Output, Primitive, Source, Value, Variable, View};
 use crate::error::invalid;
 use crate::expr::Number;
 use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
@@ -60,10 +60,10 @@ impl Trace {
     ///
     /// # Errors
     /// An earlier one is on another device.
-    pub fn argument(&self, device: &Device, dtype: DType, count: usize, align: usize) -> Result<Array> {
+    pub fn argument(&self, device: &Device, dtype: DType, count: usize) -> Result<Array> {
         with(|tracer| {
             tracer.expect_device(device)?;
-            let index = tracer.add_variable(dtype, count, align, None);
+            let index = tracer.add_variable(dtype, count, None);
             Ok(tracer.array(dtype, index, count, Layout::vector(count)))
         })
     }
@@ -86,7 +86,7 @@ impl Trace {
     ///
     /// # Errors
     /// A result is not this trace's, or another thread did a part of the function's work.
-    pub fn finish(self, results: &[&Array]) -> Result<Graph> {
+    pub fn finish(self, results: &[Array]) -> Result<Graph> {
         let mut tracer = TRACER.take().expect("the trace lasts until it is dropped");
         tracer.graph.results = results.iter().map(|array| tracer.view(array)).collect::<Result<_>>()?;
         if let Some(watch) = &tracer.watch {
@@ -221,8 +221,9 @@ pub(crate) fn add(
         let outputs = (outputs.iter().zip(buffers))
             .map(|(array, buffer)| tracer.write(array, buffer, reads_base))
             .collect();
-        let location = tracer.caller.unwrap_or(Location::caller());
-        tracer.graph.nodes.push(Node { primitive, inputs, outputs, reads_base, location });
+        let sources =
+            smallvec![Source { line: tracer.caller.unwrap_or(Location::caller()), name: primitive.name() }];
+        tracer.graph.nodes.push(Node { primitive, inputs, outputs, reads_base, sources });
         Ok(())
     })
 }
@@ -242,9 +243,9 @@ impl Tracer {
     }
 
     /// Gives the number of its buffer.
-    fn add_variable(&mut self, dtype: DType, count: usize, align: usize, captured: Option<Array>) -> usize {
+    fn add_variable(&mut self, dtype: DType, count: usize, captured: Option<Array>) -> usize {
         let first = self.graph.add_value(dtype, count, Some(self.graph.variables.len()));
-        self.graph.variables.push(Variable { captured, align, first, last: first });
+        self.graph.variables.push(Variable { captured, first, last: first });
         self.buffers.push(Some(first));
         self.buffers.len() - 1
     }
@@ -260,7 +261,7 @@ impl Tracer {
         }
         self.expect_device(array.device())?;
         let whole = array.whole_buffer();
-        let buffer = self.add_variable(array.dtype(), whole.len(), MAX_ALIGN, Some(whole));
+        let buffer = self.add_variable(array.dtype(), whole.len(), Some(whole));
         self.captured.insert(array.storage_id(), buffer);
         Ok(buffer)
     }

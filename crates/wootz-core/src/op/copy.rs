@@ -5,7 +5,7 @@ use crate::call::Call;
 use crate::error::invalid;
 use crate::ir::{Backward, Gradients, Literal, Primitive, Program, ProgramBuilder, Strides};
 use crate::layout::Dims;
-use crate::operation::{Application, Describe, Held, Inputs, operation};
+use crate::operation::{Application, Describe, Held, Inputs};
 use crate::program::Conversion;
 use crate::task::map::Kind;
 use crate::{Array, DType, Device, Result, Scalar};
@@ -65,35 +65,6 @@ impl Primitive for Copy {
 
     fn runs_in_place(&self) -> bool {
         true
-    }
-}
-
-/// A copy through which no gradient passes. Once the gradients are made, it is a [`Copy`](struct@Copy).
-#[derive(Clone, Copy, Debug)]
-pub struct StopGradient;
-
-operation! {
-    /// The operation behind [`stop_gradient`](crate::stop_gradient).
-    Stopped(StopGradient)
-}
-
-pub(crate) fn stopped(src: &Array) -> Stopped<'_> {
-    Stopped::new(StopGradient, &[src])
-}
-
-impl StopGradient {
-    fn result(self, inputs: &[&Array]) -> Result<(DType, Dims)> {
-        inputs[0].result()
-    }
-}
-
-impl Primitive for StopGradient {
-    fn name(&self) -> &'static str {
-        "stop_gradient"
-    }
-
-    fn lower(&self, inputs: &[&Array], call: &mut Call<'_>) -> Result<()> {
-        Copy.lower(inputs, call)
     }
 }
 

@@ -31,6 +31,7 @@ pub(crate) mod conv;
 pub(crate) mod copy;
 pub(crate) mod fused;
 mod gather;
+pub(crate) mod identity;
 pub(crate) mod matmul;
 pub(crate) mod pool;
 pub(crate) mod reduce;

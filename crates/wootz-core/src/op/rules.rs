@@ -65,9 +65,6 @@ pub fn lines_along(array: &Array, axis: Option<isize>) -> Result<Lines> {
 }
 
 /// The gradient for `input` from `gradient`, which is that for `input` broadcast, perhaps in a wider type.
-///
-/// # Errors
-/// As [`Operation::run`].
 pub fn sum_to(gradient: &Array, input: &Array) -> Result<Array> {
     let added = gradient.rank() - input.rank();
     let is_repeated = |&axis: &usize| {

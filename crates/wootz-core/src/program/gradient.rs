@@ -3,8 +3,9 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E};
 
 use super::{Program, ProgramBuilder};
-use crate::ir::{Backward, Gradients, sum_to};
+use crate::ir::{Backward, Gradients};
 use crate::layout::Dims;
+use crate::op::rules::sum_to;
 use crate::operation::{Application, Describe, Held};
 use crate::task::map::Binary::{self, Add, Div, Mul, MulNoNan, Sub};
 use crate::task::map::{Compare, Kind, Opcode, Unary, Value};

@@ -131,7 +131,7 @@ impl Primitive for Program {
             call.lowered.data_error = self.data_error;
         }
         let outputs: SmallVec<[_; 4]> = [call.dst].into_iter().chain(call.further.iter().copied()).collect();
-        let operands = crate::ir::max_operands(call.dst.device());
+        let operands = call.dst.device().max_operands();
         let fits = self.literals.len() <= MAX_SCALARS && self.code.len() <= Self::MAX_STEPS;
         if fits && inputs.len() + outputs.len() <= operands {
             self.step(inputs, &outputs, call)

@@ -1,0 +1,91 @@
+//! Giving a product the elementwise kernel that follows it, where the device takes the two as one.
+
+use std::sync::Arc;
+
+use wootz_backend::task::Product;
+use wootz_backend::task::map::{Binary, Opcode};
+use wootz_core::ir::{self, Dims, Graph, Literal, Node, Program, WithEpilogue};
+
+use super::Uses;
+use crate::kernel::{Assembly, Kernel, Written};
+use crate::walk::Walk;
+
+pub fn attach(mut graph: Graph) -> Graph {
+    let uses = Uses::of(&graph);
+    let mut is_gone = vec![false; graph.nodes.len()];
+    // From the end, so that of two products the later one gets the kernel that adds them.
+    for position in (0..graph.nodes.len()).rev() {
+        if let Some((user, fused)) =
+            with_first_user(&graph, &uses, position).filter(|(user, _)| !is_gone[*user])
+        {
+            (graph.nodes[user], is_gone[position]) = (fused, true);
+        }
+    }
+    let mut is_gone = is_gone.into_iter();
+    graph.nodes.retain(|_| is_gone.next() == Some(false));
+    graph
+}
+
+/// The position of the first user of the product at `position`, and the node that can stand there for both.
+fn with_first_user(graph: &Graph, uses: &Uses, position: usize) -> Option<(usize, Node)> {
+    let node = &graph.nodes[position];
+    let ((product, scalars), sums) = (graph.product(node)?, &node.outputs[0].view);
+    let user = *uses.readers[sums.value].first()?;
+    let kernel = Kernel::of(graph, &graph.nodes[user])?;
+    let is_plain = |value: usize, walk: &Walk| {
+        walk.is_packed()
+            && graph.values[value].count == kernel.count
+            && graph.values[value].variable.is_none()
+    };
+    let is_elementwise =
+        kernel.rows.is_none() && kernel.program.data_error.is_empty() && sums.layout.count == kernel.count;
+    let are_plain = is_plain(sums.value, &Walk::of(&sums.layout))
+        && kernel.outputs.iter().all(|output| is_plain(output.value, &output.walk));
+    if !is_elementwise
+        || !are_plain
+        || !node.inputs.iter().all(|input| uses.lasts_until(input.value, user + 1))
+    {
+        return None;
+    }
+
+    let (mut whole, mut accumulator) = (Assembly::new(kernel.count, None), None);
+    let results = whole.add(&kernel, None, &mut |whole, kind, value, walk| match value == sums.value {
+        true => walk.is_packed().then(|| *accumulator.insert(whole.push(kind, Opcode::Accumulator))),
+        false => Some(whole.load(kind, value, walk)),
+    })?;
+    kernel.outputs.iter().zip(results).for_each(|(output, result)| whole.write(output.clone(), result));
+    if uses.is_root[sums.value] || uses.readers[sums.value].len() > 1 {
+        whole.write(Written { value: sums.value, base: None, walk: Walk::of(&sums.layout) }, accumulator?);
+    }
+    let (epilogue, mut inputs, outputs) = whole.finish()?.over(&axes(&product))?;
+    inputs.extend(node.inputs.iter().cloned());
+    let primitive = WithEpilogue {
+        name: node.primitive.name(),
+        product,
+        scalars,
+        epilogue: with_plain_rectifiers(epilogue),
+    };
+    let sources = node.sources.iter().chain(&kernel.sources).copied().collect();
+    let fused = Node { primitive: Arc::new(primitive), inputs, outputs, reads_base: false, sources };
+    ir::single_task(graph, &fused).map(|_| (user, fused))
+}
+
+fn axes(product: &Product) -> Dims {
+    Dims::from_iter(match product {
+        Product::Matmul(op) => [op.batch * op.outer.map_or(1, |outer| outer.count), op.m, op.n],
+        Product::Conv(op) => [op.batch, op.groups * op.outputs, op.rows.output * op.columns.output],
+    })
+}
+
+/// Puts the 0 of `max(x, 0)` in the code, where a back end can match it to its library's rectifier.
+fn with_plain_rectifiers(mut program: Program) -> Program {
+    for position in 0..program.code.len() {
+        if let Opcode::Binary(Binary::Max, _, floor) = program.code[position].opcode
+            && let Opcode::Scalar(scalar) = program.code[usize::from(floor)].opcode
+            && program.literals[scalar] == Literal::Bits(0)
+        {
+            program.code[usize::from(floor)].opcode = Opcode::Constant(0);
+        }
+    }
+    program
+}

@@ -1,0 +1,135 @@
+//! Merging nodes that run over the same positions into kernels with several outputs.
+//!
+//! Each node tries to join the kernels that make its inputs, and those that read the same large arrays. Elementwise
+//! work, folds along one set of axes, work on each row's values and sums down the columns can all share a kernel.
+
+use smallvec::SmallVec;
+use wootz_core::ir::{Graph, Value};
+
+use super::Uses;
+use super::order::Order;
+use crate::kernel::{Assembly, Kernel, Written};
+use crate::walk::Walk;
+
+/// How many of the earlier readers of an array a node tries to join.
+const SIBLINGS: usize = 4;
+
+pub fn fuse(mut graph: Graph) -> Graph {
+    let uses = Uses::of(&graph);
+    let mut order = dependencies(&graph, &uses);
+    let mut kernels: Vec<_> = graph.nodes.iter().map(|node| Kernel::of(&graph, node)).collect();
+    let mut is_merged = vec![false; graph.nodes.len()];
+    for position in 0..graph.nodes.len() {
+        let Some(kernel) = &kernels[position] else { continue };
+        let mut partners = partners(&uses, kernel, position);
+        // A partner that could not join may be able to once another has.
+        while let Some((merge, merged)) = partners.iter().find_map(|&partner| {
+            let (own, other) = (order.group(position), order.group(partner));
+            let rows =
+                common_rows(kernels[own].as_ref()?, kernels[other].as_ref().filter(|_| own != other)?)?;
+            let merge = order.plan(own, other)?;
+            let is_outside = |&reader: &usize| ![own, other].contains(&order.group(reader));
+            let is_wanted =
+                |value: Value| uses.is_root[value] || uses.readers[value].iter().rev().any(is_outside);
+            let merged =
+                merged([kernels[merge.earlier].as_ref()?, kernels[merge.later].as_ref()?], rows, is_wanted)?;
+            (!needs_copy_back(&graph, &merged) && merged.is_viable(&graph)).then_some((merge, merged))
+        }) {
+            (kernels[merge.earlier], kernels[merge.later], is_merged[merge.earlier]) =
+                (Some(merged), None, true);
+            order.merge(merge);
+            partners.retain(|partner| order.group(*partner) != order.group(position));
+        }
+    }
+    let node = |group: usize| match kernels[group].as_ref().filter(|_| is_merged[group]) {
+        Some(kernel) => kernel.to_node().expect("it is viable"),
+        None => graph.nodes[group].clone(),
+    };
+    graph.nodes = order.groups().into_iter().map(node).collect();
+    graph
+}
+
+/// A node comes after the makers of what it reads, and stays after the earlier readers of what it overwrites.
+fn dependencies(graph: &Graph, uses: &Uses) -> Order {
+    let mut order = Order::new(graph.nodes.len());
+    for (value, readers) in uses.readers.iter().enumerate() {
+        for &reader in readers {
+            uses.maker[value].into_iter().for_each(|maker| order.keep(maker, reader));
+            uses.overwriter[value]
+                .filter(|&writer| writer > reader)
+                .into_iter()
+                .for_each(|writer| order.keep(reader, writer));
+        }
+    }
+    order
+}
+
+fn partners(uses: &Uses, kernel: &Kernel, position: usize) -> SmallVec<[usize; 8]> {
+    let mut partners: SmallVec<[usize; 8]> =
+        kernel.inputs.iter().filter_map(|&(value, _)| uses.maker[value]).collect();
+    partners.sort_unstable();
+    partners.dedup();
+    for (value, _) in
+        kernel.inputs.iter().filter(|(_, walk)| walk.distinct() == kernel.count && kernel.count > 1)
+    {
+        let earlier =
+            &uses.readers[*value][..uses.readers[*value].partition_point(|&reader| reader < position)];
+        partners.extend(earlier.iter().rev().take(SIBLINGS).copied());
+    }
+    partners
+}
+
+/// The rows that two kernels would have together, if their positions suit each other at all.
+fn common_rows(a: &Kernel, b: &Kernel) -> Option<Option<Walk>> {
+    let (large, small) = if a.count >= b.count { (a, b) } else { (b, a) };
+    match (&large.rows, &small.rows) {
+        (Some(rows), None) if small.count == rows.distinct() => Some(Some(rows.clone())),
+        _ if small.count != large.count => None,
+        (Some(one), Some(other)) if one != other => (one.complement() == *other)
+            .then(|| Some(if one.repeats_innermost() { one } else { other }.clone())),
+        (one, other) => Some(one.clone().or(other.clone())),
+    }
+}
+
+/// One kernel for both, if the later reads what the earlier writes at the very position where it is written.
+fn merged(parts: [&Kernel; 2], rows: Option<Walk>, is_wanted: impl Fn(Value) -> bool) -> Option<Kernel> {
+    let count = parts[0].count.max(parts[1].count);
+    let (mut whole, mut made) = (Assembly::new(count, rows.clone()), Vec::<(Written, u16)>::new());
+    for part in parts {
+        let positions = rows.as_ref().filter(|_| part.count < count);
+        let results = whole.add(part, positions, &mut |whole, kind, value, walk| match made
+            .iter()
+            .find(|(output, _)| output.value == value)
+        {
+            Some((output, result)) => (output.walk == walk).then_some(*result),
+            None => Some(whole.load(kind, value, walk)),
+        })?;
+        if part
+            .outputs
+            .iter()
+            .any(|output| made.iter().any(|(earlier, _)| output.base == Some(earlier.value)))
+        {
+            return None;
+        }
+        for (output, result) in part.outputs.iter().zip(results) {
+            let walk = positions.map_or_else(|| Some(output.walk.clone()), |rows| output.walk.at(rows))?;
+            made.push((Written { walk, ..*output }, result));
+        }
+    }
+    made.into_iter()
+        .filter(|(output, _)| is_wanted(output.value))
+        .for_each(|(output, result)| whole.write(output, result));
+    whole.finish()
+}
+
+/// Whether it folds and updates an array, which a row program cannot do in place.
+fn needs_copy_back(graph: &Graph, kernel: &Kernel) -> bool {
+    let updates = |output: &Written, input: Value| {
+        output.base == Some(input)
+            || graph.values[input]
+                .variable
+                .is_some_and(|variable| graph.values[output.value].variable == Some(variable))
+    };
+    kernel.rows.is_some()
+        && kernel.outputs.iter().any(|output| kernel.inputs.iter().any(|&(input, _)| updates(output, input)))
+}
