@@ -35,6 +35,8 @@ class Options:
         self.axes = tuple(given["axes"]) if "axes" in given else None
         self.combine: str = given.get("combine", "sum")
         self.reverse: bool = given.get("reverse", False)
+        self.k: int = given.get("k", 1)
+        self.least: bool = given.get("least", False)
         self.transposes_b: bool = given.get("tb") == "t"
         self.kernel: list[int] = given.get("kernel", [1, 1])
         self.stride: list[int] = given.get("stride", self.kernel)
@@ -102,6 +104,8 @@ def in_torch(op: str, o: Options, inputs: list[Any]) -> Function:
             return lambda a: torch.cumsum(a, o.axis, dtype=a.dtype)
         case "sort" | "sortperm":
             return partial(torch.sort, dim=o.axis, descending=o.reverse, stable=op == "sortperm")
+        case "top-k":
+            return partial(torch.topk, k=o.k, dim=o.axis, largest=not o.least)
         case "matmul" | "matvecmul":
             return lambda a, b: torch.matmul(a, b.mT if o.transposes_b else b)
         case "softmax" | "logsoftmax":
@@ -152,6 +156,8 @@ def in_jax(jax: Any, op: str, o: Options) -> Function | None:
         return folded if op.startswith("max") else folded / math.prod(o.kernel)
 
     match op:
+        case "top-k":
+            return lambda a: jax.lax.top_k(jax.numpy.moveaxis(-a if o.least else a, o.axis, -1), o.k)
         case "softmax" | "logsoftmax":
             return partial(jax.nn.softmax if op == "softmax" else jax.nn.log_softmax, axis=o.axis)
         case "softmax-grad":

@@ -29,10 +29,18 @@ pub struct Along {
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Normalise {
+pub struct Line {
     /// The axis, from the end if negative
     #[arg(long, allow_negative_numbers = true, default_value_t = -1)]
     pub axis: isize,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Search {
+    /// The axis, which stays with extent 1; from the end if negative [default: the whole array, row-major]
+    #[arg(long, allow_negative_numbers = true)]
+    pub axis: Option<isize>,
 }
 
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use wootz::{Array, DType, Operation, Scalar, Transpose, op};
 
 use crate::failure::{Failure, Result};
-use crate::options::{self, Along, Axes, Conv, ConvGrad, Fold, Mean, Normalise, Pool, Product};
+use crate::options::{self, Along, Axes, Conv, ConvGrad, Fold, Line, Mean, Pool, Product, Search};
 
 #[derive(clap::Subcommand)]
 pub enum Request {
@@ -47,6 +47,33 @@ pub enum Request {
         #[arg(long, value_name = "TYPE", default_value = "i64")]
         out_type: DType,
     },
+    /// The greatest K along an axis, with the greatest first
+    TopK {
+        a: PathBuf,
+        /// How many
+        #[arg(short, long)]
+        k: usize,
+        #[command(flatten)]
+        line: Line,
+        /// The least instead, with the least first
+        #[arg(long)]
+        least: bool,
+        /// Give their positions along the axis instead of their values
+        #[arg(long)]
+        indices: bool,
+    },
+    /// The position of the first greatest element, or of the first NaN
+    Argmax {
+        a: PathBuf,
+        #[command(flatten)]
+        search: Search,
+    },
+    /// The position of the first least element, or of the first NaN
+    Argmin {
+        a: PathBuf,
+        #[command(flatten)]
+        search: Search,
+    },
     /// alpha A B + beta C, for matrices or batches of them
     Matmul {
         a: PathBuf,
@@ -70,27 +97,27 @@ pub enum Request {
     Softmax {
         x: PathBuf,
         #[command(flatten)]
-        line: Normalise,
+        line: Line,
     },
     /// X - log(sum(exp(X))) along an axis
     Logsoftmax {
         x: PathBuf,
         #[command(flatten)]
-        line: Normalise,
+        line: Line,
     },
     /// The gradient of softmax, from its output Y and the gradient DY for that
     SoftmaxGrad {
         dy: PathBuf,
         y: PathBuf,
         #[command(flatten)]
-        line: Normalise,
+        line: Line,
     },
     /// The gradient of logsoftmax, from its output Y and the gradient DY for that
     LogsoftmaxGrad {
         dy: PathBuf,
         y: PathBuf,
         #[command(flatten)]
-        line: Normalise,
+        line: Line,
     },
     /// Convolve NCHW images X with OIHW filters W
     Conv {
@@ -159,6 +186,7 @@ impl Request {
         use Request::*;
         match self {
             Reduce { a, .. } | Accumulate { a, .. } | Sort { a, .. } | Sortperm { a, .. } => vec![a],
+            TopK { a, .. } | Argmax { a, .. } | Argmin { a, .. } => vec![a],
             Matmul { a, b, .. } | Matvecmul { a, b, .. } => vec![a, b],
             Softmax { x, .. } | Logsoftmax { x, .. } | Maxpool { x, .. } | Meanpool { x, .. } => vec![x],
             SoftmaxGrad { dy, y, .. } | LogsoftmaxGrad { dy, y, .. } => vec![dy, y],
@@ -192,8 +220,25 @@ impl Request {
         use Request::*;
         matches!(
             self,
-            Reduce { .. } | Accumulate { .. } | Sort { .. } | Sortperm { .. } | SequenceBounds { .. }
+            Reduce { .. }
+                | Accumulate { .. }
+                | Sort { .. }
+                | Sortperm { .. }
+                | TopK { .. }
+                | Argmax { .. }
+                | Argmin { .. }
+                | SequenceBounds { .. }
         )
+    }
+
+    /// Runs it on `inputs`, one for each of [`Self::inputs`], into a new array.
+    pub fn run(&self, inputs: &[Array]) -> wootz::Result<Array> {
+        match *self {
+            Self::TopK { k, ref line, least, indices: true, .. } => {
+                Ok(op::top_k(&inputs[0], k).axis(line.axis).least(least).run_with_indices()?.1)
+            }
+            _ => self.operation(inputs).run(),
+        }
     }
 
     /// The operation on `inputs`, one for each of [`Self::inputs`].
@@ -218,6 +263,9 @@ impl Request {
                 let op = op::sortperm(a).reverse(along.reverse).along_axis(*along_axis).out_type(*out_type);
                 Box::new(maybe(op, along.axis, op::Sortperm::axis))
             }
+            Self::TopK { k, line, least, .. } => Box::new(op::top_k(a, *k).axis(line.axis).least(*least)),
+            Self::Argmax { search, .. } => Box::new(maybe(op::argmax(a), search.axis, op::ArgReduce::axis)),
+            Self::Argmin { search, .. } => Box::new(maybe(op::argmin(a), search.axis, op::ArgReduce::axis)),
             Self::Matmul { product, tb, .. } => Box::new(multiply(op::matmul(a, b).tb(*tb), product)),
             Self::Matvecmul { product, .. } => Box::new(multiply(op::matvecmul(a, b), product)),
             Self::Softmax { line, .. } => Box::new(op::softmax(a).axis(line.axis)),

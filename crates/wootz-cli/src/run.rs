@@ -88,10 +88,9 @@ impl Command {
                 loaded => loaded.iter().map(|array| array.to_device(device)).collect::<wootz::Result<_>>()?,
             };
             let (inputs, addend) = arrays.split_at(inputs.len());
-            let operation = self.request.operation(inputs);
             Ok(match addend {
-                [c] => c.assign(&*operation).map(|()| c.clone()),
-                _ => operation.run(),
+                [c] => c.assign(&*self.request.operation(inputs)).map(|()| c.clone()),
+                _ => self.request.run(inputs),
             }?)
         });
         let result = result.map_err(|failure| self.with_advice(failure, &inputs, &arrays))?;

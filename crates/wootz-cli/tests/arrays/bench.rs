@@ -8,6 +8,7 @@ const WORKLOADS: &str = r#"[
     {"name": "sums", "op": "reduce", "dtype": "bf16", "inputs": [[4, 8]], "options": {"axes": [-1], "init": -2}},
     {"name": "order", "op": "sortperm", "dtype": "u8", "inputs": [[9]], "options": {"reverse": true, "along-axis": false}},
     {"name": "bounds", "op": "sequence-bounds", "dtype": "f32", "inputs": [[2, 500]]},
+    {"name": "best", "op": "top-k", "dtype": "f16", "inputs": [[2, 40]], "options": {"k": 3}},
     {"name": "product", "op": "matmul", "dtype": "i8", "inputs": [[2, 3], [4, 3], [2, 4]], "options": {"tb": "t", "beta": 0.5}}
 ]"#;
 
@@ -20,13 +21,13 @@ fn json_has_a_time_for_each_workload_in_order() {
     let rows: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
     assert_eq!(
         rows.iter().map(|row| &row["name"]).collect::<Vec<_>>(),
-        ["sums", "order", "bounds", "product"]
+        ["sums", "order", "bounds", "best", "product"]
     );
     assert!(
         rows.iter().all(|row| row["microseconds"].is_f64() && row["gigabytes_per_second"].is_f64()),
         "{rows:?}"
     );
-    assert!(rows[3]["gigaflops"].is_f64());
+    assert!(rows[4]["gigaflops"].is_f64());
 }
 
 #[test]

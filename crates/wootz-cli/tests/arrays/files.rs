@@ -136,6 +136,7 @@ fn booleans_stay_booleans_and_any_byte_but_zero_is_true() {
     folder.write("mask.safetensors", safetensors(header, &[2, 0, 255]));
     for name in ["mask.npy", "mask.safetensors"] {
         let mask = wootz::io::load(&wootz::cpu(), folder.path(name)).unwrap();
+        assert_eq!(folder.run(&format!("accumulate {name}")), "[1,1,2]");
         for copy in ["copy.npy", "copy.npz", "copy.safetensors"].map(|name| folder.path(name)) {
             wootz::io::save(&copy, &mask).unwrap();
             let back = wootz::io::load(&wootz::cpu(), &copy).unwrap();

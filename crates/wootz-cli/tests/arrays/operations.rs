@@ -31,6 +31,35 @@ fn reductions_scans_and_sorts() {
 }
 
 #[test]
+fn top_k_and_the_places_of_extremes() {
+    prints(&[
+        ("top-k [1,8,3,8,5] --k 3", "[8,8,5]"),
+        ("top-k [1,8,3,8,5] -k 3 --indices", "[1,3,4]"),
+        ("top-k [[4,1],[2,3],[0,5]] -k 2 --axis -2 --least", "[[0,1],[2,3]]"),
+        ("top-k [[4,1],[2,3],[0,5]] -k 2 --axis 0 --least --indices", "[[2,0],[1,1]]"),
+        ("argmax [[1,7,7],[9,2,3]]", "[[3]]"),
+        ("argmax [[1,7,7],[9,2,3]] --axis -1", "[[1],[0]]"),
+        ("argmin [[1,7,7],[9,2,3]] --axis 0", "[[0,1,1]]"),
+        ("argmin [2,nan,-1]", "[1]"),
+        ("argmax [9007199254740992,9007199254740993]", "[1]"),
+    ]);
+    Folder::new().fails("run top-k [1,2] -k 3", 2, &["`k`"]);
+}
+
+#[test]
+fn booleans_are_counted_and_print_as_they_are_typed() {
+    prints(&[
+        (&format!("reduce [{}false]", "true,".repeat(1000)), "[1000]"),
+        ("accumulate [True,false,true]", "[1,1,2]"),
+        ("accumulate [false,true,false] --combine max", "[false,true,true]"),
+        ("reduce [1,0] --dtype bool --combine min --init true", "[false]"),
+        ("argmax [false,true,true]", "[1]"),
+        ("sort [true,-2]", "[-2,1]"),
+        ("matmul [[true,true]] [[true],[true]]", "[[2.0]]"),
+    ]);
+}
+
+#[test]
 fn products() {
     prints(&[
         ("matmul [[1,2]] [[3.0],[4]]", "[[11.0]]"),
