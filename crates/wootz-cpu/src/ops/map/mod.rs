@@ -10,6 +10,7 @@
 
 mod batch;
 mod blocks;
+mod facts;
 mod functions;
 mod kernels;
 mod lookahead;
@@ -45,7 +46,7 @@ pub(crate) fn plan_rows(arch: Arch, threads: Threads, op: &Rows, operands: &[Ope
         Level::Element => Scope::Element,
         Level::Column => Scope::Column,
     });
-    let revisits = order::passes(&op.map, &scopes) > 1;
+    let revisits = facts::passes(&op.map, &scopes) > 1;
     let blocks = Blocks::of_rows(&op.map, op.kept(), scopes, revisits);
     Box::new(rows::Plan::new(arch, threads, &op.map, blocks, &aliases(operands)))
 }

@@ -8,6 +8,7 @@ use wootz_backend::task::map::{Instruction, Kind, Map, Opcode, Value};
 use wootz_backend::{Combine, DType};
 
 use super::blocks::{Blocks, Scope};
+use super::facts::{Facts, analyse, passes, walk_of};
 use super::kernels::{self, Kernel};
 
 /// What a step does. Operands and ramps go by their place among the walks.
@@ -72,16 +73,6 @@ pub(super) struct Order {
     pub cost: usize,
 }
 
-/// What is known of an instruction before any is placed.
-#[derive(Clone, Copy)]
-struct Facts {
-    /// The first instruction with the same value.
-    original: Value,
-    scope: Scope,
-    /// How many passes must end before it is known.
-    stage: usize,
-}
-
 struct Builder<'a> {
     map: &'a Map,
     blocks: &'a Blocks,
@@ -104,7 +95,8 @@ impl Order {
         for stage in 0..=passes {
             builder.place_row_values(stage);
             if stage < passes {
-                builder.place_pass(stage, stage + 1 == passes, keeps);
+                builder.place_pass(stage, stage + 1 == passes);
+                builder.forget(keeps);
             }
         }
         builder.place_stores(Scope::Row, 2 * passes + 1);
@@ -112,49 +104,14 @@ impl Order {
     }
 }
 
-fn walk_of(map: &Map, opcode: Opcode) -> Option<usize> {
-    match opcode {
-        Opcode::Load(input) => Some(map.results.len() + input),
-        Opcode::Ramp(ramp) => Some(map.operands.len() + ramp),
-        _ => None,
-    }
-}
-
-/// How many passes over its rows a program makes, given the scope of each operand and ramp.
-pub(super) fn passes(map: &Map, scopes: &[Scope]) -> usize {
-    let facts = analyse(map, scopes);
-    let after = |value: Value| facts[usize::from(value)].stage + 1;
-    let written = map.results.iter().zip(scopes).filter(|(_, scope)| **scope > Scope::Row);
-    let needs = map.code.iter().zip(&facts).map(|(instruction, own)| match instruction.opcode {
-        Opcode::Require { holds, .. } if facts[usize::from(holds)].scope == Scope::Element => after(holds),
-        _ => own.stage,
-    });
-    written.map(|(&result, _)| after(result)).chain(needs).max().unwrap_or(0)
-}
-
-fn analyse(map: &Map, scopes: &[Scope]) -> Vec<Facts> {
-    let mut first_reads = vec![None; scopes.len()];
-    let mut facts: Vec<Facts> = Vec::with_capacity(map.code.len());
-    for (original, &Instruction { opcode, .. }) in (0..=Value::MAX).zip(&map.code) {
-        let arguments = || opcode.arguments().map(|value| facts[usize::from(value)]);
-        let scope = arguments().map(|facts| facts.scope).max().unwrap_or(Scope::Uniform);
-        let stage = arguments().map(|facts| facts.stage).max().unwrap_or(0);
-        facts.push(match (opcode, walk_of(map, opcode)) {
-            (_, Some(walk)) => {
-                Facts { original: *first_reads[walk].get_or_insert(original), scope: scopes[walk], stage }
-            }
-            (Opcode::Require { value, .. }, _) => facts[usize::from(value)],
-            (Opcode::Fold(..), _) => Facts { original, scope: Scope::Row, stage: stage + 1 },
-            (Opcode::ColumnSum(_), _) => Facts { original, scope: Scope::Column, stage },
-            _ => Facts { original, scope, stage },
-        });
-    }
-    facts
-}
-
 impl<'a> Builder<'a> {
     fn facts(&self, value: Value) -> Facts {
         self.facts[usize::from(value)]
+    }
+
+    /// The position of the first instruction with the same value.
+    fn original(&self, value: Value) -> usize {
+        self.facts(value).original.into()
     }
 
     fn code(&self) -> impl DoubleEndedIterator<Item = (Value, Instruction)> + use<'a> {
@@ -186,71 +143,71 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn place_pass(&mut self, pass: usize, is_last: bool, keeps: bool) {
+    fn place_pass(&mut self, pass: usize, is_last: bool) {
         let section = 2 * pass + 2;
-        // What each value goes into, which follows it at once so that its register is free again.
-        let mut uses: Vec<SmallVec<[Action; 1]>> = vec![SmallVec::new(); self.map.code.len()];
-        let (mut needed, mut totals) = (vec![false; self.map.code.len()], Vec::new());
-        for (value, Instruction { kind, opcode }) in self.code() {
-            let (Facts { stage, .. }, fold) = (self.facts(value), self.order.folds.len());
-            match opcode {
-                Opcode::Fold(combine, of) if stage == pass + 1 => {
-                    self.order.folds.push(Fold { combine, kind, over: Over::Positions(pass) });
-                    uses[usize::from(self.facts(of).original)].push(Action::Accumulate(fold));
-                    totals.push((value, fold, kind));
-                }
-                Opcode::Require { holds, .. } => {
-                    let Facts { original, scope, stage } = self.facts(holds);
-                    uses[usize::from(original)]
-                        .extend((scope == Scope::Element && stage == pass).then_some(Action::Check));
-                }
-                _ => {}
-            }
+        let sinks = self.open_folds(pass, is_last);
+        let mut needed: Vec<bool> = sinks.iter().map(|sinks| !sinks.is_empty()).collect();
+        for (_, result) in self.outputs(Scope::Element).filter(|_| is_last) {
+            needed[self.original(result)] = true;
         }
-        if is_last {
-            for (output, result) in self.outputs(Scope::Column) {
-                let Instruction { kind, opcode } = self.map.code[usize::from(result)];
-                let of = opcode.arguments().next().expect("a column sum has an argument");
-                uses[usize::from(self.facts(of).original)].push(Action::Accumulate(self.order.folds.len()));
-                self.order.folds.push(Fold { combine: Combine::Sum, kind, over: Over::Rows(output) });
-            }
-            self.outputs(Scope::Element)
-                .for_each(|(_, result)| needed[usize::from(self.facts(result).original)] = true);
-        }
-
         for (value, Instruction { opcode, .. }) in self.code().rev() {
             let at = usize::from(value);
-            needed[at] = (needed[at] || !uses[at].is_empty())
-                && self.facts(value).scope == Scope::Element
-                && self.placed[at][0].is_none();
-            for argument in opcode.arguments().filter(|_| needed[at]).collect::<SmallVec<[_; 3]>>() {
-                needed[usize::from(self.facts(argument).original)] = true;
+            needed[at] &= self.facts(value).scope == Scope::Element && self.placed[at][0].is_none();
+            if needed[at] {
+                opcode.arguments().for_each(|argument| needed[self.original(argument)] = true);
             }
         }
-        for (value, _) in self.code() {
-            if needed[usize::from(value)] {
+        for ((value, _), (needed, sinks)) in self.code().zip(needed.into_iter().zip(sinks)) {
+            if needed {
                 self.place(section, value);
             }
-            for &action in &uses[usize::from(value)] {
-                self.consume(section, action, value, Scope::Element);
-            }
+            // These follow at once, so that the value's register is free again.
+            sinks.into_iter().for_each(|action| self.consume(section, action, value, Scope::Element));
         }
         if is_last {
             self.place_stores(Scope::Element, section);
         }
+    }
 
+    /// Lists the folds of a pass, and gives for each value the folds and checks that it goes into there.
+    fn open_folds(&mut self, pass: usize, is_last: bool) -> Vec<Vec<Action>> {
+        let mut sinks = vec![Vec::new(); self.map.code.len()];
+        for (value, Instruction { kind, opcode }) in self.code() {
+            match opcode {
+                Opcode::Fold(combine, of) if self.facts(value).stage == pass + 1 => {
+                    let fold = self.order.folds.len();
+                    self.order.folds.push(Fold { combine, kind, over: Over::Positions(pass) });
+                    sinks[self.original(of)].push(Action::Accumulate(fold));
+                    let total =
+                        self.push(2 * pass + 3, Action::Total(fold), &[], kind.dtype().size(), Scope::Row);
+                    self.placed[usize::from(value)][0] = Some(total);
+                }
+                Opcode::Require { holds, .. }
+                    if (self.facts(holds).scope, self.facts(holds).stage) == (Scope::Element, pass) =>
+                {
+                    sinks[self.original(holds)].push(Action::Check);
+                }
+                _ => {}
+            }
+        }
+        for (output, result) in self.outputs(Scope::Column).filter(|_| is_last) {
+            let Instruction { kind, opcode } = self.map.code[usize::from(result)];
+            let of = opcode.arguments().next().expect("a column sum has an argument");
+            sinks[self.original(of)].push(Action::Accumulate(self.order.folds.len()));
+            self.order.folds.push(Fold { combine: Combine::Sum, kind, over: Over::Rows(output) });
+        }
+        sinks
+    }
+
+    /// Has later passes make their own values: all of them, or if it `keeps`, just indices and broadcast inputs.
+    fn forget(&mut self, keeps: bool) {
+        let is_cheap = |walk: usize| self.blocks.walks[walk].is_broadcast || walk >= self.map.operands.len();
         for (value, Instruction { opcode, .. }) in self.code() {
-            let is_cheap =
-                |walk: usize| self.blocks.walks[walk].is_broadcast || walk >= self.map.operands.len();
             if self.facts(value).scope == Scope::Element
                 && (!keeps || walk_of(self.map, opcode).is_some_and(is_cheap))
             {
                 self.placed[usize::from(value)][0] = None;
             }
-        }
-        for (value, fold, kind) in totals {
-            let total = self.push(section + 1, Action::Total(fold), &[], kind.dtype().size(), Scope::Row);
-            self.placed[usize::from(value)][0] = Some(total);
         }
     }
 

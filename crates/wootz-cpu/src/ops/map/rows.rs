@@ -12,16 +12,18 @@ use wootz_backend::DType;
 use wootz_backend::task::map::Map;
 
 use super::blocks::{Blocks, CACHED, Scope};
+use super::facts;
 use super::machine::{Machine, Operands};
-use super::order::{self, Over};
+use super::order::Over;
 use super::program::{LINE, Program};
 use super::total::Nth;
 use crate::kernel::{BadData, Buffers, Disjoint, Kernel};
 use crate::simd::Arch;
 use crate::threads::{Cut, Schedule, Threads};
 
-/// The elements in a part of a group.
+/// The elements in a part of a group, unless that would make more parts in all than any machine needs.
 const PART: usize = 1 << 15;
+const PARTS: usize = 1024;
 /// With fewer groups than this, a reduction is split.
 const FEW_TO_REDUCE: usize = 64;
 /// With fewer than this, so is a program with more passes, though it must then compute some values twice.
@@ -57,8 +59,8 @@ impl Plan {
         let (groups, pieces, most) =
             (blocks.groups.count(), blocks.pieces.count(), blocks.most(Scope::Element));
         let has_column_sums = blocks.scopes.contains(&Scope::Column);
-        let parts = Cut::at_most(pieces, PART / most, 1);
-        let splits = match order::passes(map, &blocks.scopes) {
+        let parts = Cut::into_parts(pieces, pieces.div_ceil(PART / most).min(PARTS / groups), 1);
+        let splits = match facts::passes(map, &blocks.scopes) {
             0 => false,
             1 => groups < FEW_TO_REDUCE && parts.count() > 1,
             _ => groups < FEW_TO_REVISIT && parts.count() > 2 || pieces > CACHED / most * 2,
