@@ -37,7 +37,7 @@ pub(crate) enum Input<'a> {
     /// In bytes that nothing writes.
     Apart(&'a [u8]),
     /// It is the very same view as this output.
-    Output(#[allow(dead_code)] usize),
+    Output(usize),
 }
 
 impl<'a> Input<'a> {

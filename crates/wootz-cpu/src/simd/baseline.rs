@@ -34,7 +34,9 @@ impl Isa for Baseline {
         work(self)
     }
 
-    #[inline(always)]
+    // Copies of these two, at each use in each kernel, would be much of the time that this crate takes to build.
+    #[cfg_attr(target_arch = "aarch64", inline(always))]
+    #[cfg_attr(not(target_arch = "aarch64"), inline(never))]
     fn load_words(self, from: &[u32], fill: Words<Self>) -> Words<Self> {
         let [_, b, c, d]: [u32; 4] = cast(fill);
         match *from {
@@ -46,7 +48,8 @@ impl Isa for Baseline {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "aarch64", inline(always))]
+    #[cfg_attr(not(target_arch = "aarch64"), inline(never))]
     fn store_words(self, to: &mut [u32], words: Words<Self>) {
         let words: [u32; 4] = cast(words);
         match to {

@@ -49,7 +49,7 @@ pub(crate) trait Lane: Pod + Debug + PartialOrd + Send + Sync {
 
 macro_rules! lanes {
     ($(
-        [$mask:ident $between:ident $and:ident $not:ident]
+        [$mask:ident $index:ident $and:ident $not:ident]
         $($lane:ident: $register:ident $splat:ident $add:ident $sub:ident $mul:ident $min:ident $max:ident
             $less:ident $at_most:ident $select:ident;)*
     )*) => {$($(
@@ -61,7 +61,8 @@ macro_rules! lanes {
 
             #[inline(always)]
             fn first_lanes<S: Pulp>(pulp: S, len: usize) -> S::$mask {
-                pulp.$between(0, len as _).mask()
+                let numbers: [$index; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+                $index::less(pulp, pulp::cast_lossy(numbers), $index::splat(pulp, len as $index))
             }
 
             forward! {
@@ -82,7 +83,7 @@ macro_rules! lanes {
 }
 
 lanes! {
-    [m32s mask_between_m32s and_m32s not_m32s]
+    [m32s i32 and_m32s not_m32s]
     f32: f32s splat_f32s add_f32s sub_f32s mul_f32s min_f32s max_f32s
         less_than_f32s less_than_or_equal_f32s select_f32s;
     i32: i32s splat_i32s add_i32s sub_i32s mul_i32s min_i32s max_i32s
@@ -90,7 +91,7 @@ lanes! {
     u32: u32s splat_u32s add_u32s sub_u32s mul_u32s min_u32s max_u32s
         less_than_u32s less_than_or_equal_u32s select_u32s;
 
-    [m64s mask_between_m64s and_m64s not_m64s]
+    [m64s i64 and_m64s not_m64s]
     f64: f64s splat_f64s add_f64s sub_f64s mul_f64s min_f64s max_f64s
         less_than_f64s less_than_or_equal_f64s select_f64s;
     i64: i64s splat_i64s add_i64s sub_i64s mul_i64s min_i64s max_i64s

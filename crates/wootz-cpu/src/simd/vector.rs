@@ -67,6 +67,9 @@ pub(crate) trait Simd<T: Lane>: Isa {
     /// As much of `from` as fits, followed by the remaining lanes of `fill`.
     #[inline(always)]
     fn load_or(self, from: &[T], fill: Vector<T, Self>) -> Vector<T, Self> {
+        if !Self::IS_NATIVE && from.len() >= Self::LANES {
+            return self.load(from, Self::at(0));
+        }
         fill.with(self.load_words(cast_slice(from), fill.words()))
     }
 
@@ -167,6 +170,9 @@ impl<T: Lane, V: Isa> Vector<T, V> {
     /// Writes as many lanes as fit.
     #[inline(always)]
     pub(crate) fn store_part(self, to: &mut [T]) {
+        if !V::IS_NATIVE && to.len() >= Self::LANES {
+            return self.store(to, Span { at: 0, len: Self::LANES });
+        }
         self.1.store_words(cast_slice_mut(to), self.words());
     }
 
