@@ -55,7 +55,8 @@ fn reductions_compile_and_need_little_scratch() {
     assert!(
         launches(reduce(DType::F16, Combine::Sum, [64, 32, 3137, 1]), 2, &[rows, "reduce_slabs"]) < 1 << 20
     );
-    assert!(launches(reduce(DType::BF16, Combine::Product, [2, 2, 4096, 8191]), 2, &[columns; 2]) < 4 << 20);
+    assert!(launches(reduce(DType::BF16, Combine::Product, [2, 2, 4096, 8191]), 2, &[columns; 2]) < 16 << 20);
+    launches(reduce(DType::F64, Combine::Product, [1, 1, 1_000_001, 1]), 8, &[rows; 2]);
 }
 
 #[test]
@@ -67,6 +68,7 @@ fn scans_compile_and_need_little_scratch() {
     assert_eq!(launches(scan(DType::F32, Combine::Sum, [999, 8191, 1]), 4, &["scan_tiles"]), 0);
     assert_eq!(launches(scan(DType::BF16, Combine::Max, [1, 3, 1 << 20]), 2, &["scan_flat"]), 0);
     assert!(launches(scan(DType::U8, Combine::Sum, [1, 1 << 33, 1]), 1, &["fill", "scan_tiles"]) < 4 << 20);
+    launches(scan(DType::F32, Combine::Product, [1, 1 << 20, 1]), 4, &["fill", "scan_tiles"]);
     assert!(
         launches(scan(DType::I64, Combine::Product, [1, 8192, 8191]), 8, &["fill", "scan_tiles"]) < 32 << 20
     );

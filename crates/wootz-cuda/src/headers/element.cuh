@@ -213,7 +213,13 @@ template <class Elem, int Count> using Packed = Access<Vec<Elem, Count>>;
 
 template <int Count, bool Aligned = true, class Elem> DEVICE Packed<Elem, Count> load_packed(const Elem* p) {
     if constexpr (Aligned) return *(const Packed<Elem, Count>*)p;
-    else return load_unaligned(p);
+    else if constexpr (sizeof(Vec<Elem, Count>) == 16) return load_unaligned(p);
+    else {
+        Vec<Elem, Count> elements;
+#pragma unroll
+        for (int i = 0; i < Count; i++) elements[i] = p[i];
+        return bit_cast<Packed<Elem, Count>>(elements);
+    }
 }
 
 // A bit for each element of a vector that lies inside a run of `len`, given the vector's place in it.

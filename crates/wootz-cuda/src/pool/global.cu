@@ -1,4 +1,5 @@
 // Pooling over whole planes, or if GRAD its gradient. GROUP threads, at least 16, share a plane.
+// Vectors of x lie at multiples of their length from its start, whether or not that is ALIGNED.
 #include "pool.cuh"
 #include "stage.cuh"
 
@@ -12,12 +13,12 @@ pool_global(T* out, const T* x, const T* dy, u64 planes, u32 len) {
     Real total = Fold::identity<Real>();
     Candidate<u32> best = Candidate<u32>::none();
     if constexpr (IS_MAX || !GRAD) {
+        const Cut cut((const T*)(plane * len * sizeof(T)), count);
         x += plane * len;
-        const Cut cut(x, count);
         if (cut.edge(member) < count) best = {total = widen(x[cut.edge(member)]), cut.edge(member)};
 #pragma unroll 4
         for (u32 at = cut.head + member * VEC; at < cut.head + cut.body; at += GROUP * VEC) {
-            const Vec<T, VEC> values = load<VEC>(x + at);
+            const Vec<T, VEC> values = bit_cast<Vec<T, VEC>>(load_packed<VEC, ALIGNED>(x + at));
             Real of_vector = widen(values[0]);
 #pragma unroll
             for (int e = 1; e < VEC; e++) of_vector = Fold()(of_vector, widen(values[e]));

@@ -48,6 +48,7 @@ fn kernel(op: &Pool, source: &'static str, entry: &'static str) -> Kernel {
 }
 
 /// Plans pooling straight from memory, or does nothing unless small windows exactly cover aligned rows.
+/// On an H200, tiles took 8% to 80% longer over eight shapes of 2 × 2 windows, from 28 × 28 to 224 × 224.
 fn apart(op: &Pool, b: &mut Builder) -> Option<()> {
     let (Pool { planes, rows, columns, .. }, vec) = (*op, 16 / op.dtype.size());
     let covers = |slide: Slide| {
@@ -61,13 +62,9 @@ fn apart(op: &Pool, b: &mut Builder) -> Option<()> {
     if op.grad || !covers(rows) || !covers(columns) || !is_aligned || count >= 1 << 31 {
         return None;
     }
-    // Letting the input go first keeps a small result in the cache. On an H200 that took 5% off with a result
-    // of 26 MB, and added 10% with one of 51 MB.
-    let once = planes * rows.output * columns.output * op.dtype.size() <= b.card().l2_bytes / 2;
     let kernel = kernel(op, include_str!("apart.cu"), "pool_apart")
         .define("HEIGHT", rows.kernel)
         .define("WIDTH", columns.kernel)
-        .define("ONCE", u8::from(once))
         .define("THREADS", THREADS);
     let params = params![y, x, count as u32, Divisor::new(columns.input / vec)];
     b.launch(kernel, Grid::new(count.div_ceil(THREADS), THREADS), params);
@@ -114,11 +111,12 @@ fn global(op: &Pool, b: &mut Builder) -> Option<()> {
     }
     let group = (len * op.dtype.size()).div_ceil(16 * VECTORS_PER_THREAD).next_power_of_two().clamp(16, 1024);
     let threads = group.max(THREADS);
+    let x = b.input(usize::from(op.grad && op.kind == PoolKind::Max));
     let kernel = kernel(op, include_str!("global.cu"), "pool_global")
         .define("GRAD", u8::from(op.grad))
+        .define("ALIGNED", x.align() == 16)
         .define("GROUP", group)
         .define("THREADS", threads);
-    let x = b.input(usize::from(op.grad && op.kind == PoolKind::Max));
     let params = params![b.output(0), x, b.input(0), op.planes as u64, len as u32];
     b.launch(kernel, Grid::new((op.planes * group).div_ceil(threads), threads), params);
     Some(())

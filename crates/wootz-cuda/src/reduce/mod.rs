@@ -8,14 +8,16 @@
 //! - `reduce_slabs` folds many small, irregular matrices in shared memory, where alignment costs nothing.
 //!
 //! When there are too few results to fill the card, each is split into parts, which a second launch folds.
-//! The order of folding depends only on the task, so every run gives the same bits.
+//! The order of folding depends only on the shape, and not even on where the input starts.
+
+mod stored;
 
 use bytemuck::{Pod, Zeroable};
-use wootz_backend::DType;
 use wootz_backend::task::{self, Reduce};
 
-use crate::headers::{Divisor, WideDivisor, c_combine, c_type, vector_width};
-use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
+pub(crate) use self::stored::{Stored, c_fold};
+use crate::headers::{Divisor, WideDivisor, vector_width};
+use crate::runtime::{Builder, Grid, Kernel, Param, Ptr, params};
 
 const THREADS: usize = 256;
 /// The most that a block of `reduce_slabs` holds in shared memory.
@@ -50,12 +52,10 @@ struct Shape {
     steps: u64,
     len: u64,
     inner: u64,
-    init: u64,
-    has_init: u64,
 }
 
 impl Shape {
-    fn new(op: &Reduce, run: usize, parts: usize, init: Option<u64>) -> Self {
+    fn new(op: &Reduce, run: usize, parts: usize) -> Self {
         Self {
             kept: (&op.kept).into(),
             folded: (&op.folded).into(),
@@ -65,8 +65,6 @@ impl Shape {
             steps: (run * op.folded.count()) as u64,
             len: op.len as u64,
             inner: op.inner as u64,
-            init: init.unwrap_or(0),
-            has_init: init.is_some().into(),
         }
     }
 }
@@ -82,14 +80,31 @@ struct Teams {
 }
 
 pub(crate) fn plan(op: &Reduce, b: &mut Builder<'_>) {
-    Pass { op, result: op.dtype, dst: b.output(0), src: b.input(0) }.plan(b);
+    let element = Stored::Element(op.dtype);
+    Pass {
+        op,
+        source: element,
+        result: element,
+        has_init: op.init.is_some(),
+        dst: b.output(0),
+        src: b.input(0),
+    }
+    .plan(b);
+}
+
+/// The argument for a kernel's `Init`: the launch's scalar, if it is `present`.
+pub(crate) fn init(present: bool) -> Param {
+    let bits = if present { Param::Scalar { index: 0, size: 8 } } else { 0u64.into() };
+    Param::Struct(vec![bits, u64::from(present).into()])
 }
 
 /// One launch of a reduction, with those that finish it if it is split.
 struct Pass<'a> {
-    /// Its `dtype` is that of `src`, and its `init` is a `result`.
+    /// The shape of `src`, with the task's own type.
     op: &'a Reduce,
-    result: DType,
+    source: Stored,
+    result: Stored,
+    has_init: bool,
     dst: Ptr,
     src: Ptr,
 }
@@ -108,24 +123,14 @@ fn parts_for(wanted: usize, rounds: usize) -> usize {
     if rounds <= 8 { 1 } else { rounds.div_ceil(rounds.div_ceil(wanted).max(4)) }
 }
 
-/// The type of `Acc<T>`.
-fn accumulator(dtype: DType) -> DType {
-    match dtype {
-        DType::F16 | DType::BF16 => DType::F32,
-        DType::I8 | DType::I16 => DType::I32,
-        DType::U8 | DType::U16 => DType::U32,
-        wide => wide,
-    }
-}
-
 impl Pass<'_> {
     fn plan(&self, b: &mut Builder<'_>) {
         let op = self.op;
         let slab = op.len * op.inner;
-        let small = slab * op.dtype.size() <= 2048;
+        let small = slab * self.source.size() <= 2048;
         // The other kernels keep every lane busy on these.
         let regular =
-            (op.inner == 1 && op.len.is_power_of_two()) || (op.inner * op.dtype.size()).is_multiple_of(16);
+            (op.inner == 1 && op.len.is_power_of_two()) || (op.inner * self.source.size()).is_multiple_of(16);
         let large = op.kept.count() * op.folded.count() * slab >= 1 << 20;
         match (&op.folded.0[..], &op.kept.0[..]) {
             ([], kept) if small && !regular && kept.iter().all(|axis| axis.stride == slab) => {
@@ -141,23 +146,17 @@ impl Pass<'_> {
 
     /// Folds a long outer axis on its own, as columns, and then the much smaller array that remains.
     fn outer_axis_first(&self, folded: task::Axis, b: &mut Builder<'_>) {
-        let (none, wide) = (task::Walk::default, accumulator(self.op.dtype));
+        let (none, wide) = (task::Walk::default, self.partial());
         let partials = b.scratch(folded.stride * wide.size());
-        let first = Reduce {
-            init: None,
-            kept: none(),
-            folded: none(),
-            len: folded.extent,
-            inner: folded.stride,
-            ..*self.op
-        };
-        Pass { op: &first, result: wide, dst: partials, src: self.src }.plan(b);
-        let rest = Reduce { dtype: wide, folded: none(), ..self.op.clone() };
-        Pass { op: &rest, src: partials, ..*self }.plan(b);
+        let first =
+            Reduce { kept: none(), folded: none(), len: folded.extent, inner: folded.stride, ..*self.op };
+        Pass { op: &first, result: wide, has_init: false, dst: partials, ..*self }.plan(b);
+        let rest = Reduce { folded: none(), ..self.op.clone() };
+        Pass { op: &rest, source: wide, src: partials, ..*self }.plan(b);
     }
 
     fn by_slabs(&self, b: &mut Builder<'_>) {
-        let (op, size) = (self.op, self.op.dtype.size());
+        let (op, size) = (self.op, self.source.size());
         let slab_bytes = op.len * op.inner * size;
         let most = STAGED_BYTES / slab_bytes;
         // Lines that lie a multiple of 2^k words apart are free of bank conflicts with 2^k lanes on each.
@@ -170,13 +169,17 @@ impl Pass<'_> {
         let kernel =
             self.kernel("reduce_slabs", 1, 1, 1).define("GROUP", group).define("ROWS", op.inner == 1);
         let grid = Grid::new(op.kept.count().div_ceil(slabs), THREADS).shared(slabs * slab_bytes + 32);
-        let shape = Shape::new(op, op.len, 1, op.init);
-        b.launch(kernel, grid, params![self.dst, self.src, shape, Divisor::new(op.inner), slabs as u32]);
+        let shape = Shape::new(op, op.len, 1);
+        b.launch(
+            kernel,
+            grid,
+            params![self.dst, self.src, shape, init(self.has_init), Divisor::new(op.inner), slabs as u32],
+        );
     }
 
     fn by_rows(&self, b: &mut Builder<'_>) {
-        let (op, size) = (self.op, self.op.dtype.size());
-        let exact = vector_width(size, self.src.align(), op.len);
+        let (op, size) = (self.op, self.source.size());
+        let exact = vector_width(size, 16, op.len);
         let ragged = exact * size < 8 && op.len * size >= 32;
         let width = if ragged { 16 / size } else { exact };
         let run = if ragged { (op.len + width - 1).div_ceil(width) } else { op.len / width };
@@ -203,13 +206,13 @@ impl Pass<'_> {
         b.launch(
             kernel,
             grid,
-            params![out, self.src, Shape::new(op, run, parts, op.init.filter(|_| parts == 1))],
+            params![out, self.src, Shape::new(op, run, parts), init(self.has_init && parts == 1)],
         );
         self.finish(out, parts, b);
     }
 
     fn by_columns(&self, b: &mut Builder<'_>) {
-        let (size, full) = (self.op.dtype.size(), 16 / self.op.dtype.size());
+        let (size, full) = (self.source.size(), 16 / self.source.size());
         // Several thin rows are joined into one that is whole vectors, and become parts of the same results.
         let joined = full / vector_width(size, 16, self.op.inner);
         let thin = self.op.inner * size < 512 && self.op.folded.0.is_empty();
@@ -219,7 +222,7 @@ impl Pass<'_> {
         let op = &Reduce { len: self.op.len / joined, inner: self.op.inner * joined, ..self.op.clone() };
 
         let slab = if op.kept.count() > 1 { self.op.len * self.op.inner } else { 0 };
-        let exact = vector_width(size, self.src.align(), op.inner | slab);
+        let exact = vector_width(size, 16, op.inner | slab);
         let aligned = exact * size >= 8 || op.inner < 12.max(full);
         let width = if aligned { exact } else { full };
         let (vectors, steps) = (op.inner.div_ceil(width), op.len * op.folded.count());
@@ -257,13 +260,17 @@ impl Pass<'_> {
             teams: teams as u32,
             left_over: (self.op.len % joined * self.op.inner) as u32,
         };
-        let shape = Shape::new(op, op.len, parts, op.init.filter(|_| all_parts == 1));
-        b.launch(kernel, grid, params![out, self.src, shape, teams]);
+        let shape = Shape::new(op, op.len, parts);
+        b.launch(kernel, grid, params![out, self.src, shape, init(self.has_init && all_parts == 1), teams]);
         self.finish(out, all_parts, b);
     }
 
-    fn written_type(&self, parts: usize) -> DType {
-        if parts == 1 { self.result } else { accumulator(self.op.dtype) }
+    fn partial(&self) -> Stored {
+        Stored::partial(self.op.dtype, self.op.combine)
+    }
+
+    fn written_type(&self, parts: usize) -> Stored {
+        if parts == 1 { self.result } else { self.partial() }
     }
 
     fn destination(&self, parts: usize, b: &mut Builder<'_>) -> Ptr {
@@ -273,9 +280,10 @@ impl Pass<'_> {
 
     fn kernel(&self, entry: &'static str, width: usize, depth: usize, parts: usize) -> Kernel {
         Kernel::new(include_str!("reduce.cu"), entry)
-            .define("IN", c_type(self.op.dtype))
-            .define("OUT", c_type(self.written_type(parts)))
-            .define("OP", c_combine(self.op.combine))
+            .define("IN", self.source.c_type())
+            .define("OUT", self.written_type(parts).c_type())
+            .define("OP", c_fold(self.op.dtype, self.op.combine))
+            .define("ALIGNED_START", self.src.align() >= width * self.source.size())
             .define("THREADS", THREADS)
             .define("WIDTH", width)
             .define("DEPTH", depth)
@@ -288,13 +296,12 @@ impl Pass<'_> {
         if parts > 1 {
             let kept = task::Axis { extent: self.op.kept.count(), stride: parts * self.op.inner };
             let op = Reduce {
-                dtype: self.written_type(parts),
                 kept: task::Walk([kept].into_iter().collect()),
                 folded: task::Walk::default(),
                 len: parts,
                 ..*self.op
             };
-            Pass { op: &op, src: partials, ..*self }.plan(b);
+            Pass { op: &op, source: self.partial(), src: partials, ..*self }.plan(b);
         }
     }
 }

@@ -1,9 +1,13 @@
 // Settings: IN and OUT, the types read and written; OP; THREADS; WIDTH elements in a load; DEPTH loads in
 // flight along the reduced axes; KEPT and FOLDED, the numbers of axes in those walks.
+// Vectors lie at multiples of WIDTH from the input's start, whether or not that is aligned for them, which is ALIGNED_START.
 #include "block.cuh"
+#include "fold.cuh"
 #include "stage.cuh"
 
-typedef Acc<IN> Total;
+typedef Partial<OP, IN> Total;
+
+DEVICE Total total_of(IN x) { return to_partial<OP>(x); }
 
 // Axes, innermost first.
 struct Walk {
@@ -28,7 +32,6 @@ struct Shape {
     Walk kept, folded;
     WideDivisor kept_count, run, parts;
     u64 steps, len, inner;
-    u64 init, has_init;
 };
 
 // Where a step lies: the offset of its run, and its place in that run.
@@ -41,8 +44,11 @@ DEVICE Located locate(const Shape& shape, u64 step) {
     return {offset_in<FOLDED>(shape.folded, run), step - run * shape.run.value};
 }
 
-DEVICE OUT finish(const Shape& shape, Total total) {
-    return narrow<OUT>(shape.has_init ? OP()(widen(from_bits<OUT>(shape.init)), total) : total);
+template <class Out = OUT> DEVICE Out finish(const Init& init, Total total) {
+    if constexpr (!is_same<Out, Scaled>) {
+        if (init.present) total = OP()(to_partial<OP>(from_bits<Out>(init.bits)), total);
+    }
+    return from_partial<Out>(total);
 }
 
 #ifdef ENTRY_reduce_rows
@@ -69,6 +75,17 @@ DEVICE uint4 neutralise(uint4 vector, u32 inside) {
 }
 #endif
 
+// Only an aligned vector is sure to lie in the allocation when some of its elements are not `inside` the input.
+DEVICE Packed<IN, WIDTH> load_inside(const IN* at, u32 inside) {
+    if (ALIGNED_START || inside == ALL_ELEMENTS<WIDTH>) return load_packed<WIDTH, ALIGNED_START>(at);
+    Vec<IN, WIDTH> elements = {};
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++) {
+        if (inside >> i & 1) elements[i] = at[i];
+    }
+    return bit_cast<Packed<IN, WIDTH>>(elements);
+}
+
 template <class Raw> DEVICE Total fold_vector(Raw raw, u32 inside) {
     if (inside == 0) return OP::identity<Total>();
 #if RAGGED
@@ -80,15 +97,15 @@ template <class Raw> DEVICE Total fold_vector(Raw raw, u32 inside) {
         return __dp4a(raw.x, ONES, __dp4a(raw.y, ONES, __dp4a(raw.z, ONES, __dp4a(raw.w, ONES, 0u))));
     } else {
         const Vec<IN, WIDTH> vector = bit_cast<Vec<IN, WIDTH>>(raw);
-        Total total = widen(vector[0]);
+        Total total = total_of(vector[0]);
 #pragma unroll
-        for (int i = 1; i < WIDTH; i++) total = OP()(total, widen(vector[i]));
+        for (int i = 1; i < WIDTH; i++) total = OP()(total, total_of(vector[i]));
         return total;
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-reduce_rows(OUT* out, const IN* in, Shape shape) {
+reduce_rows(OUT* out, const IN* in, Shape shape, Init init) {
     await_earlier_kernels();
     constexpr int GROUPS = THREADS / GROUP;
     // Neighbouring groups take neighbouring rows, which keeps short runs coalesced.
@@ -117,9 +134,9 @@ reduce_rows(OUT* out, const IN* in, Shape shape) {
 #pragma unroll
             for (int r = 0; r < ROWS; r++) {
                 const IN* at = rows[r] + step.offset + step.place * WIDTH;
-                const int skew = RAGGED ? misalignment<WIDTH>(at) : 0, before = step.place == 0 ? 0 : skew;
+                const int skew = RAGGED ? (u32)(at - in) % WIDTH : 0, before = step.place == 0 ? 0 : skew;
                 inside[r][d] = !live ? 0 : RAGGED ? elements_inside<WIDTH>(before - skew, before + left) : ALL_ELEMENTS<WIDTH>;
-                if (inside[r][d] != 0) vectors[r][d] = load_packed<WIDTH>(at - skew);
+                if (inside[r][d] != 0) vectors[r][d] = load_inside(at - skew, inside[r][d]);
             }
         }
 #pragma unroll
@@ -136,13 +153,13 @@ reduce_rows(OUT* out, const IN* in, Shape shape) {
         const Total total = block_reduce<GROUP>(totals[r], OP());
         const u64 row = first_row + r * GROUPS;
         if (threadIdx.x % GROUP == 0 && part < parts && row < shape.kept_count.value)
-            out[row * parts + part] = finish(shape, total);
+            out[row * parts + part] = finish(init, total);
     }
 }
 #endif
 
 #ifdef ENTRY_reduce_columns
-// Settings: ALIGNED and ALIGNED_OUT, whether every vector of the input and of the output is; JOINED;
+// Settings: ALIGNED and ALIGNED_OUT, whether every row of the input and of the output starts a vector; JOINED;
 // BLOCKS that should fit a multiprocessor.
 
 // A team of `across` × `down` threads folds one part of a strip of columns; a block holds `teams` of them.
@@ -173,7 +190,7 @@ DEVICE void fold_team(Total (&totals)[WIDTH], const Teams& teams, u32 y) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-reduce_columns(OUT* out, const IN* in, Shape shape, Teams teams) {
+reduce_columns(OUT* out, const IN* in, Shape shape, Init init, Teams teams) {
     await_earlier_kernels();
     const u32 x = threadIdx.x % teams.across, y = threadIdx.x / teams.across % teams.down;
     const u64 team = (u64)blockIdx.x * teams.teams + threadIdx.x / teams.across / teams.down;
@@ -191,7 +208,7 @@ reduce_columns(OUT* out, const IN* in, Shape shape, Teams teams) {
     const auto fold = [&](Packed<IN, WIDTH> raw) {
         const Vec<IN, WIDTH> vector = bit_cast<Vec<IN, WIDTH>>(raw);
 #pragma unroll
-        for (int i = 0; i < WIDTH; i++) totals[i] = OP()(totals[i], widen(vector[i]));
+        for (int i = 0; i < WIDTH; i++) totals[i] = OP()(totals[i], total_of(vector[i]));
     };
     const auto address = [&](u64 index) {
         const Located step = locate(shape, index);
@@ -209,7 +226,7 @@ reduce_columns(OUT* out, const IN* in, Shape shape, Teams teams) {
 #pragma unroll
         for (int d = 0; d < DEPTH; d++) {
             if (d > 0 && d * down < left) at = FOLDED ? address(next + d * down) : at + stride;
-            vectors[d] = load_packed<WIDTH, ALIGNED>(at);
+            vectors[d] = load_packed<WIDTH, ALIGNED && ALIGNED_START>(at);
         }
 #pragma unroll
         for (int d = 0; d < DEPTH; d++)
@@ -220,14 +237,14 @@ reduce_columns(OUT* out, const IN* in, Shape shape, Teams teams) {
     if (JOINED && live && part == 0 && y == 0) {
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
-            if (column + i < teams.left_over) totals[i] = OP()(totals[i], widen(in[shape.len * shape.inner + i]));
+            if (column + i < teams.left_over) totals[i] = OP()(totals[i], total_of(in[shape.len * shape.inner + i]));
     }
 
     fold_team(totals, teams, y);
     if (!live || y != 0) return;
     Vec<OUT, WIDTH> results;
 #pragma unroll
-    for (int i = 0; i < WIDTH; i++) results[i] = finish(shape, totals[i]);
+    for (int i = 0; i < WIDTH; i++) results[i] = finish(init, totals[i]);
     out += out_row * shape.inner + column;
     if (ALIGNED_OUT) {
         store(out, results);
@@ -243,7 +260,7 @@ reduce_columns(OUT* out, const IN* in, Shape shape, Teams teams) {
 // Settings: GROUP threads, at most 32, share a result; ROWS, whether `inner` is 1.
 // Each block copies `slabs` whole len × inner matrices to shared memory, and folds them there.
 extern "C" __global__ void __launch_bounds__(THREADS)
-reduce_slabs(OUT* out, const IN* in, Shape shape, Divisor inner, u32 slabs) {
+reduce_slabs(OUT* out, const IN* in, Shape shape, Init init, Divisor inner, u32 slabs) {
     await_earlier_kernels();
     extern __shared__ uint4 area[];
     const u32 len = shape.len, slab_size = len * inner.value;
@@ -264,10 +281,10 @@ reduce_slabs(OUT* out, const IN* in, Shape shape, Divisor inner, u32 slabs) {
         Total total = OP::identity<Total>();
         if (result < results) {
 #pragma unroll 4
-            for (u32 at = member; at < len; at += GROUP) total = OP()(total, widen(line[at * stride]));
+            for (u32 at = member; at < len; at += GROUP) total = OP()(total, total_of(line[at * stride]));
         }
         total = warp_reduce<GROUP>(total, OP());
-        if (result < results && member == 0) out[result] = finish(shape, total);
+        if (result < results && member == 0) out[result] = finish(init, total);
     }
 }
 #endif

@@ -15,7 +15,8 @@ use bytemuck::{Pod, Zeroable};
 use wootz_backend::task::Scan;
 
 use crate::fill;
-use crate::headers::{Divisor, WideDivisor, accumulator_size, c_combine, c_type};
+use crate::headers::{Divisor, WideDivisor, c_type};
+use crate::reduce::{self, Stored, c_fold};
 use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
 
 /// The most threads in a block.
@@ -28,15 +29,14 @@ struct Shape {
     span: WideDivisor,
     rows: u64,
     inner: u64,
-    init: u64,
     period: Divisor,
     strips: Divisor,
     columns: Divisor,
     team_bits: u32,
     pitch: u32,
     height: u32,
-    has_init: u32,
     prefetch: u32,
+    unused: u32,
 }
 
 /// The levels of the tree that joins tiles.
@@ -120,15 +120,14 @@ pub(crate) fn plan_between(op: &Scan, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         span: WideDivisor::new(span),
         rows: rows as u64,
         inner: inner as u64,
-        init: op.init.unwrap_or(0),
         period: Divisor::new(len.min(1 << 30)),
         strips: Divisor::new(strips),
         columns: Divisor::new(columns),
         team_bits: team.ilog2(),
         pitch: pitch as u32,
         height: height.unwrap_or(1) as u32,
-        has_init: op.init.is_some().into(),
         prefetch: if strips == 1 { b.card().multiprocessors * 3 / 2 } else { 0 } as u32,
+        unused: 0,
     };
 
     let entry = if height.is_some() { "scan_tiles" } else { "scan_flat" };
@@ -141,7 +140,7 @@ pub(crate) fn plan_between(op: &Scan, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
     };
     let kernel = Kernel::new(include_str!("scan.cu"), entry)
         .define("T", c_type(op.dtype))
-        .define("OP", c_combine(op.combine))
+        .define("OP", c_fold(op.dtype, op.combine))
         .define("EXCLUSIVE", op.exclusive)
         .define("REVERSE", op.reverse)
         .define("VECTOR", inner == 1)
@@ -154,13 +153,14 @@ pub(crate) fn plan_between(op: &Scan, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         .define("THREADS", THREADS);
     // Vectors reach past the tile at both ends.
     let grid = Grid::new(tiles * strips, threads).shared(span * pitch * size + 64);
+    let init = reduce::init(op.init.is_some());
     if height.is_none() {
-        b.launch(kernel, grid, params![dst, src, shape]);
+        b.launch(kernel, grid, params![dst, src, shape, init]);
     } else if is_cut {
         let (levels, rows) = Levels::new(tiles, radix_bits);
-        let nodes = fill::zeroed_scratch(rows * inner * 2 * accumulator_size(op.dtype), b);
-        b.launch(kernel, grid, params![dst, src, shape, nodes, levels]);
+        let nodes = fill::zeroed_scratch(rows * inner * 2 * Stored::partial(op.dtype, op.combine).size(), b);
+        b.launch(kernel, grid, params![dst, src, shape, init, nodes, levels]);
     } else {
-        b.launch(kernel, grid, params![dst, src, shape, 0u64, Levels::zeroed()]);
+        b.launch(kernel, grid, params![dst, src, shape, init, 0u64, Levels::zeroed()]);
     }
 }

@@ -1,7 +1,8 @@
 // Settings: those of tile.cuh; OP; EXCLUSIVE; THREADS, the most in a block; CHUNK, the rows for each.
+#include "fold.cuh"
 #include "scan/tile.cuh"
 
-typedef Acc<T> Total;
+typedef Partial<OP, T> Total;
 
 // A place in one column of the tile, which moves in the order of the scan.
 struct Cursor {
@@ -22,17 +23,17 @@ template <class Visit> DEVICE void advance(Cursor& cursor, u32 count, Visit visi
     for (; count >= BATCH; count -= BATCH, cursor.at += BATCH * cursor.step) {
         Total values[BATCH];
 #pragma unroll
-        for (int i = 0; i < BATCH; i++) values[i] = widen(cursor.at[i * cursor.step]);
+        for (int i = 0; i < BATCH; i++) values[i] = to_partial<OP>(cursor.at[i * cursor.step]);
 #pragma unroll
         for (int i = 0; i < BATCH; i++) visit(cursor.at[i * cursor.step], values[i]);
     }
 #pragma unroll 1
-    for (; count > 0; count--, cursor.at += cursor.step) visit(*cursor.at, widen(*cursor.at));
+    for (; count > 0; count--, cursor.at += cursor.step) visit(*cursor.at, to_partial<OP>(*cursor.at));
 }
 
 // Scans `count` rows in place. The first is at `place` in its line, and `carry` folds the rows before it.
-DEVICE void scan_chunk(const Shape& shape, Cursor cursor, u32 count, u32 place, Total carry) {
-    const Total init = widen(shape.has_init ? from_bits<T>(shape.init) : neutral<OP, T>());
+DEVICE void scan_chunk(const Shape& shape, const Init& given, Cursor cursor, u32 count, u32 place, Total carry) {
+    const Total init = to_partial<OP>(given.present ? from_bits<T>(given.bits) : neutral<OP, T>());
     const u32 len = shape.period.value;
     Total base = OP()(init, carry);
     for (u32 run = min(len - place, count); count > 0; run = min(len, count), base = init) {
@@ -42,7 +43,7 @@ DEVICE void scan_chunk(const Shape& shape, Cursor cursor, u32 count, u32 place, 
             const Total before = running;
             running = OP()(running, value);
             const Total result = EXCLUSIVE ? before : running;
-            element = narrow<T>(is_float<T> ? OP()(base, result) : result);
+            element = from_partial<T>(is_float<T> ? OP()(base, result) : result);
         });
         count -= run;
     }
@@ -50,12 +51,12 @@ DEVICE void scan_chunk(const Shape& shape, Cursor cursor, u32 count, u32 place, 
 
 #ifdef ENTRY_scan_flat
 // For a matrix of few rows: a tile has them all, and each thread scans several whole columns.
-extern "C" __global__ void __launch_bounds__(THREADS) scan_flat(T* out, const T* in, Shape shape) {
+extern "C" __global__ void __launch_bounds__(THREADS) scan_flat(T* out, const T* in, Shape shape, Init init) {
     await_earlier_kernels();
     const Tile tile = tile_of(blockIdx.x, shape, in);
     read_tile(shape, tile, in);
     for (u32 column = threadIdx.x; column < tile.columns; column += blockDim.x)
-        scan_chunk(shape, cursor_at(shape, tile, 0, column), tile.rows, 0, OP::identity<Total>());
+        scan_chunk(shape, init, cursor_at(shape, tile, 0, column), tile.rows, 0, OP::identity<Total>());
     write_tile(shape, tile, out);
 }
 #endif
@@ -177,7 +178,7 @@ DEVICE Total join_tiles(const Shape& shape, const Tile& tile, const Tree& tree, 
 
 // Thread (x, y) takes chunk y of column x.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-scan_tiles(T* out, const T* in, Shape shape, Node* nodes, const __grid_constant__ Levels levels) {
+scan_tiles(T* out, const T* in, Shape shape, Init init, Node* nodes, const __grid_constant__ Levels levels) {
     await_earlier_kernels();
     const Tile tile = tile_of(blockIdx.x, shape, in);
     read_tile(shape, tile, in);
@@ -202,7 +203,7 @@ scan_tiles(T* out, const T* in, Shape shape, Node* nodes, const __grid_constant_
         const Total earlier = join_tiles(shape, tile, {nodes, levels}, tile_place, totals[(shape.height - 1) * columns + x]);
         if (place > row) carry = OP()(earlier, carry);
     }
-    scan_chunk(shape, cursor_at(shape, tile, row, x), count, place, carry);
+    scan_chunk(shape, init, cursor_at(shape, tile, row, x), count, place, carry);
     write_tile(shape, tile, out);
 }
 #endif

@@ -13,15 +13,14 @@ struct Shape {
     WideDivisor len;
     WideDivisor span;  // rows in a tile
     u64 rows, inner;
-    u64 init;
     Divisor period;   // `len`, or 2^30 if that is less
     Divisor strips;   // tiles across the matrix
     Divisor columns;  // in a tile
     u32 team_bits;    // log2 of the threads that move one row of a strip
     u32 pitch;        // between rows in shared memory; equal to `inner` modulo a vector
     u32 height;       // threads down a column
-    u32 has_init;
     u32 prefetch;  // how many tiles ahead
+    u32 unused;
 };
 
 // It lies in shared memory at the same alignment as in the input.
