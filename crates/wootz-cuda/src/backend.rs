@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wootz_backend::task::{Matmul, Op, Task};
+use wootz_backend::task::{Op, Product, Task};
 use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, Limits, Memory, Scheduler, Stream};
 
@@ -22,19 +22,22 @@ pub(crate) fn plan(op: &Op, b: &mut Builder<'_>) -> Result<(), Fault> {
         Op::Scan(op) => scan::plan(op, b),
         Op::Sort(op) => sort::plan(op, b),
         Op::Bounds(op) => bounds::plan(op, b),
-        Op::Matmul(op) => matmul::plan(op, b)?,
-        Op::Softmax(op) => softmax::plan(op, b),
-        Op::Conv(op) => conv::plan(op, b)?,
+        Op::Matmul(op) => matmul::plan(op, None, b)?,
+        Op::Softmax(op) => softmax::plan(op, b)?,
+        Op::Conv(op) => conv::plan(op, None, b)?,
         Op::Pool(op) => pool::plan(op, b),
         Op::Map(op) => map::plan(op, b),
         Op::Gather(op) => index::plan_gather(op, b),
         Op::ScatterAdd(op) => index::plan_scatter_add(op, b),
-        Op::SegmentSoftmax(op) => segments::plan(op, b),
+        Op::SegmentSoftmax(op) => segments::plan(op, b)?,
         Op::Scatter(op) => index::plan_scatter(op, b),
         Op::TopK(op) => top_k::plan(op, b),
         Op::Rows(op) => rows::plan(op, b),
         Op::MapBatch(op) => map::plan_batch(op, b),
-        Op::WithEpilogue(_) => unreachable!("it was declined"),
+        Op::WithEpilogue(op) => match &op.product {
+            Product::Matmul(product) => matmul::plan(product, Some(&op.epilogue), b)?,
+            Product::Conv(product) => conv::plan(product, Some(&op.epilogue), b)?,
+        },
     }
     Ok(())
 }
@@ -89,11 +92,12 @@ impl Backend for Cuda {
 
     fn declines(&self, task: &Task) -> Option<String> {
         match &task.op {
-            Op::WithEpilogue(_) | Op::Matmul(Matmul { outer: Some(_), .. }) => {
-                Some("it has no kernel for this".into())
-            }
             Op::Attention(op) => attention::declines(op),
-            Op::Matmul(op) => matmul::declines(op),
+            Op::Matmul(op) => matmul::declines(op, None),
+            Op::WithEpilogue(op) => match &op.product {
+                Product::Matmul(product) => matmul::declines(product, Some(&op.epilogue)),
+                Product::Conv(_) => None,
+            },
             Op::Rows(op) => {
                 rows::declines(op, &Builder::new(&self.0.card, None, &task.operands, task.op.outputs()))
             }

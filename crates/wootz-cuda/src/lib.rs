@@ -16,6 +16,8 @@ mod libraries;
 mod map;
 mod matmul;
 #[cfg(test)]
+mod offset_tests;
+#[cfg(test)]
 mod planning_tests;
 mod pool;
 mod program;

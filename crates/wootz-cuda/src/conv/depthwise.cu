@@ -7,12 +7,15 @@ typedef Acc<T> Real;
 DEVICE int stored_tap(int tap) { return FLIP ? TAPS - 1 - tap : tap; }
 
 #ifdef ENTRY_depthwise
+#include "results.cuh"
+
 // DIRECTION is Forward for y from x, and Backward for dx from dy.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
-depthwise(T* out, const T* in, const T* w, Tiling tiling, Image out_image, Image in_image, Divisor channels) {
+depthwise(Results results, const T* in, const T* w, Tiling tiling, Image out_image, Image in_image, Divisor channels) {
     await_earlier_kernels();
-    run_stencil<DIRECTION>(out, in, tiling, out_image, in_image, [&](const Patch<DIRECTION>& patch, const Tile<T>& from, const Tile<T>& to) {
-        const T* filter = w + (u64)(((u32)to.region.first_plane + patch.plane) % channels) * TAPS;
+    run_stencil<DIRECTION>(results.start, in, tiling, out_image, in_image, [&](const Patch<DIRECTION>& patch, const Tile<T>& from, const Tile<T>& to) {
+        const u32 plane = (u32)to.region.first_plane + patch.plane;
+        const T* filter = w + (u64)(plane % channels) * TAPS;
         Real weights[TAPS];
 #pragma unroll
         for (int tap = 0; tap < TAPS; tap++) weights[tap] = widen(filter[stored_tap(tap)]);
@@ -20,7 +23,9 @@ depthwise(T* out, const T* in, const T* w, Tiling tiling, Image out_image, Image
         patch.write(to, [&](int r, int c) {
             Real sum = 0;
             patch.for_each_tap(r, c, [&](int tap, int i, int j) { sum += weights[tap] * sources.at[i][j]; });
-            return narrow<T>(sum);
+            const u64 pixel = (u64)(to.region.rows.first + patch.row + r) * out_image.width + to.region.columns.first + patch.column + c;
+            const Spot at = results.at(plane / channels, plane % channels, pixel);
+            return patch.has_result(to, r, c) ? results.make(at, sum, results.fetch(at)) : T{};
         });
     });
 }

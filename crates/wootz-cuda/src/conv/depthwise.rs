@@ -4,7 +4,8 @@ use wootz_backend::task::{Conv, ConvPass};
 
 use super::{kernel, sum_filter_parts};
 use crate::headers::Divisor;
-use crate::runtime::{Builder, Card, Grid, params};
+use crate::matmul::Results;
+use crate::runtime::{Builder, Card, Grid, Ptr, params};
 use crate::stencil::{Direction, Stencil};
 
 /// Each weight takes a register.
@@ -30,17 +31,23 @@ fn direction(op: &Conv) -> Direction {
     if op.pass == ConvPass::DataGrad { Direction::Backward } else { Direction::Forward }
 }
 
-pub(super) fn plan(op: &Conv, stencil: &Stencil, b: &mut Builder) {
+pub(super) fn plan(
+    op: &Conv,
+    stencil: &Stencil,
+    b: &mut Builder,
+    out: Results<'_>,
+    [first, second]: [Ptr; 2],
+) {
     let kernel = |entry| stencil.specialise(kernel(op, include_str!("depthwise.cu"), entry));
     let (results, sources, shared) = stencil.images(op.dtype.size());
-    let (out, first, second, tiling) = (b.output(0), b.input(0), b.input(1), stencil.tiling());
+    let tiling = stencil.tiling();
     if op.pass != ConvPass::FilterGrad {
-        let kernel = kernel("depthwise");
+        let kernel = out.specialise(kernel("depthwise"));
         let grid = Grid::new(stencil.blocks(), stencil.threads()).shared(shared);
         return b.launch(
             kernel,
             grid,
-            params![out, first, second, tiling, results, sources, Divisor::new(op.groups)],
+            params![out.param(b), first, second, tiling, results, sources, Divisor::new(op.groups)],
         );
     }
 
@@ -51,7 +58,7 @@ pub(super) fn plan(op: &Conv, stencil: &Stencil, b: &mut Builder) {
     let lanes = (1 << (stencil.most_threads() / stencil.tile_planes).ilog2())
         .min(stencil.patches_per_plane().next_power_of_two());
     let grid = Grid::new(tiles * slices, (stencil.tile_planes * lanes).next_multiple_of(32)).shared(shared);
-    sum_filter_parts(op, b, count, |b, parts| {
+    sum_filter_parts(op, b, out, count, |b, parts| {
         let params = params![
             parts,
             first,

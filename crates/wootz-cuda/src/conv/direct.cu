@@ -5,6 +5,8 @@
 typedef Acc<T> Real;
 
 #ifdef ENTRY_conv_direct
+#include "results.cuh"
+
 // For each group: the channels that are read and made, and how a step in each moves through the filter.
 struct Channels {
     WideDivisor groups;
@@ -12,9 +14,10 @@ struct Channels {
 };
 
 // y from x, or if BACKWARD dx from dy. A thread makes MAKE channels at POINTS positions. The block keeps its
-// weights in shared memory, `stage_channels x stage_taps` for each made channel at a time.
+// weights in shared memory, `stage_channels x stage_taps` for each made channel at a time. If BLOCKED, the terms
+// of each stage are added up apart.
 extern "C" __global__ void __launch_bounds__(THREADS)
-conv_direct(T* out, const T* in, const T* w, u64 positions, Planes made, Window window,
+conv_direct(Results results, const T* in, const T* w, u64 positions, Planes made, Window window,
             Channels channels, Divisor sets, u32 stage_channels, Divisor stage_taps) {
     await_earlier_kernels();
     extern __shared__ __align__(16) char shared[];
@@ -34,7 +37,7 @@ conv_direct(T* out, const T* in, const T* w, u64 positions, Planes made, Window 
         at[p].plane = at[p].plane * channels.groups.value + group;
     }
 
-    Real sums[POINTS][MAKE] = {};
+    Real sums[POINTS][MAKE] = {}, totals[POINTS][MAKE] = {};
     for (u64 channel = 0; channel < channels.read; channel += stage_channels) {
         const u32 staged = READ ? READ : min(channels.read - channel, (u64)stage_channels);
         for (u64 tap = 0; tap < taps; tap += stage_taps.value) {
@@ -69,21 +72,32 @@ conv_direct(T* out, const T* in, const T* w, u64 positions, Planes made, Window 
                         const Real value = widen(inside[p] ? *source[p] : T{});
                         source[p] = advanced(source[p], read_plane);
 #pragma unroll
-                        for (int m = 0; m < MAKE; m++) sums[p][m] += value * factors[m];
+                        for (int m = 0; m < MAKE; m++) {
+                            // A tap that no window has over this pixel is no term, even if its weight is infinite.
+                            if (!BACKWARD || inside[p]) sums[p][m] += value * factors[m];
+                        }
                     }
                 }
                 if (++j == window.columns.taps.value) j = 0, i++;
             }
+#pragma unroll
+            for (int s = 0; BLOCKED && s < POINTS * MAKE; s++) totals[s / MAKE][s % MAKE] += sums[s / MAKE][s % MAKE], sums[s / MAKE][s % MAKE] = 0;
         }
     }
 
-    const u64 made_plane = made.height.value * made.width.value;
 #pragma unroll
     for (int p = 0; p < POINTS; p++) {
-        T* to = out + (at[p].plane * channels.made + first_made) * made_plane + at[p].row * made.width.value + at[p].column;
+        if (first + p * THREADS >= positions) break;
+        const u64 image = at[p].plane / channels.groups, pixel = at[p].row * made.width.value + at[p].column;
+        const auto spot = [&](u32 m) { return results.at(image, group * channels.made + first_made + m, pixel); };
+        Results::Inputs inputs[MAKE] = {};
 #pragma unroll
         for (int m = 0; m < MAKE; m++) {
-            if (first + p * THREADS < positions && m < making) to[m * made_plane] = narrow<T>(sums[p][m]);
+            if (m < making) inputs[m] = results.fetch(spot(m));
+        }
+#pragma unroll
+        for (int m = 0; m < MAKE; m++) {
+            if (m < making) results.put(spot(m), BLOCKED ? totals[p][m] : sums[p][m], inputs[m]);
         }
     }
 }

@@ -5,9 +5,9 @@
 
 use wootz_backend::task::{Conv, ConvPass};
 
-use super::{kernel, sum_filter_parts, taps};
+use super::{definition, kernel, sum_filter_parts, taps};
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type};
-use crate::matmul::accumulator;
+use crate::matmul::{Results, accumulator};
 use crate::runtime::{Builder, Grid, Ptr, params};
 use crate::stencil::{Planes, Window};
 
@@ -21,17 +21,22 @@ const WEIGHT_BYTES: usize = 24 << 10;
 /// Positions that a thread adds into a weight's gradient: fewer do not pay for the block's final sums.
 const FEWEST_POSITIONS: usize = 8;
 const MOST_POSITIONS: usize = 1024;
+/// Terms that a thread adds one after another without losing accuracy.
+const LONGEST_SUM: usize = 8192;
 
-pub(super) fn plan(op: &Conv, b: &mut Builder) {
-    if op.pass == ConvPass::FilterGrad { filter_gradient(op, b) } else { images(op, b) }
+pub(super) fn plan(op: &Conv, b: &mut Builder, results: Results<'_>, inputs: [Ptr; 2]) {
+    if op.pass == ConvPass::FilterGrad {
+        filter_gradient(op, b, results, inputs)
+    } else {
+        images(op, b, results, inputs)
+    }
 }
 
-fn images(op: &Conv, b: &mut Builder) {
+fn images(op: &Conv, b: &mut Builder, results: Results<'_>, [first, second]: [Ptr; 2]) {
     let (backward, taps) = (op.pass == ConvPass::DataGrad, taps(op));
-    let (read, made, strides, height, width) = match backward {
-        false => (op.inputs, op.outputs, [taps, op.inputs * taps], op.rows.output, op.columns.output),
-        true => (op.outputs, op.inputs, [op.inputs * taps, taps], op.rows.input, op.columns.input),
-    };
+    let [read, made, read_stride, made_stride] = definition::channels(op);
+    let [height, width] =
+        [op.rows, op.columns].map(|slide| if backward { slide.input } else { slide.output });
     let (positions, real) = (op.batch * height * width, accumulator_size(op.dtype));
     let each = (positions * op.groups * made / (ENOUGH_THREADS * b.card().multiprocessors)).max(1);
     let make = (1 << each.ilog2()).min(made.next_power_of_two()).min(64 / real);
@@ -40,7 +45,9 @@ fn images(op: &Conv, b: &mut Builder) {
     let stage_channels = (room / taps).clamp(1, read);
     let stage_taps = taps.min(room);
 
-    let kernel = kernel(op, SOURCE, "conv_direct")
+    let kernel = results
+        .specialise(kernel(op, SOURCE, "conv_direct"))
+        .define("BLOCKED", read * taps > LONGEST_SUM)
         .define("THREADS", THREADS)
         .define("BACKWARD", u8::from(backward))
         .define("MAKE", make)
@@ -49,11 +56,11 @@ fn images(op: &Conv, b: &mut Builder) {
     let sets = made.div_ceil(make);
     let grid = Grid::new(positions.div_ceil(THREADS * points) * op.groups * sets, THREADS);
     let [groups, magic, shift]: [u64; 3] = bytemuck::cast(WideDivisor::new(op.groups));
-    let channels = [groups, magic, shift, read as u64, made as u64, strides[0] as u64, strides[1] as u64];
+    let channels = [groups, magic, shift, read as u64, made as u64, read_stride as u64, made_stride as u64];
     let params = params![
-        b.output(0),
-        b.input(0),
-        b.input(1),
+        results.param(b),
+        first,
+        second,
         positions as u64,
         Planes::new(height, width),
         Window::new(op.rows, op.columns),
@@ -65,7 +72,7 @@ fn images(op: &Conv, b: &mut Builder) {
     b.launch(kernel, grid.shared(stage_channels * stage_taps * make * real), params);
 }
 
-fn filter_gradient(op: &Conv, b: &mut Builder) {
+fn filter_gradient(op: &Conv, b: &mut Builder, dw: Results<'_>, [first, second]: [Ptr; 2]) {
     let (positions, terms) = (op.batch * op.rows.output * op.columns.output, op.inputs * taps(op));
     let (cards, weights) = (b.card().multiprocessors, op.groups * op.outputs * terms);
     let large = weights.saturating_mul(positions) / (64 * FEWEST_POSITIONS * THREADS) >= 2 * cards;
@@ -86,8 +93,8 @@ fn filter_gradient(op: &Conv, b: &mut Builder) {
             .define("TERMS", own_terms);
         let params = params![
             out,
-            b.input(0),
-            b.input(1),
+            first,
+            second,
             positions as u64,
             (THREADS * each) as u64,
             Planes::new(op.rows.output, op.columns.output),
@@ -101,5 +108,5 @@ fn filter_gradient(op: &Conv, b: &mut Builder) {
         ];
         b.launch(kernel, Grid::new(blocks * parts, THREADS), params);
     };
-    if parts > 1 { sum_filter_parts(op, b, parts, launch) } else { launch(b, b.output(0)) }
+    if parts > 1 { sum_filter_parts(op, b, dw, parts, launch) } else { launch(b, dw.start) }
 }

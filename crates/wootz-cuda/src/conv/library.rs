@@ -11,9 +11,10 @@ use wootz_backend::DType;
 use wootz_backend::task::{Conv, ConvPass};
 use wootz_queue::{Fault, FaultKind};
 
-use super::{kernel, taps};
+use super::{definition, kernel, taps};
 use crate::headers::{Divisor, c_unsigned, vector_width};
 use crate::libraries::cudnn::{Engines, Layout, shapes};
+use crate::matmul::Results;
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 const SOURCE: &str = include_str!("layout.cu");
@@ -38,13 +39,15 @@ pub(super) struct Offer {
 
 pub(super) fn offers(op: &Conv, b: &Builder) -> Vec<Offer> {
     let tensor_cores = op.dtype.size() == 2 || (op.dtype == DType::F32 && op.tf32);
+    // In full precision, its engines for the filter's gradient lose up to 6e-4 of a long sum, and some obey an
+    // environment that asks for TF32.
+    if op.pass == ConvPass::FilterGrad && !tensor_cores {
+        return Vec::new();
+    }
     let multiple = if tensor_cores && op.groups == 1 { 16 / op.dtype.size() } else { 1 };
     let [inputs, outputs] = [op.inputs, op.outputs].map(|channels| channels.next_multiple_of(multiple));
     let mut layouts = vec![(Layout::ChannelsLast, Conv { inputs, outputs, ..*op })];
-    // Some engines fault on operands that are less aligned, whatever the library has been told about them.
-    if [b.output(0), b.input(0), b.input(1)].iter().all(|operand| operand.align() == 16) {
-        layouts.insert(usize::from(tensor_cores), (Layout::Planar, *op));
-    }
+    layouts.insert(usize::from(tensor_cores), (Layout::Planar, *op));
     let offer =
         |(layout, padded)| Some(Offer { layout, padded, engines: Engines::find(b, &padded, layout)? });
     layouts.into_iter().filter_map(offer).collect()
@@ -55,14 +58,29 @@ impl Offer {
         0..self.engines.count().min(TIMED_ENGINES)
     }
 
-    /// Uses engine number `rank`. On failure it has added no step.
-    pub(super) fn plan(&self, op: &Conv, rank: usize, b: &mut Builder) -> Result<(), Fault> {
+    /// Uses engine number `rank`, for results that have no epilogue.
+    pub(super) fn plan(
+        &self,
+        op: &Conv,
+        rank: usize,
+        b: &mut Builder,
+        results: Results<'_>,
+        inputs: [Ptr; 2],
+    ) -> Result<(), Fault> {
         let convolution = self.engines.prepare(rank)?;
         let bytes = shapes(&self.padded).map(|shape| shape.iter().product::<usize>() * op.dtype.size());
         if convolution.workspace > SPARE_WORKSPACE + 8 * bytes.iter().sum::<usize>() {
             return Err(Fault::new(FaultKind::Unsupported, "cuDNN's engine needs too much memory"));
         }
-        rearranged(op, &self.padded, self.layout, b, |b, operands| convolution.run(b, operands));
+        let ours = [results.start, inputs[0], inputs[1]];
+        rearranged(op, &self.padded, self.layout, b, ours, |b, operands| convolution.run(b, operands));
+        // Engines are free to turn groups, strides and dilation into a dense filter with zeros in it, and to pad dy
+        // with zeros.
+        let is_dense =
+            op.groups == 1 && [op.rows, op.columns].iter().all(|slide| slide.stride * slide.dilation == 1);
+        if !is_dense || op.pass == ConvPass::FilterGrad {
+            definition::repair(op, b, results, inputs);
+        }
         Ok(())
     }
 }
@@ -88,10 +106,10 @@ pub(super) fn rearranged(
     padded: &Conv,
     layout: Layout,
     b: &mut Builder,
+    ours: [Ptr; 3],
     convolve: impl FnOnce(&mut Builder, [Ptr; 3]),
 ) {
     let roles = roles(op.pass);
-    let ours = [b.output(0), b.input(0), b.input(1)];
     let copies = roles.map(|role| {
         let copied = layout == Layout::ChannelsLast || (role == FILTER && op.flip && taps(op) > 1);
         copied.then(|| b.scratch(shapes(padded)[role].iter().product::<usize>() * op.dtype.size()))

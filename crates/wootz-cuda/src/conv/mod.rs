@@ -2,7 +2,7 @@
 //!
 //! Depthwise convolutions run on our tiles ([`depthwise`]), and tiny ones on a direct kernel ([`direct`]),
 //! with no library loaded. For any other shape, whichever of these apply are timed once, and the fastest is
-//! kept for the life of the process:
+//! kept:
 //! - [`shifted`]: our kernel for half precision on Hopper's tensor cores, which needs no change of layout.
 //! - [`library`]: cuDNN's deterministic engines, on the operands as they are or transposed by our kernels.
 //! - [`winograd`]: fewer multiplications for 3 × 3 filters in f32 and f64.
@@ -10,8 +10,12 @@
 //! - [`unfolded`]: a product of unfolded windows through cuBLAS, a bounded piece at a time.
 //! - [`direct`] again, for few channels.
 //!
+//! Whichever it is, an output depends only on its own taps; see [`definition`]. An epilogue runs inside our own
+//! kernels, and as a map after cuDNN.
+//!
 //! So neither library is required, though each is faster for some shapes. `WOOTZ_CUDNN=0` leaves cuDNN out.
 
+mod definition;
 mod depthwise;
 mod direct;
 mod library;
@@ -21,13 +25,14 @@ mod tests;
 mod unfolded;
 mod winograd;
 
-use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
+use wootz_backend::task::map::Map;
+use wootz_backend::task::{Conv, ConvPass, Matmul, Matrix, Slide};
 use wootz_queue::{Fault, FaultKind};
 
+use crate::copy;
 use crate::headers::c_type;
 use crate::libraries::cublas;
-use crate::matmul::staging::{self, Stack};
-use crate::matmul::{self, Scale, accumulator, packed};
+use crate::matmul::{self, Results, accumulator, factors, first_factor, packed, staging};
 use crate::runtime::{Builder, Kernel, Ptr};
 
 /// Multiplications that the direct kernel finishes in about the time that a library takes to launch.
@@ -35,7 +40,7 @@ use crate::runtime::{Builder, Kernel, Ptr};
 const TINY: usize = 1 << 22;
 /// Multiplications up to which it may still win.
 const SMALL: usize = 1 << 28;
-/// Multiplications from which Winograd's larger tile is worth its rounding.
+/// Multiplications from which Winograd's larger tile is worth timing.
 const LARGE: usize = 1 << 30;
 /// Scratch memory for the matrices of the ways through cuBLAS.
 const CHUNK_BYTES: usize = 256 << 20;
@@ -45,6 +50,8 @@ const FEW_CHANNELS: usize = 16;
 #[derive(Debug)]
 enum Candidate<'a> {
     Shifted(shifted::Tiles),
+    /// With the epilogue as a map of its own, which spares the kernel the registers.
+    ShiftedUnfused(shifted::Tiles),
     Library(&'a library::Offer, usize),
     Pointwise(Matmul),
     Unfolded(unfolded::Chunks),
@@ -52,26 +59,59 @@ enum Candidate<'a> {
     Direct,
 }
 
-pub(crate) fn plan(op: &Conv, b: &mut Builder) -> Result<(), Fault> {
+pub(crate) fn plan(op: &Conv, epilogue: Option<&Map>, b: &mut Builder) -> Result<(), Fault> {
+    let (results, inputs) = operands(op, epilogue, b);
     if let Some(stencil) = depthwise::stencil(op, b.card()) {
-        depthwise::plan(op, &stencil, b);
-        return Ok(());
+        return in_own_type(op, results, b, |b, results| depthwise::plan(op, &stencil, b, results, inputs));
     }
     if multiplications(op) <= TINY && op.inputs.max(op.outputs) * taps(op) <= 1024 {
-        direct::plan(op, b);
-        return Ok(());
+        return Candidate::Direct.plan(op, epilogue, b);
     }
-
-    let offers = library::offers(op, b);
-    match b.autotune(op, &candidates(op, &offers, b), |candidate, b| candidate.plan(op, b)) {
-        Err(fault) if fault.kind == FaultKind::Unsupported => Candidate::Direct.plan(op, b),
-        outcome => outcome,
-    }
+    copy::realigned(b, 0..first_factor(epilogue) + 2, false, |b| {
+        let offers = library::offers(op, b);
+        let candidates = candidates(op, epilogue.is_some(), &offers, b);
+        match b.autotune(&(op, epilogue), &candidates, |candidate, b| candidate.plan(op, epilogue, b)) {
+            Err(fault) if fault.kind == FaultKind::Unsupported => Candidate::Direct.plan(op, epilogue, b),
+            outcome => outcome,
+        }
+    })
 }
 
-/// The ways that may be fastest, likeliest first.
-fn candidates<'a>(op: &Conv, offers: &'a [library::Offer], b: &Builder) -> Vec<Candidate<'a>> {
-    let mut candidates = Vec::from_iter(shifted::tiles(op, b).into_iter().map(Candidate::Shifted));
+/// The output, as images of channels by pixels or as one matrix of filters by terms, and the two inputs.
+fn operands<'a>(op: &Conv, epilogue: Option<&'a Map>, b: &Builder) -> (Results<'a>, [Ptr; 2]) {
+    let shape = match op.pass {
+        ConvPass::Forward => [op.batch, op.groups * op.outputs, op.rows.output * op.columns.output],
+        ConvPass::DataGrad => [op.batch, op.groups * op.inputs, op.rows.input * op.columns.input],
+        ConvPass::FilterGrad => [1, op.groups * op.outputs, op.inputs * taps(op)],
+    };
+    (Results::of_task(b, op.dtype, shape, epilogue), factors(b, epilogue))
+}
+
+/// For a kernel whose results must have the type of its inputs.
+fn in_own_type(
+    op: &Conv,
+    results: Results<'_>,
+    b: &mut Builder,
+    write: impl FnOnce(&mut Builder, Results<'_>),
+) -> Result<(), Fault> {
+    let write = |b: &mut Builder, results: Results<'_>| {
+        write(b, results);
+        Ok(())
+    };
+    if results.dtype == op.dtype { write(b, results) } else { results.unfused(b, op.dtype, write) }
+}
+
+/// The ways that may be fastest, likeliest first. All but the direct one need operands that start on 16 bytes.
+fn candidates<'a>(
+    op: &Conv,
+    has_epilogue: bool,
+    offers: &'a [library::Offer],
+    b: &Builder,
+) -> Vec<Candidate<'a>> {
+    let mut candidates = Vec::from_iter(shifted::tiles(op, b.card()).into_iter().map(Candidate::Shifted));
+    if has_epilogue {
+        candidates.extend(shifted::tiles(op, b.card()).into_iter().map(Candidate::ShiftedUnfused));
+    }
     candidates.extend(
         offers.iter().flat_map(|offer| offer.ranks().map(move |rank| Candidate::Library(offer, rank))),
     );
@@ -89,14 +129,23 @@ fn candidates<'a>(op: &Conv, offers: &'a [library::Offer], b: &Builder) -> Vec<C
 }
 
 impl Candidate<'_> {
-    fn plan(&self, op: &Conv, b: &mut Builder) -> Result<(), Fault> {
+    fn plan(&self, op: &Conv, epilogue: Option<&Map>, b: &mut Builder) -> Result<(), Fault> {
+        let (results, inputs @ [first, second]) = operands(op, epilogue, b);
         match self {
-            Self::Shifted(tiles) => shifted::plan(op, tiles, b),
-            Self::Library(offer, rank) => offer.plan(op, *rank, b)?,
-            Self::Pointwise(product) => matmul::multiply(product, b, [b.output(0), b.input(1), b.input(0)])?,
-            Self::Unfolded(chunks) => unfolded::plan(op, chunks, b)?,
-            Self::Winograd(chunks) => winograd::plan(op, chunks, b)?,
-            Self::Direct => direct::plan(op, b),
+            Self::Shifted(tiles) => {
+                in_own_type(op, results, b, |b, results| shifted::plan(op, tiles, b, results, inputs))?
+            }
+            Self::ShiftedUnfused(tiles) => results.unfused(b, op.dtype, |b, results| {
+                shifted::plan(op, tiles, b, results, inputs);
+                Ok(())
+            })?,
+            Self::Library(offer, rank) => {
+                results.unfused(b, op.dtype, |b, results| offer.plan(op, *rank, b, results, inputs))?
+            }
+            Self::Pointwise(product) => matmul::multiply(product, b, results, [second, first])?,
+            Self::Unfolded(chunks) => unfolded::plan(op, chunks, b, results, inputs)?,
+            Self::Winograd(chunks) => winograd::plan(op, chunks, b, results, inputs)?,
+            Self::Direct => direct::plan(op, b, results, inputs),
         }
         Ok(())
     }
@@ -120,22 +169,8 @@ fn pointwise(op: &Conv) -> Option<Matmul> {
 }
 
 /// `C = A B` in the convolution's type, for a batch, m, n and k.
-fn product(op: &Conv, [batch, m, n, k]: [usize; 4], a: Matrix, b: Matrix) -> Matmul {
-    let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new(0.0, 0.0));
-    Matmul {
-        input: op.dtype,
-        output: op.dtype,
-        batch,
-        m,
-        n,
-        k,
-        a,
-        b,
-        outer: None,
-        alpha,
-        beta,
-        tf32: op.tf32,
-    }
+fn product(op: &Conv, extents: [usize; 4], a: Matrix, b: Matrix) -> Matmul {
+    Matmul { tf32: op.tf32, ..matmul::product(op.dtype, extents, a, b) }
 }
 
 fn taps(op: &Conv) -> usize {
@@ -152,8 +187,14 @@ fn kernel(op: &Conv, source: &'static str, entry: &'static str) -> Kernel {
 }
 
 /// Lets `fill` write `count` partial sums of dw, in the accumulator's type, and then adds them up.
-fn sum_filter_parts(op: &Conv, b: &mut Builder, count: usize, fill: impl FnOnce(&mut Builder, Ptr)) {
-    let parts = Stack::scratch(b, accumulator(op.dtype), [count, 1, weights(op)]);
+fn sum_filter_parts(
+    op: &Conv,
+    b: &mut Builder,
+    dw: Results<'_>,
+    count: usize,
+    fill: impl FnOnce(&mut Builder, Ptr),
+) {
+    let parts = Results::scratch(b, accumulator(op.dtype), [count, 1, weights(op)]);
     fill(b, parts.start);
-    staging::sum_parts(b, b.output(0), op.dtype, [0, 1], parts, Scale::REPLACE);
+    staging::sum_parts(b, dw, parts.start, parts.dtype, count);
 }

@@ -7,6 +7,7 @@
 //   STAGES                         steps that shared memory holds; a step is 16 channels of a tile
 //   PRODUCERS, DEPTH               one or two warpgroups load, each thread DEPTH points at a time
 //   PAIRED                         whether neighbouring results can be stored as one word
+//   REPAIRS                        whether the filter is padded with zeros
 //   MULTIPLY                       wgmma for 64 x POINTS x 16: sums = a b, plus sums if keep
 #include "hopper.cuh"
 
@@ -33,6 +34,9 @@ pack_shifted_filter(T* packed, const T* w, Filter of, Divisor steps) {
 #endif
 
 #ifdef ENTRY_conv_shifted
+#include "definition.cuh"
+#include "results.cuh"
+
 struct Stack {
     u32 channels, height, width;
 };
@@ -110,13 +114,56 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
     }
 }
 
+// Stores Per neighbouring results of each of the first `present` of 16 filters.
+template <int Per> DEVICE void write_filters(const Results& results, const T* staged, const Spot& first, u32 plane, u32 present) {
+#ifdef EPILOGUE
+    constexpr int TOGETHER = PRODUCERS == 1 ? 8 : 4;
+#else
+    constexpr int TOGETHER = 16;
+#endif
+    T* to = results.start + first.offset;
+#pragma unroll 1
+    for (u32 done = 0; done < 16; done += TOGETHER) {
+        Packed<T, Per> units[TOGETHER];
+#pragma unroll
+        for (int f = 0; f < TOGETHER; f++) units[f] = load_packed<Per>(staged + (done + f) * RESULT_PITCH);
+#ifdef EPILOGUE
+        const auto spot = [&](u32 f, int e) {
+            return Spot{first.offset + (u64)(done + f) * plane + e, first.matrix, first.row + done + f, first.column + e};
+        };
+        Results::Inputs inputs[TOGETHER * Per] = {};
+#pragma unroll
+        for (int i = 0; i < TOGETHER * Per; i++) {
+            if (done + i / Per < present) inputs[i] = results.fetch(spot(i / Per, i % Per));
+        }
+#pragma unroll
+        for (int f = 0; f < TOGETHER; f++) {
+            auto unit = bit_cast<Vec<T, Per>>(units[f]);
+#pragma unroll
+            for (int e = 0; e < Per; e++) {
+                if (done + f < present) unit[e] = results.make(spot(f, e), widen(unit[e]), inputs[f * Per + e]);
+            }
+            units[f] = bit_cast<Packed<T, Per>>(unit);
+        }
+#endif
+#pragma unroll
+        for (int f = 0; f < TOGETHER; f++, to = advanced(to, plane)) {
+            if (done + f < present) *(Packed<T, Per>*)to = units[f];
+        }
+    }
+}
+
 // Stores a warp's 16 filters at POINTS points. They pass through shared memory 64 points at a time, so that
 // the lanes can write along rows; points of the grid that are not results are dropped.
-DEVICE void write_results(T* out, const f32 (&sums)[POINTS / 2], u16* staged, const Geometry& g, u32 filter, u32 first_point) {
-    typedef Choose<PAIRED, u32, u16> Unit;
-    constexpr int PER = sizeof(Unit) / 2;
+DEVICE void write_results(const Results& results, const Definition& definition, const f32 (&sums)[POINTS / 2], T* staged,
+                          const Geometry& g, u32 filter, u32 first_point) {
+    constexpr int PER = PAIRED ? 2 : 1;
     const u32 lane = lane_index(), plane = g.out.height * g.out.width;
     const u32 present = filter < g.out.channels ? g.out.channels - filter : 0;
+    f32 all = 0;
+#pragma unroll
+    for (int i = 0; REPAIRS && i < POINTS / 2; i++) all += sums[i];
+    const bool has_nan = REPAIRS && __any_sync(ALL_LANES, all != all);
 #pragma unroll
     for (int slab = 0; slab < POINTS; slab += 64) {
 #pragma unroll
@@ -133,21 +180,19 @@ DEVICE void write_results(T* out, const f32 (&sums)[POINTS / 2], u16* staged, co
             const u32 point = first_point + slab + column, line = point / g.grid_width, image = line / g.grid_height;
             const u32 y = line % g.grid_height, x = point % g.grid_width;
             if (slab + column >= POINTS || image >= g.batch || y >= g.out.height || x >= g.out.width) continue;
-            T* to = out + ((u64)image * g.out.channels + filter) * plane + (y * g.out.width + x);
-            Unit units[16];
-#pragma unroll
-            for (int f = 0; f < 16; f++) units[f] = *(const Unit*)(staged + f * RESULT_PITCH + column);
-#pragma unroll
-            for (int f = 0; f < 16; f++, to = advanced(to, plane)) {
-                if (f < present) *(Unit*)to = units[f];
+#pragma unroll 1
+            for (u32 i = 0; has_nan && i < min(present, 16) * PER; i++) {
+                T& sum = staged[i / PER * RESULT_PITCH + column + i % PER];
+                if (widen(sum) != widen(sum)) sum = narrow<T>(definition.pixel<false>(image, filter + i / PER, y, x + i % PER));
             }
+            write_filters<PER>(results, staged + column, results.at(image, filter, y * g.out.width + x), plane, present);
         }
         __syncwarp();
     }
 }
 
 // Two warpgroups each multiply 64 filters at POINTS points. While one stores, the other has the tensor cores.
-DEVICE void consume(const Pipeline& pipeline, T* out, u16* staged, const Geometry& g) {
+DEVICE void consume(const Pipeline& pipeline, const Results& results, const Definition& definition, T* staged, const Geometry& g) {
     const u32 group = shuffle(threadIdx.x / 128, 0);
     const u32 own_filter = FILTERS == 128 ? group * 64 : 0, own_point = FILTERS == 128 ? 0 : group * POINTS;
     f32 sums[POINTS / 2] = {};
@@ -169,12 +214,13 @@ DEVICE void consume(const Pipeline& pipeline, T* out, u16* staged, const Geometr
             pipeline.empty[turn % STAGES].arrive();
         }
         const u32 filter = tile % g.filter_tiles * FILTERS + own_filter + warp_index() % 4 * 16;
-        write_results(out, sums, staged + warp_index() * 16 * RESULT_PITCH, g, filter, tile / g.filter_tiles * TILE_POINTS + own_point);
+        write_results(results, definition, sums, staged + warp_index() * 16 * RESULT_PITCH, g, filter, tile / g.filter_tiles * TILE_POINTS + own_point);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(256 + 128 * PRODUCERS, 1)
-conv_shifted(T* out, const T* in, const T* packed, const __grid_constant__ Geometry g) {
+conv_shifted(const __grid_constant__ Results results, const __grid_constant__ Definition definition, const T* packed,
+             const __grid_constant__ Geometry g) {
     await_earlier_kernels();
     extern __shared__ __align__(128) char shared[];
     __shared__ Barrier full[STAGES], empty[STAGES];
@@ -186,9 +232,9 @@ conv_shifted(T* out, const T* in, const T* packed, const __grid_constant__ Geome
     __syncthreads();
     const Pipeline pipeline = {full, empty, shared + RESULT_BYTES, STEP_WEIGHTS * 2 + g.span * 32};
     if (threadIdx.x >= 256) {
-        produce(pipeline, in, packed, g);
+        produce(pipeline, definition.first, packed, g);
     } else {
-        consume(pipeline, out, (u16*)shared, g);
+        consume(pipeline, results, definition, (T*)shared, g);
     }
 }
 #endif

@@ -8,7 +8,8 @@
 //!   Each tap is one `wgmma` on the same staged points, shifted.
 //! - A stride is folded into the channels: at stride 2, each 2 × 2 cell of pixels is one point with four times
 //!   the channels. That also fills the tensor cores when an image has only three. The filter is padded with
-//!   zeros to whole cells, so an infinite pixel also spoils the windows that end just before it.
+//!   zeros to whole cells, which an infinite pixel would turn into NaN, so a NaN is made again from the
+//!   [definition](super::definition).
 //!
 //! On an H200, 64 × 128 × 56 × 56 by 3 × 3 filters takes 104 µs, against 144 through cuDNN's fastest engine.
 //! Blocks are persistent. Loading warps run a few steps ahead of the two warpgroups that multiply.
@@ -16,9 +17,10 @@
 use bytemuck::{Pod, Zeroable};
 use wootz_backend::task::{Conv, ConvPass, Slide};
 
-use super::{taps, weights};
+use super::{definition, weights};
 use crate::headers::{Divisor, Wgmma, c_type};
-use crate::runtime::{Builder, Grid, Kernel, params};
+use crate::matmul::Results;
+use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
 
 const SOURCE: &str = include_str!("shifted.cu");
 /// Shared memory that results pass through.
@@ -139,13 +141,12 @@ impl Tiles {
 }
 
 /// The tilings worth timing: none if the card, the type or the shape is not this kernel's.
-pub(super) fn tiles(op: &Conv, b: &Builder) -> Vec<Tiles> {
-    let card = b.card();
+pub(super) fn tiles(op: &Conv, card: &Card) -> Vec<Tiles> {
     let (Some(rows), Some(mut columns)) = (Axis::new(op.rows, op.pass), Axis::new(op.columns, op.pass))
     else {
         return Vec::new();
     };
-    let paired = columns.made % 2 == 0 && b.output(0).align() >= 4;
+    let paired = columns.made % 2 == 0;
     columns.grid = columns.grid.next_multiple_of(if paired { 2 } else { 1 });
     let grid = rows.grid * columns.grid;
     let fits =
@@ -186,7 +187,13 @@ pub(super) fn tiles(op: &Conv, b: &Builder) -> Vec<Tiles> {
     best(2, 184).into_iter().chain(best(1, 256)).collect()
 }
 
-pub(super) fn plan(op: &Conv, tiles: &Tiles, b: &mut Builder) {
+pub(super) fn plan(
+    op: &Conv,
+    tiles: &Tiles,
+    b: &mut Builder,
+    results: Results<'_>,
+    [first, second]: [Ptr; 2],
+) {
     let (stages, cards) = (tiles.stages(b.card().shared_bytes), b.card().multiprocessors);
     let ([rows, columns], [read, made]) = (tiles.axes, tiles.channels);
     let kernel = |entry, points: usize| {
@@ -202,19 +209,19 @@ pub(super) fn plan(op: &Conv, tiles: &Tiles, b: &mut Builder) {
 
     // The gradient is a convolution with the filter reversed, and its two channel axes exchanged.
     let backward = op.pass == ConvPass::DataGrad;
-    let strides = if backward { [taps(op), op.inputs * taps(op)] } else { [op.inputs * taps(op), taps(op)] };
+    let [.., read_stride, made_stride] = definition::channels(op);
     let filter = [
         made,
         read,
         op.rows.kernel,
         op.columns.kernel,
-        strides[0],
-        strides[1],
+        made_stride,
+        read_stride,
         usize::from(op.flip != backward),
     ];
     let count = tiles.weights();
     let packed = b.scratch(2 * count);
-    let params = params![packed, b.input(1), filter.map(|n| n as u32), Divisor::new(tiles.steps())];
+    let params = params![packed, second, filter.map(|n| n as u32), Divisor::new(tiles.steps())];
     b.launch(kernel("pack_shifted_filter", 0), Grid::new(count / 256, 256), params);
 
     let geometry = Geometry {
@@ -229,7 +236,10 @@ pub(super) fn plan(op: &Conv, tiles: &Tiles, b: &mut Builder) {
         shift: [rows.spacing * columns.grid, columns.spacing].map(|n| n as u32),
         before: [rows.before as i32, columns.before as i32],
     };
-    let kernel = kernel("conv_shifted", tiles.points)
+    let has_zeros = [op.rows, op.columns].iter().any(|slide| slide.kernel % slide.stride != 0);
+    let kernel = results
+        .specialise(kernel("conv_shifted", tiles.points))
+        .define("REPAIRS", has_zeros)
         .define("STAGES", stages)
         .define("PRODUCERS", tiles.producers)
         .define("DEPTH", DEPTH)
@@ -239,6 +249,6 @@ pub(super) fn plan(op: &Conv, tiles: &Tiles, b: &mut Builder) {
     b.launch(
         kernel,
         grid.shared(RESULT_BYTES + stages * tiles.stage_bytes()),
-        params![b.output(0), b.input(0), packed, geometry],
+        params![results.param(b), definition::param(op, [first, second]), packed, geometry],
     );
 }

@@ -41,21 +41,23 @@ unfold(T* matrix, const T* images, Chunk chunk, Planes windows, Window window, u
 #endif
 
 #ifdef ENTRY_spread
-// Copies a matrix with a row for each channel into its images. A thread takes ROWS rows of a column.
-extern "C" __global__ void __launch_bounds__(THREADS)
-spread(T* images, const T* matrix, Chunk chunk, WideDivisor plane, u64 channels, Divisor columns) {
+#include "results.cuh"
+
+// Makes the results from a matrix with a row for each channel. A thread takes ROWS rows of a column.
+extern "C" __global__ void __launch_bounds__(THREADS) spread(Results results, const T* matrix, Chunk chunk, Divisor columns) {
     await_earlier_kernels();
     const u32 thread = blockIdx.x * THREADS + threadIdx.x, column = thread % columns;
     const u64 first = (u64)(thread / columns) * ROWS, position = chunk.first + column;
-    T* to = images + (position / plane * channels + first) * plane.value + position % plane;
+    const auto spot = [&](int r) { return results.at(position / results.columns, first + r, position % results.columns); };
     T values[ROWS] = {};
+    Results::Inputs inputs[ROWS] = {};
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
-        if (first + r < channels) values[r] = matrix[(first + r) * chunk.leading + column];
+        if (first + r < results.rows.value) values[r] = matrix[(first + r) * chunk.leading + column], inputs[r] = results.fetch(spot(r));
     }
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
-        if (first + r < channels) to[r * plane.value] = values[r];
+        if (first + r < results.rows.value) results.put(spot(r), widen(values[r]), inputs[r]);
     }
 }
 #endif

@@ -7,14 +7,13 @@
 
 use std::ops::Range;
 
-use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
+use wootz_backend::task::{Conv, ConvPass, Matrix, Slide};
 use wootz_queue::Fault;
 
 use super::{kernel, product, taps, weights};
 use crate::headers::{Divisor, WideDivisor, accumulator_size};
-use crate::libraries::cublas::Gemm;
 use crate::matmul::staging::{self, Stack};
-use crate::matmul::{Scale, accumulator, packed};
+use crate::matmul::{Results, accumulator, multiply, packed};
 use crate::runtime::{Builder, Grid, Ptr, params};
 use crate::stencil::{Planes, Window};
 
@@ -83,12 +82,16 @@ fn bands(op: &Conv, most: usize) -> Option<Vec<(Range<usize>, Range<usize>)>> {
     )
 }
 
-/// On failure it has added no step.
-pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fault> {
-    let (out, first, second) = (b.output(0), b.input(0), b.input(1));
+pub(super) fn plan(
+    op: &Conv,
+    chunks: &Chunks,
+    b: &mut Builder,
+    out: Results<'_>,
+    [first, second]: [Ptr; 2],
+) -> Result<(), Fault> {
     let (groups, filters, terms, leading) = (op.groups, op.outputs, padded_terms(op), chunks.leading);
     let transposed = |matrix| Matrix { transposed: true, ..matrix };
-    let filter = |start| Stack { start, dtype: op.dtype, shape: [groups, filters, op.inputs * taps(op)] };
+    let filter_shape = [groups, filters, op.inputs * taps(op)];
     let (of_w, of_x) = (packed(filters, terms), packed(terms, leading));
     let of_dy = packed(filters.next_multiple_of(ROWS), leading);
     let (dy_shape, x_shape) = ([groups, filters.next_multiple_of(ROWS), leading], [groups, terms, leading]);
@@ -98,49 +101,44 @@ pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fa
         .map(|(windows, pixels)| ([windows.start, windows.len(), leading].map(|n| n as u64), pixels));
 
     if op.pass == ConvPass::FilterGrad {
-        let sum = Stack::scratch(b, accumulator(op.dtype), [groups, filters, terms]);
+        let sum = Results::scratch(b, accumulator(op.dtype), [groups, filters, terms]);
         let [dy, x] = [dy_shape, x_shape].map(|shape| Stack::scratch(b, op.dtype, shape).start);
-        let several = chunks.ranges.len() > 1;
         let call = product(op, [groups, filters, terms, leading], of_dy, transposed(of_x));
-        let call = Matmul { output: sum.dtype, beta: Coefficient::new(several.into(), 0.0), ..call };
-        let gemm = Gemm::new(b, &call, [sum.start, dy, x], 0)?;
-        if several {
-            b.zero(sum.start, groups * filters * terms * sum.dtype.size());
-        }
-        for (chunk, _) in ranges {
+        for (index, (chunk, _)) in ranges.enumerate() {
             unfold(op, b, x, first, chunk);
             unfold(&identity(op), b, dy, second, chunk);
-            gemm.run(b, [sum.start, dy, x]);
+            multiply(&call, b, sum.adding(index > 0), [dy, x])?;
         }
-        staging::scale(b, filter(out), sum, Scale::REPLACE);
+        staging::scale(b, Results { shape: filter_shape, ..out }, sum);
         return Ok(());
     }
 
-    let as_it_is = terms == op.inputs * taps(op) && second.align() == 16;
-    let padded = (!as_it_is).then(|| Stack::scratch(b, op.dtype, [groups, filters, terms]));
-    let w = padded.map_or(second, |stack| stack.start);
-    let (call, read_shape) = match op.pass {
-        ConvPass::Forward => (product(op, [groups, filters, leading, terms], of_w, of_x), x_shape),
-        _ => {
-            let call = product(op, [groups, terms, leading, filters], transposed(of_w), of_dy);
-            (Matmul { output: accumulator(op.dtype), ..call }, dy_shape)
-        }
+    let mut w = second;
+    if terms != filter_shape[2] {
+        let padded = Stack::scratch(b, op.dtype, [groups, filters, terms]);
+        let filter = Stack { start: second, dtype: op.dtype, shape: filter_shape };
+        staging::pad(b, padded, filter, &packed(filters, filter_shape[2]));
+        w = padded.start;
+    }
+    let (call, read_shape, dtype) = match op.pass {
+        ConvPass::Forward => (product(op, [groups, filters, leading, terms], of_w, of_x), x_shape, op.dtype),
+        _ => (
+            product(op, [groups, terms, leading, filters], transposed(of_w), of_dy),
+            dy_shape,
+            accumulator(op.dtype),
+        ),
     };
     let read = Stack::scratch(b, op.dtype, read_shape).start;
-    let made = Stack::scratch(b, call.output, [groups, call.m, leading]).start;
-    let gemm = Gemm::new(b, &call, [made, w, read], 0)?;
-    if let Some(padded) = padded {
-        staging::pad(b, padded, filter(second), &packed(filters, op.inputs * taps(op)));
-    }
+    let made = Results::scratch(b, dtype, [groups, call.m, leading]);
     for (chunk, pixels) in ranges {
         if op.pass == ConvPass::Forward {
             unfold(op, b, read, first, chunk);
-            gemm.run(b, [made, w, read]);
-            spread(op, b, made, chunk);
+            multiply(&call, b, made, [w, read])?;
+            spread(op, b, out, made.start, chunk);
         } else {
             unfold(&identity(op), b, read, first, chunk);
-            gemm.run(b, [made, w, read]);
-            fold(op, b, made, chunk, pixels);
+            multiply(&call, b, made, [w, read])?;
+            fold(op, b, out.start, made.start, chunk, pixels);
         }
     }
     Ok(())
@@ -181,19 +179,18 @@ fn unfold(op: &Conv, b: &mut Builder, matrix: Ptr, images: Ptr, chunk: [u64; 3])
     b.launch(kernel, Grid::new((op.groups * row_sets * column_sets).div_ceil(THREADS), THREADS), params);
 }
 
-fn spread(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3]) {
-    let kernel = kernel(op, SOURCE, "spread").define("THREADS", THREADS).define("ROWS", ROWS);
+fn spread(op: &Conv, b: &mut Builder, y: Results<'_>, matrix: Ptr, chunk: [u64; 3]) {
+    let kernel = y.specialise(kernel(op, SOURCE, "spread")).define("THREADS", THREADS).define("ROWS", ROWS);
     let (channels, columns) = (op.groups * op.outputs, chunk[1] as usize);
-    let plane = WideDivisor::new(op.rows.output * op.columns.output);
-    let params = params![b.output(0), matrix, chunk, plane, channels as u64, Divisor::new(columns)];
+    let params = params![y.param(b), matrix, chunk, Divisor::new(columns)];
     b.launch(kernel, Grid::new((channels.div_ceil(ROWS) * columns).div_ceil(THREADS), THREADS), params);
 }
 
-fn fold(op: &Conv, b: &mut Builder, matrix: Ptr, chunk: [u64; 3], pixels: &Range<usize>) {
+fn fold(op: &Conv, b: &mut Builder, dx: Ptr, matrix: Ptr, chunk: [u64; 3], pixels: &Range<usize>) {
     let own = op.inputs.div_ceil(op.inputs.div_ceil(ROWS));
     let sets = op.inputs.div_ceil(own);
     let params = params![
-        b.output(0),
+        dx,
         matrix,
         chunk,
         Planes::new(op.rows.input, op.columns.input),

@@ -4,25 +4,27 @@
 //! 4 × 4 takes 36 instead of 144. Tiles and filters are transformed into that many matrices, multiplied
 //! pairwise, and transformed back.
 //!
-//! The small tile only adds and halves, so it is as accurate as the definition. The large one has about twice
-//! the rounding error, and a NaN spoils whole tiles; it is offered for large convolutions alone. With either,
-//! an infinite pixel may give NaN where the definition gives an infinity.
+//! A tile mixes its pixels, so a huge or infinite one would show in results that give it no weight. The
+//! transform back therefore also adds up the magnitudes of what it combines, which bound the rounding error. A
+//! result is kept if its own terms are not much smaller than that, and is otherwise made from the
+//! [definition](super::definition). Usually the result's own magnitude settles it, and else its first few terms.
 
 use bytemuck::{Pod, Zeroable};
-use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix, Slide};
+use wootz_backend::task::{Conv, ConvPass, Matrix, Slide};
 use wootz_queue::Fault;
 
-use super::{kernel, product};
+use super::{definition, kernel, product};
 use crate::headers::{Divisor, vector_width};
-use crate::libraries::cublas::Gemm;
-use crate::matmul::staging::{self, Stack};
-use crate::matmul::{Scale, packed};
-use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
+use crate::matmul::{Results, multiply, packed, staging};
+use crate::runtime::{Builder, Grid, Kernel, Param, Ptr, params};
 
 const SOURCE: &str = include_str!("winograd.cu");
 const THREADS: usize = 256;
 /// With fewer channels on either side, the transforms cost more than they save. A guess.
 const FEWEST_CHANNELS: usize = 24;
+/// How many times greater than a result's own terms the magnitudes that went into it may be. The error is then
+/// within about 1e-4 of those terms in f32; with ordinary data it is a few times 1e-7.
+const LEEWAY: usize = 256;
 /// The fewest tiles in a slice of the filter's gradient.
 const SLICE_TILES: usize = 256;
 
@@ -59,7 +61,7 @@ pub(super) fn chunks(op: &Conv, side: usize, bytes: usize, multiprocessors: usiz
         |slide: Slide| (slide.kernel, slide.stride, slide.dilation) == (3, 1, 1) && slide.input < 1 << 29;
     let channels_suit =
         op.groups == 1 && op.inputs.min(op.outputs) >= FEWEST_CHANNELS && op.inputs * op.outputs < 1 << 24;
-    if op.dtype.size() < 4 || !plain(op.rows) || !plain(op.columns) || !channels_suit {
+    if op.dtype.size() < 4 || op.tf32 || !plain(op.rows) || !plain(op.columns) || !channels_suit {
         return None;
     }
     let counts = [op.rows, op.columns]
@@ -85,8 +87,9 @@ impl Chunks {
         (0..self.total).step_by(self.columns * self.slices)
     }
 
-    /// Runs a kernel between a stack of images and the matrices of the chunk from tile `first` on.
-    fn launch(&self, b: &mut Builder, kernel: Kernel, [to, from]: [Ptr; 2], images: Images, first: usize) {
+    /// Runs a kernel between a stack of images and the matrices of the chunk from tile `first` on, which is its
+    /// last argument.
+    fn launch(&self, b: &mut Builder, kernel: Kernel, mut params: Vec<Param>, images: Images, first: usize) {
         let tiles = Tiles {
             range: [first as u32, self.total as u32],
             size: images.size.map(|len| len as u32),
@@ -96,7 +99,8 @@ impl Chunks {
             slices: self.slices as u32,
         };
         let grid = Grid::new((self.slices * images.channels * self.columns).div_ceil(THREADS), THREADS);
-        b.launch(kernel, grid, params![to, from, tiles]);
+        params.push(tiles.into());
+        b.launch(kernel, grid, params);
     }
 }
 
@@ -107,17 +111,23 @@ struct Images {
     before: [i32; 2],
 }
 
-/// On failure it has added no step.
-pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fault> {
-    let (out, first, second) = (b.output(0), b.input(0), b.input(1));
+pub(super) fn plan(
+    op: &Conv,
+    chunks: &Chunks,
+    b: &mut Builder,
+    out: Results<'_>,
+    [first, second]: [Ptr; 2],
+) -> Result<(), Fault> {
+    let definition = || definition::param(op, [first, second]);
     // The data's gradient is a convolution of dy with the filter reversed and transposed.
     let backward = op.pass == ConvPass::DataGrad;
     let kernel = |entry| {
         kernel(&Conv { flip: op.flip != backward, ..*op }, SOURCE, entry)
             .define("THREADS", THREADS)
             .define("SIDE", chunks.side)
+            .define("LEEWAY", LEEWAY)
     };
-    let from_images = |results: bool| kernel("winograd_from_images").define("RESULTS", u8::from(results));
+    let from_images = |dy: bool| kernel("winograd_from_images").define("GRADIENTS", u8::from(dy));
     let slides = [op.rows, op.columns];
     let x = Images { channels: op.inputs, size: slides.map(|slide| slide.input), before: [0; 2] };
     let y = Images { channels: op.outputs, size: slides.map(|slide| slide.output), before: [0; 2] };
@@ -129,28 +139,27 @@ pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fa
     let (count, columns, pairs) = (matrices * chunks.slices, chunks.columns, op.outputs * op.inputs);
     let [of_read, of_made] = [read, made].map(|images| packed(images.channels, columns));
     let [read_matrices, made_matrices] =
-        [read, made].map(|images| Stack::scratch(b, op.dtype, [count, images.channels, columns]).start);
-    let filters = Stack::scratch(b, op.dtype, [1, matrices, pairs]).start;
+        [read, made].map(|images| Results::scratch(b, op.dtype, [count, images.channels, columns]));
+    let filters = Results::scratch(b, op.dtype, [1, matrices, pairs]);
     let filter_grid = Grid::new(pairs.div_ceil(THREADS), THREADS);
 
     if op.pass != ConvPass::FilterGrad {
         let of_filters = Matrix { transposed: backward, ..packed(op.outputs, op.inputs) };
-        let operands = [made_matrices, filters, read_matrices];
-        let gemm = Gemm::new(
-            b,
-            &product(op, [matrices, made.channels, columns, read.channels], of_filters, of_read),
-            operands,
-            0,
-        )?;
-        let vec = vector_width(op.dtype.size(), out.align(), made.size[1]).min(chunks.side);
-        b.launch(kernel("winograd_from_filter"), filter_grid, params![filters, second, pairs as u32]);
+        let call = product(op, [matrices, made.channels, columns, read.channels], of_filters, of_read);
+        let vec = vector_width(out.dtype.size(), 16, made.size[1]).min(chunks.side);
+        let to_images = out
+            .specialise(kernel("winograd_to_images"))
+            .define("VEC", vec)
+            .define("BACKWARD", backward)
+            .define("BLOCKS", 12 / op.dtype.size());
+        b.launch(kernel("winograd_from_filter"), filter_grid, params![filters.start, second, pairs as u32]);
         for tile in chunks.firsts() {
-            chunks.launch(b, from_images(false), [read_matrices, first], read, tile);
-            gemm.run(b, operands);
+            chunks.launch(b, from_images(false), params![read_matrices.start, first], read, tile);
+            multiply(&call, b, made_matrices, [filters.start, read_matrices.start])?;
             chunks.launch(
                 b,
-                kernel("winograd_to_images").define("VEC", vec),
-                [out, made_matrices],
+                to_images.clone(),
+                params![out.param(b), made_matrices.start, definition()],
                 made,
                 tile,
             );
@@ -158,23 +167,23 @@ pub(super) fn plan(op: &Conv, chunks: &Chunks, b: &mut Builder) -> Result<(), Fa
         return Ok(());
     }
 
-    let parts = (chunks.slices > 1).then(|| Stack::scratch(b, op.dtype, [chunks.slices, matrices, pairs]));
-    let operands = [parts.map_or(filters, |parts| parts.start), made_matrices, read_matrices];
-    let several = chunks.firsts().len() > 1;
+    let shape = [count, op.outputs, op.inputs];
+    let sums =
+        if chunks.slices > 1 { Results::scratch(b, op.dtype, shape) } else { Results { shape, ..filters } };
     let call =
         product(op, [count, op.outputs, op.inputs, columns], of_made, Matrix { transposed: true, ..of_read });
-    let gemm = Gemm::new(b, &Matmul { beta: Coefficient::new(several.into(), 0.0), ..call }, operands, 0)?;
-    if several {
-        b.zero(operands[0], count * pairs * op.dtype.size());
-    }
     for tile in chunks.firsts() {
-        chunks.launch(b, from_images(false), [read_matrices, first], read, tile);
-        chunks.launch(b, from_images(true), [made_matrices, second], made, tile);
-        gemm.run(b, operands);
+        chunks.launch(b, from_images(false), params![read_matrices.start, first], read, tile);
+        chunks.launch(b, from_images(true), params![made_matrices.start, second], made, tile);
+        multiply(&call, b, sums.adding(tile > 0), [made_matrices.start, read_matrices.start])?;
     }
-    if let Some(parts) = parts {
-        staging::sum_parts(b, filters, op.dtype, [pairs, 1], parts, Scale::REPLACE);
+    if chunks.slices > 1 {
+        staging::sum_parts(b, filters, sums.start, op.dtype, chunks.slices);
     }
-    b.launch(kernel("winograd_to_filter"), filter_grid, params![out, filters, pairs as u32]);
+    b.launch(
+        kernel("winograd_to_filter"),
+        filter_grid,
+        params![out.start, filters.start, definition(), pairs as u32],
+    );
     Ok(())
 }

@@ -5,11 +5,14 @@
 //! - Otherwise `copy_tiles` transposes through shared memory, so that reads and writes are both coalesced.
 //!   A tile narrows to fit a short axis.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use wootz_backend::task::{Copy as CopyOp, CopyAxis};
+use wootz_queue::Fault;
 
 use crate::headers::{WideDivisor, c_unsigned, vector_width};
-use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
+use crate::runtime::{Builder, Grid, Kernel, Ptr, Span, params};
 
 const THREADS: usize = 256;
 
@@ -54,6 +57,31 @@ pub(crate) fn plan_between(size: usize, axes: &[CopyAxis], dst: Ptr, src: Ptr, b
         }
         _ => transfer.by_rows(b),
     }
+}
+
+/// Lets `write` plan with each of the `operands` starting on 16 bytes, by giving it a copy of any that does not.
+/// This is for kernels whose order of adding, and so whose rounding, would follow the addresses. An output is
+/// copied back whole, and in as well if it is `updated`.
+pub(crate) fn realigned(
+    b: &mut Builder<'_>,
+    operands: Range<usize>,
+    updated: bool,
+    write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (own, outputs) = (b.operands().to_vec(), b.outputs());
+    let (moved, mut spans) = (operands.filter(|&index| own[index].start.align() < 16), own.clone());
+    let copy = |to: Span, from: Span, b: &mut Builder<'_>| {
+        plan_between(1, &[CopyAxis { extent: from.bytes, dst: 1, src: 1 }], to.start, from.start, b);
+    };
+    for index in moved.clone() {
+        spans[index].start = b.scratch(own[index].bytes);
+        if index >= outputs || updated {
+            copy(spans[index], own[index], b);
+        }
+    }
+    b.with_operands(spans.clone(), outputs, write)?;
+    moved.filter(|&index| index < outputs).for_each(|index| copy(own[index], spans[index], b));
+    Ok(())
 }
 
 impl Transfer {

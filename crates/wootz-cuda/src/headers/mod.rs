@@ -31,6 +31,8 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("rows/folds.cuh", include_str!("../rows/folds.cuh")),
     ("pool.cuh", include_str!("../pool/pool.cuh")),
     ("product.cuh", include_str!("../matmul/product.cuh")),
+    ("results.cuh", include_str!("../matmul/results.cuh")),
+    ("definition.cuh", include_str!("../conv/definition.cuh")),
     ("fold.cuh", include_str!("../reduce/fold.cuh")),
     ("softmax.cuh", include_str!("../softmax/softmax.cuh")),
     ("stencil.cuh", include_str!("../stencil/stencil.cuh")),

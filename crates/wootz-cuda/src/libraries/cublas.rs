@@ -5,22 +5,23 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use cudarc::cublas::sys::cublasOperation_t as Operation;
 use cudarc::cublaslt::sys::{
-    cublasComputeType_t as Compute, cublasLtMatmulAlgo_t as Algorithm,
+    cublasComputeType_t as Compute, cublasLtEpilogue_t as Epilogue, cublasLtMatmulAlgo_t as Algorithm,
     cublasLtMatmulDescAttributes_t as ProductKey, cublasLtMatmulHeuristicResult_t,
     cublasLtMatmulPreferenceAttributes_t as PreferenceKey, cublasLtMatrixLayoutAttribute_t as LayoutKey,
     cublasLtReductionScheme_t as Reduction, cudaDataType_t as DataType,
 };
 use cudarc::driver::sys::CUstream;
 use wootz_backend::DType;
-use wootz_backend::task::{Coefficient, Matmul, Matrix};
+use wootz_backend::task::{Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
-use super::PerCard;
-use crate::runtime::{Builder, Library, Ptr, functions, usable_majors};
+use super::{PerCard, lock};
+use crate::matmul::{Coefficient, Results, accumulator, packed};
+use crate::runtime::{Builder, Invocation, Library, Ptr, functions, usable_majors};
 
 /// The largest extent or leading dimension that the library's kernels take.
 pub(crate) const LARGEST_EXTENT: usize = i32::MAX as usize;
@@ -130,23 +131,41 @@ impl Drop for Object {
     }
 }
 
-/// A product of some shape, which can be run on any number of operands.
+/// `output = activation(α A B + β added + bias)`, where the operands that are shaped like the output are packed.
+#[derive(Clone, Copy)]
 pub(crate) struct Gemm {
-    /// Bytes between the matrices of C, A and B.
-    strides: [usize; 3],
-    /// Each stretch of the batch: its first matrix, its call and its workspace.
-    pieces: Vec<(usize, Arc<Prepared>, Ptr)>,
+    pub output: Ptr,
+    pub added: Ptr,
+    pub factors: [Ptr; 2],
+    pub alpha: Coefficient,
+    pub beta: Coefficient,
+    /// One number for each column, aligned to 16 bytes.
+    pub bias: Option<Ptr>,
+    /// Whether the activation is GELU; otherwise there is none.
+    pub gelu: bool,
+    /// Where to keep what goes into the GELU, aligned to 16 bytes.
+    pub preactivation: Option<Ptr>,
 }
 
 impl Gemm {
-    /// Takes the library's suggestion number `rank` for operands aligned as `[c, a, b]` are.
-    /// Both types must be the library's own, and only a transposed factor
-    /// can be conjugated. Adds no step.
-    pub(crate) fn new(b: &mut Builder, op: &Matmul, operands: [Ptr; 3], rank: usize) -> Result<Self, Fault> {
-        let size = op.input.size();
-        let strides = [op.m * op.n * op.output.size(), op.a.batch_stride * size, op.b.batch_stride * size];
-        let mut gemm = Self { strides, pieces: Vec::new() };
-        let Some(gpu) = b.gpu() else { return Ok(gemm) };
+    pub(crate) fn new(results: Results<'_>, factors: [Ptr; 2]) -> Self {
+        let Results { start, alpha, beta, .. } = results;
+        Self {
+            output: start,
+            added: start,
+            factors,
+            alpha,
+            beta,
+            bias: None,
+            gelu: false,
+            preactivation: None,
+        }
+    }
+
+    /// Adds the product to the plan, by the library's suggestion number `rank`. Both types must be the library's
+    /// own, only a transposed factor can be conjugated, and there is no outer batch.
+    pub(crate) fn plan(self, op: &Matmul, rank: usize, b: &mut Builder) -> Result<(), Fault> {
+        let Some(gpu) = b.gpu() else { return Ok(()) };
         let library = LIBRARY.as_ref().map_err(|why| Fault::new(FaultKind::Unsupported, why))?;
         static HANDLES: PerCard<Object> = PerCard::new();
         let handle = HANDLES.get(gpu, || {
@@ -155,35 +174,60 @@ impl Gemm {
             library.check(unsafe { (library.cublasLtCreate)(&raw mut raw) })?;
             Ok(Object { raw, destroy: None })
         })?;
+        let mut last: Option<(Arc<Prepared>, Ptr)> = None;
         for first in (0..op.batch).step_by(LARGEST_BATCH) {
             let batch = (op.batch - first).min(LARGEST_BATCH);
-            let (prepared, workspace) = match gemm.pieces.last() {
-                Some((_, prepared, workspace)) if batch == LARGEST_BATCH => {
-                    (Arc::clone(prepared), *workspace)
-                }
+            let (prepared, workspace) = match last {
+                Some(same) if batch == LARGEST_BATCH => same,
                 _ => {
-                    let prepared = Prepared::new(library, handle, &Matmul { batch, ..*op }, operands, rank)?;
-                    let bytes = prepared.suggestion.workspace;
-                    (Arc::new(prepared), if bytes > 0 { b.scratch(bytes) } else { operands[0] })
+                    let prepared = Prepared::new(library, handle, &Matmul { batch, ..*op }, &self, rank)?;
+                    let workspace = b.scratch(prepared.suggestion.workspace);
+                    (Arc::new(prepared), workspace)
                 }
             };
-            gemm.pieces.push((first, prepared, workspace));
+            last = Some((Arc::clone(&prepared), workspace));
+            let gemm = self.skipping(op, first);
+            b.call(move |call| prepared.launch(&gemm, workspace, call));
         }
-        Ok(gemm)
+        Ok(())
     }
 
-    /// Adds the product of `[c, a, b]` to the plan.
-    pub(crate) fn run(&self, b: &mut Builder, operands: [Ptr; 3]) {
-        for (first, prepared, workspace) in self.pieces.iter().cloned() {
-            let operands = [0, 1, 2].map(|i| operands[i].add(first * self.strides[i]));
-            b.call(move |call| {
-                prepared.launch(
-                    operands.map(|operand| call.address(operand)),
-                    call.address(workspace),
-                    call.stream(),
-                )
-            });
+    /// The same from matrix number `first` on.
+    fn skipping(self, op: &Matmul, first: usize) -> Self {
+        let skip = |start: Ptr| start.add(first * op.m * op.n * op.output.size());
+        let factors = [0, 1]
+            .map(|side| self.factors[side].add(first * [op.a, op.b][side].batch_stride * op.input.size()));
+        let preactivation = self.preactivation.map(skip);
+        Self { output: skip(self.output), added: skip(self.added), factors, preactivation, ..self }
+    }
+
+    fn epilogue(&self) -> Epilogue {
+        match (self.bias.is_some(), self.gelu, self.preactivation.is_some()) {
+            (false, false, _) => Epilogue::CUBLASLT_EPILOGUE_DEFAULT,
+            (true, false, _) => Epilogue::CUBLASLT_EPILOGUE_BIAS,
+            (false, true, false) => Epilogue::CUBLASLT_EPILOGUE_GELU,
+            (true, true, false) => Epilogue::CUBLASLT_EPILOGUE_GELU_BIAS,
+            (false, true, true) => Epilogue::CUBLASLT_EPILOGUE_GELU_AUX,
+            (true, true, true) => Epilogue::CUBLASLT_EPILOGUE_GELU_AUX_BIAS,
         }
+    }
+
+    /// Writes the addresses that the epilogue needs into the product's descriptor.
+    fn point(
+        &self,
+        library: &Functions,
+        product: &Object,
+        address: impl Fn(Ptr) -> u64,
+    ) -> Result<(), Fault> {
+        let keys = [
+            ProductKey::CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+            ProductKey::CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER,
+        ];
+        let set =
+            |key, start| library.set(library.cublasLtMatmulDescSetAttribute, product, key, address(start));
+        keys.into_iter()
+            .zip([self.bias, self.preactivation])
+            .try_for_each(|(key, start)| start.map_or(Ok(()), |start| set(key, start)))
     }
 }
 
@@ -191,12 +235,13 @@ impl Gemm {
 struct Prepared {
     library: &'static Functions,
     handle: &'static Object,
-    product: Object,
+    /// Each launch writes its epilogue's addresses here.
+    product: Mutex<Object>,
     /// Of C, A and B.
     layouts: [Object; 3],
     suggestion: Suggestion,
-    /// α and β, as the bits of the accumulator's type.
-    coefficients: [u64; 2],
+    /// The type of α and β.
+    scale: DType,
 }
 
 impl Prepared {
@@ -204,15 +249,17 @@ impl Prepared {
         library: &'static Functions,
         handle: &'static Object,
         op: &Matmul,
-        operands: [Ptr; 3],
+        gemm: &Gemm,
         rank: usize,
     ) -> Result<Self, Fault> {
-        let (compute, scale) = match op.input {
-            DType::F64 => (Compute::CUBLAS_COMPUTE_64F, DType::F64),
-            DType::C64 => (Compute::CUBLAS_COMPUTE_32F, DType::C64),
-            DType::F32 if op.tf32 => (Compute::CUBLAS_COMPUTE_32F_FAST_TF32, DType::F32),
-            _ => (Compute::CUBLAS_COMPUTE_32F, DType::F32),
+        let compute = match op.input {
+            DType::F64 => Compute::CUBLAS_COMPUTE_64F,
+            DType::F32 if op.tf32 => Compute::CUBLAS_COMPUTE_32F_FAST_TF32,
+            // The plain type would let the environment switch to TF32, or to an emulation.
+            DType::F32 | DType::C64 => Compute::CUBLAS_COMPUTE_32F_PEDANTIC,
+            _ => Compute::CUBLAS_COMPUTE_32F,
         };
+        let scale = accumulator(op.input);
         let product = library.object(library.cublasLtMatmulDescDestroy, |place| {
             // SAFETY: `place` is writable.
             unsafe { (library.cublasLtMatmulDescCreate)(place, compute, data_type(scale)) }
@@ -227,6 +274,15 @@ impl Prepared {
             };
             library.set(library.cublasLtMatmulDescSetAttribute, &product, key, operation)?;
         }
+        let describe = library.cublasLtMatmulDescSetAttribute;
+        library.set(describe, &product, ProductKey::CUBLASLT_MATMUL_DESC_EPILOGUE, gemm.epilogue())?;
+        if gemm.preactivation.is_some() {
+            library.set(describe, &product, ProductKey::CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, op.n as i64)?;
+            let key = ProductKey::CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE;
+            library.set(describe, &product, key, (op.m * op.n) as i64)?;
+        }
+        // The suggestions depend on how these addresses are aligned.
+        gemm.point(library, &product, |start| start.align() as u64)?;
 
         let preference = library.object(library.cublasLtMatmulPreferenceDestroy, |place| {
             // SAFETY: `place` is writable.
@@ -246,12 +302,12 @@ impl Prepared {
             PreferenceKey::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
             reduction,
         )?;
-        let c = Matrix { transposed: false, leading: op.n, batch_stride: op.m * op.n, conjugate: false };
+        let c = packed(op.m, op.n);
         for (key, operand, matrix, dtype) in [
-            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, operands[2], op.b, op.input),
-            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, operands[1], op.a, op.input),
-            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, operands[0], c, op.output),
-            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, operands[0], c, op.output),
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, gemm.factors[1], op.b, op.input),
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, gemm.factors[0], op.a, op.input),
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, gemm.added, c, op.output),
+            (PreferenceKey::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, gemm.output, c, op.output),
         ] {
             library.set(prefer, &preference, key, alignment(operand, &matrix, op.batch, dtype) as u32)?;
         }
@@ -292,21 +348,45 @@ impl Prepared {
             return Err(Fault::new(FaultKind::Unsupported, "cuBLAS has no algorithm for this product"));
         }
         library.check(suggestions[rank].status)?;
-        let coefficients = [op.alpha, op.beta].map(|coefficient| coefficient_bits(coefficient, scale));
-        Ok(Self { library, handle, product, layouts, suggestion: suggestions[rank], coefficients })
+        Ok(Self {
+            library,
+            handle,
+            product: Mutex::new(product),
+            layouts,
+            suggestion: suggestions[rank],
+            scale,
+        })
     }
 
-    fn launch(&self, [c, a, b]: [u64; 3], workspace: u64, stream: CUstream) -> Result<(), Fault> {
+    fn launch(&self, gemm: &Gemm, workspace: Ptr, call: &Invocation<'_>) -> Result<(), Fault> {
         let [of_c, of_a, of_b] = self.layouts.each_ref().map(|layout| layout.raw);
-        let ([alpha, beta], Suggestion { algorithm, workspace: bytes, .. }) =
-            (&self.coefficients, &self.suggestion);
-        let (multiply, handle, product) = (self.library.cublasLtMatmul, self.handle.raw, self.product.raw);
-        let workspace = if *bytes > 0 { workspace } else { 0 };
+        let [d, c, a, b] =
+            [gemm.output, gemm.added, gemm.factors[0], gemm.factors[1]].map(|start| call.address(start));
+        let [alpha, beta] =
+            &[gemm.alpha, gemm.beta].map(|number| coefficient_bits(number.parts(call.scalars()), self.scale));
+        let Suggestion { algorithm, workspace: bytes, .. } = &self.suggestion;
+        let workspace = if *bytes > 0 { call.address(workspace) } else { 0 };
+        let (multiply, handle, product) = (self.library.cublasLtMatmul, self.handle.raw, lock(&self.product));
+        gemm.point(self.library, &product, |start| call.address(start))?;
         // SAFETY: the layouts describe the operands, which the batch keeps alive, as it does the workspace.
         self.library.check(unsafe {
             multiply(
-                handle, product, alpha, b, of_b, a, of_a, beta, c, of_c, c, of_c, algorithm, workspace,
-                *bytes, stream,
+                handle,
+                product.raw,
+                alpha,
+                b,
+                of_b,
+                a,
+                of_a,
+                beta,
+                c,
+                of_c,
+                d,
+                of_c,
+                algorithm,
+                workspace,
+                *bytes,
+                call.stream(),
             )
         })
     }
@@ -329,9 +409,9 @@ fn data_type(dtype: DType) -> DataType {
 }
 
 /// An f32 is the first half of a c64, and CUDA's hosts are little-endian.
-fn coefficient_bits(coefficient: Coefficient, dtype: DType) -> u64 {
+fn coefficient_bits([re, im]: [f64; 2], dtype: DType) -> u64 {
     match dtype {
-        DType::F64 => coefficient.re().to_bits(),
-        _ => bytemuck::cast([coefficient.re() as f32, coefficient.im() as f32]),
+        DType::F64 => re.to_bits(),
+        _ => bytemuck::cast([re as f32, im as f32]),
     }
 }

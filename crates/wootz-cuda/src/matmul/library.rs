@@ -8,11 +8,11 @@
 //!   kernels for those are several times slower.
 
 use wootz_backend::DType;
-use wootz_backend::task::{Coefficient, Matmul, Matrix};
+use wootz_backend::task::{Matmul, Matrix};
 use wootz_queue::Fault;
 
 use super::staging::{self, Stack};
-use super::{Scale, accumulator, multiplications, packed};
+use super::{Coefficient, Fusion, Results, accumulator, multiplications, packed};
 use crate::libraries::cublas::{self, Gemm};
 use crate::runtime::{Builder, Ptr};
 
@@ -66,8 +66,30 @@ pub(super) fn unaligned_elements(op: &Matmul, [c, a, b]: [Ptr; 3]) -> [usize; 3]
     })
 }
 
-/// On failure it has added no step.
-pub(super) fn plan(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3], way: Way) -> Result<(), Fault> {
+/// With the library's own epilogue, on the operands where they lie.
+pub(super) fn plan_fused(
+    op: &Matmul,
+    b: &mut Builder,
+    results: Results<'_>,
+    factors: [Ptr; 2],
+    fusion: Fusion,
+    rank: usize,
+) -> Result<(), Fault> {
+    let [bias, residual, preactivation] = [fusion.bias, fusion.residual, fusion.preactivation]
+        .map(|operand| operand.map(|index| b.operand(index)));
+    let (output, beta) = (b.operand(fusion.output), results.adding(residual.is_some()).beta);
+    let (added, gelu) = (residual.unwrap_or(output), fusion.gelu);
+    Gemm { output, added, beta, bias, gelu, preactivation, ..Gemm::new(results, factors) }.plan(op, rank, b)
+}
+
+/// For results that have no epilogue.
+pub(super) fn plan(
+    op: &Matmul,
+    b: &mut Builder,
+    results: Results<'_>,
+    mut factors: [Ptr; 2],
+    way: Way,
+) -> Result<(), Fault> {
     let (input, Way { realign, rank }) = (library_input(op), way);
     // An extent is padded if some operand's rows run along it. Rows of C run along n.
     let padded = |extent: usize, along_rows| {
@@ -82,13 +104,11 @@ pub(super) fn plan(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3], way
         |start, matrix: &Matrix, dtype| realign && cublas::alignment(start, matrix, op.batch, dtype) < 16;
 
     let mut call = Matmul { input, m, n, k, ..*op };
-    let mut copies = Vec::new();
-    let mut operands = [c, left, right];
-    for (factor, start, shapes) in
-        [(&mut call.a, 1, [[op.m, op.k], [m, k]]), (&mut call.b, 2, [[op.k, op.n], [k, n]])]
+    for (factor, side, shapes) in
+        [(&mut call.a, 0, [[op.m, op.k], [m, k]]), (&mut call.b, 1, [[op.k, op.n], [k, n]])]
     {
         let converted = input != op.input || (factor.conjugate && !factor.transposed);
-        if converted || shapes[0] != shapes[1] || misaligned(operands[start], factor, op.input) {
+        if converted || shapes[0] != shapes[1] || misaligned(factors[side], factor, op.input) {
             let count = if factor.batch_stride == 0 { 1 } else { op.batch };
             let [shape, [_, rows, columns]] =
                 shapes.map(
@@ -98,32 +118,22 @@ pub(super) fn plan(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3], way
                 );
             let leading = columns.next_multiple_of(16 / input.size());
             let to = Stack::scratch(b, input, [count, rows, leading]);
-            copies.push((to, Stack { start: operands[start], dtype: op.input, shape }, *factor));
+            staging::pad(b, to, Stack { start: factors[side], dtype: op.input, shape }, factor);
             let batch_stride = if count == 1 { 0 } else { rows * leading };
             *factor = Matrix { leading, batch_stride, conjugate: false, ..*factor };
-            operands[start] = to.start;
+            factors[side] = to.start;
         }
     }
 
     // A result is rounded to its type once: by the library if that is the last arithmetic, else by us.
     let native_output = op.output == input || op.output == accumulator(input);
-    let mut product = None;
-    if !native_output || (m, n) != (op.m, op.n) || misaligned(c, &packed(m, n), op.output) {
-        call.output = if native_output && op.beta.is_zero() { op.output } else { accumulator(input) };
-        call.beta = Coefficient::new(0.0, 0.0);
-        let stack = Stack::scratch(b, call.output, [op.batch, m, n]);
-        operands[0] = stack.start;
-        product = Some(stack);
+    if native_output && (m, n) == (op.m, op.n) && !misaligned(results.start, &packed(m, n), op.output) {
+        return Gemm::new(results, factors).plan(&call, rank, b);
     }
-    let gemm = Gemm::new(b, &call, operands, rank)?;
-
-    for (to, from, storage) in copies {
-        staging::pad(b, to, from, &storage);
-    }
-    gemm.run(b, operands);
-    if let Some(product) = product {
-        let result = Stack { start: c, dtype: op.output, shape: [op.batch, op.m, op.n] };
-        staging::scale(b, result, product, Scale::new(Coefficient::new(1.0, 0.0), op.beta));
-    }
+    call.output =
+        if native_output && results.beta == Coefficient::Zero { op.output } else { accumulator(input) };
+    let product = Results { alpha: results.alpha, ..Results::scratch(b, call.output, [op.batch, m, n]) };
+    Gemm::new(product, factors).plan(&call, rank, b)?;
+    staging::scale(b, Results { alpha: Coefficient::One, ..results }, product);
     Ok(())
 }

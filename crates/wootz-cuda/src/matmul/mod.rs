@@ -1,36 +1,46 @@
 //! Matrix products.
 //!
 //! - With one row or one column of results, the time goes into reading the matrix, and [`matvec`] does it.
-//! - Short sums of small or thin matrices get a thread for each result (`small.cu`): cuBLAS's tiles would be
+//! - Short sums of small or thin matrices get a thread for each result ([`small`]): cuBLAS's tiles would be
 //!   nearly empty, and a launch of our own is quicker.
 //! - Short sums in half precision with unaligned rows have a tensor-core kernel of our own, [`ragged`].
 //! - The rest goes to cuBLAS through [`library`], which converts or pads what the library cannot take as it is.
+//!   Very long sums and two batch axes go there in [`pieces`].
 //!
-//! The first two take every pair of types as it is, and index with 64 bits.
+//! The first two take every pair of types as it is, index with 64 bits, and run any epilogue ([`results`]).
+//! cuBLAS has only a few ([`fusion`]).
 
+mod fusion;
 mod library;
 mod matvec;
+mod pieces;
 mod ragged;
+mod results;
+mod small;
 pub(crate) mod staging;
 #[cfg(test)]
 mod tests;
 
 use bytemuck::{Pod, Zeroable};
 use wootz_backend::DType;
-use wootz_backend::task::{Coefficient, Matmul, Matrix};
+use wootz_backend::task::map::Map;
+use wootz_backend::task::{Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
+use self::fusion::Fusion;
 use self::library::Way;
+pub(crate) use self::results::{Coefficient, Results, factors, first_factor};
+use crate::copy;
 use crate::headers::WideDivisor;
 use crate::libraries::cublas;
-use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
+use crate::runtime::{Builder, Card, Kernel, Ptr};
 
 /// The longest sum that a single thread adds up.
 const SHORT_SUM: usize = 64;
 /// Multiplications in a product that is over before cuBLAS would have launched it. A guess.
 const TINY_PRODUCT: usize = 1 << 21;
-/// Multiplications from which the ways to treat unaligned rows are timed against each other. A guess.
-const TIMED_UNALIGNED: usize = 1 << 30;
+/// Multiplications from which the ways to treat unaligned rows, or an epilogue, are timed against each other. A guess.
+const TIMED_WAYS: usize = 1 << 30;
 /// Multiplications from which cuBLAS's suggestions are timed against each other.
 const TIMED_PRODUCT: usize = 1 << 32;
 /// How many of them are. On an H200 the first was up to 4% slower than the best, and the next four no better.
@@ -43,8 +53,13 @@ enum Strategy {
     Library,
 }
 
+/// How many products there are, along both batch axes.
+fn matrices(op: &Matmul) -> usize {
+    op.outer.map_or(1, |outer| outer.count) * op.batch
+}
+
 fn multiplications(op: &Matmul) -> usize {
-    (op.batch * op.m * op.n).saturating_mul(op.k)
+    (matrices(op) * op.m * op.n).saturating_mul(op.k)
 }
 
 fn strategy(op: &Matmul) -> Strategy {
@@ -67,8 +82,14 @@ fn without_library(op: &Matmul) -> Strategy {
 }
 
 /// Why the product cannot be done here, if it cannot.
-pub(crate) fn declines(op: &Matmul) -> Option<String> {
-    (strategy(op) == Strategy::Library).then(cublas::missing)?
+pub(crate) fn declines(op: &Matmul, epilogue: Option<&Map>) -> Option<String> {
+    if strategy(op) != Strategy::Library {
+        None
+    } else if epilogue.is_some_and(|map| Fusion::find(op, map).is_none()) {
+        Some("cuBLAS has no such epilogue".into())
+    } else {
+        cublas::missing()
+    }
 }
 
 /// A way to do a product of [`Strategy::Library`].
@@ -76,13 +97,22 @@ pub(crate) fn declines(op: &Matmul) -> Option<String> {
 enum Candidate {
     Ragged,
     Library(Way),
+    /// The library's suggestion of this rank, with its own epilogue.
+    Fused(Fusion, usize),
 }
 
 /// The ways worth timing, likeliest first.
-fn candidates(op: &Matmul, card: &Card, operands: [Ptr; 3]) -> Vec<Candidate> {
-    let (likeliest, size) = (Way::likeliest(op, operands), multiplications(op));
-    let ranks = 0..if size >= TIMED_PRODUCT { TIMED_SUGGESTIONS } else { 1 };
-    let mut candidates = Vec::from_iter(ranks.map(|rank| Candidate::Library(Way { rank, ..likeliest })));
+fn candidates(op: &Matmul, card: &Card, results: Results<'_>, [left, right]: [Ptr; 2]) -> Vec<Candidate> {
+    let operands = [results.start, left, right];
+    let likeliest = Way::likeliest(op, operands);
+    let ranks = 0..if multiplications(op) >= TIMED_PRODUCT { TIMED_SUGGESTIONS } else { 1 };
+    let fusion = results.epilogue.and_then(|map| Fusion::find(op, map)).filter(|_| !likeliest.realign);
+    let mut candidates: Vec<_> = match fusion {
+        Some(fusion) => {
+            ranks.map(|rank| Candidate::Fused(fusion, rank)).chain([Candidate::Library(likeliest)]).collect()
+        }
+        None => ranks.map(|rank| Candidate::Library(Way { rank, ..likeliest })).collect(),
+    };
     if library::unaligned_elements(op, operands) != [0; 3] {
         candidates.push(Candidate::Library(Way { realign: !likeliest.realign, ..likeliest }));
         if ragged::can_do(op, card) {
@@ -90,81 +120,93 @@ fn candidates(op: &Matmul, card: &Card, operands: [Ptr; 3]) -> Vec<Candidate> {
             candidates.insert(place, Candidate::Ragged);
         }
     }
-    candidates.truncate(if size >= TIMED_UNALIGNED { usize::MAX } else { 1 });
     candidates
 }
 
 impl Candidate {
-    fn plan(self, op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Result<(), Fault> {
-        match self {
-            Self::Ragged => ragged::plan(op, b, operands),
-            Self::Library(way) => library::plan(op, b, operands, way)?,
+    fn plan(
+        self,
+        op: &Matmul,
+        b: &mut Builder,
+        results: Results<'_>,
+        factors: [Ptr; 2],
+    ) -> Result<(), Fault> {
+        if let Self::Fused(fusion, rank) = self {
+            return library::plan_fused(op, b, results, factors, fusion, rank);
         }
-        Ok(())
+        results.unfused(b, accumulator(op.input), |b, results| {
+            let op = &Matmul { output: results.dtype, ..*op };
+            match self {
+                Self::Library(way) => library::plan(op, b, results, factors, way)?,
+                _ => ragged::plan(op, b, results, factors),
+            }
+            Ok(())
+        })
     }
 }
 
-pub(crate) fn plan(op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
-    let operands = [b.output(0), b.input(0), b.input(1)];
-    if strategy(op) == Strategy::Library {
-        let candidates = candidates(op, b.card(), operands);
-        match b.autotune(op, &candidates, |candidate, b| {
-            candidate.plan(op, b, [b.output(0), b.input(0), b.input(1)])
-        }) {
-            Err(fault) if fault.kind == FaultKind::Unsupported => {}
-            outcome => return outcome,
-        }
+pub(crate) fn plan(task: &Matmul, epilogue: Option<&Map>, b: &mut Builder) -> Result<(), Fault> {
+    let first_scalar = epilogue.map_or(0, |map| map.scalars);
+    let alpha = Coefficient::Scalars(first_scalar);
+    let beta = if task.beta.is_zero() { Coefficient::Zero } else { Coefficient::Scalars(first_scalar + 2) };
+    let shape = [matrices(task), task.m, task.n];
+    let results = |b: &Builder| Results { alpha, beta, ..Results::of_task(b, task.output, shape, epilogue) };
+    let mut op = Matmul { output: results(b).dtype, ..*task };
+    if strategy(&op) != Strategy::Library {
+        return multiply(&op, b, results(b), factors(b, epilogue));
     }
-    multiply(op, b, operands)
+
+    // The library's algorithm, and so its rounding, would depend on where the operands start.
+    let (first, mut operands) = (first_factor(epilogue), b.operands().to_vec());
+    for (side, start) in factors(b, epilogue).into_iter().enumerate().filter(|(_, start)| start.align() < 16)
+    {
+        operands[first + side] = pieces::realign(&mut op, side, start, b);
+    }
+    let is_timed = multiplications(&op) >= TIMED_WAYS && op.outer.is_none() && !pieces::has_long_sums(&op);
+    let write = |b: &mut Builder| {
+        if is_timed {
+            let candidates = candidates(&op, b.card(), results(b), factors(b, epilogue));
+            let plan = |way: &Candidate, b: &mut Builder| way.plan(&op, b, results(b), factors(b, epilogue));
+            match b.autotune(&(task, epilogue), &candidates, plan) {
+                Err(fault) if fault.kind == FaultKind::Unsupported => {}
+                outcome => return outcome,
+            }
+        }
+        multiply(&op, b, results(b), factors(b, epilogue))
+    };
+    b.with_operands(operands, b.outputs(), |b| copy::realigned(b, 0..first, beta != Coefficient::Zero, write))
 }
 
-/// Adds the product of `[c, a, b]` to the plan, in the likeliest way.
-pub(crate) fn multiply(op: &Matmul, b: &mut Builder, operands: [Ptr; 3]) -> Result<(), Fault> {
-    let mut strategy = strategy(op);
+/// Adds a product to the plan, in the likeliest way. Its α and β are those of `results`.
+pub(crate) fn multiply(
+    op: &Matmul,
+    b: &mut Builder,
+    results: Results<'_>,
+    factors: [Ptr; 2],
+) -> Result<(), Fault> {
+    let (op, mut strategy) = (&Matmul { output: results.dtype, ..*op }, strategy(op));
     if strategy == Strategy::Library {
-        match candidates(op, b.card(), operands)[0].plan(op, b, operands) {
+        let outcome = match op.outer {
+            Some(outer) => b.attempt(|b| pieces::over_outer(op, outer, b, results, factors)),
+            None if pieces::has_long_sums(op) => b.attempt(|b| pieces::in_parts(op, b, results, factors)),
+            None => b.first_of(&candidates(op, b.card(), results, factors), |way, b| {
+                way.plan(op, b, results, factors)
+            }),
+        };
+        match outcome {
             Err(fault) if fault.kind == FaultKind::Unsupported => strategy = without_library(op),
             outcome => return outcome,
         }
     }
     match strategy {
-        Strategy::Matvec => matvec::plan(op, b, operands),
-        _ => small(op, b, operands),
+        Strategy::Matvec => matvec::plan(op, b, results, factors),
+        _ => small::plan(op, b, results, factors),
     }
     Ok(())
 }
 
-fn small(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3]) {
-    const THREADS: usize = 256;
-    // Larger blocks of results share loads, as long as they leave enough threads.
-    let spare = op.batch * op.m * op.n / (2048 * b.card().multiprocessors);
-    let even = |extent: usize, most: usize| extent.div_ceil(extent.div_ceil(most));
-    let rows = even(op.m, spare.clamp(1, 4));
-    let columns = even(op.n, (spare / rows).min(op.n / 8).clamp(1, 2));
-    let kernel = kernel(include_str!("small.cu"), "matmul_small", op.input, op.output)
-        .define("THREADS", THREADS)
-        .define("ROWS", rows)
-        .define("COLUMNS", columns)
-        .define("A_BY_ROWS", u8::from(!op.a.transposed))
-        .define("CONJUGATE_A", u8::from(op.a.conjugate))
-        .define("CONJUGATE_B", u8::from(op.b.conjugate));
-    let [of_a, of_b] = [op.a, op.b].map(|factor| {
-        let (row, column) = strides(&factor);
-        [factor.batch_stride, row, column].map(|stride| stride as u64)
-    });
-    let (down, across) = (op.m.div_ceil(rows), op.n.div_ceil(columns));
-    let grid = Grid::new((op.batch * down * across).div_ceil(THREADS), THREADS);
-    let ([batch, m, n], [down, across]) =
-        ([op.batch, op.m, op.n].map(|n| n as u64), [down, across].map(WideDivisor::new));
-    b.launch(
-        kernel,
-        grid,
-        params![c, left, right, batch, m, n, op.k as u32, down, across, of_a, of_b, Scale::of(op)],
-    );
-}
-
-fn kernel(source: &'static str, entry: &'static str, input: DType, output: DType) -> Kernel {
-    Kernel::new(source, entry).define("IN", input.name()).define("OUT", output.name())
+fn kernel(source: &'static str, entry: &'static str, input: DType, results: &Results<'_>) -> Kernel {
+    results.specialise(Kernel::new(source, entry).define("IN", input.name()))
 }
 
 /// Elements between a factor's rows, and between its columns.
@@ -177,6 +219,12 @@ pub(crate) fn packed(rows: usize, columns: usize) -> Matrix {
     Matrix { transposed: false, leading: columns, batch_stride: rows * columns, conjugate: false }
 }
 
+/// A product of one type, for a batch, m, n and k, to be given to [`multiply`].
+pub(crate) fn product(dtype: DType, [batch, m, n, k]: [usize; 4], a: Matrix, b: Matrix) -> Matmul {
+    let [alpha, beta] = [1.0, 0.0].map(|re| wootz_backend::task::Coefficient::new(re, 0.0));
+    Matmul { input: dtype, output: dtype, batch, m, n, k, a, b, outer: None, alpha, beta, tf32: false }
+}
+
 /// The type that elements of `dtype` are multiplied and added in.
 pub(crate) fn accumulator(dtype: DType) -> DType {
     match dtype {
@@ -186,20 +234,24 @@ pub(crate) fn accumulator(dtype: DType) -> DType {
     }
 }
 
-/// α and β, as a kernel's `Scale`.
+/// A kernel's `Batches`: where each product's factors start.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Scale([f64; 4]);
+struct Batches {
+    count: u64,
+    /// The length of the inner axis.
+    inner: WideDivisor,
+    /// For each factor, along the outer and the inner axis.
+    strides: [[u64; 2]; 2],
+}
 
-impl Scale {
-    /// Replaces the old value with the product.
-    pub(crate) const REPLACE: Self = Self([1.0, 0.0, 0.0, 0.0]);
-
-    fn new(alpha: Coefficient, beta: Coefficient) -> Self {
-        Self([alpha.re(), alpha.im(), beta.re(), beta.im()])
-    }
-
-    fn of(op: &Matmul) -> Self {
-        Self::new(op.alpha, op.beta)
+impl Batches {
+    /// With the factors in the order of `sides`, where A is 0.
+    fn new(op: &Matmul, sides: [usize; 2]) -> Self {
+        let strides = sides.map(|side| {
+            let inner = if op.batch > 1 { [op.a, op.b][side].batch_stride } else { 0 };
+            [op.outer.map_or(0, |outer| outer.strides[side]) as u64, inner as u64]
+        });
+        Self { count: matrices(op) as u64, inner: WideDivisor::new(op.batch), strides }
     }
 }

@@ -28,22 +28,15 @@ struct Add {
     template <class Value> DEVICE Value operator()(Value a, Value b) const { return a + b; }
 };
 
-struct Coefficient {
-    f64 re, im;
+// Where each product's two factors start (mod.rs).
+struct Batches {
+    u64 count;
+    WideDivisor inner;
+    u64 strides[2][2];
 
-    template <class Value> DEVICE Value times(Value x) const {
-        if constexpr (!is_complex<Value>) return (Value)re * x;
-        else return im == 0 ? c64{(f32)re * x.re, (f32)re * x.im} : c64{(f32)re, (f32)im} * x;
-    }
-};
-
-struct Scale {
-    Coefficient alpha, beta;
-
-    // What `*old` becomes: alpha times `product`, plus beta times itself unless beta is zero.
-    template <class Element, class Value> DEVICE Element apply(Value product, const Element* old) const {
-        Number<Element> result = element<Number<Element>>(alpha.times(product));
-        if (beta.re != 0 || beta.im != 0) result = result + beta.times(number(*old));
-        return element<Element>(result);
+    // Unless Outer, there is only the inner axis.
+    template <bool Outer> DEVICE u64 start(int factor, u64 product) const {
+        const u64 outer = Outer ? product / inner : 0;
+        return outer * strides[factor][0] + (product - outer * inner.value) * strides[factor][1];
     }
 };

@@ -4,10 +4,9 @@
 //   WARPS, SIXTEENS                a warp takes SIXTEENS times 16 rows at once
 //   DEPTH                          the length of the sum, rounded up to a multiple of 16
 //   A_ALONG_SUM, B_ALONG_SUM       whether a factor's stored rows run along the sum
-//   SCALES, ADDS                   whether alpha is not 1, and whether beta is not 0
 //   UNIT                           results in the aligned unit that rows are shifted to
 #include "mma.cuh"
-#include "product.cuh"
+#include "results.cuh"
 
 // A lane makes a vector of results from each step, and four lanes share a row.
 constexpr int PER = PER_VECTOR<OUT>, STEP = 4 * PER;
@@ -69,13 +68,13 @@ DEVICE void fill_panel(char* panel, const IN* b, const Factor& of, u32 first, u3
 }
 
 // A lane's vector of results in row `half` of its two, given what was there.
-DEVICE uint4 finish(const f32 (&sums)[PER / 2][4], int half, uint4 before, const Scale& scale) {
+DEVICE uint4 finish(const f32 (&sums)[PER / 2][4], int half, uint4 before, const Results& scale) {
     const auto old = bit_cast<Vec<OUT, PER>>(before);
     Vec<f32, PER> values;
 #pragma unroll
     for (int e = 0; e < PER; e++) {
         values[e] = sums[e / 2][2 * half + e % 2];
-        if constexpr (SCALES) values[e] = scale.alpha.times(values[e]);
+        if constexpr (SCALES) values[e] = scale.alpha.is_zero() ? 0 : scale.alpha.times(values[e]);
         if constexpr (ADDS) values[e] += scale.beta.times(widen(old[e]));
     }
     Vec<u32, 4> words;
@@ -89,7 +88,7 @@ DEVICE uint4 finish(const f32 (&sums)[PER / 2][4], int half, uint4 before, const
 
 // A warp makes the set of rows that starts at `top`, as far as the panel that starts at column `left` reaches.
 DEVICE void make_rows(OUT* c, const IN* a, const Factor& of_a, const char* panel, u32 top, u32 left, const Geometry& g,
-                      const Scale& scale) {
+                      const Results& scale) {
     const u32 lane = lane_index(), row = top + lane / 4 * g.spacing.value, eight = 8 * g.spacing.value;
     u32 fragments[SIXTEENS][DEPTH / 16][4];
 #pragma unroll
@@ -148,7 +147,7 @@ DEVICE void make_rows(OUT* c, const IN* a, const Factor& of_a, const char* panel
 }
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, 2)
-matmul_ragged(OUT* c, const IN* a, const IN* b, Factor of_a, Factor of_b, const __grid_constant__ Geometry g, Scale scale) {
+matmul_ragged(Results results, const IN* a, const IN* b, Factor of_a, Factor of_b, const __grid_constant__ Geometry g) {
     await_earlier_kernels();
     extern __shared__ __align__(16) char panel[];
     const u32 strip = blockIdx.x / g.across, matrix = strip / g.down, left = blockIdx.x % g.across * g.width;
@@ -158,6 +157,6 @@ matmul_ragged(OUT* c, const IN* a, const IN* b, Factor of_a, Factor of_b, const 
 #pragma unroll 1
     for (u32 set = first + warp_index(); set < end; set += WARPS) {
         const u32 top = set / g.spacing * g.spacing.value * (16 * SIXTEENS) + set % g.spacing;
-        if (top < g.m) make_rows(c + (u64)matrix * g.m * g.n, a + matrix * of_a.batch_stride, of_a, panel, top, left, g, scale);
+        if (top < g.m) make_rows(results.start + (u64)matrix * g.m * g.n, a + matrix * of_a.batch_stride, of_a, panel, top, left, g, results);
     }
 }

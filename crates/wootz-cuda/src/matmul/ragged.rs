@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use wootz_backend::DType;
 use wootz_backend::task::Matmul;
 
-use super::{Scale, kernel, library};
+use super::{Results, kernel, library};
 use crate::headers::Divisor;
 use crate::runtime::{Builder, Card, Grid, Ptr, params};
 
@@ -66,7 +66,8 @@ pub(super) fn can_do(op: &Matmul, card: &Card) -> bool {
         && op.m.max(op.n) <= LARGEST_EXTENT
 }
 
-pub(super) fn plan(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3]) {
+/// It takes no epilogue.
+pub(super) fn plan(op: &Matmul, b: &mut Builder, results: Results<'_>, [left, right]: [Ptr; 2]) {
     let (depth, unit) = (op.k.next_multiple_of(16), SECTOR_BYTES / op.output.size());
     let spacing = unit >> (op.n | unit).trailing_zeros();
     let sixteens = if depth <= 128 && op.m > 16 * spacing.max(WARPS) { 2 } else { 1 };
@@ -92,20 +93,18 @@ pub(super) fn plan(op: &Matmul, b: &mut Builder, [c, left, right]: [Ptr; 3]) {
     let (sets_per_block, width) = (sets.div_ceil(down).next_multiple_of(WARPS), 32 * steps.div_ceil(across));
     let (down, across) = (sets.div_ceil(sets_per_block), (32 * steps).div_ceil(width));
 
-    let kernel = kernel(include_str!("ragged.cu"), "matmul_ragged", op.input, op.output)
+    let kernel = kernel(include_str!("ragged.cu"), "matmul_ragged", op.input, &results)
         .define("WARPS", WARPS)
         .define("SIXTEENS", sixteens)
         .define("DEPTH", depth)
         .define("UNIT", unit)
         .define("A_ALONG_SUM", u8::from(!op.a.transposed))
-        .define("B_ALONG_SUM", u8::from(op.b.transposed))
-        .define("SCALES", u8::from(op.alpha.re() != 1.0))
-        .define("ADDS", u8::from(!op.beta.is_zero()));
+        .define("B_ALONG_SUM", u8::from(op.b.transposed));
     let [of_a, of_b] = [op.a, op.b].map(|factor| [factor.batch_stride as u64, factor.leading as u64]);
     let grid = Grid::new(op.batch * down * across, 32 * WARPS).shared((width + unit) * column_bytes);
     let [m, n, k, width, sets, sets_per_block] =
         [op.m, op.n, op.k, width, sets, sets_per_block].map(|n| n as u32);
     let [spacing, down, across] = [spacing, down, across].map(Divisor::new);
     let geometry = Geometry { m, n, k, width, sets, sets_per_block, spacing, down, across };
-    b.launch(kernel, grid, params![c, left, right, of_a, of_b, geometry, Scale::of(op)]);
+    b.launch(kernel, grid, params![results.param(b), left, right, of_a, of_b, geometry]);
 }

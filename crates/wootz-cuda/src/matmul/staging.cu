@@ -1,5 +1,9 @@
 // The steps before and after a product. Each reads IN and writes OUT.
+#ifdef ENTRY_pad_matrices
 #include "product.cuh"
+#else
+#include "results.cuh"
+#endif
 
 #ifdef ENTRY_pad_matrices
 // Converts `rows x columns` matrices, and packs them with zeros around into `padded_rows x padded_columns`.
@@ -25,13 +29,13 @@ pad_matrices(OUT* out, const IN* in, u64 count, WideDivisor padded_rows, WideDiv
 #endif
 
 #ifdef ENTRY_scale_matrices
-// Scales padded products into packed `rows x columns` matrices.
+// Makes `count` results from padded products.
 extern "C" __global__ void __launch_bounds__(THREADS)
-scale_matrices(OUT* out, const IN* in, u64 count, WideDivisor rows, WideDivisor columns, u64 leading,
-               u64 batch_stride, Scale scale) {
+scale_matrices(Results results, const IN* in, u64 count, u64 leading, u64 batch_stride) {
     await_earlier_kernels();
     const u64 index = ((u64)blockIdx.x * THREADS + threadIdx.x) * VEC;
     if (index >= count) return;
+    const WideDivisor &rows = results.rows, &columns = results.columns;
     const u64 line = index / columns;
     const u32 present = min(count - index, (u64)VEC);
     u64 row = line % rows, column = index % columns;
@@ -46,40 +50,34 @@ scale_matrices(OUT* out, const IN* in, u64 count, WideDivisor rows, WideDivisor 
             if (++row == rows.value) row = 0, in += batch_stride - rows.value * leading;
         }
     }
-    if (present == VEC) {
-        Vec<OUT, VEC> results;
+    Vec<OUT, VEC> made;
 #pragma unroll
-        for (int e = 0; e < VEC; e++) results[e] = scale.apply(number(products[e]), out + index + e);
-        store(out + index, results);
-    } else {
-#pragma unroll
-        for (int e = 0; e < VEC; e++) {
-            if (e < present) out[index + e] = scale.apply(number(products[e]), out + index + e);
-        }
+    for (int e = 0; e < VEC; e++) {
+        const Spot at = results.at(index + e);
+        if (e < present) made[e] = results.make(at, number(products[e]), results.fetch(at));
     }
+    store_some(results.start + index, made, (1u << present) - 1);
 }
 #endif
 
 #ifdef ENTRY_sum_parts
-// Adds up `parts` arrays of `batch x outputs` partial sums. A block takes THREADS / DOWN outputs.
-extern "C" __global__ void __launch_bounds__(THREADS)
-sum_parts(OUT* out, const IN* in, u64 count, u64 parts, WideDivisor outputs, u64 batch_stride, u64 stride,
-          Scale scale) {
+// Makes `count` results, from `parts` matrices of partial sums for each of their own. A block takes THREADS / DOWN.
+extern "C" __global__ void __launch_bounds__(THREADS) sum_parts(Results results, const IN* in, u64 count, u64 parts) {
     await_earlier_kernels();
     constexpr int ACROSS = THREADS / DOWN;
     __shared__ IN of_thread[THREADS];
-    const u64 index = (u64)blockIdx.x * ACROSS + threadIdx.x % ACROSS;
+    const Spot at = results.at((u64)blockIdx.x * ACROSS + threadIdx.x % ACROSS);
+    const u64 area = results.rows.value * results.columns.value;
+    in += at.offset + at.matrix * (parts - 1) * area;
     IN sum = {};
 #pragma unroll 8
-    for (u64 part = threadIdx.x / ACROSS; part < (index < count ? parts : 0); part += DOWN) sum = sum + in[part * count + index];
+    for (u64 part = threadIdx.x / ACROSS; part < (at.offset < count ? parts : 0); part += DOWN) sum = sum + in[part * area];
 #pragma unroll
     for (int half = THREADS / 2; half >= ACROSS; half /= 2) {
         if (threadIdx.x >= half && threadIdx.x < 2 * half) of_thread[threadIdx.x] = sum;
         __syncthreads();
         if (threadIdx.x < half) sum = sum + of_thread[threadIdx.x + half];
     }
-    if (threadIdx.x >= ACROSS || index >= count) return;
-    out += index / outputs * batch_stride + index % outputs * stride;
-    *out = scale.apply(sum, out);
+    if (threadIdx.x < ACROSS && at.offset < count) results.put(at, sum);
 }
 #endif

@@ -3,9 +3,9 @@
 use wootz_backend::DType;
 use wootz_backend::task::Matrix;
 
-use super::{Scale, accumulator, kernel};
+use super::{Results, kernel};
 use crate::headers::WideDivisor;
-use crate::runtime::{Builder, Grid, Ptr, params};
+use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 const SOURCE: &str = include_str!("staging.cu");
 const THREADS: usize = 256;
@@ -34,7 +34,9 @@ impl Stack {
 /// `to` is packed, and its rows are a whole number of 16 bytes.
 pub(crate) fn pad(b: &mut Builder, to: Stack, from: Stack, storage: &Matrix) {
     let vec = 16 / to.dtype.size();
-    let kernel = kernel(SOURCE, "pad_matrices", from.dtype, to.dtype)
+    let kernel = Kernel::new(SOURCE, "pad_matrices")
+        .define("IN", from.dtype)
+        .define("OUT", to.dtype)
         .define("THREADS", THREADS)
         .define("VEC", vec)
         .define("CONJUGATE", u8::from(storage.conjugate));
@@ -46,37 +48,25 @@ pub(crate) fn pad(b: &mut Builder, to: Stack, from: Stack, storage: &Matrix) {
     b.launch(kernel, Grid::new(to.count().div_ceil(THREADS * vec), THREADS), params);
 }
 
-/// Scales the top left of each matrix of `from` into `to`. Both are packed.
-pub(crate) fn scale(b: &mut Builder, to: Stack, from: Stack, scale: Scale) {
-    let vec = (to.start.align() / to.dtype.size()).max(1);
+/// Makes `results` from the top left of each matrix of `from`, which is packed.
+pub(crate) fn scale(b: &mut Builder, results: Results<'_>, from: Results<'_>) {
+    let vec = (results.start.align() / results.dtype.size()).max(1);
     let kernel =
-        kernel(SOURCE, "scale_matrices", from.dtype, to.dtype).define("THREADS", THREADS).define("VEC", vec);
-    let [rows, columns] = [to.shape[1], to.shape[2]].map(WideDivisor::new);
+        kernel(SOURCE, "scale_matrices", from.dtype, &results).define("THREADS", THREADS).define("VEC", vec);
     let [count, leading, stride] =
-        [to.count(), from.shape[2], from.shape[1] * from.shape[2]].map(|n| n as u64);
-    let params = params![to.start, from.start, count, rows, columns, leading, stride, scale];
-    b.launch(kernel, Grid::new(to.count().div_ceil(THREADS * vec), THREADS), params);
+        [results.count(), from.shape[2], from.shape[1] * from.shape[2]].map(|n| n as u64);
+    let params = params![results.param(b), from.start, count, leading, stride];
+    b.launch(kernel, Grid::new(results.count().div_ceil(THREADS * vec), THREADS), params);
 }
 
-/// Adds up the matrices of `parts` in a fixed order, and scales the sum into a matrix of `dtype` at `out`,
-/// whose rows and columns are `strides` apart.
-pub(crate) fn sum_parts(
-    b: &mut Builder,
-    out: Ptr,
-    dtype: DType,
-    strides: [usize; 2],
-    parts: Stack,
-    scale: Scale,
-) {
-    debug_assert_eq!(parts.dtype, accumulator(parts.dtype));
-    let [count, rows, columns] = parts.shape;
-    let outputs = rows * columns;
-    let across = (THREADS / count.div_ceil(4).next_power_of_two()).max(outputs.next_power_of_two().min(8));
-    let kernel = kernel(SOURCE, "sum_parts", parts.dtype, dtype)
+/// Makes `results` by adding up, in a fixed order, `parts` matrices for each of their own. Those lie packed from
+/// `start` on, in the type `dtype` of an accumulator.
+pub(crate) fn sum_parts(b: &mut Builder, results: Results<'_>, start: Ptr, dtype: DType, parts: usize) {
+    let count = results.count();
+    let across = (THREADS / parts.div_ceil(4).next_power_of_two()).max(count.next_power_of_two().min(8));
+    let kernel = kernel(SOURCE, "sum_parts", dtype, &results)
         .define("THREADS", THREADS)
         .define("DOWN", THREADS / across);
-    let [total, count, row_stride, stride] = [outputs, count, strides[0], strides[1]].map(|n| n as u64);
-    let params =
-        params![out, parts.start, total, count, WideDivisor::new(columns), row_stride, stride, scale];
-    b.launch(kernel, Grid::new(outputs.div_ceil(across), THREADS), params);
+    let params = params![results.param(b), start, count as u64, parts as u64];
+    b.launch(kernel, Grid::new(count.div_ceil(across), THREADS), params);
 }

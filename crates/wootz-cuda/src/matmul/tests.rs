@@ -1,16 +1,38 @@
 //! Which way of multiplying wins depends on the card, so these tests take every way in turn.
 
-use wootz_backend::DType::{BF16, C32, C64, F16, F32, F64, I8, I16};
-use wootz_backend::task::{Coefficient, Matmul, Matrix, Op};
+use std::sync::Arc;
+
+use wootz_backend::DType::{self, BF16, C32, C64, F16, F32, F64, I8, I16};
+use wootz_backend::task::map::Map;
+use wootz_backend::task::{self, Matmul, Matrix, Op, OuterBatch, Product, WithEpilogue};
 use wootz_queue::Fault;
 
-use super::{Candidate, Way, packed, ragged, strides};
+use super::{
+    Candidate, Coefficient, Results, Way, declines, factors, matrices, packed, product, ragged, strides,
+};
+use crate::program::reference::Expectation;
+use crate::program::samples::{Draft, Layer};
 use crate::runtime::offline::{H100, T4, compile, compile_recipe};
-use crate::runtime::on_card::{self, bytes, value, values};
+use crate::runtime::on_card::{self, Trial, bytes, value, values};
 use crate::runtime::{Builder, Card};
 
-/// Each shape with another choice of types, layouts and coefficients. Rows of the factors have gaps between them.
-fn products() -> impl Iterator<Item = Matmul> {
+/// The launch's scalars for a real α and β.
+fn scalars([alpha, beta]: [f64; 2]) -> [u64; 4] {
+    [alpha, 0.0, beta, 0.0].map(f64::to_bits)
+}
+
+fn with_beta(op: Matmul, beta: f64) -> Matmul {
+    Matmul { beta: task::Coefficient::new(beta, 0.0), ..op }
+}
+
+/// Packed factors, of which B may be stored transposed.
+fn plain(dtype: DType, extents @ [_, m, n, k]: [usize; 4], transposed: bool) -> Matmul {
+    let b = if transposed { Matrix { transposed, ..packed(n, k) } } else { packed(k, n) };
+    product(dtype, extents, packed(m, k), b)
+}
+
+/// Each shape with another choice of types, layouts, α and β. Rows of the factors have gaps between them.
+fn products() -> impl Iterator<Item = (Matmul, [f64; 2])> {
     let shapes = [
         [3, 131, 301, 61],
         [1, 1, 1, 1],
@@ -25,7 +47,7 @@ fn products() -> impl Iterator<Item = Matmul> {
         [1, 515, 95, 31],
         [3, 64, 33, 177],
     ];
-    shapes.into_iter().enumerate().map(|(i, [batch, m, n, k])| {
+    shapes.into_iter().enumerate().map(|(i, extents @ [_, m, n, k])| {
         let factor = |transposed, rows: usize, columns: usize, shared| {
             let (lines, line) = if transposed { (columns, rows) } else { (rows, columns) };
             let (leading, conjugate) = (line + i % 3, false);
@@ -39,32 +61,62 @@ fn products() -> impl Iterator<Item = Matmul> {
         let input = if i % 5 < 3 { F16 } else { BF16 };
         let output = if i % 3 == 2 { F32 } else { input };
         let (a, b) = (factor(i & 2 > 0, m, k, false), factor(i & 1 == 0, k, n, i == 6));
-        let [alpha, beta] =
-            [[1.0, 0.0], [0.5, -2.0], [-2.0, 0.0]][i / 2 % 3].map(|re| Coefficient::new(re, 0.0));
-        Matmul { input, output, batch, m, n, k, a, b, outer: None, alpha, beta, tf32: false }
+        let scale = [[1.0, 0.0], [0.5, -2.0], [-2.0, 0.0]][i / 2 % 3];
+        (with_beta(Matmul { output, ..product(input, extents, a, b) }, scale[1]), scale)
     })
 }
 
 fn plan(candidate: Candidate, op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
-    candidate.plan(op, b, [b.output(0), b.input(0), b.input(1)])
+    let beta = if op.beta.is_zero() { Coefficient::Zero } else { Coefficient::Scalars(2) };
+    let results = Results::of_task(b, op.output, [op.batch, op.m, op.n], None);
+    candidate.plan(op, b, Results { alpha: Coefficient::Scalars(0), beta, ..results }, factors(b, None))
 }
 
-/// A factor's storage, with NaN wherever it has no element, and its elements in order.
-fn stored(of: &Matrix, [batch, rows, columns]: [usize; 3], seed: usize) -> [Vec<f64>; 2] {
-    let (row, column) = strides(of);
-    let place =
-        |i: usize| i / columns / rows * of.batch_stride + i / columns % rows * row + i % columns * column;
-    let places = Vec::from_iter((0..batch * rows * columns).map(place));
-    let numbers = values(places[places.len() - 1] + 1, seed);
-    let mut storage = vec![f64::NAN; numbers.len() + 16];
-    places.iter().for_each(|&at| storage[at] = numbers[at]);
-    [storage, places.iter().map(|&at| numbers[at]).collect()]
+/// The factors' storage, with NaN wherever they have no element, and the sums of their product.
+fn factors_and_sums(op: &Matmul) -> ([Vec<u8>; 2], Vec<f64>) {
+    let Matmul { m, n, k, .. } = *op;
+    let [(stored_a, a), (stored_b, b)] =
+        [(0, op.a, m, k), (1, op.b, k, n)].map(|(side, of, rows, columns)| {
+            let ((row, column), outer) = (strides(&of), op.outer.map_or(0, |outer| outer.strides[side]));
+            let start = |matrix: usize| matrix / op.batch * outer + matrix % op.batch * of.batch_stride;
+            let place =
+                |i: usize| start(i / columns / rows) + i / columns % rows * row + i % columns * column;
+            let places = Vec::from_iter((0..matrices(op) * rows * columns).map(place));
+            let numbers = values(places[places.len() - 1] + 1, side + 1);
+            let mut storage = vec![f64::NAN; numbers.len() + 16];
+            places.iter().for_each(|&at| storage[at] = numbers[at]);
+            (bytes(op.input, &storage), Vec::from_iter(places.iter().map(|&at| numbers[at])))
+        });
+    let sum = |at: usize| (0..k).map(|i| a[at / n * k + i] * b[(at / n / m * k + i) * n + at % n]).sum();
+    ([stored_a, stored_b], (0..matrices(op) * m * n).map(sum).collect())
+}
+
+fn numbers(dtype: DType, bytes: &[u8]) -> Vec<f64> {
+    bytes.chunks(dtype.size()).map(|one| value(dtype, one)).collect()
+}
+
+/// The operands of a product, with room after the results, and what the first should hold afterwards.
+fn exact_case(op: &Matmul, [alpha, beta]: [f64; 2]) -> ([Vec<u8>; 3], Vec<f64>) {
+    let ([a, b], sums) = factors_and_sums(op);
+    let mut c = values(sums.len() + 40, 3);
+    let mut want = c.clone();
+    want.iter_mut().zip(&sums).for_each(|(result, sum)| *result = alpha * sum + beta * *result);
+    if beta == 0.0 {
+        c[..sums.len()].fill(f64::NAN);
+    }
+    ([bytes(op.output, &c), a, b], numbers(op.output, &bytes(op.output, &want)))
+}
+
+#[track_caller]
+fn expect(op: &Matmul, case: &str, got: Result<Vec<Vec<u8>>, Fault>, want: &[f64]) {
+    let got = numbers(op.output, &got.unwrap_or_else(|fault| panic!("{op:?} {case}: {fault}"))[0]);
+    assert_eq!(got.iter().zip(want).enumerate().find(|(_, (got, want))| got != want), None, "{op:?} {case}");
 }
 
 #[test]
 fn every_form_of_the_ragged_kernel_compiles() {
-    let ampere = Card { major: 8, minor: 6, shared_bytes: 99 << 10, ..H100 };
-    for (op, card) in products().take(6).zip([&H100, &ampere].into_iter().cycle()) {
+    let ampere = Card { major: 8, minor: 6, shared_bytes: 99 << 10, largest_cluster: 1, ..H100 };
+    for ((op, _), card) in products().take(6).zip([&H100, &ampere].into_iter().cycle()) {
         let summary = compile_recipe(card, &Op::Matmul(op), 2, |b| plan(Candidate::Ragged, &op, b));
         assert_eq!((summary.kernels, summary.scratch_bytes), (vec!["matmul_ragged"], 0));
     }
@@ -73,36 +125,172 @@ fn every_form_of_the_ragged_kernel_compiles() {
 #[test]
 fn every_way_is_exact_at_every_alignment_and_writes_nothing_else() {
     let Some(gpu) = on_card::gpu() else { return };
-    for op in products() {
-        let Matmul { batch, m, n, k, .. } = op;
-        let ([stored_a, a], [stored_b, b]) =
-            (stored(&op.a, [batch, m, k], 1), stored(&op.b, [batch, k, n], 2));
-        let mut c = values(batch * m * n + 40, 3);
-        let mut want = c.clone();
-        for (at, result) in want[..batch * m * n].iter_mut().enumerate() {
-            let sum: f64 = (0..k).map(|i| a[at / n * k + i] * b[(at / n / m * k + i) * n + at % n]).sum();
-            *result = op.alpha.re() * sum + op.beta.re() * *result;
-        }
-        if op.beta.is_zero() {
-            c[..batch * m * n].fill(f64::NAN);
-        }
-        let numbers =
-            |bytes: Vec<u8>| Vec::from_iter(bytes.chunks(op.output.size()).map(|one| value(op.output, one)));
-        let want = numbers(bytes(op.output, &want));
-        let contents = [bytes(op.output, &c), bytes(op.input, &stored_a), bytes(op.input, &stored_b)];
+    for (op, scale) in products() {
+        let (contents, want) = exact_case(&op, scale);
         let mut ways = [false, true].map(|realign| Candidate::Library(Way { realign, rank: 0 })).to_vec();
         ways.extend(ragged::can_do(&op, &gpu.card).then_some(Candidate::Ragged));
         // A card that is said to be tiny gets the widest panels.
         for (offset, multiprocessors) in [(0, 0), (1, 0), (7, 132), (11, 2)] {
-            let card = Card { multiprocessors, ..gpu.card };
+            let trial =
+                Trial { scalars: &scalars(scale), ..Trial::new(&contents, offset * op.output.size()) };
             for &way in &ways {
-                let got = on_card::Trial::new(&contents, offset * op.output.size())
-                    .run(gpu, &card, |b| plan(way, &op, b));
-                let got = numbers(got.unwrap_or_else(|fault| panic!("{op:?} by {way:?}: {fault}")).remove(0));
-                let wrong = got.iter().zip(&want).enumerate().find(|(_, (got, want))| got != want);
-                assert_eq!(wrong, None, "{op:?} by {way:?}, {offset} elements in");
+                let got = trial.run(gpu, &Card { multiprocessors, ..gpu.card }, |b| plan(way, &op, b));
+                expect(&op, &format!("by {way:?}, {offset} elements in"), got, &want);
             }
         }
+    }
+}
+
+/// Heads that are slices of `count` sequences of tokens, times keys of the same layout or shared by all.
+fn heads(dtype: DType, [count, heads, m, n, k]: [usize; 5], shared: bool) -> Matmul {
+    let of = |transposed| Matrix { transposed, leading: heads * k, batch_stride: k, conjugate: false };
+    let strides = [m * heads * k, if shared { 0 } else { n * heads * k }];
+    Matmul {
+        outer: Some(OuterBatch { count, strides }),
+        ..product(dtype, [heads, m, n, k], of(false), of(true))
+    }
+}
+
+#[test]
+fn two_batch_axes_and_long_sums_are_exact() {
+    let Some(gpu) = on_card::gpu() else { return };
+    let cases = [
+        heads(F32, [3, 2, 5, 7, 8], false),
+        heads(F16, [3, 4, 1, 70, 64], false),
+        heads(F32, [2, 3, 90, 1, 130], true),
+        heads(BF16, [5, 3, 40, 33, 80], true),
+        heads(F32, [2, 3, 40, 50, 70], false),
+        heads(F64, [3, 2, 60, 8, 2100], false),
+        plain(F32, [1, 3, 5, 70_001], false),
+        plain(F32, [2, 9, 4, 32_768], true),
+        Matmul { output: F32, ..plain(F16, [4, 2, 3, 17_000], false) },
+    ];
+    for (index, op) in cases.into_iter().enumerate() {
+        let scale = [[1.0, 0.0], [0.5, -2.0]][index % 2];
+        let op = with_beta(op, scale[1]);
+        let (contents, want) = exact_case(&op, scale);
+        for offset in [0, op.output.size()] {
+            let trial = Trial { scalars: &scalars(scale), ..Trial::new(&contents, offset) };
+            expect(
+                &op,
+                &format!("{offset} bytes in"),
+                trial.run(gpu, &gpu.card, |b| super::plan(&op, None, b)),
+                &want,
+            );
+        }
+    }
+}
+
+/// One shape for each kernel, and for the library with and without copies.
+const SHAPES: [[usize; 4]; 7] = [
+    [2, 3, 4, 5],
+    [1, 1, 300, 768],
+    [3, 1, 40, 9],
+    [1, 1, 8, 70_000],
+    [2, 96, 128, 256],
+    [1, 131, 77, 90],
+    [1, 8, 16, 20_000],
+];
+
+#[test]
+fn nothing_is_left_of_the_factors_when_alpha_is_zero() {
+    let Some(gpu) = on_card::gpu() else { return };
+    for (shape @ [batch, m, n, k], dtype) in
+        SHAPES.into_iter().flat_map(|shape| [(shape, F32), (shape, F16), (shape, F64)])
+    {
+        for beta in [0.0, 2.0] {
+            let op = with_beta(plain(dtype, shape, false), beta);
+            let filled = |number: f64, count: usize| bytes(dtype, &vec![number; count]);
+            let contents =
+                [filled(5.0, batch * m * n), filled(f64::NAN, batch * m * k), filled(1.0, batch * k * n)];
+            let trial = Trial { scalars: &scalars([0.0, beta]), ..Trial::new(&contents, 0) };
+            expect(
+                &op,
+                "",
+                trial.run(gpu, &gpu.card, |b| super::plan(&op, None, b)),
+                &vec![5.0 * beta; batch * m * n],
+            );
+        }
+    }
+}
+
+#[test]
+fn long_sums_of_equal_terms_stay_accurate() {
+    let Some(gpu) = on_card::gpu() else { return };
+    let shapes = [
+        [1, 2, 2, 6_000_000],
+        [1, 2, 1, 6_000_000],
+        [1, 1, 3, 6_000_000],
+        [1, 128, 128, 100_000],
+        [40, 4, 4, 100_000],
+    ];
+    for (shape @ [batch, m, n, k], dtype) in shapes.into_iter().flat_map(|shape| [(shape, F32), (shape, F16)])
+    {
+        let (op, tenth) = (Matmul { output: F32, ..plain(dtype, shape, false) }, bytes(dtype, &[0.1]));
+        let contents = [
+            vec![0xff; 4 * batch * m * n],
+            tenth.repeat(batch * m * k),
+            bytes(dtype, &[1.0]).repeat(batch * k * n),
+        ];
+        let trial = Trial { scalars: &scalars([1.0, 0.0]), ..Trial::new(&contents, 0) };
+        for got in numbers(F32, &trial.run(gpu, &gpu.card, |b| super::plan(&op, None, b)).unwrap()[0]) {
+            assert!((got / (k as f64 * value(dtype, &tenth)) - 1.0).abs() < 1e-4, "{op:?}: {got}");
+        }
+    }
+}
+
+fn epilogue(op: &Matmul, layer: Layer) -> Map {
+    Draft::new(op.output, &[matrices(op), op.m, op.n], 1).epilogue(layer, &[0, 0, 1])
+}
+
+#[test]
+fn every_epilogue_gives_what_its_program_says() {
+    let Some(gpu) = on_card::gpu() else { return };
+    for (index, shape) in SHAPES.into_iter().enumerate() {
+        for (turn, layer) in Layer::ALL.into_iter().enumerate() {
+            let op = plain([F32, F16, BF16][(index + turn) % 3], shape, turn % 2 == 0);
+            let (map, ([a, b], sums)) = (epilogue(&op, layer), factors_and_sums(&op));
+            let expectation =
+                Expectation::of_epilogue(&map, &Vec::from_iter(sums.iter().map(|sum| sum / 16.0)));
+            let contents = [&expectation.contents[..], &[a, b]].concat();
+            for offset in [0, 8] {
+                let scalars = &scalars([1.0 / 16.0, 0.0]);
+                let trial = Trial { contents: &contents, outputs: map.results.len(), scalars, offset };
+                let got = trial.run(gpu, &gpu.card, |b| super::plan(&op, Some(&map), b));
+                expectation.check(&got.unwrap(), &format!("{layer:?} of {op:?}, {offset} bytes in"));
+            }
+        }
+    }
+}
+
+#[test]
+fn the_library_takes_only_the_epilogues_that_it_has() {
+    let lacks = |dtype, shape, layer| {
+        let op = plain(dtype, shape, false);
+        declines(&op, Some(&epilogue(&op, layer))).is_some_and(|why| why.contains("epilogue"))
+    };
+    assert_eq!(
+        Layer::ALL.map(|layer| lacks(BF16, [1, 512, 512, 512], layer)),
+        [false, false, false, false, true, true]
+    );
+    assert_eq!(
+        Layer::ALL.map(|layer| lacks(F32, [1, 512, 512, 512], layer)),
+        [false, false, true, true, true, true]
+    );
+    assert_eq!(Layer::ALL.map(|layer| lacks(F32, [1, 1, 2304, 768], layer)), [false; 6]);
+}
+
+#[test]
+fn a_layer_of_a_decoder_is_one_launch() {
+    let cases = [
+        (&H100, F32, [768, 3072], false, Layer::Residual, "matvec_across"),
+        (&H100, BF16, [3072, 768], true, Layer::GeluAndInput, "matvec_along"),
+        (&T4, F16, [2304, 768], false, Layer::Positions, "matvec_across"),
+    ];
+    for (card, dtype, [n, k], transposed, layer, kernel) in cases {
+        let product = plain(dtype, [1, 1, n, k], transposed);
+        let op = WithEpilogue { epilogue: epilogue(&product, layer), product: Product::Matmul(product) };
+        assert_eq!(compile(card, &Op::WithEpilogue(Arc::new(op)), 16).kernels, [kernel]);
     }
 }
 
@@ -113,7 +301,8 @@ fn every_kernel_compiles() {
     let cases: [(_, _, _, _, &[_]); _] = [
         (&H100, F32, F32, [4096, 1, 8192], &["matvec_along"]),
         (&T4, C32, C32, [3, 1, 1_000_001], &["matvec_along", "sum_parts"]),
-        (&H100, I8, F16, [1, 4097, 4096], &["matvec_across", "sum_parts"]),
+        (&H100, I8, F16, [1, 4097, 8192], &["matvec_across", "sum_parts"]),
+        (&H100, C64, C64, [1, 300, 2000], &["matvec_across"]),
         (&T4, F64, F64, [1, 100_000, 9], &["matvec_short"]),
         (&H100, F16, C64, [3, 4, 5], &["matmul_small"]),
         (&H100, BF16, BF16, [1024, 1024, 1024], &[]),
@@ -121,7 +310,7 @@ fn every_kernel_compiles() {
         (&H100, F16, F16, [509, 509, 61], &["matmul_ragged"]),
         (&H100, BF16, F32, [197, 64, 197], &["matmul_ragged"]),
         (&H100, F16, F16, [4096, 4096, 61], &[pad, pad]),
-        (&H100, F16, F16, [61, 61, 1 << 20], &[]),
+        (&H100, F16, F16, [61, 61, 1 << 20], &["sum_parts"]),
         (&H100, F16, F16, [512, 512, 64], &[]),
         (&T4, F16, F16, [509, 509, 61], &[]),
         (&T4, I16, F32, [200, 200, 200], &[pad, pad]),
@@ -129,9 +318,16 @@ fn every_kernel_compiles() {
         (&H100, F32, F32, [1 << 31, 9, 9], &["matmul_small"]),
     ];
     for (card, input, output, [m, n, k], kernels) in cases {
-        let (a, b) = (Matrix { conjugate: input.is_complex(), ..packed(m, k) }, packed(k, n));
-        let (alpha, beta) = (Coefficient::new(2.0, 0.0), Coefficient::new(1.0, 0.0));
-        let op = Matmul { input, output, batch: 1, m, n, k, a, b, outer: None, alpha, beta, tf32: false };
+        let a = Matrix { conjugate: input.is_complex(), ..packed(m, k) };
+        let op = with_beta(Matmul { output, ..product(input, [1, m, n, k], a, packed(k, n)) }, 1.0);
         assert_eq!(compile(card, &Op::Matmul(op), 16).kernels, kernels, "{op:?}");
+    }
+    for (extents, kernels) in [
+        ([3, 2, 5, 7, 8], &["matmul_small"][..]),
+        ([3, 4, 1, 70, 64], &["matvec_along"]),
+        ([64, 12, 64, 64, 128], &["copy_rows"; 2]),
+        ([8, 12, 1024, 1024, 64], &[]),
+    ] {
+        assert_eq!(compile(&H100, &Op::Matmul(heads(F16, extents, false)), 16).kernels, kernels);
     }
 }

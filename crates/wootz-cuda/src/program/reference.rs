@@ -1,7 +1,7 @@
 //! For tests: what the [samples](super::samples) should give, worked out plainly in `f64`.
 
 use wootz_backend::task::Rows;
-use wootz_backend::task::map::{Binary, Compare, Kind, Opcode, Strided, Strides, Unary};
+use wootz_backend::task::map::{Binary, Compare, Kind, Map, Opcode, Strided, Strides, Unary};
 use wootz_backend::{Combine, DType};
 
 use crate::runtime::on_card::{bytes, value};
@@ -18,6 +18,14 @@ pub(crate) struct Expectation {
 impl Expectation {
     /// Floats are quarters from -8 to 8, and integers are positions in a row.
     pub fn new(rows: &Rows) -> Self {
+        Self::with_sums(rows, &[])
+    }
+
+    pub fn of_epilogue(map: &Map, sums: &[f64]) -> Self {
+        Self::with_sums(&Rows { map: map.clone(), along: 1 }, sums)
+    }
+
+    fn with_sums(rows: &Rows, sums: &[f64]) -> Self {
         let (map, len) = (&rows.map, rows.row_len());
         let count = rows.count() * len;
         let offsets = |strides: &Strides| {
@@ -57,6 +65,7 @@ impl Expectation {
                     places[operand].iter().map(|&at| arrays[operand][at]).collect()
                 }
                 Opcode::Ramp(ramp) => offsets(&map.ramps[ramp]).into_iter().map(|at| at as f64).collect(),
+                Opcode::Accumulator => sums.to_vec(),
                 Opcode::Fold(combine, _) => {
                     arguments[0].chunks(len).flat_map(|row| vec![fold(combine, row); len]).collect()
                 }
@@ -117,6 +126,11 @@ fn apply(kind: Kind, opcode: Opcode, argument: impl Fn(usize) -> f64) -> f64 {
         Opcode::Unary(Unary::Sqrt, _) => argument(0).sqrt(),
         Opcode::Unary(Unary::Exp, _) => argument(0).exp(),
         Opcode::Unary(Unary::Log, _) => argument(0).ln(),
+        Opcode::Unary(Unary::Gelu, _) => {
+            let x = argument(0);
+            x / (1.0 + (-(8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).exp())
+        }
+        Opcode::Binary(Binary::Max, ..) => argument(0).max(argument(1)),
         Opcode::Binary(Binary::Add, ..) => argument(0) + argument(1),
         Opcode::Binary(Binary::Sub, ..) => argument(0) - argument(1),
         Opcode::Binary(Binary::Mul, ..) => argument(0) * argument(1),

@@ -5,6 +5,24 @@ use wootz_backend::task::map::Binary::{self, Add, Div, Mul, Sub};
 use wootz_backend::task::map::{Compare, Instruction, Kind, Map, Opcode, Strided, Strides, Unary, Value};
 use wootz_backend::{Combine, DType};
 
+/// What a layer does with a product, after adding a bias.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layer {
+    Linear,
+    Residual,
+    Gelu,
+    /// With what goes into the GELU as the first output.
+    GeluAndInput,
+    ResidualRelu,
+    /// It adds the position in the row, and its output is `F64`.
+    Positions,
+}
+
+impl Layer {
+    pub const ALL: [Self; 6] =
+        [Self::Linear, Self::Residual, Self::Gelu, Self::GeluAndInput, Self::ResidualRelu, Self::Positions];
+}
+
 /// A program that is being written.
 #[derive(Clone)]
 pub(crate) struct Draft {
@@ -129,6 +147,34 @@ impl Draft {
     pub fn require_less(&mut self, a: Value, b: Value) -> Value {
         let holds = self.push(Kind::U32, Opcode::Compare(Compare::Less, a, b));
         self.like(a, Opcode::Require { value: a, holds })
+    }
+
+    /// A product's epilogue, with a bias of these strides.
+    pub fn epilogue(mut self, layer: Layer, bias: &[usize]) -> Map {
+        let (sum, bias) = (self.push(Kind::of(self.dtype), Opcode::Accumulator), self.load(self.dtype, bias));
+        let mut value = self.binary(Add, sum, bias);
+        if matches!(layer, Layer::Residual | Layer::ResidualRelu) {
+            let residual = self.input();
+            value = self.binary(Add, residual, value);
+        }
+        if layer == Layer::GeluAndInput {
+            self.output(value);
+        }
+        value = match layer {
+            Layer::Linear | Layer::Residual => value,
+            Layer::Gelu | Layer::GeluAndInput => self.unary(Unary::Gelu, value),
+            Layer::ResidualRelu => {
+                let zero = self.number(0.0);
+                self.binary(Binary::Max, value, zero)
+            }
+            Layer::Positions => {
+                self.dtype = DType::F64;
+                let [a, b] = [value, self.position()].map(|term| self.push(Kind::F64, Opcode::Convert(term)));
+                self.binary(Add, a, b)
+            }
+        };
+        self.output(value);
+        self.rows.map
     }
 
     pub fn finish(self) -> Rows {

@@ -77,13 +77,22 @@ impl Builder<'_> {
             let key = hash([format!("{machine:?} {task:?} {candidates:?}").as_bytes()]);
             gpu.choices.get(key, || self.measure(gpu, candidates, &plan))
         });
-        for candidate in chosen.and_then(|at| candidates.get(at as usize)).into_iter().chain(candidates) {
+        self.first_of(chosen.and_then(|at| candidates.get(at as usize)).into_iter().chain(candidates), plan)
+    }
+
+    /// Plans the first of `candidates` that does not say that the task is unsupported.
+    pub fn first_of<'c, C: 'c>(
+        &mut self,
+        candidates: impl IntoIterator<Item = &'c C>,
+        plan: impl Fn(&C, &mut Builder<'_>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        for candidate in candidates {
             match self.attempt(|b| plan(candidate, b)) {
                 Err(fault) if fault.kind == FaultKind::Unsupported => {}
                 outcome => return outcome,
             }
         }
-        Err(Fault::new(FaultKind::Unsupported, format!("none of {candidates:?} takes this shape")))
+        Err(Fault::new(FaultKind::Unsupported, "none of the ways takes this shape"))
     }
 
     /// The position of the fastest candidate, unless the card had no room to time them all.

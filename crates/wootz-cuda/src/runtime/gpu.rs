@@ -160,15 +160,18 @@ fn largest_cluster(card: &Card, compiler: &Compiler, target: &Target) -> Result<
 
 #[test]
 fn the_threads_context_is_left_as_it_was() {
+    use wootz_backend::task::Fill;
+
     use super::on_card::{self, Trial};
 
     let Some(gpu) = on_card::gpu() else { return };
     let fill = |b: &mut super::Builder<'_>| {
-        b.zero(b.output(0), 4);
+        crate::fill::plan(&Fill { size: 4, bits: 0, count: 1 }, b);
         Ok(())
     };
     let before = driver::current_context().unwrap();
     assert_ne!(before, gpu.context.0);
-    assert_eq!(Trial::new(&[vec![1; 4]], 0).run(gpu, &gpu.card, fill).unwrap(), [[0; 4]]);
+    let filled = Trial { scalars: &[0], ..Trial::new(&[vec![1; 4]], 0) }.run(gpu, &gpu.card, fill);
+    assert_eq!(filled.unwrap(), [[0; 4]]);
     assert_eq!(driver::current_context().unwrap(), before);
 }

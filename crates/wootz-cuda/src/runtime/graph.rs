@@ -112,3 +112,32 @@ impl Graphs {
         self.spare_words.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[test]
+fn thousands_of_steps_join() {
+    use wootz_backend::task::{Fill, Op, Operand, Task};
+    use wootz_backend::{Backend, Region};
+    use wootz_queue::Memory;
+
+    const STEPS: usize = 5000;
+    let Some(gpu) = super::on_card::gpu() else { return };
+    let (cuda, memory) = (crate::Cuda(gpu), Allocation::new(gpu, 8 * STEPS + 8).unwrap());
+    let operands = [Operand { bytes: 16, align: 8, aliases: None }].into_iter().collect();
+    let plan = cuda.plan(&Task { op: Op::Fill(Fill { size: 8, bits: 0, count: 2 }), operands }).unwrap();
+    // Each step overwrites half of what the one before wrote.
+    let regions =
+        Vec::from_iter((0..STEPS).map(|step| [Region { memory: &memory, offset: 8 * step, bytes: 16 }]));
+    let numbers = Vec::from_iter(0..STEPS as u64);
+    let step = |step: usize| {
+        (
+            Arc::clone(&plan),
+            Args { operands: &regions[step], scratch: None, scalars: &numbers[step..=step], slot: 0 },
+        )
+    };
+    let graph = cuda.join(&Vec::from_iter((0..STEPS).map(step))).unwrap().unwrap();
+    let (mut stream, mut found) = (CudaStream::new(gpu).unwrap(), vec![0u64; STEPS]);
+    graph.encode(&mut stream, &Args { operands: &[], scratch: None, scalars: &[], slot: 0 }).unwrap();
+    stream.commit(false).wait().unwrap();
+    memory.read(0, bytemuck::cast_slice_mut(&mut found)).unwrap();
+    assert!(found == numbers);
+}

@@ -14,7 +14,6 @@ pub(crate) mod offline;
 #[cfg(test)]
 pub(crate) mod on_card;
 mod plan;
-
 mod recipe;
 mod status;
 mod stream;
@@ -29,7 +28,7 @@ pub(crate) use graph::Graph;
 pub(crate) use library::{Library, functions};
 pub(crate) use memory::Allocation;
 pub(crate) use plan::Invocation;
-pub(crate) use recipe::{Builder, Grid, Kernel, Param, Ptr, params};
+pub(crate) use recipe::{Builder, Grid, Kernel, Param, Ptr, Span, params};
 pub(crate) use stream::CudaStream;
 pub(crate) use tensor_map::TensorMap;
 pub use user::{UserArgument, UserKernel};

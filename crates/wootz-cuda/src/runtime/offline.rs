@@ -78,7 +78,7 @@ pub(crate) fn compile_recipe(
     align: u8,
     write: impl FnOnce(&mut Builder<'_>) -> Result<(), Fault>,
 ) -> Summary {
-    let operands = [Operand { bytes: 0, align, aliases: None }; MapBatch::MAX_OPERANDS];
+    let operands = [Operand { bytes: 256, align, aliases: None }; MapBatch::MAX_OPERANDS];
     let mut builder = Builder::new(card, None, &operands, op.outputs());
     write(&mut builder).unwrap_or_else(|fault| panic!("{op:?}: {fault}"));
     let mut kernels = Vec::new();

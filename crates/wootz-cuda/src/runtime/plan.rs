@@ -37,7 +37,6 @@ impl Builder<'_> {
                     None => Ok(RecipeStep::Launch { kernel, grid, params }),
                 }
             }
-            RecipeStep::Zero { start, bytes } => Ok(RecipeStep::Zero { start, bytes }),
             RecipeStep::Library(call) => Ok(RecipeStep::Library(call)),
         };
         let steps = self.steps.into_iter().map(load).collect::<Result<_, _>>()?;
@@ -55,14 +54,9 @@ impl Loaded {
 
     /// Enqueues the steps. The addresses in `call` are of memory that suits the task and outlives the work.
     pub(super) fn run(&self, call: &mut Invocation<'_>) -> Result<(), Fault> {
-        let gpu = self.gpu;
-        let _current = gpu.enter()?;
+        let _current = self.gpu.enter()?;
         self.steps.iter().try_for_each(|step| match step {
             RecipeStep::Launch { kernel, grid, params } => call.launch(kernel, grid, params),
-            RecipeStep::Zero { start, bytes } => {
-                // SAFETY: the context is current, and planners zero only their output or their scratch.
-                gpu.check(unsafe { sys::cuMemsetD8Async(call.address(*start), 0, *bytes, call.stream()) })
-            }
             RecipeStep::Library(library) => library(call),
         })
     }
@@ -105,6 +99,10 @@ impl Invocation<'_> {
             Base::Status => self.status,
         };
         base + ptr.offset as u64
+    }
+
+    pub fn scalars(&self) -> &[u64] {
+        self.scalars
     }
 
     pub fn stream(&self) -> sys::CUstream {

@@ -173,7 +173,6 @@ pub(super) type LibraryCall = Box<dyn Fn(&mut Invocation<'_>) -> Result<(), Faul
 /// One step of a recipe, or with loaded kernels for `K`, of a plan.
 pub(super) enum RecipeStep<K> {
     Launch { kernel: K, grid: Grid, params: Vec<Param> },
-    Zero { start: Ptr, bytes: usize },
     Library(LibraryCall),
 }
 
@@ -210,8 +209,14 @@ impl<'a> Builder<'a> {
         self.gpu
     }
 
-    fn operand(&self, index: usize) -> Ptr {
+    /// By its position among the outputs and then the inputs.
+    pub fn operand(&self, index: usize) -> Ptr {
         self.operands[index].start
+    }
+
+    /// How many of the operands are outputs.
+    pub fn outputs(&self) -> usize {
+        self.outputs
     }
 
     /// The outputs, then the inputs.
@@ -272,10 +277,6 @@ impl<'a> Builder<'a> {
     /// and on an H200 the driver took 0.8 µs less over such a launch.
     pub fn launch(&mut self, kernel: Kernel, grid: Grid, params: Vec<Param>) {
         self.steps.push(RecipeStep::Launch { kernel, grid: Grid { early: true, ..grid }, params });
-    }
-
-    pub fn zero(&mut self, start: Ptr, bytes: usize) {
-        self.steps.push(RecipeStep::Zero { start, bytes });
     }
 
     /// A call into a library. It runs under the queue's lock, so it must only enqueue work on its stream.

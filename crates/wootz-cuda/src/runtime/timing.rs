@@ -115,9 +115,8 @@ fn fill_with_noise(stream: &CudaStream, buffer: &Buffer) -> Result<(), Fault> {
     while filled < bytes {
         let more = filled.min(bytes - filled);
         // SAFETY: the context is current, and the two ranges lie apart inside the allocation.
-        stream
-            .gpu
-            .check(unsafe { sys::cuMemcpyDtoDAsync_v2(from + filled as u64, from, more, stream.raw()) })?;
+        let status = unsafe { sys::cuMemcpyDtoDAsync_v2(from + filled as u64, from, more, stream.raw()) };
+        stream.gpu.check(status)?;
         filled += more;
     }
     Ok(())

@@ -2,15 +2,24 @@
 //! is that of writing the output.
 
 use wootz_backend::task::SegmentSoftmax;
+use wootz_queue::Fault;
 
+use crate::copy;
 use crate::headers::{WideDivisor, c_type, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, params};
 
 const THREADS: usize = 256;
 
-pub(crate) fn plan(op: &SegmentSoftmax, b: &mut Builder<'_>) {
+pub(crate) fn plan(op: &SegmentSoftmax, b: &mut Builder<'_>) -> Result<(), Fault> {
+    copy::realigned(b, 0..2 + usize::from(op.grad), false, |b| {
+        plan_aligned(op, b);
+        Ok(())
+    })
+}
+
+fn plan_aligned(op: &SegmentSoftmax, b: &mut Builder<'_>) {
     let (first, y) = (b.input(0), b.input(op.grad.into()));
-    let width = vector_width(op.dtype.size(), b.output(0).align().min(first.align()).min(y.align()), op.len);
+    let width = vector_width(op.dtype.size(), 16, op.len);
     // Untuned: enough threads that each has a few vectors.
     let group = match op.len / width {
         0..=32 => 8,

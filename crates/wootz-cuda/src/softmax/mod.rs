@@ -13,7 +13,9 @@
 use std::collections::BTreeSet;
 
 use wootz_backend::task::{Lines, Softmax};
+use wootz_queue::Fault;
 
+use crate::copy;
 use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type, vector_width};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
@@ -47,16 +49,21 @@ const SLAB_THREADS: usize = 128;
 /// Rows that start off a vector boundary are staged below this length. 200000 × 333 f16: 72 µs, not 87.
 const RAGGED_ROW: usize = 768;
 
-pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
+pub(crate) fn plan(op: &Softmax, b: &mut Builder) -> Result<(), Fault> {
+    copy::realigned(b, 0..2 + usize::from(op.grad), false, |b| {
+        plan_aligned(op, b);
+        Ok(())
+    })
+}
+
+fn plan_aligned(op: &Softmax, b: &mut Builder) {
     let operands = [b.output(0), b.input(0), b.input(usize::from(op.grad))];
-    let align = operands.iter().map(|operand| operand.align()).min().unwrap_or(1);
-    let largest_cluster = b.card().largest_cluster;
-    let planner = Planner { op, operands, size: op.dtype.size(), align, largest_cluster };
+    let planner = Planner { op, operands, size: op.dtype.size(), largest_cluster: b.card().largest_cluster };
 
     let Lines { len, inner, .. } = op.lines;
     let awkward = match inner {
-        1 => align < 16 || (!(len * planner.size).is_multiple_of(16) && len < RAGGED_ROW),
-        _ => inner * planner.size < 64 || vector_width(planner.size, align, inner) * planner.size < 4,
+        1 => !(len * planner.size).is_multiple_of(16) && len < RAGGED_ROW,
+        _ => inner * planner.size < 64 || vector_width(planner.size, 16, inner) * planner.size < 4,
     };
     if awkward && len * inner * planner.size <= SLAB_BYTES && len <= 32 * planner.most_items(ROW_REGISTERS) {
         planner.slabs(b);
@@ -74,7 +81,6 @@ struct Planner<'a> {
     /// The output and the two inputs; without a gradient the input is there twice.
     operands: [Ptr; 3],
     size: usize,
-    align: usize,
     largest_cluster: usize,
 }
 
@@ -154,7 +160,7 @@ impl Planner<'_> {
         );
     }
 
-    /// Plans rows in shared memory, or does nothing if they are short, too long or not aligned alike.
+    /// Plans rows in shared memory, or does nothing if they are short or too long.
     fn long_rows(&self, b: &mut Builder) -> Option<()> {
         let (Lines { outer: rows, len, .. }, held) = (self.op.lines, self.summed_inputs());
         let vectors = len * self.size / 16;
@@ -168,7 +174,7 @@ impl Planner<'_> {
             && self.op.log
             && self.size > 2
             && len <= 512 * self.largest_cluster * self.positions(ROW_REGISTERS, 1);
-        if self.align < 16 || in_registers || len * held < LONG_ROW || bytes + 4096 > b.card().shared_bytes {
+        if in_registers || len * held < LONG_ROW || bytes + 4096 > b.card().shared_bytes {
             return None;
         }
         let threads = (LONG_ROW_THREADS << (bytes / LONG_ROW_BYTES).max(1).ilog2()).min(1024);
@@ -184,7 +190,7 @@ impl Planner<'_> {
 
     fn rows(&self, b: &mut Builder) {
         let Lines { outer: rows, len, .. } = self.op.lines;
-        let vec = if len < 16 { vector_width(self.size, self.align, len) } else { self.align / self.size };
+        let vec = if len < 16 { vector_width(self.size, 16, len) } else { 16 / self.size };
         let ragged = len % vec != 0;
         let vectors = len / vec;
         let most_items = self.positions(ROW_REGISTERS, self.summed_inputs()) / vec;
@@ -222,7 +228,7 @@ impl Planner<'_> {
 
     fn columns(&self, b: &mut Builder) {
         let Lines { outer, len, inner } = self.op.lines;
-        let widest = vector_width(self.size, self.align, inner).min(4);
+        let widest = vector_width(self.size, 16, inner).min(4);
         let whole = self.most_items(WHOLE_COLUMN_REGISTERS);
         let (vec, across, down, pieces) = if len <= whole {
             (widest.min(1 << (whole / len).ilog2()), 128, 1, Pieces { count: 1, clustered: true })
