@@ -99,6 +99,25 @@ impl Layout {
         self.offset.max(other.offset) < (self.offset + self.span).min(other.offset + other.span)
     }
 
+    /// Whether it surely shares no element with `other`, a view of the same buffer.
+    pub fn is_disjoint(&self, other: &Self) -> bool {
+        let (a, b) = (self, other);
+        // The range that a view spans within each stretch of `period` elements, if that is the same in all.
+        let within = |layout: &Self, period: usize| {
+            let inner = layout.moving_axes().filter(|(_, stride)| !stride.is_multiple_of(period));
+            let start = layout.offset % period;
+            Some(start..start + 1 + inner.map(|(extent, stride)| (extent - 1) * stride).sum::<usize>())
+                .filter(|range| range.end <= period)
+        };
+        let are_apart = |period| {
+            within(a, period)
+                .zip(within(b, period))
+                .is_some_and(|(a, b)| a.end <= b.start || b.end <= a.start)
+        };
+        !a.overlaps(b)
+            || a.moving_axes().chain(b.moving_axes()).any(|(_, stride)| stride > 1 && are_apart(stride))
+    }
+
     /// Keeps `extent` elements of `axis`: `start`, `start + step`, and so on. They are in bounds.
     pub fn narrow(&self, axis: usize, start: usize, extent: usize, step: usize) -> Self {
         let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());

@@ -100,6 +100,11 @@ pub fn overlap(a: &Array, b: &Array) -> bool {
     a.overlaps(b)
 }
 
+/// Whether two arrays may have an element in common, which those that only interleave do not.
+pub fn share_elements(a: &Array, b: &Array) -> bool {
+    a.overlaps(b) && (a.storage_id() != b.storage_id() || !a.layout.is_disjoint(&b.layout))
+}
+
 /// Checks what every kind of kernel needs of the array that is its argument `name`.
 pub fn check_use(device: &Device, name: &dyn Display, array: &Array) -> Result<()> {
     array.storage.buffer()?;

@@ -128,10 +128,12 @@ impl Kernel {
 }
 
 fn runs_well(rows: &Rows) -> bool {
-    let is_contiguous =
-        rows.map.operands.iter().any(|operand| operand.strides.last() == Some(&1) && operand.strides[0] != 0);
-    let is_one_run = rows.along == 1 && (rows.count() >= MANY_ROWS || rows.row_len() <= SHORT_ROW);
-    rows.is_reduction() || is_contiguous && is_one_run || rows.count() * rows.row_len() <= FEW_ELEMENTS
+    let along = &rows.map.shape[rows.kept()..];
+    let has_packed_rows =
+        |strides: &Dims| strides[0] != 0 && Walk::new(0, along, &strides[rows.kept()..]).is_packed();
+    let is_contiguous = rows.map.operands.iter().any(|operand| has_packed_rows(&operand.strides));
+    let fills_the_device = rows.count() >= MANY_ROWS || rows.row_len() <= SHORT_ROW;
+    rows.is_reduction() || is_contiguous && fills_the_device || rows.count() * rows.row_len() <= FEW_ELEMENTS
 }
 
 /// A kernel that is put together from others.

@@ -145,22 +145,6 @@ pub fn common_shape<'a>(walks: impl Iterator<Item = &'a Walk>) -> Option<Dims> {
     Some(shape)
 }
 
-/// Whether two views surely share no element.
-pub fn are_disjoint(a: &Layout, b: &Layout) -> bool {
-    // The range that a view spans within each stretch of `period` elements, if that is the same in all.
-    let within = |layout: &Layout, period: usize| {
-        let inner = layout.moving_axes().filter(|(_, stride)| !stride.is_multiple_of(period));
-        let start = layout.offset % period;
-        Some(start..start + 1 + inner.map(|(extent, stride)| (extent - 1) * stride).sum::<usize>())
-            .filter(|range| range.end <= period)
-    };
-    let are_apart = |period| {
-        within(a, period).zip(within(b, period)).is_some_and(|(a, b)| a.end <= b.start || b.end <= a.start)
-    };
-    !a.overlaps(b)
-        || a.moving_axes().chain(b.moving_axes()).any(|(_, stride)| stride > 1 && are_apart(stride))
-}
-
 /// The order of a view's axes in memory, outermost first.
 pub fn memory_order(layout: &Layout) -> Dims {
     let mut order: Dims = (0..layout.shape.len()).collect();
@@ -218,6 +202,19 @@ mod tests {
     }
 
     #[test]
+    fn disjoint_views_share_no_element() {
+        let views = views();
+        for (a, b) in
+            views.iter().flat_map(|a| views.iter().map(move |b| (a, b))).filter(|(a, b)| a.is_disjoint(b))
+        {
+            let theirs = offsets(&Walk::of(b));
+            assert!(offsets(&Walk::of(a)).iter().all(|offset| !theirs.contains(offset)), "{a:?} and {b:?}");
+        }
+        let whole = Layout::packed(Dims::from_iter([5, 3, 4]));
+        assert!(whole.narrow(1, 0, 1, 1).is_disjoint(&whole.narrow(1, 2, 1, 1)));
+    }
+
+    #[test]
     fn walks_keep_their_meaning_over_a_common_shape() {
         let walks: Vec<_> = views().iter().filter(|view| view.count == 24).map(Walk::of).collect();
         for (a, b) in walks.iter().flat_map(|a| walks.iter().map(move |b| (a, b))) {
@@ -228,18 +225,5 @@ mod tests {
                 );
             }
         }
-    }
-
-    #[test]
-    fn disjoint_views_share_no_element() {
-        let views = views();
-        for (a, b) in
-            views.iter().flat_map(|a| views.iter().map(move |b| (a, b))).filter(|(a, b)| are_disjoint(a, b))
-        {
-            let theirs = offsets(&Walk::of(b));
-            assert!(offsets(&Walk::of(a)).iter().all(|offset| !theirs.contains(offset)), "{a:?} and {b:?}");
-        }
-        let whole = Layout::packed(Dims::from_iter([5, 3, 4]));
-        assert!(are_disjoint(&whole.narrow(1, 0, 1, 1), &whole.narrow(1, 2, 1, 1)));
     }
 }

@@ -16,6 +16,7 @@
 //! - An [`Array`] lives on a [`Device`]. It is row-major, with a run-time [`DType`].
 //! - [`op`] has the operations. [`supports`] and [`check`] say whether a call would be accepted.
 //! - Rust's operators on arrays build an [`Expr`], which runs as one fused elementwise operation.
+//! - [`grad`] differentiates any function on arrays, and [`compile`] fuses one. [`nn`] and [`optim`] build models.
 //! - A [`Queue`] orders the work. Each thread has a default one, so most programs never name it.
 //! - [`kernel`] runs your own kernels on the same queue, and [`metal`] runs those of a `.metallib`.
 //! - Bad input gives an [`Error`] and writes nothing.
@@ -24,9 +25,6 @@
 //! to build, and without a GPU everything runs on the CPU. The feature `ndarray-0-17` adds conversions to
 //! and from that version of `ndarray`. [`f16`](struct@f16) and [`bf16`] are those of `half` 2, [`Complex`] is that of
 //! `num-complex` 0.4, and a kernel's values are plain data in the sense of `bytemuck` 1.
-
-// The derive macro names the crate.
-extern crate self as wootz;
 
 mod discovery;
 pub mod io;
@@ -47,6 +45,7 @@ pub use wootz_graph::{
     vjp,
 };
 pub use wootz_macros::Arrays;
+pub use wootz_nn::{nn, optim};
 
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]

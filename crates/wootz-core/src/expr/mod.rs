@@ -156,8 +156,9 @@ impl Expr {
         if let Form::Array(array) = &self.0.form { Some(array) } else { None }
     }
 
-    /// This value; but if `holds` is false anywhere, the launch reports the data error `otherwise`.
-    pub(crate) fn require(self, holds: Self, otherwise: &'static str) -> Self {
+    /// This value; but if `holds` is false anywhere, reading the result is an
+    /// [`InvalidData`](crate::ErrorKind::InvalidData) error that says `otherwise`. The host does not wait for the check.
+    pub fn require(self, holds: Self, otherwise: &'static str) -> Self {
         Self::new(Form::Require(otherwise), [self, holds])
     }
 

@@ -145,8 +145,11 @@ pub fn located<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// As [`located`], with `name` before the error's message.
+///
+/// # Errors
+/// What `work` returned.
 #[track_caller]
-pub(crate) fn named<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn named<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     located(|| work().map_err(|error| error.within(name)))
 }
 

@@ -3,7 +3,7 @@
 use wootz_core::ir::{Layout, View, trace};
 use wootz_core::{Array, Expr, Operation, Result, raw};
 
-use crate::walk::{are_disjoint, memory_order};
+use crate::walk::memory_order;
 
 /// Views are compared in pairs only while they are this few.
 const MAX_COMPARED: usize = 64;
@@ -48,7 +48,7 @@ impl Cotangent {
         }
         let is_untouched = |rest: &mut Remainder| {
             rest.overwritten.len() < MAX_COMPARED
-                && rest.overwritten.iter().all(|other| are_disjoint(other, layout))
+                && rest.overwritten.iter().all(|other| other.is_disjoint(layout))
         };
         let mut rest = match self.inherited.take_if(|rest| self.parts.is_empty() && is_untouched(rest)) {
             Some(rest) => rest,
@@ -81,7 +81,7 @@ impl Cotangent {
         let are_apart = terms.is_empty()
             && partial.len() <= MAX_COMPARED
             && (0..partial.len()).all(|later| {
-                partial[..later].iter().all(|(earlier, _)| are_disjoint(earlier, &partial[later].0))
+                partial[..later].iter().all(|(earlier, _)| earlier.is_disjoint(&partial[later].0))
             });
         let is_covered = are_apart && partial.iter().map(|(layout, _)| layout.count).sum::<usize>() == count;
         let total = match &*terms {

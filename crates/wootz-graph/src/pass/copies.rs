@@ -55,30 +55,28 @@ pub fn read_through(mut graph: Graph) -> Graph {
     let uses = Uses::of(&graph);
     for position in 0..graph.nodes.len() {
         for input in 0..graph.nodes[position].inputs.len() {
-            let view = &graph.nodes[position].inputs[input];
-            let copy = uses.maker[view.value]
-                .map(|maker| &graph.nodes[maker])
-                .filter(|node| node.as_a::<Copy>().is_some());
-            let source =
-                copy.filter(|copy| uses.lasts_until(copy.inputs[0].value, position)).and_then(|copy| {
-                    moved(
-                        view,
-                        copy.inputs[0].value,
-                        &correspondence(&graph, &copy.outputs[0].view, &copy.inputs[0])?,
-                    )
-                });
-            let Some(source) = source else { continue };
-            let old = std::mem::replace(&mut graph.nodes[position].inputs[input], source);
-            let node = &graph.nodes[position];
-            if !takes(&graph, node, &node.inputs[input], Strides::Inputs) {
-                graph.nodes[position].inputs[input] = old;
+            while let Some(source) = source_of(&graph, &uses, position, input) {
+                let old = std::mem::replace(&mut graph.nodes[position].inputs[input], source);
+                let node = &graph.nodes[position];
+                if !takes(&graph, node, &node.inputs[input], Strides::Inputs) {
+                    graph.nodes[position].inputs[input] = old;
+                    break;
+                }
             }
         }
     }
     graph
 }
 
-/// A node whose result is only wanted as a copy writes it straight to the copy's place. Fusion sees to programs.
+/// What an input of the node at `position` is a copy of, if that is still there.
+fn source_of(graph: &Graph, uses: &Uses, position: usize, input: usize) -> Option<View> {
+    let view = &graph.nodes[position].inputs[input];
+    let copy = Some(&graph.nodes[uses.maker[view.value]?]).filter(|node| node.as_a::<Copy>().is_some())?;
+    let source = Some(&copy.inputs[0]).filter(|source| uses.lasts_until(source.value, position))?;
+    moved(view, source.value, &correspondence(graph, &copy.outputs[0].view, source)?)
+}
+
+/// A node whose result is only wanted as a copy writes it straight to the copy's place. Inlining sees to maps.
 pub fn write_through(mut graph: Graph) -> Graph {
     let mut uses = Uses::of(&graph);
     let mut is_gone = vec![false; graph.nodes.len()];
@@ -120,7 +118,7 @@ fn redirected(graph: &Graph, uses: &Uses, position: usize) -> Option<Vec<(usize,
     let (output, None) = (made.next()?, made.next()) else { return None };
     if maker.outputs[output].base.is_some()
         || maker.outputs[output].view.layout.count != graph.values[value].count
-        || graph.program(&maker).is_some()
+        || graph.program(&maker).is_some_and(|program| !program.folds())
     {
         return None;
     }

@@ -37,12 +37,14 @@ mod safetensors;
 mod save;
 mod shards;
 mod source;
+mod structure;
 
 use std::fmt::Display;
 use std::path::Path;
 
 pub use self::load::{load, load_all, load_named};
 pub use self::save::{save, save_all, save_named};
+pub use self::structure::{load_into, load_part_into, save_from};
 use crate::{Error, ErrorKind};
 
 /// The name of an array that was not given one.
