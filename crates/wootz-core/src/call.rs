@@ -188,7 +188,7 @@ impl Call<'_> {
             self.fill(&one, bits)?;
             self.copy(array, &one.broadcast(array.shape())?);
         } else if !array.is_empty() {
-            let fill = task::Fill { size: array.dtype().size(), bits, count: array.len() };
+            let fill = task::Fill { size: array.dtype().size(), count: array.len() };
             self.step(Op::Fill(fill), &[Place::of(array)], &[], [Literal::Bits(bits)]);
         }
         Ok(())

@@ -10,7 +10,6 @@ use num_complex::Complex;
 
 use crate::dtype::integer_range;
 use crate::error::invalid;
-use crate::task::Coefficient;
 use crate::{DType, Error, Result};
 
 /// A number for an option such as `init` or `alpha`, made from any Rust number or parsed from text.
@@ -142,9 +141,8 @@ impl Scalar {
     }
 
     /// This value rounded to `dtype`, for the argument `name`.
-    pub(crate) fn to_coefficient(self, name: &str, dtype: DType) -> Result<Coefficient> {
-        let value = self.convert_argument(name, dtype)?.1;
-        Ok(Coefficient::new(value.re, value.im))
+    pub(crate) fn to_coefficient(self, name: &str, dtype: DType) -> Result<Complex<f64>> {
+        Ok(self.convert_argument(name, dtype)?.1)
     }
 }
 

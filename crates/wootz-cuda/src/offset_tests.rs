@@ -42,9 +42,9 @@ fn folds_and_softmax() {
         let (lines, combine) = (Lines { outer, len, inner }, Combine::Sum);
         let kept =
             Walk((outer > 1).then_some(Axis { extent: outer, stride: len * inner }).into_iter().collect());
-        let reduce = Reduce { dtype, combine, init: None, kept, folded: Walk::default(), len, inner };
+        let reduce = Reduce { dtype, combine, has_init: false, kept, folded: Walk::default(), len, inner };
         check(&Op::Reduce(reduce), dtype, &[outer * inner, lines.count()]);
-        let scan = Scan { dtype, combine, init: None, lines, exclusive: false, reverse: false };
+        let scan = Scan { dtype, combine, has_init: false, lines, exclusive: false, reverse: false };
         check(&Op::Scan(scan), dtype, &[lines.count(); 2]);
         check(&Op::Softmax(Softmax { dtype, lines, log: true, grad: false }), dtype, &[lines.count(); 2]);
     }

@@ -24,7 +24,7 @@ fn lines([outer, len, inner]: [usize; 3]) -> Lines {
 
 #[test]
 fn fills_and_copies_compile() {
-    launches(Op::Fill(Fill { size: 2, bits: 7, count: 1 << 33 }), 2, &["fill"]);
+    launches(Op::Fill(Fill { size: 2, count: 1 << 33 }), 2, &["fill"]);
     let copy = |size, axes: &[[usize; 3]]| {
         let axes = axes.iter().map(|&[extent, dst, src]| CopyAxis { extent, dst, src }).collect();
         Op::Copy(Copy { size, axes })
@@ -43,7 +43,7 @@ fn reductions_compile_and_need_little_scratch() {
         let walk =
             |extent, stride| Walk((extent > 1).then_some(Axis { extent, stride }).into_iter().collect());
         let (kept, folded) = (walk(outer, len * inner), walk(folds, outer * len * inner));
-        Op::Reduce(Reduce { dtype, combine, init: Some(1), kept, folded, len, inner })
+        Op::Reduce(Reduce { dtype, combine, has_init: true, kept, folded, len, inner })
     };
     let (rows, columns) = ("reduce_rows", "reduce_columns");
     assert_eq!(launches(reduce(DType::F32, Combine::Sum, [1, 1, 10_000, 1]), 4, &[rows]), 0);
@@ -63,7 +63,7 @@ fn reductions_compile_and_need_little_scratch() {
 fn scans_compile_and_need_little_scratch() {
     let scan = |dtype, combine, shape| {
         let exclusive = combine != Combine::Sum;
-        Op::Scan(Scan { dtype, combine, init: None, lines: lines(shape), exclusive, reverse: exclusive })
+        Op::Scan(Scan { dtype, combine, has_init: false, lines: lines(shape), exclusive, reverse: exclusive })
     };
     assert_eq!(launches(scan(DType::F32, Combine::Sum, [999, 8191, 1]), 4, &["scan_tiles"]), 0);
     assert_eq!(launches(scan(DType::BF16, Combine::Max, [1, 3, 1 << 20]), 2, &["scan_flat"]), 0);
@@ -77,7 +77,7 @@ fn scans_compile_and_need_little_scratch() {
 #[test]
 fn bulk_copies_make_no_system_call_on_blackwell() {
     let (dtype, combine, lines) = (DType::F32, Combine::Sum, lines([999, 8191, 1]));
-    let scan = Scan { dtype, combine, init: None, lines, exclusive: false, reverse: false };
+    let scan = Scan { dtype, combine, has_init: false, lines, exclusive: false, reverse: false };
     assert_eq!(compile(&RTX_5090, &Op::Scan(scan), 16).kernels, ["scan_tiles"]);
 }
 

@@ -73,20 +73,6 @@ pub enum Op {
 }
 
 impl Op {
-    /// Whether it is one of the forms that the back ends are still learning.
-    pub fn is_new(&self) -> bool {
-        matches!(
-            self,
-            Self::Scatter(_)
-                | Self::TopK(_)
-                | Self::Attention(_)
-                | Self::Rows(_)
-                | Self::MapBatch(_)
-                | Self::WithEpilogue(_)
-                | Self::Matmul(Matmul { outer: Some(_), .. })
-        ) || self.outputs() > 1
-    }
-
     /// What its sort is called.
     pub fn name(&self) -> &'static str {
         match self {
@@ -138,8 +124,6 @@ impl Op {
 pub struct Fill {
     /// Bytes in an element: 1, 2, 4 or 8.
     pub size: usize,
-    /// The element, in the low bytes.
-    pub bits: u64,
     /// How many elements.
     pub count: usize,
 }
@@ -209,7 +193,7 @@ pub struct Reduce {
     /// How elements combine.
     pub combine: Combine,
     /// With this, its only scalar is the bits of an element that is combined with each result exactly once.
-    pub init: Option<u64>,
+    pub has_init: bool,
     /// The kept axes outside the innermost reduced one.
     pub kept: Walk,
     /// The reduced axes outside the innermost one.
@@ -246,7 +230,7 @@ pub struct Scan {
     /// How elements combine.
     pub combine: Combine,
     /// With this, its only scalar is the bits of an element that is combined with each result exactly once.
-    pub init: Option<u64>,
+    pub has_init: bool,
     /// The shape.
     pub lines: Lines,
     /// Whether a result leaves out its own element.
@@ -313,7 +297,7 @@ pub struct Bounds {
 }
 
 /// `C = α A B + β C` for inputs A (`m × k`) and B (`k × n`) and a packed `batch × m × n` output C,
-/// which is not read when β is 0. A matrix-vector product has `n` = 1.
+/// which is read only if it `accumulates`. A matrix-vector product has `n` = 1.
 ///
 /// The scalars are the real and imaginary parts of α, then of β, as the bits of `f64`s. They are applied in the
 /// precision of the sums, to which they have been rounded: `f64` for `F64`, and otherwise `f32`.
@@ -337,10 +321,8 @@ pub struct Matmul {
     pub b: Matrix,
     /// A second batch axis, outside `batch`, where the two do not merge. C is then `count × batch × m × n`.
     pub outer: Option<OuterBatch>,
-    /// Already rounded to the input type.
-    pub alpha: Coefficient,
-    /// Already rounded to the output type.
-    pub beta: Coefficient,
+    /// Whether β is other than 0.
+    pub accumulates: bool,
     /// Whether f32 inputs may be rounded to TF32.
     pub tf32: bool,
 }
@@ -365,32 +347,6 @@ pub struct Matrix {
     pub batch_stride: usize,
     /// Whether elements are conjugated as they are read. Only for complex types, with either storage order.
     pub conjugate: bool,
-}
-
-/// A complex number that compares and hashes by its bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Coefficient([u64; 2]);
-
-impl Coefficient {
-    /// From the real and imaginary parts.
-    pub fn new(re: f64, im: f64) -> Self {
-        Self([re.to_bits(), im.to_bits()])
-    }
-
-    /// The real part.
-    pub fn re(self) -> f64 {
-        f64::from_bits(self.0[0])
-    }
-
-    /// The imaginary part.
-    pub fn im(self) -> f64 {
-        f64::from_bits(self.0[1])
-    }
-
-    /// Whether both parts are zero.
-    pub fn is_zero(self) -> bool {
-        self.re() == 0.0 && self.im() == 0.0
-    }
 }
 
 /// Softmax along lines, of input x; or its gradient, of inputs dy and y. Any input may be the output.

@@ -7,8 +7,8 @@ use crate::error::{invalid, mismatch};
 use crate::ir::{Backward, Gradients, Literal, Primitive, Strides};
 use crate::layout::{Dims, Layout, broadcast_shapes, checked_shape, merge_axes};
 use crate::operation::operation;
-use crate::task::{self, Coefficient, Matrix, Op, OuterBatch, Product};
-use crate::{Array, DType, MATMUL_TYPES, Operation, Result, Scalar};
+use crate::task::{self, Matrix, Op, OuterBatch, Product};
+use crate::{Array, Complex, DType, MATMUL_TYPES, Operation, Result, Scalar};
 
 /// The (input, output) element types that [`matvecmul`] takes.
 pub const MATVECMUL_TYPES: &[(DType, DType)] = MATMUL_TYPES;
@@ -191,7 +191,7 @@ impl Options {
     }
 
     /// α and β in the precision of the sums.
-    fn coefficients(&self, input: DType, output: DType) -> Result<[Coefficient; 2]> {
+    fn coefficients(&self, input: DType, output: DType) -> Result<[Complex<f64>; 2]> {
         let precision = |dtype: DType| {
             if dtype.is_complex() {
                 C64
@@ -212,7 +212,7 @@ impl Options {
         &self,
         factors: &Factors,
         [input, output]: [DType; 2],
-        [alpha, beta]: [Coefficient; 2],
+        accumulates: bool,
     ) -> Option<task::Matmul> {
         let [mut m, n, k] = factors.extents;
         let mut walks = factors.layouts.each_ref().map(|layout| {
@@ -254,8 +254,7 @@ impl Options {
             a: *a,
             b: *b,
             outer,
-            alpha,
-            beta,
+            accumulates,
             tf32,
         })
     }
@@ -324,9 +323,9 @@ fn as_blas(layout: &Layout, conjugate: bool) -> Option<Matrix> {
     stored_as(false, rows, columns).or_else(|| stored_as(true, columns, rows))
 }
 
-fn scalars(coefficients: [Coefficient; 2]) -> [u64; 4] {
+fn scalars(coefficients: [Complex<f64>; 2]) -> [u64; 4] {
     let [alpha, beta] = coefficients;
-    [alpha.re(), alpha.im(), beta.re(), beta.im()].map(f64::to_bits)
+    [alpha.re, alpha.im, beta.re, beta.im].map(f64::to_bits)
 }
 
 impl Primitive for Options {
@@ -341,11 +340,11 @@ impl Primitive for Options {
         call.expect_dst(output, &factors.shape)?;
         call.reads("a", inputs[0])?;
         call.reads(self.b_name(), inputs[1])?;
-        call.lowered.reads_dst = !beta.is_zero();
+        call.lowered.reads_dst = beta != Complex::ZERO;
 
         let [m, n, k] = factors.extents;
-        let is_skipped = k == 0 || alpha.is_zero();
-        if call.dst.is_empty() || is_skipped && beta.is_zero() {
+        let is_skipped = k == 0 || alpha == Complex::ZERO;
+        if call.dst.is_empty() || is_skipped && beta == Complex::ZERO {
             return call.fill(call.dst, 0);
         }
         let mut places = [Place::of(inputs[0]), Place::of(inputs[1])];
@@ -354,12 +353,11 @@ impl Primitive for Options {
             let zeros = call.temporary(input, &[m.max(n)])?;
             call.fill(&zeros, 0)?;
             factors.layouts = [[m, 1], [1, n]].map(|shape| Layout::packed(Dims::from_iter(shape)));
-            (factors.extents[2], places, coefficients[0]) =
-                (1, [Place::of(&zeros); 2], Coefficient::new(1.0, 0.0));
+            (factors.extents[2], places, coefficients[0]) = (1, [Place::of(&zeros); 2], Complex::ONE);
         }
         // A factor is packed only if its strides are beyond BLAS, and repeated only if its batch still is.
         for round in 0.. {
-            if let Some(op) = self.task(&factors, types, coefficients) {
+            if let Some(op) = self.task(&factors, types, call.lowered.reads_dst) {
                 return call.finish_from(Op::Matmul(op), &places, &scalars(coefficients));
             }
             for (index, layout) in factors.layouts.iter_mut().enumerate() {
@@ -394,10 +392,11 @@ impl Primitive for Options {
     fn product(&self, inputs: &[&Array], dst: &Array) -> Option<(Product, Vec<Literal>)> {
         let types = [inputs[0].dtype(), dst.dtype()];
         let coefficients @ [alpha, beta] = self.coefficients(types[0], types[1]).ok()?;
-        if !dst.dtype().is_float() || inputs[0].is_empty() || alpha.is_zero() || !beta.is_zero() {
+        if !dst.dtype().is_float() || inputs[0].is_empty() || alpha == Complex::ZERO || beta != Complex::ZERO
+        {
             return None;
         }
-        let op = self.task(&self.factors(inputs).ok()?, types, coefficients)?;
+        let op = self.task(&self.factors(inputs).ok()?, types, false)?;
         Some((Product::Matmul(op), scalars(coefficients).map(Literal::Bits).into()))
     }
 

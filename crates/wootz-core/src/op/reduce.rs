@@ -245,7 +245,7 @@ impl Options {
         let op = task::Reduce {
             dtype: stored(dst.dtype()),
             combine: self.combine,
-            init,
+            has_init: init.is_some(),
             kept,
             folded,
             len,

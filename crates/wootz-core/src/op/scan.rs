@@ -126,7 +126,14 @@ impl Primitive for Options {
         let init = init.map(|init| init.to_bits("init", dtype)).transpose()?;
         call.expect_dst(dtype, &shape)?;
         call.reads_perhaps_in_place("src", src)?;
-        let op = Op::Scan(Scan { dtype: stored(dtype), combine, init, lines, exclusive, reverse });
+        let op = Op::Scan(Scan {
+            dtype: stored(dtype),
+            combine,
+            has_init: init.is_some(),
+            lines,
+            exclusive,
+            reverse,
+        });
         if dtype == src.dtype() {
             return call.finish(op, inputs, init.as_slice());
         }

@@ -42,7 +42,7 @@ mod tests {
     fn every_size_is_filled_across_parts() {
         for size in [1, 2, 4, 8] {
             for (bits, count) in [(0, 5), (0x0807_0605_0403_0201 >> (64 - 8 * size), 1003)] {
-                let op = Fill { size, bits: 0, count };
+                let op = Fill { size, count };
                 let [out] = launch(&*plan(MANY, &op), [Bytes::junk(count * size)], &[], &[bits]).unwrap();
                 assert_same(&out.unpack(size), &vec![bits; count], &op);
             }

@@ -24,11 +24,11 @@ const LONG: usize = 128;
 
 pub(super) fn reduce(arch: Arch, threads: Threads, op: &Reduce) -> Box<dyn Kernel> {
     let lines = Lines { outer: op.kept.count(), len: op.folded.count() * op.len, inner: op.inner };
-    plan(arch, threads, op.dtype, op.init.is_some(), lines, Form::Reduce(op.clone()))
+    plan(arch, threads, op.dtype, op.has_init, lines, Form::Reduce(op.clone()))
 }
 
 pub(super) fn scan(arch: Arch, threads: Threads, op: &Scan) -> Box<dyn Kernel> {
-    plan(arch, threads, op.dtype, op.init.is_some(), op.lines, Form::Scan(*op))
+    plan(arch, threads, op.dtype, op.has_init, op.lines, Form::Scan(*op))
 }
 
 fn plan(

@@ -69,7 +69,8 @@ pub(crate) fn plan(op: &Bounds, b: &mut Builder<'_>) {
     if pieces > REACH + 1 {
         let lines = Lines { outer: op.rows, len: pieces, inner: 1 };
         for (starts, combine, reverse) in [(lasts, Combine::Max, false), (firsts, Combine::Min, true)] {
-            let nearest = Scan { dtype: position, combine, init: None, lines, exclusive: false, reverse };
+            let nearest =
+                Scan { dtype: position, combine, has_init: false, lines, exclusive: false, reverse };
             scan::plan_between(&nearest, starts, starts, b);
         }
     }

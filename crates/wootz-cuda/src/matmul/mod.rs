@@ -148,7 +148,7 @@ impl Candidate {
 pub(crate) fn plan(task: &Matmul, epilogue: Option<&Map>, b: &mut Builder) -> Result<(), Fault> {
     let first_scalar = epilogue.map_or(0, |map| map.scalars);
     let alpha = Coefficient::Scalars(first_scalar);
-    let beta = if task.beta.is_zero() { Coefficient::Zero } else { Coefficient::Scalars(first_scalar + 2) };
+    let beta = if task.accumulates { Coefficient::Scalars(first_scalar + 2) } else { Coefficient::Zero };
     let shape = [matrices(task), task.m, task.n];
     let results = |b: &Builder| Results { alpha, beta, ..Results::of_task(b, task.output, shape, epilogue) };
     let mut op = Matmul { output: results(b).dtype, ..*task };
@@ -221,8 +221,7 @@ pub(crate) fn packed(rows: usize, columns: usize) -> Matrix {
 
 /// A product of one type, for a batch, m, n and k, to be given to [`multiply`].
 pub(crate) fn product(dtype: DType, [batch, m, n, k]: [usize; 4], a: Matrix, b: Matrix) -> Matmul {
-    let [alpha, beta] = [1.0, 0.0].map(|re| wootz_backend::task::Coefficient::new(re, 0.0));
-    Matmul { input: dtype, output: dtype, batch, m, n, k, a, b, outer: None, alpha, beta, tf32: false }
+    Matmul { input: dtype, output: dtype, batch, m, n, k, a, b, outer: None, accumulates: false, tf32: false }
 }
 
 /// The type that elements of `dtype` are multiplied and added in.

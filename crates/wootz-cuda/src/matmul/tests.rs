@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wootz_backend::DType::{self, BF16, C32, C64, F16, F32, F64, I8, I16};
 use wootz_backend::task::map::Map;
-use wootz_backend::task::{self, Matmul, Matrix, Op, OuterBatch, Product, WithEpilogue};
+use wootz_backend::task::{Matmul, Matrix, Op, OuterBatch, Product, WithEpilogue};
 use wootz_queue::Fault;
 
 use super::{
@@ -22,7 +22,7 @@ fn scalars([alpha, beta]: [f64; 2]) -> [u64; 4] {
 }
 
 fn with_beta(op: Matmul, beta: f64) -> Matmul {
-    Matmul { beta: task::Coefficient::new(beta, 0.0), ..op }
+    Matmul { accumulates: beta != 0.0, ..op }
 }
 
 /// Packed factors, of which B may be stored transposed.
@@ -67,7 +67,7 @@ fn products() -> impl Iterator<Item = (Matmul, [f64; 2])> {
 }
 
 fn plan(candidate: Candidate, op: &Matmul, b: &mut Builder) -> Result<(), Fault> {
-    let beta = if op.beta.is_zero() { Coefficient::Zero } else { Coefficient::Scalars(2) };
+    let beta = if op.accumulates { Coefficient::Scalars(2) } else { Coefficient::Zero };
     let results = Results::of_task(b, op.output, [op.batch, op.m, op.n], None);
     candidate.plan(op, b, Results { alpha: Coefficient::Scalars(0), beta, ..results }, factors(b, None))
 }

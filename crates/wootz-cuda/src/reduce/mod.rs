@@ -81,15 +81,8 @@ struct Teams {
 
 pub(crate) fn plan(op: &Reduce, b: &mut Builder<'_>) {
     let element = Stored::Element(op.dtype);
-    Pass {
-        op,
-        source: element,
-        result: element,
-        has_init: op.init.is_some(),
-        dst: b.output(0),
-        src: b.input(0),
-    }
-    .plan(b);
+    Pass { op, source: element, result: element, has_init: op.has_init, dst: b.output(0), src: b.input(0) }
+        .plan(b);
 }
 
 /// The argument for a kernel's `Init`: the launch's scalar, if it is `present`.

@@ -166,7 +166,7 @@ fn the_threads_context_is_left_as_it_was() {
 
     let Some(gpu) = on_card::gpu() else { return };
     let fill = |b: &mut super::Builder<'_>| {
-        crate::fill::plan(&Fill { size: 4, bits: 0, count: 1 }, b);
+        crate::fill::plan(&Fill { size: 4, count: 1 }, b);
         Ok(())
     };
     let before = driver::current_context().unwrap();

@@ -123,7 +123,7 @@ fn thousands_of_steps_join() {
     let Some(gpu) = super::on_card::gpu() else { return };
     let (cuda, memory) = (crate::Cuda(gpu), Allocation::new(gpu, 8 * STEPS + 8).unwrap());
     let operands = [Operand { bytes: 16, align: 8, aliases: None }].into_iter().collect();
-    let plan = cuda.plan(&Task { op: Op::Fill(Fill { size: 8, bits: 0, count: 2 }), operands }).unwrap();
+    let plan = cuda.plan(&Task { op: Op::Fill(Fill { size: 8, count: 2 }), operands }).unwrap();
     // Each step overwrites half of what the one before wrote.
     let regions =
         Vec::from_iter((0..STEPS).map(|step| [Region { memory: &memory, offset: 8 * step, bytes: 16 }]));

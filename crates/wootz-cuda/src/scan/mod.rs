@@ -153,7 +153,7 @@ pub(crate) fn plan_between(op: &Scan, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         .define("THREADS", THREADS);
     // Vectors reach past the tile at both ends.
     let grid = Grid::new(tiles * strips, threads).shared(span * pitch * size + 64);
-    let init = reduce::init(op.init.is_some());
+    let init = reduce::init(op.has_init);
     if height.is_none() {
         b.launch(kernel, grid, params![dst, src, shape, init]);
     } else if is_cut {

@@ -55,7 +55,7 @@ pub(crate) fn plan(op: &Bounds, b: &mut Builder) {
         );
         for (edges, combine, reverse) in [(starts, Combine::Max, false), (ends, Combine::Min, true)] {
             scan(
-                &Scan { dtype: DType::U32, combine, init: None, lines, exclusive: true, reverse },
+                &Scan { dtype: DType::U32, combine, has_init: false, lines, exclusive: true, reverse },
                 edges,
                 edges,
                 b,

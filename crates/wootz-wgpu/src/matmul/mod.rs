@@ -15,7 +15,7 @@ pub(crate) fn plan(op: &Matmul, to: &Destination, b: &mut Builder) {
             .with(include_str!("matmul.wgsl"))
             .flag("A_ALONG_K", deep[0])
             .flag("B_ALONG_K", deep[1])
-            .flag("ACCUMULATES", !op.beta.is_zero())
+            .flag("ACCUMULATES", op.accumulates)
             .flag("OUTER", op.outer.is_some())
             .param("inner_batch", op.batch)
             .param("a_outer", outer.strides[0])

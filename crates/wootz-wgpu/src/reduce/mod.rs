@@ -19,7 +19,7 @@ const FOLDED: [&str; 5] =
     ["folded_stride0", "folded_extent0", "folded_stride1", "folded_extent1", "folded_stride2"];
 
 pub(crate) fn plan(op: &Reduce, b: &mut Builder) {
-    reduce(op, Fold::new(op.dtype, op.combine, op.init.is_some()), b.input(0), b.output(), b);
+    reduce(op, Fold::new(op.dtype, op.combine, op.has_init), b.input(0), b.output(), b);
 }
 
 fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: Ptr, b: &mut Builder) {

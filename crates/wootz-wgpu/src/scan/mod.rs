@@ -24,7 +24,7 @@ pub(crate) fn plan(op: &Scan, b: &mut Builder) {
 
 /// Scans `x` into `y`, which may be the same range.
 pub(crate) fn scan(op: &Scan, y: Ptr, x: Ptr, b: &mut Builder) {
-    scan_from(op, Fold::new(op.dtype, op.combine, op.init.is_some()), y, x, b);
+    scan_from(op, Fold::new(op.dtype, op.combine, op.has_init), y, x, b);
 }
 
 fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {

@@ -101,7 +101,7 @@ fn radix_sort(op: &Sort, input: PassArray, output: PassArray, b: &mut Builder) {
         let starts = Scan {
             dtype: DType::U32,
             combine: Combine::Sum,
-            init: None,
+            has_init: false,
             lines: counted,
             exclusive: true,
             reverse: false,

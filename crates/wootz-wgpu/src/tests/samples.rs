@@ -40,7 +40,7 @@ pub fn moves() -> Vec<Task> {
     ];
     let mut ops = Vec::new();
     for size in [1, 2, 4, 8] {
-        ops.extend([1, 64, 1001].map(|count| Op::Fill(Fill { size, bits: 7, count })));
+        ops.extend([1, 64, 1001].map(|count| Op::Fill(Fill { size, count })));
         ops.extend(layouts.iter().map(|axes| Op::Copy(Copy { size, axes: axes.iter().copied().collect() })));
     }
     ops.into_iter().map(task).collect()
@@ -62,7 +62,7 @@ pub fn reductions() -> Vec<Task> {
         task(Op::Reduce(Reduce {
             dtype,
             combine: COMBINES[choice % 4],
-            init: None,
+            has_init: false,
             kept,
             folded,
             len,
@@ -75,7 +75,7 @@ pub fn reductions() -> Vec<Task> {
 pub fn scans() -> Vec<Task> {
     let scan = |(dtype, lines, choice): (DType, Lines, usize)| {
         let (combine, exclusive, reverse) = (COMBINES[choice % 4], bit(choice, 2), bit(choice, 3));
-        let mut task = task(Op::Scan(Scan { dtype, combine, init: None, lines, exclusive, reverse }));
+        let mut task = task(Op::Scan(Scan { dtype, combine, has_init: false, lines, exclusive, reverse }));
         task.operands[1].aliases = (choice % 3 == 0).then_some(0);
         task.operands[0].align = if choice % 5 == 1 { dtype.size() as u8 } else { 16 };
         task
@@ -113,8 +113,7 @@ pub fn bounds() -> Vec<Task> {
 pub fn matmul([input, output]: [DType; 2], batch: usize, [m, n, k]: [usize; 3], accumulates: bool) -> Matmul {
     let [a, b] =
         [k, n].map(|leading| Matrix { transposed: false, leading, batch_stride: 0, conjugate: false });
-    let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new(accumulates.into(), 0.0));
-    Matmul { input, output, batch, m, n, k, a, b, outer: None, alpha, beta, tf32: false }
+    Matmul { input, output, batch, m, n, k, a, b, outer: None, accumulates, tf32: false }
 }
 
 pub fn matmuls() -> Vec<Task> {

@@ -1,6 +1,6 @@
 use num_complex::Complex64;
 use wootz_backend::MATMUL_TYPES;
-use wootz_backend::task::{Coefficient, Matrix, OuterBatch};
+use wootz_backend::task::{Matrix, OuterBatch};
 
 use super::plan::parts;
 use super::*;
@@ -15,7 +15,6 @@ fn product([batch, m, n, k]: [usize; 4], [ta, tb]: [bool; 2]) -> Matmul {
         batch_stride: rows * columns,
         conjugate: false,
     };
-    let (alpha, beta) = (Coefficient::new(1.0, 0.0), Coefficient::new(0.0, 0.0));
     let (a, b) = (matrix(m, k, ta), matrix(k, n, tb));
     Matmul {
         input: DType::F32,
@@ -27,8 +26,7 @@ fn product([batch, m, n, k]: [usize; 4], [ta, tb]: [bool; 2]) -> Matmul {
         a,
         b,
         outer: None,
-        alpha,
-        beta,
+        accumulates: false,
         tf32: false,
     }
 }
@@ -101,7 +99,7 @@ fn every_type_pair_and_layout() {
         }
         let alpha = Complex64::new(rng.pick(&[1.0, 1.0, -3.0, -3.0, 0.0]), imaginary(input, rng));
         let beta = Complex64::new(rng.pick(&[0.0, 0.0, 1.0, 0.5]), imaginary(output, rng));
-        check(&Matmul { input, output, ..op }, [alpha, beta], rng);
+        check(&Matmul { input, output, accumulates: beta != Complex64::ZERO, ..op }, [alpha, beta], rng);
     }
 }
 

@@ -45,14 +45,7 @@ pub(crate) fn plan(arch: Arch, threads: Threads, op: &Reduce) -> Box<dyn Kernel>
         ],
         None => [folder.ladder(width, Some(op.len), false), None],
     };
-    Box::new(ReduceKernel {
-        threads,
-        folder,
-        has_init: op.init.is_some(),
-        line: [op.len, width],
-        ladders,
-        strips,
-    })
+    Box::new(ReduceKernel { threads, folder, has_init: op.has_init, line: [op.len, width], ladders, strips })
 }
 
 struct ReduceKernel {

@@ -7,7 +7,7 @@ use crate::testing::folds::Plain;
 use crate::testing::{Bytes, MANY, Rng, assert_same, float_bits, float_value, launch};
 
 /// Reduces a packed array whose axes are, from the end: kept, reduced, kept, reduced and so on.
-fn task(plain: Plain, shape: &[usize], init: Option<u64>) -> Reduce {
+fn task(plain: Plain, shape: &[usize], has_init: bool) -> Reduce {
     let [outer @ .., len, inner] = shape else { panic!("a shape has two axes or more") };
     let (mut walks, mut stride) = ([Walk::default(), Walk::default()], len * inner);
     for (i, &extent) in outer.iter().rev().enumerate() {
@@ -15,28 +15,29 @@ fn task(plain: Plain, shape: &[usize], init: Option<u64>) -> Reduce {
         stride *= extent;
     }
     let [kept, folded] = walks;
-    Reduce { dtype: plain.dtype, combine: plain.combine, init, kept, folded, len: *len, inner: *inner }
+    Reduce { dtype: plain.dtype, combine: plain.combine, has_init, kept, folded, len: *len, inner: *inner }
 }
 
-fn results(arch: Arch, op: &Reduce, src: &Bytes) -> Vec<u64> {
-    let (out, scalars) = (Bytes::junk(op.kept.count() * op.inner * op.dtype.size()), op.init.as_slice());
+fn results(arch: Arch, op: &Reduce, init: Option<u64>, src: &Bytes) -> Vec<u64> {
+    let (out, scalars) = (Bytes::junk(op.kept.count() * op.inner * op.dtype.size()), init.as_slice());
     let [out] = launch(&*plan(arch, MANY, op), [out], &[Input::Apart(src)], scalars).unwrap();
     out.unpack(op.dtype.size())
 }
 
 fn check(plain: Plain, shape: &[usize], rng: &mut Rng) {
-    let op = task(plain, shape, (rng.below(2) == 0).then(|| plain.data(1, 50, rng)[0]));
+    let init = (rng.below(2) == 0).then(|| plain.data(1, 50, rng)[0]);
+    let op = task(plain, shape, init.is_some());
     let data = plain.data(shape.iter().product(), op.folded.count() * op.len, rng);
     let fold = |index: usize| {
         let origin = op.kept.offset(index / op.inner) + index % op.inner;
         let runs = (0..op.folded.count()).map(|run| origin + op.folded.offset(run));
         let elements = runs.flat_map(|at| data[at..].iter().step_by(op.inner).take(op.len));
-        plain.finish(elements.fold(plain.start(op.init), |running, &element| plain.step(running, element)))
+        plain.finish(elements.fold(plain.start(init), |running, &element| plain.step(running, element)))
     };
     let want: Vec<u64> = (0..op.kept.count() * op.inner).map(fold).collect();
     let src = Bytes::pack(plain.dtype.size(), &data);
     for arch in Arch::all() {
-        assert_same(&results(arch, &op, &src), &want, &(arch, &op));
+        assert_same(&results(arch, &op, init, &src), &want, &(arch, &op));
     }
 }
 
@@ -87,7 +88,7 @@ fn each_strategy_beside_its_thresholds() {
     let (rng, all) = (&mut Rng(2), Plain::all());
     for (shape, strategy) in cases {
         let plain = Plain { dtype: DType::F32, combine: Combine::Sum };
-        let op = task(plain, shape, None);
+        let op = task(plain, shape, false);
         let strips = (!has_short_lines(&op)).then(|| Strips::new(&op));
         assert_eq!(
             strips.map(|s| (s.per_group() > 1, s.parts > 1, s.lines.is_some())),
@@ -114,7 +115,7 @@ fn long_sums_keep_their_precision_and_their_infinities() {
         let sum = |data: &[u64]| {
             float_value(
                 plain.dtype,
-                results(Arch::best(), &task(plain, &shape, None), &Bytes::pack(4, data))[0],
+                results(Arch::best(), &task(plain, &shape, false), None, &Bytes::pack(4, data))[0],
             )
         };
         assert!((sum(&data) / (0.1 * shape[0] as f64) - 1.0).abs() < 3e-6);

@@ -38,7 +38,7 @@ pub(crate) fn plan(arch: Arch, threads: Threads, op: &Scan) -> Box<dyn Kernel> {
     let ladder =
         folder.ladder(shape.width, (shape.strategy == Strategy::ShortLines).then_some(shape.len), op.reverse);
     let direction = Direction { exclusive: op.exclusive, reverse: op.reverse };
-    Box::new(ScanKernel { threads, folder, has_init: op.init.is_some(), ladder, direction, shape })
+    Box::new(ScanKernel { threads, folder, has_init: op.has_init, ladder, direction, shape })
 }
 
 struct ScanKernel {

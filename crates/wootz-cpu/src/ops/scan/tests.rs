@@ -10,21 +10,33 @@ const F32_SUM: Plain = Plain { dtype: DType::F32, combine: Combine::Sum };
 
 fn task(plain: Plain, [outer, len, inner]: [usize; 3]) -> Scan {
     let (Plain { dtype, combine }, lines) = (plain, Lines { outer, len, inner });
-    Scan { dtype, combine, init: None, lines, exclusive: false, reverse: false }
+    Scan { dtype, combine, has_init: false, lines, exclusive: false, reverse: false }
 }
 
 /// Scans with the strategy for so many threads.
-fn results(arch: Arch, op: &Scan, threads: usize, src: &Bytes, in_place: bool) -> Vec<u64> {
+fn results(
+    arch: Arch,
+    op: &Scan,
+    init: Option<u64>,
+    threads: usize,
+    src: &Bytes,
+    in_place: bool,
+) -> Vec<u64> {
     let kernel = plan(arch, Threads { count: threads, grain: 1 }, op);
     let (out, input) =
         if in_place { (src.clone(), Input::Output(0)) } else { (Bytes::junk(src.len()), Input::Apart(src)) };
-    let [out] = launch(&*kernel, [out], &[input], op.init.as_slice()).unwrap();
+    let [out] = launch(&*kernel, [out], &[input], init.as_slice()).unwrap();
     out.unpack(op.dtype.size())
 }
 
 fn check(plain: Plain, shape @ [outer, len, inner]: [usize; 3], threads: usize, rng: &mut Rng) {
     let init = (rng.below(2) == 0).then(|| plain.data(1, 50, rng)[0]);
-    let op = Scan { init, exclusive: rng.below(2) == 0, reverse: rng.below(2) == 0, ..task(plain, shape) };
+    let op = Scan {
+        has_init: init.is_some(),
+        exclusive: rng.below(2) == 0,
+        reverse: rng.below(2) == 0,
+        ..task(plain, shape)
+    };
     let data = plain.data(op.lines.count(), len, rng);
     let mut want = data.clone();
     for line in 0..outer * inner {
@@ -40,7 +52,7 @@ fn check(plain: Plain, shape @ [outer, len, inner]: [usize; 3], threads: usize, 
     let src = Bytes::pack(plain.dtype.size(), &data);
     for arch in Arch::all() {
         let in_place = rng.below(2) == 0;
-        assert_same(&results(arch, &op, threads, &src, in_place), &want, &(arch, in_place, op));
+        assert_same(&results(arch, &op, init, threads, &src, in_place), &want, &(arch, in_place, op));
     }
 }
 
@@ -106,9 +118,10 @@ fn small_terms_still_count_after_a_large_one() {
     for (shape @ [_, len, inner], threads) in
         [([1, 1 << 18, 1], 1), ([1, 1 << 18, 1], 2), ([1, 128, 2048], 1)]
     {
-        let op = Scan { init: Some(float_bits(DType::F32, 16_777_216.0)), ..task(F32_SUM, shape) };
+        let op = Scan { has_init: true, ..task(F32_SUM, shape) };
+        let init = Some(float_bits(DType::F32, 16_777_216.0));
         let src = Bytes::pack(4, &vec![float_bits(DType::F32, 32.0 / len as f64); len * inner]);
-        let last = results(Arch::best(), &op, threads, &src, false)[len * inner - 1];
+        let last = results(Arch::best(), &op, init, threads, &src, false)[len * inner - 1];
         assert_eq!(float_value(DType::F32, last), 16_777_248.0, "{shape:?}");
     }
 }
