@@ -6,8 +6,7 @@
 
 use wootz_backend::task::{Conv, ConvPass};
 
-use super::library::roles;
-use super::{kernel, taps};
+use super::{kernel, roles};
 use crate::headers::WideDivisor;
 use crate::libraries::cudnn::shapes;
 use crate::matmul::Results;
@@ -19,8 +18,8 @@ const THREADS: usize = 256;
 /// The channels in a group that are read and made, and how a step in each moves through the filter.
 pub(super) fn channels(op: &Conv) -> [usize; 4] {
     match op.pass {
-        ConvPass::DataGrad => [op.outputs, op.inputs, op.inputs * taps(op), taps(op)],
-        _ => [op.inputs, op.outputs, taps(op), op.inputs * taps(op)],
+        ConvPass::DataGrad => [op.outputs, op.inputs, op.inputs * op.taps(), op.taps()],
+        _ => [op.inputs, op.outputs, op.taps(), op.inputs * op.taps()],
     }
 }
 

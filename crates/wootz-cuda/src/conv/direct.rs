@@ -5,9 +5,9 @@
 
 use wootz_backend::task::{Conv, ConvPass};
 
-use super::{definition, kernel, sum_filter_parts, taps};
-use crate::headers::{Divisor, WideDivisor, accumulator_size, c_type};
-use crate::matmul::{Results, accumulator};
+use super::{definition, kernel, sum_filter_parts};
+use crate::headers::{Divisor, WideDivisor, accumulator, accumulator_size, c_type};
+use crate::matmul::Results;
 use crate::runtime::{Builder, Grid, Ptr, params};
 use crate::stencil::{Planes, Window};
 
@@ -33,7 +33,7 @@ pub(super) fn plan(op: &Conv, b: &mut Builder, results: Results<'_>, inputs: [Pt
 }
 
 fn images(op: &Conv, b: &mut Builder, results: Results<'_>, [first, second]: [Ptr; 2]) {
-    let (backward, taps) = (op.pass == ConvPass::DataGrad, taps(op));
+    let (backward, taps) = (op.pass == ConvPass::DataGrad, op.taps());
     let [read, made, read_stride, made_stride] = definition::channels(op);
     let [height, width] =
         [op.rows, op.columns].map(|slide| if backward { slide.input } else { slide.output });
@@ -73,7 +73,7 @@ fn images(op: &Conv, b: &mut Builder, results: Results<'_>, [first, second]: [Pt
 }
 
 fn filter_gradient(op: &Conv, b: &mut Builder, dw: Results<'_>, [first, second]: [Ptr; 2]) {
-    let (positions, terms) = (op.batch * op.rows.output * op.columns.output, op.inputs * taps(op));
+    let (positions, terms) = (op.batch * op.rows.output * op.columns.output, op.inputs * op.taps());
     let (cards, weights) = (b.card().multiprocessors, op.groups * op.outputs * terms);
     let large = weights.saturating_mul(positions) / (64 * FEWEST_POSITIONS * THREADS) >= 2 * cards;
     let even = |count: usize, most: usize| count.div_ceil(count.div_ceil(most));

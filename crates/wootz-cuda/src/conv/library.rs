@@ -11,7 +11,7 @@ use wootz_backend::DType;
 use wootz_backend::task::{Conv, ConvPass};
 use wootz_queue::{Fault, FaultKind};
 
-use super::{definition, kernel, taps};
+use super::{FILTER, definition, kernel, roles};
 use crate::headers::{Divisor, c_unsigned, vector_width};
 use crate::libraries::cudnn::{Engines, Layout, shapes};
 use crate::matmul::Results;
@@ -25,9 +25,6 @@ const TIMED_ENGINES: usize = 6;
 const SPARE_WORKSPACE: usize = 128 << 20;
 /// Bytes in a tile of a transposition.
 const TRANSPOSED_BYTES: usize = 8192;
-
-/// The position of w among x, w and y.
-const FILTER: usize = 1;
 
 /// The engines for one layout.
 pub(super) struct Offer {
@@ -91,15 +88,6 @@ impl fmt::Debug for Offer {
     }
 }
 
-/// Which of x, w and y the output and each input is.
-pub(super) fn roles(pass: ConvPass) -> [usize; 3] {
-    match pass {
-        ConvPass::Forward => [2, 0, FILTER],
-        ConvPass::DataGrad => [0, 2, FILTER],
-        ConvPass::FilterGrad => [FILTER, 0, 2],
-    }
-}
-
 /// Has `convolve` do `padded`, unflipped and in `layout`, on the operands or copies of them.
 pub(super) fn rearranged(
     op: &Conv,
@@ -111,7 +99,7 @@ pub(super) fn rearranged(
 ) {
     let roles = roles(op.pass);
     let copies = roles.map(|role| {
-        let copied = layout == Layout::ChannelsLast || (role == FILTER && op.flip && taps(op) > 1);
+        let copied = layout == Layout::ChannelsLast || (role == FILTER && op.flip && op.taps() > 1);
         copied.then(|| b.scratch(shapes(padded)[role].iter().product::<usize>() * op.dtype.size()))
     });
     let convert = |b: &mut Builder, operand: usize| {
@@ -133,7 +121,7 @@ pub(super) fn rearranged(
 type Side = (Ptr, [usize; 4], Layout);
 
 fn rearrange_filter(op: &Conv, b: &mut Builder, sides @ [(to, shape, _), (from, ..)]: [Side; 2]) {
-    let taps = taps(op);
+    let taps = op.taps();
     let [to_order, from_order] = sides.map(|(_, [filters, channels, ..], layout)| {
         let (channel_stride, tap_stride) = if layout == Layout::Planar { (taps, 1) } else { (1, channels) };
         [filters, channels, channels * taps, channel_stride, tap_stride].map(|n| n as u32)

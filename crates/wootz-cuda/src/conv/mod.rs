@@ -26,13 +26,13 @@ mod unfolded;
 mod winograd;
 
 use wootz_backend::task::map::Map;
-use wootz_backend::task::{Conv, ConvPass, Matmul, Matrix, Slide};
+use wootz_backend::task::{Conv, ConvPass, Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
 use crate::copy;
-use crate::headers::c_type;
+use crate::headers::{accumulator, c_type};
 use crate::libraries::cublas;
-use crate::matmul::{self, Results, accumulator, factors, first_factor, packed, staging};
+use crate::matmul::{self, Results, factors, first_factor, packed, staging};
 use crate::runtime::{Builder, Kernel, Ptr};
 
 /// Multiplications that the direct kernel finishes in about the time that a library takes to launch.
@@ -46,6 +46,9 @@ const LARGE: usize = 1 << 30;
 const CHUNK_BYTES: usize = 256 << 20;
 /// Channels in a group, on either side, up to which it may win at any size.
 const FEW_CHANNELS: usize = 16;
+
+/// The position of w among x, w and y.
+const FILTER: usize = 1;
 
 #[derive(Debug)]
 enum Candidate<'a> {
@@ -64,7 +67,7 @@ pub(crate) fn plan(op: &Conv, epilogue: Option<&Map>, b: &mut Builder) -> Result
     if let Some(stencil) = depthwise::stencil(op, b.card()) {
         return in_own_type(op, results, b, |b, results| depthwise::plan(op, &stencil, b, results, inputs));
     }
-    if multiplications(op) <= TINY && op.inputs.max(op.outputs) * taps(op) <= 1024 {
+    if multiplications(op) <= TINY && op.inputs.max(op.outputs) * op.taps() <= 1024 {
         return Candidate::Direct.plan(op, epilogue, b);
     }
     copy::realigned(b, 0..first_factor(epilogue) + 2, false, |b| {
@@ -82,7 +85,7 @@ fn operands<'a>(op: &Conv, epilogue: Option<&'a Map>, b: &Builder) -> (Results<'
     let shape = match op.pass {
         ConvPass::Forward => [op.batch, op.groups * op.outputs, op.rows.output * op.columns.output],
         ConvPass::DataGrad => [op.batch, op.groups * op.inputs, op.rows.input * op.columns.input],
-        ConvPass::FilterGrad => [1, op.groups * op.outputs, op.inputs * taps(op)],
+        ConvPass::FilterGrad => [1, op.groups * op.outputs, op.inputs * op.taps()],
     };
     (Results::of_task(b, op.dtype, shape, epilogue), factors(b, epilogue))
 }
@@ -151,14 +154,26 @@ impl Candidate<'_> {
     }
 }
 
+/// Which of x, w and y the output and each input is.
+fn roles(pass: ConvPass) -> [usize; 3] {
+    match pass {
+        ConvPass::Forward => [2, 0, FILTER],
+        ConvPass::DataGrad => [0, 2, FILTER],
+        ConvPass::FilterGrad => [FILTER, 0, 2],
+    }
+}
+
 fn multiplications(op: &Conv) -> usize {
     (op.batch * op.rows.output * op.columns.output).saturating_mul(weights(op))
 }
 
 /// A 1 × 1 filter that visits every pixel multiplies each image as a matrix of channels by pixels.
 fn pointwise(op: &Conv) -> Option<Matmul> {
-    let plain = |slide: Slide| slide.kernel == 1 && slide.stride == 1 && slide.input == slide.output;
-    if !plain(op.rows) || !plain(op.columns) || op.groups > 1 || op.pass == ConvPass::FilterGrad {
+    if !op.rows.is_pointwise()
+        || !op.columns.is_pointwise()
+        || op.groups > 1
+        || op.pass == ConvPass::FilterGrad
+    {
         return None;
     }
     let transposed = op.pass == ConvPass::DataGrad;
@@ -173,13 +188,9 @@ fn product(op: &Conv, extents: [usize; 4], a: Matrix, b: Matrix) -> Matmul {
     Matmul { tf32: op.tf32, ..matmul::product(op.dtype, extents, a, b) }
 }
 
-fn taps(op: &Conv) -> usize {
-    op.rows.kernel * op.columns.kernel
-}
-
 /// Elements in the filter.
 fn weights(op: &Conv) -> usize {
-    op.groups * op.outputs * op.inputs * taps(op)
+    op.groups * op.outputs * op.inputs * op.taps()
 }
 
 fn kernel(op: &Conv, source: &'static str, entry: &'static str) -> Kernel {

@@ -56,8 +56,8 @@ struct Pipeline {
     char* stages;
     u32 stage_bytes;
 
-    DEVICE char* weights(u32 turn) const { return stages + turn % STAGES * stage_bytes; }
-    DEVICE char* points(u32 turn) const { return weights(turn) + STEP_WEIGHTS * 2; }
+    DEVICE char* weights(u32 iteration) const { return stages + iteration % STAGES * stage_bytes; }
+    DEVICE char* points(u32 iteration) const { return weights(iteration) + STEP_WEIGHTS * 2; }
 };
 
 // The 16 folded channels of a step at one point of the grid.
@@ -81,11 +81,11 @@ DEVICE void gather(u32 (&values)[16], const T* in, const Geometry& g, u32 step, 
 // The warpgroups take turns to fill a stage. Each has its first loads under way before its stage is free.
 DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, const Geometry& g) {
     const u32 thread = threadIdx.x % 128, producer = threadIdx.x / 128 - 2;
-    u32 turn = 0;
+    u32 iteration = 0;
     for (u32 tile = blockIdx.x; tile < g.tiles; tile += gridDim.x) {
-        for (u32 step = 0; step < g.steps; step++, turn++) {
-            if (turn % PRODUCERS != producer) continue;
-            uint4* points = (uint4*)pipeline.points(turn);
+        for (u32 step = 0; step < g.steps; step++, iteration++) {
+            if (iteration % PRODUCERS != producer) continue;
+            uint4* points = (uint4*)pipeline.points(iteration);
 #pragma unroll 1
             for (u32 round = 0; round < g.span; round += 128 * DEPTH) {
                 u32 values[DEPTH][16];
@@ -95,9 +95,9 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
                     gather(values[d], in, g, step, tile / g.filter_tiles * TILE_POINTS + at, at < g.span);
                 }
                 if (round == 0) {
-                    if (turn >= STAGES) pipeline.empty[turn % STAGES].wait(turn / STAGES - 1);
+                    if (iteration >= STAGES) pipeline.empty[iteration % STAGES].wait(iteration / STAGES - 1);
                     const T* weights = packed + (u64)(tile % g.filter_tiles * g.steps + step) * STEP_WEIGHTS;
-                    if (thread == 0) pipeline.full[turn % STAGES].copy(pipeline.weights(turn), weights, STEP_WEIGHTS * 2);
+                    if (thread == 0) pipeline.full[iteration % STAGES].copy(pipeline.weights(iteration), weights, STEP_WEIGHTS * 2);
                 }
 #pragma unroll
                 for (int d = 0; d < DEPTH; d++) {
@@ -109,7 +109,7 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
                 }
             }
             publish_shared();
-            pipeline.full[turn % STAGES].arrive();
+            pipeline.full[iteration % STAGES].arrive();
         }
     }
 }
@@ -196,13 +196,13 @@ DEVICE void consume(const Pipeline& pipeline, const Results& results, const Defi
     const u32 group = shuffle(threadIdx.x / 128, 0);
     const u32 own_filter = FILTERS == 128 ? group * 64 : 0, own_point = FILTERS == 128 ? 0 : group * POINTS;
     f32 sums[POINTS / 2] = {};
-    u32 turn = 0;
+    u32 iteration = 0;
     for (u32 tile = blockIdx.x; tile < g.tiles; tile += gridDim.x) {
 #pragma unroll 1
-        for (u32 step = 0; step < g.steps; step++, turn++) {
-            const u64 weights = operand(shared_address(pipeline.weights(turn)) + own_filter * 16, FILTERS * 16, 128);
-            const u64 points = operand(shared_address(pipeline.points(turn)) + own_point * 16, g.span * 16, 128);
-            pipeline.full[turn % STAGES].wait(turn / STAGES);
+        for (u32 step = 0; step < g.steps; step++, iteration++) {
+            const u64 weights = operand(shared_address(pipeline.weights(iteration)) + own_filter * 16, FILTERS * 16, 128);
+            const u64 points = operand(shared_address(pipeline.points(iteration)) + own_point * 16, g.span * 16, 128);
+            pipeline.full[iteration % STAGES].wait(iteration / STAGES);
             begin_products();
 #pragma unroll
             for (int shift = 0; shift < SHIFTS; shift++) {
@@ -211,7 +211,7 @@ DEVICE void consume(const Pipeline& pipeline, const Results& results, const Defi
                 MULTIPLY;
             }
             finish_products(sums);
-            pipeline.empty[turn % STAGES].arrive();
+            pipeline.empty[iteration % STAGES].arrive();
         }
         const u32 filter = tile % g.filter_tiles * FILTERS + own_filter + warp_index() % 4 * 16;
         write_results(results, definition, sums, staged + warp_index() * 16 * RESULT_PITCH, g, filter, tile / g.filter_tiles * TILE_POINTS + own_point);

@@ -32,7 +32,7 @@ fn same(len: usize) -> Slide {
 /// dx, dw and y from x, w and dy, by the definition.
 fn by_definition(op: &Conv, [x, w, dy]: &[Vec<f64>; 3]) -> [Vec<f64>; 3] {
     let [mut dx, mut dw, mut y] = [x, w, dy].map(|array| vec![0.0; array.len()]);
-    let (rows, columns, taps) = (op.rows, op.columns, super::taps(op));
+    let (rows, columns, taps) = (op.rows, op.columns, op.taps());
     let pixel = |slide: Slide, window: usize, tap: usize| {
         (window * slide.stride + tap * slide.dilation)
             .checked_sub(slide.before)
@@ -119,7 +119,7 @@ fn check_on(op: Conv, arrays: &[Vec<f64>; 3], offset: usize, tolerance: f64) {
         by_definition(&op, &arrays.each_ref().map(|array| array.iter().map(|x| x.abs()).collect()));
     let mut failures = Vec::new();
     for pass in [Forward, DataGrad, FilterGrad] {
-        let [out, first, second] = library::roles(pass);
+        let [out, first, second] = super::roles(pass);
         let contents = [
             vec![0xff; results[out].len() * size],
             bytes(op.dtype, &arrays[first]),

@@ -10,10 +10,10 @@ use std::ops::Range;
 use wootz_backend::task::{Conv, ConvPass, Matrix, Slide};
 use wootz_queue::Fault;
 
-use super::{kernel, product, taps, weights};
-use crate::headers::{Divisor, WideDivisor, accumulator_size};
+use super::{kernel, product, weights};
+use crate::headers::{Divisor, WideDivisor, accumulator, accumulator_size};
 use crate::matmul::staging::{self, Stack};
-use crate::matmul::{Results, accumulator, multiply, packed};
+use crate::matmul::{Results, multiply, packed};
 use crate::runtime::{Builder, Grid, Ptr, params};
 use crate::stencil::{Planes, Window};
 
@@ -32,7 +32,7 @@ pub(super) struct Chunks {
 }
 
 fn padded_terms(op: &Conv) -> usize {
-    (op.inputs * taps(op)).next_multiple_of(ROWS)
+    (op.inputs * op.taps()).next_multiple_of(ROWS)
 }
 
 /// Chunks of at most `bytes`, unless even the smallest would be too large.
@@ -69,9 +69,8 @@ fn bands(op: &Conv, most: usize) -> Option<Vec<(Range<usize>, Range<usize>)>> {
         (most / columns.output * rows.stride).checked_sub(rows.reach()).filter(|&height| height > 0)?;
     let band = |image: usize, top: usize| {
         let bottom = rows.input.min(top + height);
-        let end = ((bottom - 1 + rows.before) / rows.stride + 1).min(rows.output);
-        let start = (top + rows.before).saturating_sub(rows.reach()).div_ceil(rows.stride).min(end);
-        let [start, end] = [start, end].map(|row| image * windows + row * columns.output);
+        let Range { start, end } = rows.touching(&(top..bottom));
+        let [start, end] = [start.min(end), end].map(|row| image * windows + row * columns.output);
         let [top, bottom] = [top, bottom].map(|row| image * pixels + row * columns.input);
         (start..end, top..bottom)
     };
@@ -91,7 +90,7 @@ pub(super) fn plan(
 ) -> Result<(), Fault> {
     let (groups, filters, terms, leading) = (op.groups, op.outputs, padded_terms(op), chunks.leading);
     let transposed = |matrix| Matrix { transposed: true, ..matrix };
-    let filter_shape = [groups, filters, op.inputs * taps(op)];
+    let filter_shape = [groups, filters, op.inputs * op.taps()];
     let (of_w, of_x) = (packed(filters, terms), packed(terms, leading));
     let of_dy = packed(filters.next_multiple_of(ROWS), leading);
     let (dy_shape, x_shape) = ([groups, filters.next_multiple_of(ROWS), leading], [groups, terms, leading]);

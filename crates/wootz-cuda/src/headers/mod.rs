@@ -57,6 +57,15 @@ pub(crate) fn c_combine(combine: Combine) -> String {
     format!("{combine:?}")
 }
 
+/// The type that elements of `dtype` are multiplied and added in, which `product.cuh` calls `Number`.
+pub(crate) fn accumulator(dtype: DType) -> DType {
+    match dtype {
+        DType::F64 => DType::F64,
+        DType::C32 | DType::C64 => DType::C64,
+        _ => DType::F32,
+    }
+}
+
 /// The size of `Acc<T>`, the type that `dtype` is computed in.
 pub(crate) fn accumulator_size(dtype: DType) -> usize {
     dtype.size().max(4)

@@ -40,15 +40,15 @@ extern "C" __global__ __launch_bounds__(THREADS) void gather(
     UNIT held[UNROLL] = {};
     bool is_bad = false;
 #pragma unroll
-    for (int turn = 0; turn < UNROLL; turn++) {
-        const Position at(min(first + turn * THREADS, shape.positions - 1), shape);
+    for (int i = 0; i < UNROLL; i++) {
+        const Position at(min(first + i * THREADS, shape.positions - 1), shape);
         const u64 index = (i64)indices[at.indices(shape) + at.along * shape.index_along];
         is_bad |= index >= shape.other_len;
-        if (index < shape.other_len) held[turn] = src[at.other(index, shape)];
+        if (index < shape.other_len) held[i] = src[at.other(index, shape)];
     }
 #pragma unroll
-    for (int turn = 0; turn < UNROLL; turn++) {
-        if (first + turn * THREADS < shape.positions) out[first + turn * THREADS] = held[turn];
+    for (int i = 0; i < UNROLL; i++) {
+        if (first + i * THREADS < shape.positions) out[first + i * THREADS] = held[i];
     }
     if (is_bad) *status = 1;
 }

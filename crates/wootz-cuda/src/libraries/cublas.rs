@@ -20,8 +20,8 @@ use wootz_backend::task::{Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
 use super::{PerCard, lock};
-use crate::matmul::{Coefficient, Results, accumulator, packed};
-use crate::runtime::{Builder, Invocation, Library, Ptr, functions, usable_majors};
+use crate::headers::accumulator;
+use crate::runtime::{Builder, Coefficient, Invocation, Library, Ptr, functions, usable_majors};
 
 /// The largest extent or leading dimension that the library's kernels take.
 pub(crate) const LARGEST_EXTENT: usize = i32::MAX as usize;
@@ -148,8 +148,7 @@ pub(crate) struct Gemm {
 }
 
 impl Gemm {
-    pub(crate) fn new(results: Results<'_>, factors: [Ptr; 2]) -> Self {
-        let Results { start, alpha, beta, .. } = results;
+    pub(crate) fn new(start: Ptr, factors: [Ptr; 2], [alpha, beta]: [Coefficient; 2]) -> Self {
         Self {
             output: start,
             added: start,
@@ -390,6 +389,11 @@ impl Prepared {
             )
         })
     }
+}
+
+/// Matrices of `rows × columns` that follow each other with no gaps.
+pub(crate) fn packed(rows: usize, columns: usize) -> Matrix {
+    Matrix { transposed: false, leading: columns, batch_stride: rows * columns, conjugate: false }
 }
 
 /// The largest power of two, up to 16, that divides the address of every stored row.

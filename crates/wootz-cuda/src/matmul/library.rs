@@ -66,6 +66,10 @@ pub(super) fn unaligned_elements(op: &Matmul, [c, a, b]: [Ptr; 3]) -> [usize; 3]
     })
 }
 
+fn gemm(results: Results<'_>, factors: [Ptr; 2]) -> Gemm {
+    Gemm::new(results.start, factors, [results.alpha, results.beta])
+}
+
 /// With the library's own epilogue, on the operands where they lie.
 pub(super) fn plan_fused(
     op: &Matmul,
@@ -79,7 +83,7 @@ pub(super) fn plan_fused(
         .map(|operand| operand.map(|index| b.operand(index)));
     let (output, beta) = (b.operand(fusion.output), results.adding(residual.is_some()).beta);
     let (added, gelu) = (residual.unwrap_or(output), fusion.gelu);
-    Gemm { output, added, beta, bias, gelu, preactivation, ..Gemm::new(results, factors) }.plan(op, rank, b)
+    Gemm { output, added, beta, bias, gelu, preactivation, ..gemm(results, factors) }.plan(op, rank, b)
 }
 
 /// For results that have no epilogue.
@@ -128,12 +132,12 @@ pub(super) fn plan(
     // A result is rounded to its type once: by the library if that is the last arithmetic, else by us.
     let native_output = op.output == input || op.output == accumulator(input);
     if native_output && (m, n) == (op.m, op.n) && !misaligned(results.start, &packed(m, n), op.output) {
-        return Gemm::new(results, factors).plan(&call, rank, b);
+        return gemm(results, factors).plan(&call, rank, b);
     }
     call.output =
         if native_output && results.beta == Coefficient::Zero { op.output } else { accumulator(input) };
     let product = Results { alpha: results.alpha, ..Results::scratch(b, call.output, [op.batch, m, n]) };
-    Gemm::new(product, factors).plan(&call, rank, b)?;
+    gemm(product, factors).plan(&call, rank, b)?;
     staging::scale(b, Results { alpha: Coefficient::One, ..results }, product);
     Ok(())
 }

@@ -29,11 +29,12 @@ use wootz_queue::{Fault, FaultKind};
 
 use self::fusion::Fusion;
 use self::library::Way;
-pub(crate) use self::results::{Coefficient, Results, factors, first_factor};
+pub(crate) use self::results::{Results, factors, first_factor};
 use crate::copy;
-use crate::headers::WideDivisor;
+use crate::headers::{WideDivisor, accumulator};
 use crate::libraries::cublas;
-use crate::runtime::{Builder, Card, Kernel, Ptr};
+pub(crate) use crate::libraries::cublas::packed;
+use crate::runtime::{Builder, Card, Coefficient, Kernel, Ptr};
 
 /// The longest sum that a single thread adds up.
 const SHORT_SUM: usize = 64;
@@ -214,23 +215,9 @@ fn strides(factor: &Matrix) -> (usize, usize) {
     if factor.transposed { (1, factor.leading) } else { (factor.leading, 1) }
 }
 
-/// Matrices of `rows × columns` that follow each other with no gaps.
-pub(crate) fn packed(rows: usize, columns: usize) -> Matrix {
-    Matrix { transposed: false, leading: columns, batch_stride: rows * columns, conjugate: false }
-}
-
 /// A product of one type, for a batch, m, n and k, to be given to [`multiply`].
 pub(crate) fn product(dtype: DType, [batch, m, n, k]: [usize; 4], a: Matrix, b: Matrix) -> Matmul {
     Matmul { input: dtype, output: dtype, batch, m, n, k, a, b, outer: None, accumulates: false, tf32: false }
-}
-
-/// The type that elements of `dtype` are multiplied and added in.
-pub(crate) fn accumulator(dtype: DType) -> DType {
-    match dtype {
-        DType::F64 => DType::F64,
-        DType::C32 | DType::C64 => DType::C64,
-        _ => DType::F32,
-    }
 }
 
 /// A kernel's `Batches`: where each product's factors start.

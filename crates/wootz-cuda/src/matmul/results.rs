@@ -8,34 +8,8 @@ use wootz_queue::Fault;
 
 use crate::headers::WideDivisor;
 use crate::program::access::walks;
-use crate::runtime::{Builder, Kernel, Param, Ptr, Span};
+use crate::runtime::{Builder, Coefficient, Kernel, Param, Ptr, Span};
 use crate::{map, program};
-
-/// α or β.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Coefficient {
-    Zero,
-    One,
-    /// The real and imaginary parts are the launch's scalars from this one on.
-    Scalars(usize),
-}
-
-impl Coefficient {
-    pub fn parts(self, scalars: &[u64]) -> [f64; 2] {
-        match self {
-            Self::Zero => [0.0; 2],
-            Self::One => [1.0, 0.0],
-            Self::Scalars(first) => [first, first + 1].map(|index| f64::from_bits(scalars[index])),
-        }
-    }
-
-    fn members(self) -> [Param; 2] {
-        match self {
-            Self::Scalars(first) => [first, first + 1].map(|index| Param::Scalar { index, size: 8 }),
-            fixed => fixed.parts(&[]).map(Param::from),
-        }
-    }
-}
 
 /// A packed stack of matrices that takes α times the sums, plus β times itself.
 #[derive(Clone, Copy)]

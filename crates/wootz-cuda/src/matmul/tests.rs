@@ -247,8 +247,8 @@ fn epilogue(op: &Matmul, layer: Layer) -> Map {
 fn every_epilogue_gives_what_its_program_says() {
     let Some(gpu) = on_card::gpu() else { return };
     for (index, shape) in SHAPES.into_iter().enumerate() {
-        for (turn, layer) in Layer::ALL.into_iter().enumerate() {
-            let op = plain([F32, F16, BF16][(index + turn) % 3], shape, turn % 2 == 0);
+        for (variant, layer) in Layer::ALL.into_iter().enumerate() {
+            let op = plain([F32, F16, BF16][(index + variant) % 3], shape, variant % 2 == 0);
             let (map, ([a, b], sums)) = (epilogue(&op, layer), factors_and_sums(&op));
             let expectation =
                 Expectation::of_epilogue(&map, &Vec::from_iter(sums.iter().map(|sum| sum / 16.0)));

@@ -37,7 +37,7 @@ template <class Elem, Mode How> struct Operand {
 
     DEVICE Acc<Elem> of_row(int lane) const { return widen(start[offsets.of_lane(lane)]); }
 
-    DEVICE void write_row(const Row& row, const Place& place, const Counts& counts, const Acc<Elem> (&values)[ROWS]) const {
+    DEVICE void write_row(const Row& row, const GridPosition& place, const Counts& counts, const Acc<Elem> (&values)[ROWS]) const {
         if (!row.is_live || member_index() > 0 || (CLUSTER > 1 && place.part > 0)) return;
         Elem* own = start + (PARTS ? place.part * counts.part_stride : 0);
         EACH_LANE(ROWS) own[offsets.of_lane(lane)] = narrow<Elem>(values[lane]);

@@ -20,7 +20,7 @@ extern "C" __global__ __launch_bounds__(BOUNDS) void rows(
     const Operands operands, const Counts counts, const Divisor parts, const Extents extents, const Strides strides,
     const Scalars<SCALARS> scalars, u32* status) {
     if constexpr (CLUSTER > 1) open_mailboxes();
-    const Place place(parts);
+    const GridPosition place(parts);
     const INDEX stride = (INDEX)gridDim.x * UNITS;
     const auto stretch_of = [&](const Row& row, bool is_live) {
         const u64 start = (u64)operands.at[LEADER] / LEADER_SIZE + row.at.offset(strides.of[LEADER]);

@@ -30,11 +30,11 @@ DEVICE void sync_team() {
 }
 
 // A block's place in the grid.
-struct Place {
+struct GridPosition {
     INDEX first_unit;
     u32 part;
 
-    DEVICE Place(const Divisor& parts) {
+    DEVICE GridPosition(const Divisor& parts) {
         const u32 block = CLUSTER > 1 ? blockIdx.x / CLUSTER : PARTS ? blockIdx.x / parts : blockIdx.x;
         part = PARTS ? blockIdx.x - block * parts.value : 0;
         first_unit = (INDEX)block * UNITS;
@@ -72,7 +72,7 @@ struct Stretch {
     int edges;
     bool is_live;
 
-    DEVICE Stretch(const Place& place, const Counts& counts, const Extents& extents, u64 start, bool is_live)
+    DEVICE Stretch(const GridPosition& place, const Counts& counts, const Extents& extents, u64 start, bool is_live)
         : extents(extents), is_live(is_live) {
         head = EDGES ? (0 - (u32)start) % WIDTH : 0;
         const INDEX vectors = (Bits<INDEX>)((INDEX)counts.len - head) / (WIDTH / ROWS);

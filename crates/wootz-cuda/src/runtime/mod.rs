@@ -1,6 +1,7 @@
 //! What every family relies on: the card, its memory and streams, compiling, and turning recipes into launches.
 
 mod autotune;
+mod coefficient;
 mod compiler;
 mod disk_cache;
 mod driver;
@@ -21,6 +22,7 @@ mod tensor_map;
 mod timing;
 mod user;
 
+pub(crate) use coefficient::Coefficient;
 pub use driver::device_count;
 pub(crate) use driver::usable_majors;
 pub(crate) use gpu::{Card, Gpu};

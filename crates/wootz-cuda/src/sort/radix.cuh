@@ -91,8 +91,8 @@ struct Items {
             if (!Full && 32 * first >= in_warp) return;
             u32 slots[BATCH];
 #pragma unroll
-            for (int turn = 0; turn < BATCH; turn++) {
-                const int i = SHUFFLED ? BATCH - 1 - turn : turn;
+            for (int n = 0; n < BATCH; n++) {
+                const int i = SHUFFLED ? BATCH - 1 - n : n;
                 slots[i] = increment<Full>(first + i, pass);
             }
 #pragma unroll

@@ -97,11 +97,11 @@ constexpr int WINDOW = 4;  // tiles that are looked back at together
 // then the running total. Passes alternate their tags, so what the previous one left reads as not ready.
 struct Progress {
     COUNT* words;
-    u32 turn;
+    u32 ordinal;
 
     DEVICE COUNT* word(u32 back) const { return words + (u64)(blockIdx.x - back) * DIGITS + threadIdx.x; }
-    DEVICE u32 partial_tag() const { return (2 * turn + 1) % 4; }
-    DEVICE u32 total_tag() const { return (2 * turn + 2) % 4; }
+    DEVICE u32 partial_tag() const { return (2 * ordinal + 1) % 4; }
+    DEVICE u32 total_tag() const { return (2 * ordinal + 2) % 4; }
     DEVICE void publish(COUNT count, u32 tag) const { store_relaxed(word(0), count << 2 | tag); }
 
     // The running total before this tile, which has `earlier` others before it in its line.
@@ -124,7 +124,7 @@ struct Progress {
 
 // A pass, and its place among those that run.
 struct Pass {
-    u32 digit, turn;
+    u32 digit, ordinal;
     bool runs, is_last;
 };
 
@@ -146,7 +146,7 @@ struct Stage {
 DEVICE Items read_tile(Stage from, const Piece& piece, const Pass& pass) {
     Items items(piece.count);
     items.read(items.keys, from.keys);
-    if (pass.turn == 0) {
+    if (pass.ordinal == 0) {
 #pragma unroll
         for (int i = 0; i < ITEMS; i++) {
             items.keys[i] = key_of(items.keys[i]);
@@ -164,10 +164,10 @@ DEVICE void scatter_again(Stage from, const Piece& piece, const Pass& pass) {
     for (int item = ITEMS - 1; item >= 0; item--) {
         const u32 at = min(Items::slot(item), piece.count - 1);
         const bool present = at == Items::slot(item);
-        const Key key = pass.turn == 0 ? key_of(from.keys[at]) : from.keys[at];
+        const Key key = pass.ordinal == 0 ? key_of(from.keys[at]) : from.keys[at];
         const u32 slot = take_slot_by_vote(digit_of(key, pass.digit), present, -1);
         if (present) shared().keys[slot] = key;
-        if (present && INDEXED) shared().indices[slot] = pass.turn == 0 ? piece.first + at : from.indices[at];
+        if (present && INDEXED) shared().indices[slot] = pass.ordinal == 0 ? piece.first + at : from.indices[at];
     }
 }
 
@@ -179,7 +179,7 @@ sort_pass(OUT* out, Element* in, Element* even_keys, INDEX* even_indices, Elemen
     const Pass pass = schedule(digit, *needed_passes);
     if (!pass.runs) return;
     const Stage even = {even_keys, even_indices}, odd = {odd_keys, odd_indices};
-    const Stage source = pass.turn == 0 ? Stage{in, nullptr} : pass.turn % 2 ? even : odd;
+    const Stage source = pass.ordinal == 0 ? Stage{in, nullptr} : pass.ordinal % 2 ? even : odd;
 
     // For each digit, what to add to a slot in the tile to get its place in the line.
     __shared__ COUNT displacements[DIGITS];
@@ -193,10 +193,10 @@ sort_pass(OUT* out, Element* in, Element* even_keys, INDEX* even_indices, Elemen
         const Piece ahead = piece_of(blockIdx.x + prefetch_distance, lines, cut);
         const u64 offset = ahead.line * lines.len + ahead.first;
         prefetch(source.keys + offset, ahead.count);
-        if (INDEXED && pass.turn > 0) prefetch(source.indices + offset, ahead.count);
+        if (INDEXED && pass.ordinal > 0) prefetch(source.indices + offset, ahead.count);
     }
     const Bin bin = count_digits(items, piece.count, digit);
-    const Progress progress = {progress_words, pass.turn};
+    const Progress progress = {progress_words, pass.ordinal};
     const auto settle = [&](COUNT before) {
         progress.publish(before + bin.count, progress.total_tag());
         displacements[threadIdx.x] = before - bin.start;
@@ -221,7 +221,7 @@ sort_pass(OUT* out, Element* in, Element* even_keys, INDEX* even_indices, Elemen
         __syncthreads();
         bool sorted;
         if (!pass.is_last) {
-            const Stage target = (pass.turn % 2 ? odd : even) + start;
+            const Stage target = (pass.ordinal % 2 ? odd : even) + start;
             Element* keys = opaque(target.keys);
             INDEX* indices = opaque(target.indices);
             sorted = write_tile(piece.count, sorted_bits, [&](u32 slot, Key key, INDEX index) {
