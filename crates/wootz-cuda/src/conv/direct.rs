@@ -22,7 +22,7 @@ const WEIGHT_BYTES: usize = 24 << 10;
 const FEWEST_POSITIONS: usize = 8;
 const MOST_POSITIONS: usize = 1024;
 /// Terms that a thread adds one after another without losing accuracy.
-const LONGEST_SUM: usize = 8192;
+const LONGEST_SUM: usize = 2048;
 
 pub(super) fn plan(op: &Conv, b: &mut Builder, results: Results<'_>, inputs: [Ptr; 2]) {
     if op.pass == ConvPass::FilterGrad {
@@ -41,7 +41,7 @@ fn images(op: &Conv, b: &mut Builder, results: Results<'_>, [first, second]: [Pt
     let each = (positions * op.groups * made / (ENOUGH_THREADS * b.card().multiprocessors)).max(1);
     let make = (1 << each.ilog2()).min(made.next_power_of_two()).min(64 / real);
     let points = (each / make).clamp(1, 4);
-    let room = WEIGHT_BYTES / real / make;
+    let room = (WEIGHT_BYTES / real / make).min(LONGEST_SUM);
     let stage_channels = (room / taps).clamp(1, read);
     let stage_taps = taps.min(room);
 

@@ -14,7 +14,7 @@ use wootz_queue::{Fault, FaultKind};
 use super::{FILTER, definition, kernel, roles};
 use crate::headers::{Divisor, c_unsigned, vector_width};
 use crate::libraries::cudnn::{Engines, Layout, shapes};
-use crate::matmul::Results;
+use crate::matmul::{Results, is_long_sum};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 const SOURCE: &str = include_str!("layout.cu");
@@ -36,9 +36,12 @@ pub(super) struct Offer {
 
 pub(super) fn offers(op: &Conv, b: &Builder) -> Vec<Offer> {
     let tensor_cores = op.dtype.size() == 2 || (op.dtype == DType::F32 && op.tf32);
-    // In full precision, its engines for the filter's gradient lose up to 6e-4 of a long sum, and some obey an
-    // environment that asks for TF32.
-    if op.pass == ConvPass::FilterGrad && !tensor_cores {
+    let is_inexact = match op.pass {
+        // In full precision these engines lose up to 6e-4 of a long sum, and some obey an environment that asks for TF32.
+        ConvPass::FilterGrad => !tensor_cores,
+        _ => is_long_sum(op.dtype, op.dtype, definition::channels(op)[0] * op.taps()),
+    };
+    if is_inexact {
         return Vec::new();
     }
     let multiple = if tensor_cores && op.groups == 1 { 16 / op.dtype.size() } else { 1 };

@@ -29,6 +29,7 @@ use wootz_queue::{Fault, FaultKind};
 
 use self::fusion::Fusion;
 use self::library::Way;
+pub(crate) use self::pieces::is_long_sum;
 pub(crate) use self::results::{Results, factors, first_factor};
 use crate::copy;
 use crate::headers::{WideDivisor, accumulator};

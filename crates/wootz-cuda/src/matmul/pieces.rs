@@ -8,20 +8,28 @@ use super::{Results, accumulator, multiply, staging, strides};
 use crate::copy;
 use crate::runtime::{Builder, Ptr, Span};
 
-/// Terms in a part of a long sum, which the library may add one after another. Of equal terms, that many lose 7e-5.
-const PART_TERMS: usize = 1 << 13;
 /// Scratch memory for parts of sums that are made side by side.
 const PART_BYTES: usize = 64 << 20;
 /// Bytes of factors that can be copied in about the time that a further call of the library takes. A guess.
 const CALL_BYTES: usize = 2 << 20;
 
-/// Whether adding up the terms one after another could lose much more than rounding the result does.
-pub(super) fn has_long_sums(op: &Matmul) -> bool {
-    match op.output {
+/// Terms in a part of a long sum, which the library may add one after another. Of equal terms, 4,096 lose 4e-5.
+/// Tensor cores take many at each step.
+fn part_terms(input: DType) -> usize {
+    if matches!(input, DType::F16 | DType::BF16 | DType::I8) { 1 << 13 } else { 1 << 12 }
+}
+
+/// Whether adding up this many terms one after another could lose much more than rounding the result does.
+pub(crate) fn is_long_sum(input: DType, output: DType, terms: usize) -> bool {
+    match output {
         DType::F64 => false,
-        DType::F16 | DType::BF16 | DType::C32 => op.k > 32 * PART_TERMS,
-        _ => op.k > 2 * PART_TERMS,
+        DType::F16 | DType::BF16 | DType::C32 => terms > 32 * part_terms(input),
+        _ => terms > 2 * part_terms(input),
     }
+}
+
+pub(super) fn has_long_sums(op: &Matmul) -> bool {
+    is_long_sum(op.input, op.output, op.k)
 }
 
 /// Cuts the sums into parts. As many as fit are one batch, and further batches are added to those.
@@ -31,7 +39,7 @@ pub(super) fn in_parts(
     results: Results<'_>,
     factors: [Ptr; 2],
 ) -> Result<(), Fault> {
-    let (dtype, whole_parts) = (accumulator(op.input), op.k / PART_TERMS);
+    let (dtype, whole_parts) = (accumulator(op.input), op.k / part_terms(op.input));
     let fitting = PART_BYTES / (results.count() * dtype.size());
     let side_by_side = if op.batch < whole_parts { fitting.clamp(1, whole_parts) } else { 1 };
     // The library has one batch axis, for either the parts or the matrices.
@@ -41,7 +49,7 @@ pub(super) fn in_parts(
     for matrix in 0..calls {
         let mut done = 0;
         while done < op.k {
-            let k = PART_TERMS.min(op.k - done);
+            let k = part_terms(op.input).min(op.k - done);
             let parts = ((op.k - done) / k).min(side_by_side);
             let mut part = Matmul { output: dtype, batch: matrices * parts, k, ..*op };
             let mut starts = factors;
