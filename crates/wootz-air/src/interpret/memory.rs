@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::lanes::Mask;
+use super::lanes::{Lanes, Mask, lanes};
 use super::launch::{Binding, Context};
 use super::race::{Event, Finding, Intent, Order, Shadow, Stamp};
 use super::taint::{MemoryTaints, Site};
@@ -123,6 +123,51 @@ impl<'a> Memory<'a> {
     /// What to report when a thread fails: a read of rubbish that came before is the likelier cause.
     pub fn cause_of(&self, failure: String) -> String {
         self.unwritten_read().filter(|_| !self.has_raced).unwrap_or(failure)
+    }
+
+    /// A plain load or store by a whole simdgroup, in the common case: all lanes are within one region, and there
+    /// is nothing to remember. `each` gives a lane's new value from the old. Any other case is left to
+    /// [`access`](Self::access), and gives false.
+    #[inline(always)]
+    pub fn access_quickly<const BYTES: usize>(
+        &mut self,
+        (first_thread, mask): (usize, Mask),
+        pointers: &Lanes,
+        intent: Intent,
+        mut each: impl FnMut(usize, u64) -> u64,
+    ) -> bool {
+        let region = Address::unpack(pointers[mask.trailing_zeros() as usize % LANES]).region;
+        let is_plain =
+            |it: &&Mapping<'_>| !it.is_watched && it.size >= BYTES && (it.writable || !intent.writes());
+        let Some(&Mapping { buffer, start, stride, size, skew, .. }) =
+            self.mappings.get(region).filter(is_plain)
+        else {
+            return false;
+        };
+        let offset = |lane: usize| pointers[lane].wrapping_sub(Address::start_of(region));
+        let is_bad = |lane| {
+            (offset(lane) > (size - BYTES) as u64)
+                | (offset(lane).wrapping_add(skew as u64) % BYTES as u64 != 0)
+        };
+        let any_bad = if mask == Mask::MAX {
+            (0..LANES).fold(false, |any, lane| any | is_bad(lane))
+        } else {
+            lanes(mask).any(is_bad)
+        };
+        if any_bad || self.taints.is_active {
+            return false;
+        }
+        let (own, start) = (&mut self.own[..], start + first_thread * stride);
+        match buffer {
+            None => lanes(mask).for_each(|lane| {
+                let at = start + lane * stride + offset(lane) as usize;
+                exchange::<BYTES>(&mut own[at..at + BYTES], intent, |old| each(lane, old));
+            }),
+            Some(buffer) => lanes(mask).for_each(|lane| {
+                exchange_shared::<BYTES>(&buffer[offset(lane) as usize..], intent, |old| each(lane, old));
+            }),
+        }
+        true
     }
 
     /// Gives what the memory holds, and if the intent is to write, replaces it with what `update` makes of that.

@@ -134,6 +134,11 @@ impl Simdgroup {
         mask: Mask,
         memory: &mut Memory<'_>,
     ) -> Result<(), Violation> {
+        let (pointers, loaded) = (self.registers[pointer.index()], &mut self.registers[dst.index()]);
+        let keep = |lane: usize, value| std::mem::replace(&mut loaded[lane], value);
+        if memory.access_quickly::<BYTES>((self.first_thread, mask), &pointers, Intent::Load, keep) {
+            return Ok(());
+        }
         for lane in lanes(mask) {
             self.registers[dst.index()][lane] =
                 memory.access::<BYTES>(self.site(lane, pointer, access), Intent::Load, |old| old)?;
@@ -148,9 +153,14 @@ impl Simdgroup {
         mask: Mask,
         memory: &mut Memory<'_>,
     ) -> Result<(), Violation> {
+        let (pointers, values) = (&self.registers[pointer.index()], &self.registers[value.index()]);
+        if memory.access_quickly::<BYTES>((self.first_thread, mask), pointers, Intent::Store, |lane, _| {
+            values[lane]
+        }) {
+            return Ok(());
+        }
         for lane in lanes(mask) {
-            let value = self.registers[value.index()][lane];
-            memory.access::<BYTES>(self.site(lane, pointer, access), Intent::Store, |_| value)?;
+            memory.access::<BYTES>(self.site(lane, pointer, access), Intent::Store, |_| values[lane])?;
         }
         Ok(())
     }

@@ -106,7 +106,7 @@ impl Order {
     }
 
     /// Whether `earlier` happens before `present`, which is being made now. A blank stamp does.
-    #[inline]
+    #[inline(always)]
     pub(super) fn precedes(&self, earlier: &Stamp, present: &Stamp) -> bool {
         let (time, theirs, ours) = (earlier.time, earlier.simdgroup(), &self.simdgroups[present.simdgroup()]);
         if earlier.is_blank() {

@@ -33,6 +33,7 @@ impl Intent {
         !matches!(self, Self::Load | Self::Store)
     }
 
+    #[inline(always)]
     fn effect(self, changes: bool) -> Effect {
         match (self, changes) {
             (Self::Load, _) => Effect::READ,
@@ -95,34 +96,40 @@ impl Shadow {
         self.releases.clear();
     }
 
+    /// An access is usually one cell, and this is inlined so that its size is known.
+    #[inline(always)]
     pub fn record(&mut self, event: &Event, order: &mut Order) -> Option<Finding> {
         let &Event { address, bytes, intent, thread, is_threadgroup, .. } = event;
-        let piece_shift = (address | bytes | WORD).trailing_zeros();
         let mut reads_nothing = !matches!(intent, Intent::Store | Intent::AtomicStore);
-        for piece in (0..bytes).step_by(1 << piece_shift) {
-            let span = self.spans.entry((address + piece) / SPAN).or_insert_with(Span::new);
-            span.refine(piece_shift);
-            for done in (piece..piece + (1 << piece_shift)).step_by(1 << span.cell_shift) {
-                let (at, width) = ((address + done) % SPAN, 1 << span.cell_shift);
-                let cell_bytes = ((1 << width) - 1) << at;
-                let is_unwritten = is_threadgroup && span.written & cell_bytes == 0;
-                reads_nothing &= is_unwritten;
-                span.written |= if intent.writes() { cell_bytes } else { 0 };
-                let changes = is_unwritten || event.changed >> (8 * done) & ((1 << (8 * width)) - 1) != 0;
-                let stamp = order.stamp(thread, event.line, intent.effect(changes));
-                if let Err(earlier) = span.record(at >> span.cell_shift, stamp, order) {
-                    return Some(Finding::Race(earlier));
-                }
+        let (widest, mut done) = ((address | bytes | WORD).trailing_zeros(), 0);
+        while done < bytes {
+            let span = self.spans.entry((address + done) / SPAN).or_insert_with(Span::new);
+            let at = (address + done) % SPAN;
+            span.refine(widest);
+            let width = 1 << span.cell_shift;
+            let cell_bytes = ((1 << width) - 1) << at;
+            let is_unwritten = is_threadgroup && span.written & cell_bytes == 0;
+            reads_nothing &= is_unwritten;
+            span.written |= if intent.writes() { cell_bytes } else { 0 };
+            let changes = is_unwritten || event.changed >> (8 * done) & ((1 << (8 * width)) - 1) != 0;
+            let stamp = order.stamp(thread, event.line, intent.effect(changes));
+            if let Err(earlier) = span.record(at >> span.cell_shift, stamp, order) {
+                return Some(Finding::Race(earlier));
             }
+            done += width;
         }
         if intent.is_atomic() {
-            let released = self.releases.entry(address).or_default();
-            order.acquire(thread, *released, is_threadgroup);
-            if intent.writes() {
-                *released = order.release(thread);
-            }
+            self.synchronise(event, order);
         }
         reads_nothing.then_some(Finding::Unwritten)
+    }
+
+    fn synchronise(&mut self, atomic: &Event, order: &mut Order) {
+        let released = self.releases.entry(atomic.address).or_default();
+        order.acquire(atomic.thread, *released, atomic.is_threadgroup);
+        if atomic.intent.writes() {
+            *released = order.release(atomic.thread);
+        }
     }
 }
 
@@ -145,7 +152,7 @@ impl Span {
     }
 
     /// Remembers an access to a cell, or gives the earlier one that it races with.
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, cell: usize, new: Stamp, order: &Order) -> Result<(), Stamp> {
         let (effect, cells) = (new.effect(), SPAN >> self.cell_shift);
         if let Some(Writer { stamp, seconded_by }) = self.writers.get_mut(cell)
@@ -165,7 +172,9 @@ impl Span {
         }
 
         if effect == Effect::WRITE {
-            self.writers.resize(cells, Writer::default());
+            if self.writers.is_empty() {
+                self.writers = vec![Writer::default(); cells];
+            }
             self.writers[cell] = Writer { stamp: new, seconded_by: 0 };
             if let Some(pair) = self.others.get_mut(cell) {
                 *pair = Default::default();
@@ -174,7 +183,9 @@ impl Span {
         }
         // What races with an access that happens before this one races with this too. Of three that are unordered,
         // whatever is ordered after the two farthest apart is after the third as well.
-        self.others.resize(cells, Default::default());
+        if self.others.is_empty() {
+            self.others = vec![Default::default(); cells];
+        }
         let [first, second] = &mut self.others[cell];
         if order.precedes(first, &new) {
             *first = new;
