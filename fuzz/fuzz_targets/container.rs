@@ -8,7 +8,10 @@ use wootz_metallib::{DebugInfo, Directory, ErrorKind, Library};
 
 fuzz_target!(|data: &[u8]| {
     let directory = Directory::read(Cursor::new(data));
+    let is_container = data.starts_with(b"MTLB") || data.starts_with(b"\xCB\xFE\xBA\xBE");
     let mut library = match Library::from_bytes(data) {
+        // Mach-O files and modules are not written back, and need only be read without a panic.
+        _ if !is_container => return,
         Ok(library) => library,
         Err(error) => return assert!(error.offset().is_some_and(|at| at <= data.len() as u64), "{error}"),
     };

@@ -6,6 +6,9 @@ use std::rc::Rc;
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// The size of the largest module, just under 512 MiB, in which bits can be counted in 32 bits.
+pub const MAX_MODULE_BYTES: usize = u32::MAX as usize / 8;
+
 const WRAPPER_MAGIC: [u8; 4] = 0x0B17_C0DE_u32.to_le_bytes();
 const MAGIC: [u8; 4] = *b"BC\xC0\xDE";
 const TOP_LEVEL_WIDTH: u32 = 2;
@@ -167,7 +170,7 @@ impl<'a> Stream<'a> {
         if !input[bitcode.clone()].starts_with(&MAGIC) {
             return Err(Error::new(ErrorKind::NotBitcode, bitcode.start, "no LLVM bitcode magic"));
         }
-        if input.len() > u32::MAX as usize / 8 {
+        if input.len() > MAX_MODULE_BYTES {
             return Err(Error::new(ErrorKind::Limit, 0, "the module is larger than 512 MiB"));
         }
         Ok(Self { input, budget: bitcode.len() * 8, bitcode, inherited: HashMap::new() })

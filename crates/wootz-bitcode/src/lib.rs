@@ -30,6 +30,7 @@ mod read;
 mod types;
 
 pub use attributes::{ArgumentAttributes, AttributesId};
+pub use bitstream::MAX_MODULE_BYTES;
 pub use error::{Error, ErrorKind};
 pub use instruction::{
     BinaryOp, BlockId, Body, CastOp, Constant, Instruction, Op, Predicate, SourceLine, Value, ValueId,

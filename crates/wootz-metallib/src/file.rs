@@ -5,8 +5,10 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
+use wootz_bitcode::MAX_MODULE_BYTES;
+
 use crate::format::{self, Format};
-use crate::{Bytes, Error, Library, Module, Result, container, macho};
+use crate::{Bytes, Error, ErrorKind, Library, Module, Result, container, macho};
 
 impl Library {
     /// Reads a library. A `Vec<u8>` is taken over without copying. The bytes may also be:
@@ -131,6 +133,10 @@ pub(crate) fn locate(
         (Format::Source, _) => return Err(format::source_code()),
         (Format::MachO, _) => macho::select(reader, section)?,
         (_, Some(_)) => return Err(Error::invalid("it is not a Mach-O file, so it has no sections")),
+        (Format::Module, None) if size > MAX_MODULE_BYTES => {
+            let message = format!("the module is larger than {} MiB", MAX_MODULE_BYTES >> 20);
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
         // This is enough for the parser to say what is wrong.
         (Format::Unknown, None) => 0..size.min(container::HEADER_SIZE),
         _ => 0..size,

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use memchr::memmem;
+use wootz_bitcode::MAX_MODULE_BYTES;
 
 use crate::container::{Front, HEADER_SIZE, MAGIC, is_archive};
 use crate::{Error, ErrorKind, Result};
@@ -63,6 +64,8 @@ pub(crate) fn read_stream(mut reader: impl Read) -> io::Result<Vec<u8>> {
     let size = match Format::of(&bytes) {
         Format::Source | Format::Unknown => 0,
         _ if bytes.starts_with(MAGIC) => Front::claimed_size(&bytes).unwrap_or(0),
+        // One byte more, so that the parser refuses it.
+        Format::Module => MAX_MODULE_BYTES as u64 + 1,
         _ => MAX_STREAM_BYTES,
     };
     reader.take(size.saturating_sub(bytes.len() as u64)).read_to_end(&mut bytes)?;

@@ -1,5 +1,7 @@
 //! AIR modules as a library stores them.
 
+use std::io;
+
 use sha2::{Digest, Sha256};
 
 use crate::{Bytes, Error, ErrorKind, Result};
@@ -36,7 +38,10 @@ impl Module {
     /// The bytes do not start as bitcode does, or are fewer than their wrapper says.
     pub fn from_bitcode(bitcode: &[u8]) -> Result<Self> {
         let malformed = |message| Error::new(ErrorKind::MalformedModule, message);
-        let mut bytes = Vec::with_capacity(bitcode.len() + WRAPPER_SIZE as usize + ALIGNMENT);
+        let mut bytes = Vec::new();
+        bytes
+            .try_reserve_exact(bitcode.len() + WRAPPER_SIZE as usize + ALIGNMENT)
+            .map_err(io::Error::from)?;
         if bitcode.starts_with(BITCODE_MAGIC) {
             let length =
                 u32::try_from(bitcode.len()).map_err(|_| Error::invalid("a module cannot exceed 4 GiB"))?;
