@@ -7,7 +7,7 @@ import sys
 import warnings
 
 import numpy as np
-from launches import run_all
+from launches import all_race, run_all
 from pytorch import cooperative, functions, indexing
 
 
@@ -15,7 +15,8 @@ def main(binary: str, library: str, device: str = "cpu", step: str = "1") -> int
     warnings.filterwarnings("ignore", ".* is in beta")
     rng = np.random.default_rng(0)
     cases = [case for family in (functions, indexing, cooperative) for case in family.cases(rng)]
-    return run_all(binary, library, device, cases[:: int(step)], "PyTorch")
+    status = run_all(binary, library, device, cases[:: int(step)], "PyTorch")
+    return status or all_race(binary, library, [cooperative.racing(rng)], barriers=True)
 
 
 if __name__ == "__main__":

@@ -144,6 +144,19 @@ def run_all(binary: str, library: str, device: str, cases: list[Case], peer: str
     return 1 if failures else 0
 
 
+def all_race(binary: str, library: str, cases: list[Case], barriers: bool) -> int:
+    """Sees that the CPU finds a data race in each case, with or without its barriers, and gives the exit status."""
+    with tempfile.TemporaryDirectory() as scratch:
+        slim = keep_only(binary, library, cases, Path(scratch))
+        if not barriers:
+            # The two names are equally long, so this needs no assembler.
+            slim.write_bytes(slim.read_bytes().replace(b"air.wg.barrier", b"llvm.donothing"))
+        problems = [run(binary, slim, "cpu", Path(scratch, case.kernel), case) or "no fault" for case in cases]
+    for problem in problems:
+        print(f"air: expecting a race{'' if barriers else ' without barriers'}, {problem}")
+    return 0 if all("which is a data race" in problem for problem in problems) else 1
+
+
 def keep_only(binary: str, library: str, cases: list[Case], folder: Path) -> Path:
     """Each launch reads its library afresh, so it gets one with only these kernels."""
     slim, keep = folder / "slim.metallib", [word for case in cases for word in ("--keep", case.kernel)]

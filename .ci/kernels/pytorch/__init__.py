@@ -8,7 +8,7 @@ import torch
 from launches import Array
 
 # Metal's name for each element type.
-TYPES = {"float": np.float32, "half": np.float16, "int": np.int32, "long": np.int64}
+TYPES: dict[str, Any] = {"float": np.float32, "half": np.float16, "int": np.int32, "long": np.int64}
 
 
 def reference(function: Callable[..., Any], *arrays: Array) -> Array:

@@ -36,7 +36,7 @@ def rows(rng: Generator, metal: str) -> Iterator[Case]:
     out = Out(reference(lambda x: x.cumsum(0), x.T), dtype, slack=2)
     yield Case(f"cumsum_outer_{metal}", "256", "256", [x.T, out, "u64:1000", "u64:5", "u64:1"])
     values, indices = (reference(lambda x, part=part: x.cummax(1)[part], x) for part in (0, 1))
-    yield Case(f"cummax_innermost_{metal}", "128,5", "128", [x, Out(values, dtype), Out(indices, np.int64), "u64:1000"])
+    yield Case(f"cummax_innermost_{metal}", "256,5", "256", [x, Out(values, dtype), Out(indices, np.int64), "u64:1000"])
 
     values, indices = (reference(lambda x, part=part: x.sort(dim=1, stable=True)[part], x) for part in (0, 1))
     outputs = [Out(values, dtype, slack=0), Out(indices, np.int64)]
@@ -63,6 +63,13 @@ def across_groups(rng: Generator) -> Iterator[Case]:
     edges = np.linspace(0, 160, 17, dtype=np.float32)
     bindings: list[Binding] = [x, counts, "i64:1", "u32:5000", "i64:16", edges, "u32:512"]
     yield Case("histc_atomic_threadgroup_float", "512", "128", bindings, threadgroup_memory={0: 64})
+
+
+def racing(rng: Generator) -> Case:
+    """A real race, in rows that take a threadgroup several rounds: each round ends by reading `simdgroup_sums[0]`,
+    and the next writes it before any barrier. `cumsum` has a barrier there, and `cummax` and `cummin` do not."""
+    x = normal(rng, 1000)
+    return Case("cummax_innermost_float", "128", "128", [x, x, x.astype(np.int64), "u64:1000"])
 
 
 def cases(rng: Generator) -> Iterator[Case]:

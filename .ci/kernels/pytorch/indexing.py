@@ -1,6 +1,7 @@
 """Indexing, and the optimisers. Many of these take their tensors through argument buffers."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def advanced_indexing(rng: Generator) -> Iterator[Case]:
             yield advanced(f"{name}_{bits}", out, values, indices, x, selects=False)
     for metal, dtype in TYPES.items():
         x, values = (rng.integers(-99, 99, shape).astype(dtype) for shape in [(9, 7, 12), (30, 12)])
-        out = Out(reference(lambda *all: put(*all, True), x, *repeating, values), dtype, initial=x)
+        out = Out(reference(partial(put, accumulate=True), x, *repeating, values), dtype, initial=x)
         yield advanced(f"index_put_accumulate_{metal}", out, values, repeating, x, selects=False)
 
 
@@ -65,7 +66,7 @@ def along_an_axis(rng: Generator, metal: str, index_type: str) -> Iterator[Case]
         # Atomics on halves work on whole words.
         return Out(expected, x.dtype, initial=x, is_raw=metal != "float")
 
-    sizes = ["i64:8", "i64:6", "i64:10", "i64:0", ERRORS]
+    sizes: list[Binding] = ["i64:8", "i64:6", "i64:10", "i64:0", ERRORS]
     out = Out(reference(lambda x, index: x.gather(1, index), x, every), x.dtype)
     yield Case(f"gather_dense_{types}", "144", "64", [out, x, every_as, *sizes])
     out = updated(reference(lambda x, index, source: x.scatter_add(1, index, source), x, every, source))
