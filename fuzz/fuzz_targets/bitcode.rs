@@ -2,11 +2,14 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use wootz_bitcode::air;
+use wootz_bitcode::{Strip, air, strip};
 use wootz_metallib::reflection::Reflection;
 use wootz_metallib::{Function, Module};
 
 fuzz_target!(|data: &[u8]| {
+    for part in [Strip::DebugInfo, Strip::Sources] {
+        drop(strip(data, part));
+    }
     let module = match wootz_bitcode::Module::parse(data) {
         Ok(module) => module,
         Err(error) => return assert!(error.offset() <= data.len(), "{error}"),

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use crate::{AttributesId, TypeId};
+use crate::{AttributesId, MetadataId, TypeId};
 
 /// An index into [`Body::blocks`].
 pub type BlockId = usize;
@@ -16,6 +16,8 @@ pub struct Body {
     pub(crate) values: Vec<Value>,
     pub(crate) first_value: usize,
     pub(crate) parameters: usize,
+    /// The metadata that calls take, each after its callee. The ids have not been checked.
+    pub(crate) metadata_arguments: Vec<(ValueId, MetadataId)>,
 }
 
 impl Body {

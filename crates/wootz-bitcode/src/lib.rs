@@ -2,7 +2,7 @@
 //!
 //! [`Module::parse`] reads types, globals, constants, module-level metadata and whole function bodies.
 //! Most attributes are skipped, as is all debug information but each instruction's line. [`air`] reads what
-//! Apple's compiler puts in the metadata.
+//! Apple's compiler puts in the metadata, and [`strip()`] removes debug information or recorded sources.
 //!
 //! # What a parsed module guarantees
 //! Every type, value, block and metadata id in it is in range, every block ends in exactly one terminator,
@@ -22,11 +22,13 @@
 pub mod air;
 mod attributes;
 mod bitstream;
+mod codes;
 mod error;
 mod instruction;
 mod module;
 mod nesting;
 mod read;
+mod strip;
 mod types;
 
 pub use attributes::{ArgumentAttributes, AttributesId};
@@ -38,4 +40,5 @@ pub use instruction::{
 };
 pub use module::{Function, Global, Metadata, MetadataId, Module};
 pub use nesting::MAX_NESTING;
+pub use strip::{Strip, strip};
 pub use types::{Layout, Type, TypeId, Types};

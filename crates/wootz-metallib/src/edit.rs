@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
+use wootz_bitcode::Strip;
+
 use crate::{
-    Bytes, Error, ErrorKind, Function, FunctionType, Library, Result, SourceArchive, Sources, derive,
+    Bytes, Error, ErrorKind, Function, FunctionType, Library, Module, Result, SourceArchive, Sources, derive,
 };
 
 impl Library {
@@ -65,18 +67,54 @@ impl Library {
         Ok(std::mem::replace(&mut self.functions[index], function))
     }
 
-    /// Removes the embedded sources, and each function's `source_id`.
-    pub fn strip_sources(&mut self) {
+    /// Removes the embedded sources, those that are recorded inside modules, and each function's `source_id`.
+    ///
+    /// # Errors
+    /// A module's bitcode is damaged, or has sources and cannot be rewritten. The library is then unchanged.
+    pub fn strip_sources(&mut self) -> Result<()> {
+        self.strip_modules(Strip::Sources)?;
         self.sources = None;
         self.functions.iter_mut().for_each(|function| function.source_id = None);
+        Ok(())
     }
 
-    /// Removes each function's `debug_info` and `dependencies`. Line tables and paths inside the modules stay.
-    pub fn strip_debug_info(&mut self) {
+    /// Removes each function's `debug_info` and `dependencies`, and the lines, variables and paths in its module.
+    ///
+    /// # Errors
+    /// A module's bitcode is damaged, or has those and cannot be rewritten. The library is then unchanged.
+    pub fn strip_debug_info(&mut self) -> Result<()> {
+        self.strip_modules(Strip::DebugInfo)?;
         for function in &mut self.functions {
             function.debug_info = None;
             function.dependencies.clear();
         }
+        Ok(())
+    }
+
+    fn strip_modules(&mut self, part: Strip) -> Result<()> {
+        let mut stripped = Vec::new();
+        for indices in self.functions_by_module() {
+            let function = &self.functions[indices[0]];
+            match wootz_bitcode::strip(function.module.bytes(), part) {
+                Ok(Some(bitcode)) => stripped.push((indices, Module::from_bitcode(&bitcode)?)),
+                Err(error) if error.kind() != wootz_bitcode::ErrorKind::NotBitcode => {
+                    return Err(function.blame()(derive::bitcode_error(error)));
+                }
+                _ => {}
+            }
+        }
+        for (indices, module) in stripped {
+            for index in indices {
+                let function = &mut self.functions[index];
+                // What described the module still does.
+                let described = function.layout.described.as_mut().map(|(_, module)| module);
+                if let Some(described) = described.filter(|old| **old == function.module.bytes) {
+                    *described = module.bytes.clone();
+                }
+                function.module = module.clone();
+            }
+        }
+        Ok(())
     }
 
     /// Removes all reflection data.

@@ -14,7 +14,7 @@
 //!         println!("{}: {} {} at {:?}", function.name, argument.type_name, argument.name, argument.index);
 //!     }
 //! }
-//! library.strip_sources();
+//! library.strip_sources()?;
 //! library.save("gemm.metallib")?;
 //! # Ok::<(), wootz_metallib::Error>(())
 //! ```

@@ -2,43 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{Fields, Reader, block};
+use super::{Fields, Reader};
 use crate::bitstream::{Entry, Header, Record};
+use crate::codes::{block, function as code};
 use crate::error::{Error, ErrorKind, Result};
-use crate::{AttributesId, BlockId, Body, Instruction, Op, Type, TypeId, ValueId, ValueKind};
-
-mod code {
-    pub const BLOCK_COUNT: u64 = 1;
-    pub const BINARY: u64 = 2;
-    pub const CAST: u64 = 3;
-    pub const OLD_GEP: u64 = 4;
-    pub const EXTRACT_ELEMENT: u64 = 6;
-    pub const INSERT_ELEMENT: u64 = 7;
-    pub const SHUFFLE_VECTOR: u64 = 8;
-    pub const RETURN: u64 = 10;
-    pub const BRANCH: u64 = 11;
-    pub const SWITCH: u64 = 12;
-    pub const UNREACHABLE: u64 = 15;
-    pub const PHI: u64 = 16;
-    pub const ALLOCA: u64 = 19;
-    pub const LOAD: u64 = 20;
-    pub const OLD_STORE: u64 = 24;
-    pub const EXTRACT_VALUE: u64 = 26;
-    pub const INSERT_VALUE: u64 = 27;
-    pub const COMPARE: u64 = 28;
-    pub const SELECT: u64 = 29;
-    pub const OLD_INBOUNDS_GEP: u64 = 30;
-    pub const SAME_DEBUG_LOCATION: u64 = 33;
-    pub const CALL: u64 = 34;
-    pub const DEBUG_LOCATION: u64 = 35;
-    pub const GEP: u64 = 43;
-    pub const STORE: u64 = 44;
-    pub const OPERAND_BUNDLE: u64 = 55;
-    pub const UNARY: u64 = 56;
-    pub const FREEZE: u64 = 58;
-    pub const FIRST_DEBUG_RECORD: u64 = 61;
-    pub const LAST_DEBUG_RECORD: u64 = 65;
-}
+use crate::{AttributesId, BlockId, Body, Instruction, MetadataId, Op, Type, TypeId, ValueId, ValueKind};
 
 /// An operation, and the type of its result if it has one.
 type Decoded = (Op, Option<TypeId>);
@@ -108,7 +76,8 @@ impl Reader<'_> {
         self.module.named_metadata.truncate(shared_names);
         self.source_files = HashMap::new();
         let values = self.module.values.split_off(first_value);
-        Ok(Body { blocks, values, first_value, parameters: parameters.len() })
+        let metadata_arguments = std::mem::take(&mut self.metadata_arguments);
+        Ok(Body { blocks, values, first_value, parameters: parameters.len(), metadata_arguments })
     }
 
     fn instruction(&mut self, code: u64, fields: &mut Fields<'_>, block_count: usize) -> Result<Decoded> {
@@ -262,8 +231,9 @@ impl Reader<'_> {
         let mut arguments = Vec::with_capacity(fields.remaining());
         for &parameter in parameters {
             let argument = self.operand(fields)?;
-            if !matches!(types[parameter], Type::Metadata) {
-                arguments.push(argument);
+            match types[parameter] {
+                Type::Metadata => self.metadata_arguments.push((callee, MetadataId(argument.0))),
+                _ => arguments.push(argument),
             }
         }
         if *variadic {

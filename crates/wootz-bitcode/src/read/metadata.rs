@@ -4,27 +4,9 @@ use std::num::NonZeroU32;
 
 use super::{Fields, Reader};
 use crate::bitstream::{Bits, Header, Record};
+use crate::codes::metadata as code;
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Metadata, MetadataId, SourceLine, Type, ValueId};
-
-mod code {
-    pub const STRING: u64 = 1;
-    pub const VALUE: u64 = 2;
-    pub const TUPLE: u64 = 3;
-    pub const NAME: u64 = 4;
-    pub const DISTINCT_TUPLE: u64 = 5;
-    pub const KIND: u64 = 6;
-    pub const OLD_TUPLE: u64 = 8;
-    pub const NAMED: u64 = 10;
-    pub const FILE: u64 = 16;
-    pub const SUBPROGRAM: u64 = 21;
-    pub const LEXICAL_BLOCK: u64 = 22;
-    pub const LEXICAL_BLOCK_FILE: u64 = 23;
-    pub const STRINGS: u64 = 35;
-    pub const ATTACHMENT: u64 = 36;
-    pub const INDEX_OFFSET: u64 = 38;
-    pub const INDEX: u64 = 39;
-}
 
 impl Reader<'_> {
     pub(super) fn read_metadata(&mut self, header: &Header) -> Result<()> {
@@ -33,13 +15,17 @@ impl Reader<'_> {
         while self.stream.next_record(&mut block, &mut record)? {
             let mut fields = Fields::new(&record);
             match record.code {
-                code::KIND | code::ATTACHMENT | code::INDEX_OFFSET | code::INDEX => {}
+                code::KIND | code::GLOBAL_ATTACHMENT | code::INDEX_OFFSET | code::INDEX => {}
                 code::NAME => name = fields.text(),
                 code::NAMED => {
                     let operands = fields.all(|fields| fields.next_u32().map(MetadataId))?;
                     self.module.named_metadata.push((std::mem::take(&mut name), operands));
                 }
-                code::STRINGS => self.metadata_strings(&record)?,
+                code::STRINGS => {
+                    let strings = split_strings(&record, &self.stream.input[record.blob.clone()])?;
+                    let node = |bytes| Metadata::String(String::from_utf8_lossy(bytes).into_owned());
+                    self.module.metadata.extend(strings.into_iter().map(node));
+                }
                 _ => {
                     let node = self.metadata_node(record.code, &mut fields)?;
                     self.module.metadata.push(node);
@@ -106,21 +92,6 @@ impl Reader<'_> {
         })
     }
 
-    /// Reads the record that holds all strings: a blob of their packed lengths, then their text.
-    fn metadata_strings(&mut self, record: &Record) -> Result<()> {
-        let mut fields = Fields::new(record);
-        let (count, split) = (fields.next_u32()?, fields.next_u32()? as usize);
-        let overrun = || fields.malformed("metadata strings run past their record");
-        let mut text = self.stream.input[record.blob.clone()].get(split..).ok_or_else(overrun)?;
-        let mut lengths = Bits::new(self.stream.input, record.blob.start..record.blob.start + split);
-        for _ in 0..count {
-            let len = usize::try_from(lengths.variable(6)?).map_err(|_| overrun())?;
-            let string = text.split_off(..len).ok_or_else(overrun)?;
-            self.module.metadata.push(Metadata::String(String::from_utf8_lossy(string).into_owned()));
-        }
-        Ok(())
-    }
-
     pub(super) fn check_metadata(&self, offset: usize) -> Result<()> {
         let module = &self.module;
         let exists = |id: &MetadataId| module.find_metadata(*id).is_some();
@@ -136,4 +107,15 @@ impl Reader<'_> {
         }
         Err(Error::new(ErrorKind::Malformed, offset, "metadata refers to something that does not exist"))
     }
+}
+
+/// Reads the record that holds all strings, whose `blob` has their packed lengths and then their text.
+pub(crate) fn split_strings<'a>(record: &Record, blob: &'a [u8]) -> Result<Vec<&'a [u8]>> {
+    let mut fields = Fields::new(record);
+    let (count, split) = (fields.next_u32()?, fields.next_u32()? as usize);
+    let overrun = || fields.malformed("metadata strings run past their record");
+    let mut text = blob.get(split..).ok_or_else(overrun)?;
+    let mut lengths = Bits::new(blob, 0..split);
+    let mut next = || text.split_off(..usize::try_from(lengths.variable(6).ok()?).ok()?);
+    (0..count).map(|_| next().ok_or_else(overrun)).collect()
 }

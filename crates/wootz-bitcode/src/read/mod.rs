@@ -11,35 +11,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use self::fields::Fields;
+pub(crate) use self::metadata::split_strings;
 use crate::bitstream::{Entry, Header, Record, Stream};
+use crate::codes::{block, module as code, symbol};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{
     Constant, Function, Global, MAX_NESTING, MetadataId, Module, Type, TypeId, Value, ValueId, ValueKind,
 };
-
-mod block {
-    pub const INFO: u64 = 0;
-    pub const MODULE: u64 = 8;
-    pub const ATTRIBUTE_LISTS: u64 = 9;
-    pub const ATTRIBUTE_GROUPS: u64 = 10;
-    pub const CONSTANTS: u64 = 11;
-    pub const FUNCTION: u64 = 12;
-    pub const SYMBOLS: u64 = 14;
-    pub const METADATA: u64 = 15;
-    pub const TYPES: u64 = 17;
-    pub const STRINGS: u64 = 23;
-}
-
-mod code {
-    pub const VERSION: u64 = 1;
-    pub const TRIPLE: u64 = 2;
-    pub const DATA_LAYOUT: u64 = 3;
-    pub const SECTION: u64 = 5;
-    pub const GLOBAL: u64 = 7;
-    pub const FUNCTION: u64 = 8;
-    pub const OLD_ALIAS: u64 = 9;
-    pub const ALIAS: u64 = 14;
-}
 
 struct Reader<'a> {
     stream: Stream<'a>,
@@ -53,6 +31,8 @@ struct Reader<'a> {
     awaiting_body: Vec<usize>,
     /// The position in `module.source_files` of each path that the body being read has mentioned.
     source_files: HashMap<Option<MetadataId>, u32>,
+    /// Those of the body being read.
+    metadata_arguments: Vec<(ValueId, MetadataId)>,
 }
 
 impl Module {
@@ -84,6 +64,7 @@ fn module(input: &[u8]) -> Result<Module> {
         pointer_bytes: 8,
         awaiting_body: Vec::new(),
         source_files: HashMap::new(),
+        metadata_arguments: Vec::new(),
     };
     reader.read(header)
 }
@@ -216,16 +197,14 @@ impl Reader<'_> {
     }
 
     fn read_symbols(&mut self, header: &Header) -> Result<()> {
-        const ENTRY: u64 = 1;
-        const FUNCTION_ENTRY: u64 = 3;
         let (mut block, mut record) = (self.stream.enter(header), Record::default());
         while self.stream.next_record(&mut block, &mut record)? {
-            if record.code != ENTRY && record.code != FUNCTION_ENTRY {
+            if record.code != symbol::ENTRY && record.code != symbol::FUNCTION_ENTRY {
                 continue;
             }
             let mut fields = Fields::new(&record);
             let value = fields.absolute_value()?;
-            if record.code == FUNCTION_ENTRY {
+            if record.code == symbol::FUNCTION_ENTRY {
                 let _body_position = fields.next()?;
             }
             match self.module.values.get(value.index()).map(|value| &value.kind) {

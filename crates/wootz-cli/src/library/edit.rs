@@ -45,9 +45,9 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
-    /// Embedded source archives
+    /// Embedded sources
     Sources,
-    /// Each function's line, source path and dependencies; the modules are not changed
+    /// Lines, variables, source paths and dependencies
     Debug,
     /// Reflection data
     Reflection,
@@ -97,8 +97,8 @@ impl Args {
         }
         for part in &self.strip {
             match part {
-                Part::Sources => library.strip_sources(),
-                Part::Debug => library.strip_debug_info(),
+                Part::Sources => library.strip_sources().map_err(self.library.about())?,
+                Part::Debug => library.strip_debug_info().map_err(self.library.about())?,
                 Part::Reflection => library.strip_reflection(),
             }
         }

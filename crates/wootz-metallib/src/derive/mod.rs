@@ -49,14 +49,16 @@ fn about(entry: &str) -> impl FnOnce(Error) -> Error {
 
 /// Reads a module's bitcode.
 pub(crate) fn parse(module: &[u8]) -> Result<Module> {
-    Module::parse(module).map_err(|error| {
-        let kind = match error.kind() {
-            wootz_bitcode::ErrorKind::Unsupported => ErrorKind::Unsupported,
-            wootz_bitcode::ErrorKind::Limit => ErrorKind::LimitExceeded,
-            _ => ErrorKind::MalformedModule,
-        };
-        Error::new(kind, format_args!("bitcode: {}", error.message())).at(error.offset())
-    })
+    Module::parse(module).map_err(bitcode_error)
+}
+
+pub(crate) fn bitcode_error(error: wootz_bitcode::Error) -> Error {
+    let kind = match error.kind() {
+        wootz_bitcode::ErrorKind::Unsupported => ErrorKind::Unsupported,
+        wootz_bitcode::ErrorKind::Limit => ErrorKind::LimitExceeded,
+        _ => ErrorKind::MalformedModule,
+    };
+    Error::new(kind, format_args!("bitcode: {}", error.message())).at(error.offset())
 }
 
 pub(crate) fn malformed(error: Malformed) -> Error {

@@ -32,7 +32,7 @@ fn every_change_gives_another_uuid() {
         },
         |library| library.scripts[0].data = b"\x08\0\0\0MTLQ".into(),
         |library| library.imports[0].name.make_ascii_uppercase(),
-        Library::strip_sources,
+        |library| library.strip_sources().unwrap(),
     ];
     let uuid_after = |edit: fn(&mut Library)| {
         let mut library = read_sample();
@@ -143,9 +143,42 @@ fn stripping_removes_a_part_and_the_tags_that_refer_to_it() {
         }
         assert_eq!(kinds(&rewritten(&library)), []);
     };
-    check(Library::strip_sources, "SOFF HSRD SARC");
-    check(Library::strip_debug_info, "DEBI DEPF");
+    check(|library| library.strip_sources().unwrap(), "SOFF HSRD SARC");
+    check(|library| library.strip_debug_info().unwrap(), "DEBI DEPF");
     check(Library::strip_reflection, "RFLT RLST RBUF");
+}
+
+#[test]
+fn stripping_reaches_into_modules() {
+    const DEBUG: &[u8] = include_bytes!("../modules/debug.bc");
+    let original = rewritten(&Library::from_modules(&[module(DEBUG)]).unwrap());
+    let left = |steps: &[fn(&mut Library) -> wootz_metallib::Result<()>]| {
+        let mut library = original.clone();
+        steps.iter().for_each(|step| step(&mut library).unwrap());
+        let bytes = library.to_bytes().unwrap();
+        let library = Library::from_bytes(bytes.clone()).unwrap();
+        assert!(library.verify().unwrap().is_empty());
+        let [count, other] = &library.functions[..] else { panic!("{library:?}") };
+        assert_eq!(count.module.bytes().as_ptr(), other.module.bytes().as_ptr());
+        assert_eq!(count.reflection_data, original.functions[0].reflection_data);
+        assert_eq!(count.derive_reflection().unwrap(), original.functions[0].derive_reflection().unwrap());
+
+        let parsed = wootz_bitcode::Module::parse(count.module.bytes()).unwrap();
+        let code: Vec<_> = parsed.function("count").unwrap().body.as_ref().unwrap().blocks.concat();
+        let words =
+            ["secret_local", "secret_text", "/secret/count.metal", "/secret/build", "-DSECRET", "a_scope"];
+        let words: Vec<_> =
+            words.into_iter().filter(|word| occurrences(&bytes, word.as_bytes()) > 0).collect();
+        (words.join(" "), code.len(), code.iter().filter(|it| it.line.is_some()).count(), parsed.source_files)
+    };
+    let (sources, debug) = (Library::strip_sources, Library::strip_debug_info);
+    let file = || vec!["/secret/count.metal".to_owned()];
+    let all = "secret_local secret_text /secret/count.metal /secret/build -DSECRET a_scope";
+    assert_eq!(left(&[]), (all.into(), 9, 3, file()));
+    assert_eq!(left(&[sources]), (all.replace("secret_text ", ""), 9, 3, file()));
+    assert_eq!(left(&[debug]), ("secret_text /secret/count.metal a_scope".into(), 8, 0, vec![]));
+    assert_eq!(left(&[sources, debug]), ("a_scope".into(), 8, 0, vec![]));
+    assert_eq!(left(&[debug, sources]), ("a_scope".into(), 8, 0, vec![]));
 }
 
 #[test]

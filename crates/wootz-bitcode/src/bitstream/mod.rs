@@ -1,9 +1,14 @@
 //! The container under LLVM's bitcode: blocks of records, packed bit by bit through abbreviations.
 
+mod tree;
+mod write;
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+pub(crate) use self::tree::{Item, Stored, Tree};
+pub(crate) use self::write::Writer;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The size of the largest module, just under 512 MiB, in which bits can be counted in 32 bits.
@@ -15,6 +20,15 @@ const TOP_LEVEL_WIDTH: u32 = 2;
 const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 /// What a record costs in the expansion budget, beyond its operands.
 const RECORD_COST: usize = 8;
+
+// What an entry of a block starts with. Higher numbers are records, by their abbreviations.
+const END_BLOCK: u64 = 0;
+const START_BLOCK: u64 = 1;
+const DEFINE_ABBREVIATION: u64 = 2;
+const PLAIN_RECORD: u64 = 3;
+
+static UNABBREVIATED: Abbreviation =
+    Abbreviation { code: Scalar::Variable(6), scalars: Vec::new(), tail: Tail::Array(Scalar::Variable(6)) };
 
 /// A position in a run of bits, least significant first.
 #[derive(Clone)]
@@ -108,7 +122,7 @@ enum Tail {
     Blob,
 }
 
-struct Abbreviation {
+pub(crate) struct Abbreviation {
     code: Scalar,
     scalars: Vec<Scalar>,
     tail: Tail,
@@ -122,6 +136,7 @@ pub(crate) struct Record {
     /// The bytes of the input that it carries whole.
     pub blob: Range<usize>,
     pub offset: usize,
+    abbreviation: u64,
 }
 
 /// A block whose header has been read. The stream is past it, so dropping this skips the block.
@@ -136,9 +151,20 @@ pub(crate) struct Header {
 pub(crate) struct Block<'a> {
     bits: Bits<'a>,
     width: u32,
-    /// The abbreviations that every block with this id starts with.
-    inherited: Rc<Vec<Abbreviation>>,
-    own: Vec<Abbreviation>,
+    abbreviations: Abbreviations,
+}
+
+struct Abbreviations {
+    /// Those that every block with this id starts with.
+    inherited: Rc<Vec<Rc<Abbreviation>>>,
+    own: Vec<Rc<Abbreviation>>,
+}
+
+impl Abbreviations {
+    fn get(&self, id: u64) -> Option<&Rc<Abbreviation>> {
+        let index = id.checked_sub(PLAIN_RECORD + 1)? as usize;
+        self.inherited.get(index).or_else(|| self.own.get(index - self.inherited.len()))
+    }
 }
 
 pub(crate) enum Entry {
@@ -150,7 +176,7 @@ pub(crate) enum Entry {
 pub(crate) struct Stream<'a> {
     pub input: &'a [u8],
     bitcode: Range<usize>,
-    inherited: HashMap<u64, Rc<Vec<Abbreviation>>>,
+    inherited: HashMap<u64, Rc<Vec<Rc<Abbreviation>>>>,
     /// How many more operands and name bytes the input may expand to.
     budget: usize,
 }
@@ -180,7 +206,7 @@ impl<'a> Stream<'a> {
     pub fn top_level(&self) -> Result<Vec<Header>> {
         let mut bits = Bits::new(self.input, self.bitcode.start + MAGIC.len()..self.bitcode.end);
         let mut headers = Vec::new();
-        while bits.remaining() > 0 && bits.fixed(TOP_LEVEL_WIDTH)? == 1 {
+        while bits.remaining() > 0 && bits.fixed(TOP_LEVEL_WIDTH)? == START_BLOCK {
             headers.push(self.header(&mut bits)?);
         }
         Ok(headers)
@@ -194,12 +220,9 @@ impl<'a> Stream<'a> {
     }
 
     pub fn enter(&self, header: &Header) -> Block<'a> {
-        Block {
-            bits: Bits::new(self.input, header.body.clone()),
-            width: header.width,
-            inherited: self.inherited.get(&header.id).cloned().unwrap_or_default(),
-            own: Vec::new(),
-        }
+        let inherited = self.inherited.get(&header.id).cloned().unwrap_or_default();
+        let abbreviations = Abbreviations { inherited, own: Vec::new() };
+        Block { bits: Bits::new(self.input, header.body.clone()), width: header.width, abbreviations }
     }
 
     /// Reads the block's next entry, into `record` if it is one. Gives `None` at the end of the block.
@@ -207,11 +230,11 @@ impl<'a> Stream<'a> {
         loop {
             record.offset = block.bits.offset();
             match block.bits.fixed(block.width)? {
-                0 => return Ok(None),
-                1 => return Ok(Some(Entry::Block(self.header(&mut block.bits)?))),
-                2 => block.own.push(abbreviation(&mut block.bits)?),
+                END_BLOCK => return Ok(None),
+                START_BLOCK => return Ok(Some(Entry::Block(self.header(&mut block.bits)?))),
+                DEFINE_ABBREVIATION => block.abbreviations.own.push(abbreviation(&mut block.bits)?.into()),
                 id => {
-                    self.record(block, id as usize, record)?;
+                    self.record(block, id, record)?;
                     return Ok(Some(Entry::Record));
                 }
             }
@@ -232,12 +255,12 @@ impl<'a> Stream<'a> {
     pub fn read_block_info(&mut self, header: &Header) -> Result<()> {
         const SET_BLOCK_ID: u64 = 1;
         let (mut block, mut record) = (self.enter(header), Record::default());
-        let mut declared = HashMap::<u64, Vec<Abbreviation>>::new();
+        let mut declared = HashMap::<u64, Vec<_>>::new();
         let mut subject = None;
         loop {
             let more = self.next_record(&mut block, &mut record)?;
             if let Some(id) = subject {
-                declared.entry(id).or_default().append(&mut block.own);
+                declared.entry(id).or_default().append(&mut block.abbreviations.own);
             }
             if !more {
                 self.inherited.extend(declared.into_iter().map(|(id, list)| (id, Rc::new(list))));
@@ -265,19 +288,14 @@ impl<'a> Stream<'a> {
         bits.fixed((32 - past as u32) % 32).map(drop)
     }
 
-    fn record(&mut self, block: &mut Block<'a>, id: usize, record: &mut Record) -> Result<()> {
-        const UNABBREVIATED: Abbreviation = Abbreviation {
-            code: Scalar::Variable(6),
-            scalars: Vec::new(),
-            tail: Tail::Array(Scalar::Variable(6)),
-        };
+    fn record(&mut self, block: &mut Block<'a>, id: u64, record: &mut Record) -> Result<()> {
         let bits = &mut block.bits;
-        let form = match id.checked_sub(4) {
-            None => &UNABBREVIATED,
-            Some(index) => (block.inherited.get(index))
-                .or_else(|| block.own.get(index - block.inherited.len()))
+        let form: &Abbreviation = match id {
+            PLAIN_RECORD => &UNABBREVIATED,
+            _ => (block.abbreviations.get(id))
                 .ok_or_else(|| bits.error(ErrorKind::Malformed, "a record uses an undefined abbreviation"))?,
         };
+        record.abbreviation = id;
         record.code = form.code.read(bits)?;
         record.operands.clear();
         record.blob = 0..0;
