@@ -32,7 +32,7 @@ fuzz_target!(|data: &[u8]| {
     }
     check(&library);
     library.functions.pop();
-    library.strip_sources();
+    drop(library.strip_sources());
     check(&library);
     library.strip_reflection();
     check(&library);
