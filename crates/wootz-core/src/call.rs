@@ -1,8 +1,10 @@
 //! What all operations share as they are checked: devices, overlap, empty results, and packing strided views.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
-use crate::backend::SCRATCH_ALIGN;
+use crate::backend::{Plan, SCRATCH_ALIGN};
 use crate::error::{invalid, mismatch};
 use crate::ir::Primitive;
 use crate::layout::{Dims, Layout, checked_shape, copy_axes};
@@ -25,10 +27,24 @@ pub struct Lowered {
 }
 
 pub struct TaskStep {
-    pub task: Task,
-    /// One for each of the task's operands.
+    pub work: Work,
+    /// One for each operand.
     pub places: SmallVec<[Place; 4]>,
     pub scalars: SmallVec<[Literal; 2]>,
+}
+
+// A task is the common case, and boxing it would slow every launch.
+#[allow(clippy::large_enum_variant)]
+pub enum Work {
+    Task(Task),
+    /// A user's kernel.
+    Planned(Arc<dyn Plan>),
+}
+
+impl TaskStep {
+    pub fn task(&self) -> Option<&Task> {
+        if let Work::Task(task) = &self.work { Some(task) } else { None }
+    }
 }
 
 /// A range of bytes that a step reads or writes.
@@ -210,17 +226,29 @@ impl Call<'_> {
         scalars: impl IntoIterator<Item = Literal>,
     ) {
         // The lists are filled where they will stay, as moving one copies all of its capacity.
-        let task = Task { op, operands: SmallVec::new() };
-        self.lowered.steps.push(TaskStep { task, places: SmallVec::new(), scalars: SmallVec::new() });
-        let step = self.lowered.steps.last_mut().expect("it has just been added");
-        step.scalars.extend(scalars);
+        let work = Work::Task(Task { op, operands: SmallVec::new() });
+        self.lowered.steps.push(TaskStep { work, places: SmallVec::new(), scalars: SmallVec::new() });
+        let Some(TaskStep { work: Work::Task(task), places, scalars: literals }) =
+            self.lowered.steps.last_mut()
+        else {
+            unreachable!("it has just been added")
+        };
+        literals.extend(scalars);
         for (index, place) in outputs.iter().chain(inputs).enumerate() {
             // The checks have made sure that an input which starts where an output does is the same view.
             let is_same = |output: &Place| (output.storage, output.offset) == (place.storage, place.offset);
             let aliases = outputs.iter().position(is_same).filter(|_| index >= outputs.len());
             let aliases = aliases.map(|output| output as u16);
-            step.task.operands.push(Operand { bytes: place.bytes, align: place.align, aliases });
-            step.places.push(*place);
+            task.operands.push(Operand { bytes: place.bytes, align: place.align, aliases });
+            places.push(*place);
         }
+    }
+
+    pub(crate) fn planned_step(&mut self, plan: Arc<dyn Plan>, places: &[Place]) {
+        self.lowered.steps.push(TaskStep {
+            work: Work::Planned(plan),
+            places: places.into(),
+            scalars: SmallVec::new(),
+        });
     }
 }

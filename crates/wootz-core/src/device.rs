@@ -13,7 +13,7 @@ use rustc_hash::FxBuildHasher;
 use wootz_queue::{Counters, Scheduler};
 
 use crate::backend::{Backend, Plan};
-use crate::call::Lowered;
+use crate::call::{Lowered, TaskStep};
 use crate::error::invalid;
 use crate::task::Task;
 use crate::{Array, Error, ErrorKind, Queue, Result};
@@ -182,7 +182,7 @@ impl Device {
     }
 
     pub(crate) fn accepts_all(&self, lowered: &Lowered) -> Result<()> {
-        lowered.steps.iter().try_for_each(|step| self.accepts(&step.task))
+        lowered.steps.iter().filter_map(TaskStep::task).try_for_each(|task| self.accepts(task))
     }
 
     fn accepts(&self, task: &Task) -> Result<()> {

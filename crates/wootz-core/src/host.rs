@@ -129,7 +129,7 @@ impl Array {
         if self.dtype() == DType::Bool && from.iter().any(|&byte| byte > 1) {
             return self.write_bytes(&from.iter().map(|&byte| byte.min(1)).collect::<Vec<_>>());
         }
-        let is_repeated = trace::is_tracing() || recording::is_recording();
+        let is_repeated = crate::raw::is_capturing();
         if self.is_packed() && !is_repeated {
             watch::note([(&self.storage, true)].into_iter(), true);
             return self.storage.buffer()?.write(self.byte_offset(), from).map_err(Error::from_fault);

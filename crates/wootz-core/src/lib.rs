@@ -30,6 +30,7 @@ pub mod raw;
 mod recording;
 mod scalar;
 mod storage;
+mod user_kernel;
 mod watch;
 
 pub use array::Array;

@@ -5,13 +5,13 @@ use std::any::Any;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-use wootz_queue::{Access, Binding, Fault, Launch, Name, Stream};
+use wootz_queue::Fault;
 
 use crate::backend::{Backend, Region};
 use crate::error::invalid;
 use crate::ir::{Layout, StorageId};
-use crate::{Array, DType, Device, DeviceKind, Error, Expr, Queue, Result, Scalar};
+pub use crate::user_kernel::{Use, launch};
+use crate::{Array, DType, Device, DeviceKind, Error, Expr, Result, Scalar};
 
 /// Wraps a back end as the `index`-th device of its kind. Call it once for each: the device is never freed.
 pub fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backend>) -> Device {
@@ -39,26 +39,25 @@ pub fn alloc(device: &Device, dtype: DType, shape: &[usize]) -> Result<Array> {
     Array::alloc(device, dtype, shape)
 }
 
+/// As [`alloc`], in an allocation of its own even in a trace, which then captures it.
+pub fn alloc_apart(device: &Device, dtype: DType, shape: &[usize]) -> Result<Array> {
+    Array::pooled(device, dtype, Layout::packed(crate::layout::checked_shape(shape, dtype)?))
+}
+
 /// The bits of `value` as one element of type `dtype`. `name` is the argument that an error blames.
 pub fn scalar_bits(value: Scalar, name: &str, dtype: DType) -> Result<u64> {
     value.to_bits(name, dtype)
 }
 
-/// An array that a user's kernel is given, and what the kernel does to it.
-#[derive(Clone, Copy)]
-pub struct Use<'a> {
-    /// The array.
-    pub array: &'a Array,
-    /// Whether its contents feed the results.
-    pub reads: bool,
-    /// Whether it is written: all of it, unless it is also read.
-    pub writes: bool,
+/// Where an array lies, unless it is traced.
+pub fn region(array: &Array) -> Result<Region<'_>> {
+    let memory = array.storage.buffer()?.memory();
+    Ok(Region { memory, offset: array.byte_offset(), bytes: array.byte_span() })
 }
 
-/// Where an array lies.
-pub fn region(array: &Array) -> Region<'_> {
-    let buffer = array.storage.buffer().expect("`check_use` refuses a traced array");
-    Region { memory: buffer.memory(), offset: array.byte_offset(), bytes: array.byte_span() }
+/// Whether what this thread launches is kept to be run later or again, in a trace or a recording.
+pub fn is_capturing() -> bool {
+    crate::recording::is_recording() || crate::ir::trace::is_tracing()
 }
 
 /// Where an array's elements lie in its buffer.
@@ -107,37 +106,9 @@ pub fn share_elements(a: &Array, b: &Array) -> bool {
 
 /// Checks what every kind of kernel needs of the array that is its argument `name`.
 pub fn check_use(device: &Device, name: &dyn Display, array: &Array) -> Result<()> {
-    array.storage.buffer()?;
     if array.device() == device && array.is_packed() {
         return Ok(());
     }
     device.expect_holds(&name.to_string(), array)?;
     Err(invalid!("`{name}` is a strided view, but a kernel gets only an address; call `copy` first"))
-}
-
-/// Launches a user's kernel on arrays that passed [`check_use`]. `encode` gets the queue's stream.
-pub fn launch<'a>(
-    queue: &Queue,
-    name: &Arc<str>,
-    uses: impl IntoIterator<Item = Use<'a>>,
-    encode: impl FnOnce(&mut dyn Stream) -> Result<(), Fault>,
-) -> Result<()> {
-    if crate::recording::is_recording() || crate::ir::trace::is_tracing() {
-        return Err(invalid!("{name}: only built-in operations can be recorded"));
-    }
-    let mut bindings: SmallVec<[Binding<'_>; 8]> = SmallVec::new();
-    for Use { array, reads, writes } in uses {
-        let accesses = [
-            reads.then_some(Access::Read),
-            writes.then_some(if array.len() * array.dtype().size() == array.storage.bytes() {
-                Access::Overwrite
-            } else {
-                Access::Write
-            }),
-        ];
-        let buffer = array.storage.buffer()?;
-        bindings.extend(accesses.into_iter().flatten().map(|access| Binding { buffer, access }));
-    }
-    let launch = Launch { name: Name::Shared(Arc::clone(name)), bindings: &bindings, data_error: "" };
-    queue.0.queue.launch(launch, |stream, _| encode(stream)).map_err(Error::from_fault)
 }

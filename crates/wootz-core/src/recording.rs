@@ -9,7 +9,6 @@ use wootz_queue::Name;
 
 use crate::error::invalid;
 use crate::executable::{Effect, Executable, Extent, Frame, Slot, Step, list};
-use crate::ir::trace;
 use crate::storage::{Storage, StorageId};
 use crate::watch::{self, Watch};
 use crate::{Array, Device, Queue, Result};
@@ -79,7 +78,7 @@ impl Device {
             }
         }
 
-        if is_recording() || trace::is_tracing() {
+        if crate::raw::is_capturing() {
             return Err(invalid!("record: this thread is recording or tracing already"));
         }
         let executable = Executable::empty(Name::Static("replay"));
@@ -206,7 +205,7 @@ impl Queue {
                 self.device()
             ));
         }
-        if is_recording() || trace::is_tracing() {
+        if crate::raw::is_capturing() {
             return Err(invalid!(
                 "replay: a replay cannot be recorded or traced; call its operations instead"
             ));

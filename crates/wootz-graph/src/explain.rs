@@ -59,9 +59,9 @@ impl Explanation {
                 node.reads().filter_map(|value| makers.get(&value).copied()).collect();
             after.sort_unstable();
             after.dedup();
-            for task in lowered.tasks() {
+            for name in lowered.step_names() {
                 kernels.push(KernelSummary {
-                    name: task.op.name(),
+                    name,
                     fused: sources.iter().map(ToString::to_string).collect(),
                     reads: inputs.iter().map(describe).collect(),
                     writes: outputs.iter().map(|output| describe(&output.view)).collect(),

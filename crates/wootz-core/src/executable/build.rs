@@ -8,11 +8,10 @@ use wootz_queue::Name;
 
 use super::{Effect, Executable, Extent, Slot, Step};
 use crate::backend::Plan;
-use crate::call::{Lowered, Place, TaskStep};
+use crate::call::{Lowered, Place, TaskStep, Work};
 use crate::ir::Address;
 use crate::program::{LateNumber, Literal};
 use crate::storage::StorageId;
-use crate::task::Task;
 use crate::{Array, Device, Queue, Result};
 
 /// A lowered node of a graph.
@@ -23,9 +22,9 @@ pub struct Launchable {
 }
 
 impl Launchable {
-    /// Its tasks, in order.
-    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
-        self.lowered.steps.iter().map(|step| &step.task)
+    /// The sort of each of its steps.
+    pub fn step_names(&self) -> impl Iterator<Item = &'static str> {
+        self.lowered.steps.iter().map(|step| step.task().map_or(self.name, |task| task.op.name()))
     }
 }
 
@@ -50,9 +49,36 @@ impl Executable {
         executable.effects.extend(inputs.iter().map(|_| Effect { reads: true, ..Effect::default() }));
         let slot = |storage| (arrays().position(|array| array.storage_id() == storage), 0);
         for step in &lowered.steps {
-            let plan = queue.device().plan(&step.task).map_err(|error| error.within(name))?;
+            let plan = match &step.work {
+                Work::Task(task) => queue.device().plan(task).map_err(|error| error.within(name))?,
+                Work::Planned(plan) => Arc::clone(plan),
+            };
             executable.push(lowered, step, plan, 0, slot, &mut FxHashMap::default());
         }
+        executable.launch(queue, &slots, None)
+    }
+
+    /// Queues a plan that needs no scratch memory, with what it does to each of its operands.
+    pub(crate) fn run_plan<'a>(
+        queue: &Queue,
+        name: Name,
+        plan: Arc<dyn Plan>,
+        arrays: impl Iterator<Item = (&'a Array, Effect)>,
+    ) -> Result<()> {
+        let (mut executable, mut slots, mut operands) =
+            (Self::empty(name), SmallVec::<[_; 8]>::new(), SmallVec::new());
+        for (slot, (array, effect)) in arrays.enumerate() {
+            slots.push(Slot::starting_at(array));
+            operands.push(Extent { slot: Some(slot), offset: 0, bytes: array.byte_span() });
+            executable.effects.push(effect);
+        }
+        executable.steps.push(Step {
+            plan,
+            operands,
+            scratch_offset: 0,
+            scalars: SmallVec::new(),
+            late: Vec::new(),
+        });
         executable.launch(queue, &slots, None)
     }
 
@@ -69,14 +95,21 @@ impl Executable {
         let mut executable = Self::empty(Name::Shared(list("graph", nodes.iter().map(|node| node.name))));
         (executable.effects, executable.joins) = (effects.into(), Some(Box::default()));
         let mut seen = FxHashSet::default();
-        let tasks: Vec<_> =
-            nodes.iter().flat_map(Launchable::tasks).filter(|&task| seen.insert(task)).collect();
+        let tasks: Vec<_> = nodes
+            .iter()
+            .flat_map(|node| &node.lowered.steps)
+            .filter_map(TaskStep::task)
+            .filter(|&task| seen.insert(task))
+            .collect();
         let plans: FxHashMap<_, _> = tasks.iter().copied().zip(device.plan_all(&tasks)).collect();
         let mut late = FxHashMap::default();
         for Launchable { name, lowered, addresses } in nodes {
             let slot = |storage| (addresses[&storage].slot, addresses[&storage].offset);
             for step in &lowered.steps {
-                let plan = plans[&step.task].clone().map_err(|error| error.within(name))?;
+                let plan = match &step.work {
+                    Work::Task(task) => plans[task].clone().map_err(|error| error.within(name))?,
+                    Work::Planned(plan) => Arc::clone(plan),
+                };
                 executable.push(lowered, step, plan, arena_bytes, slot, &mut late);
             }
         }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Graph, Node, Value, View};
-use crate::call::Lowered;
+use crate::call::{Lowered, Work};
 use crate::executable::Launchable;
 use crate::program::Program;
 use crate::storage::{MAX_ALIGN, Scope, Symbol};
@@ -75,5 +75,5 @@ pub fn single_task(graph: &Graph, node: &Node) -> Option<Task> {
     let apart = |value| Address { slot: Some(value), offset: 0, align: MAX_ALIGN };
     let mut lowered = lower(graph, node, apart).ok().filter(|node| node.lowered.steps.len() == 1)?.lowered;
     graph.device.as_ref()?.accepts_all(&lowered).ok()?;
-    Some(lowered.steps.pop()?.task)
+    if let Work::Task(task) = lowered.steps.pop()?.work { Some(task) } else { None }
 }

@@ -90,7 +90,7 @@ pub struct Node {
     pub inputs: SmallVec<[View; 2]>,
     /// What it writes. Each value is written by one node, perhaps in several parts.
     pub outputs: SmallVec<[Output; 1]>,
-    /// Whether it reads what its first output replaces.
+    /// Whether it reads what its outputs replace.
     pub reads_base: bool,
     /// The calls that it does the work of. A traced node has one.
     pub sources: SmallVec<[Source; 1]>,

@@ -57,6 +57,8 @@ pub fn no_rule(what: &str) -> Error {
 /// Which arrays of a [`Primitive`] may usually be strided at no cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strides {
+    /// None, and no other packed array will do either, since it may rely on their alignment.
+    AsTraced,
     /// None.
     Packed,
     /// The inputs.
@@ -79,7 +81,7 @@ impl<P: Primitive + Clone> Share for P {
 
 /// A node as its gradient rule sees it. The arrays hold what they held when the node ran, and must not be written.
 pub struct Backward<'a> {
-    /// Its inputs; then, if it read its destination, what that held.
+    /// Its inputs; then, if it read its outputs, what those held.
     pub inputs: &'a [Array],
     /// Its outputs.
     pub outputs: &'a [Array],

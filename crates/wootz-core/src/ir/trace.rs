@@ -221,12 +221,20 @@ pub(crate) fn add(
         let inputs = inputs.iter().map(|array| tracer.view(array)).collect::<Result<_>>()?;
         let buffers =
             outputs.iter().map(|array| tracer.buffer(array)).collect::<Result<SmallVec<[_; 3]>>>()?;
-        let outputs = (outputs.iter().zip(buffers))
-            .map(|(array, buffer)| tracer.write(array, buffer, reads_base))
-            .collect();
+        let mut written = SmallVec::<[Output; 1]>::new();
+        for (array, &buffer) in outputs.iter().zip(&buffers) {
+            // Outputs in one buffer are parts of one value.
+            let earlier = written.iter().find(|output| tracer.buffers[buffer] == Some(output.view.value));
+            written.push(match earlier {
+                Some(Output { view, base }) => {
+                    Output { view: View { value: view.value, layout: array.layout.clone() }, base: *base }
+                }
+                None => tracer.write(array, buffer, reads_base),
+            });
+        }
         let sources =
             smallvec![Source { line: tracer.caller.unwrap_or(Location::caller()), name: primitive.name() }];
-        tracer.graph.nodes.push(Node { primitive, inputs, outputs, reads_base, sources });
+        tracer.graph.nodes.push(Node { primitive, inputs, outputs: written, reads_base, sources });
         Ok(())
     })
 }

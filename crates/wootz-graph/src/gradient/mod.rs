@@ -75,10 +75,9 @@ fn step(node: &Node, active: &FxHashSet<Value>, cotangents: &mut FxHashMap<Value
         }
         gradients.push(dy);
     }
-    let replaced = node.outputs[0]
-        .base
-        .filter(|_| node.reads_base)
-        .map(|value| View { value, ..node.outputs[0].view.clone() });
+    let replaced = node.outputs.iter().filter(|_| node.reads_base);
+    let replaced: Vec<_> =
+        replaced.filter_map(|output| Some(View { value: output.base?, ..output.view.clone() })).collect();
     let read: Vec<_> = node.inputs.iter().chain(&replaced).collect();
     let wanted: Vec<_> =
         read.iter().map(|view| active.contains(&view.value) && view.layout.count > 0).collect();

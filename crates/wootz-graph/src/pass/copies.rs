@@ -47,7 +47,9 @@ fn moved(view: &View, value: usize, walk: &Walk) -> Option<View> {
 
 /// Whether `node` is as cheap with `view` as with a packed one.
 fn takes(graph: &Graph, node: &Node, view: &View, needs: Strides) -> bool {
-    view.layout.is_packed || node.primitive.strides() >= needs && ir::single_task(graph, node).is_some()
+    let strides = node.primitive.strides();
+    view.layout.is_packed && strides >= Strides::Packed
+        || strides >= needs && ir::single_task(graph, node).is_some()
 }
 
 /// The readers of a copy read its source instead, where they can take that as it lies.

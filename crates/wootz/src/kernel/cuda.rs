@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wootz_core::raw;
 use wootz_cuda::{Cuda, UserArgument, UserKernel};
 
-use super::{Arg, Given, check_arrays, check_queue, invalid};
+use super::{Arg, Given, check_arrays, check_queue, invalid, uses, values};
 use crate::{Device, Queue, Result};
 
 /// The shape of a CUDA launch.
@@ -86,6 +86,7 @@ impl CudaKernel {
     /// # Errors
     /// The queue or an array is on another device, an array is strided, or the grid is beyond the card or the
     /// kernel. With a driver for CUDA 12.4 or later, the number or sizes of the arguments are wrong.
+    #[track_caller]
     pub unsafe fn launch(&self, queue: &Queue, grid: Grid, args: &[Arg<'_>]) -> Result<()> {
         check_queue(queue, &self.name, &self.device)?;
         check_arrays(queue, &self.name, args)?;
@@ -99,17 +100,15 @@ impl CudaKernel {
         if let Some(reason) = self.kernel.misfit(shape, grid.shared_bytes, sizes) {
             return Err(invalid(&self.name, reason));
         }
-        let arguments: Vec<_> = (args.iter())
-            .map(|arg| match arg.0 {
-                Given::Array(used) => UserArgument::Pointer(raw::region(used.array)),
-                Given::Value(bytes) => UserArgument::Bytes(bytes),
-            })
-            .collect();
-        // SAFETY: the launch passed `misfit` and binds each array as declared; the caller promises the rest.
-        let encode = |stream: &mut dyn wootz_queue::Stream| unsafe {
-            self.kernel.encode(stream, shape, grid.shared_bytes, &arguments)
-        };
-        raw::launch(queue, &self.name, args.iter().filter_map(Arg::as_use), encode)
+        let (kernel, values) = (Arc::clone(&self.kernel), values(args));
+        raw::launch(queue, &self.name, &uses(args), move |stream, regions| {
+            let mut regions = regions.iter().copied().map(UserArgument::Pointer);
+            let arguments = values
+                .iter()
+                .filter_map(|value| value.as_deref().map(UserArgument::Bytes).or_else(|| regions.next()));
+            // SAFETY: the launch passed `misfit` and binds each array as declared; the caller promises the rest.
+            unsafe { kernel.encode(stream, shape, grid.shared_bytes, &arguments.collect::<Vec<_>>()) }
+        })
     }
 }
 

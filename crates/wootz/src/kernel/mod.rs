@@ -2,12 +2,15 @@
 //!
 //! | Device | Kernel | Launch |
 //! |---|---|---|
-//! | CPU | a Rust closure | [`launch_closure`] |
+//! | CPU | a Rust closure | [`HostKernel`], or [`launch_closure`] for one call |
 //! | CUDA | CUDA C++ source | `CudaKernel` |
 //! | wgpu | WGSL source | `WgslKernel` |
 //!
 //! Each [`Arg`] says whether the kernel reads or writes its array. The queue orders the launch by that, and
 //! follows failures through it. Arrays must be [packed](crate::Array::is_packed); slices along the first axis are.
+//!
+//! Kernels can be recorded, and used in [`compile`](crate::compile) and [`grad`](crate::grad). There a launch whose results
+//! nothing uses is left out, and [`custom_vjp`](crate::custom_vjp) gives it a gradient.
 
 mod closure;
 #[cfg(feature = "cuda")]
@@ -15,7 +18,7 @@ mod cuda;
 #[cfg(feature = "wgpu")]
 mod wgsl;
 
-pub use closure::{HostArgs, launch_closure};
+pub use closure::{HostArgs, HostKernel, launch_closure};
 #[cfg(feature = "cuda")]
 pub use cuda::{CudaKernel, Grid};
 #[cfg(feature = "wgpu")]
@@ -73,6 +76,16 @@ impl std::fmt::Debug for Arg<'_> {
             Given::Value(bytes) => write!(f, "value({bytes:?})"),
         }
     }
+}
+
+/// The values among a launch's arguments, kept for each time that it runs. An array leaves a gap.
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+fn values(args: &[Arg<'_>]) -> Vec<Option<Box<[u8]>>> {
+    args.iter().map(|arg| if let Given::Value(bytes) = arg.0 { Some(bytes.into()) } else { None }).collect()
+}
+
+fn uses<'a>(args: &[Arg<'a>]) -> Vec<Use<'a>> {
+    args.iter().filter_map(Arg::as_use).collect()
 }
 
 /// The error for a launch of the kernel `name` that cannot be right.

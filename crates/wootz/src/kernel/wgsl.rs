@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use wootz_core::ir::trace;
 use wootz_core::raw::{self, Use};
 use wootz_wgpu::{UserArgument, UserKernel, WgpuBackend};
 
-use super::{Arg, Given, check_arrays, check_overlaps, check_queue, invalid};
-use crate::{Device, Queue, Result};
+use super::{Arg, Given, check_arrays, check_overlaps, check_queue, invalid, uses, values};
+use crate::{Array, Device, Queue, Result};
 
 /// A kernel that was compiled from WGSL for one wgpu device. Clones share it.
 ///
@@ -68,6 +69,7 @@ impl WgslKernel {
     /// The queue or an array is on another device; an array is strided, or is written and overlaps another; there
     /// are more workgroups along an axis than the adapter runs; or an argument does not suit its binding in kind, in
     /// size, or in whether the kernel writes it.
+    #[track_caller]
     pub fn launch(&self, queue: &Queue, workgroups: [usize; 3], args: &[Arg<'_>]) -> Result<()> {
         check_queue(queue, &self.name, &self.device)?;
         check_arrays(queue, &self.name, args)?;
@@ -75,41 +77,71 @@ impl WgslKernel {
         if workgroups.contains(&0) {
             return Ok(());
         }
-        let given = arguments(args);
+        // In a graph an array may lie anywhere, even beside the other arguments, so each is copied. Fusion hides that.
+        let mut copies = self.stand_ins(args, |_| trace::is_tracing())?;
+        let given = arguments(&replaced(args, &copies))?;
         if let Some(reason) = self.kernel.misfit(workgroups, &given) {
             return Err(invalid(&self.name, reason));
         }
-
-        let mut copies = Vec::new();
-        for (index, arg) in args.iter().enumerate() {
-            if let Some(used) = arg.as_use().filter(|_| self.kernel.needs_copy(&given, index)) {
-                let copy = raw::alloc(&self.device, used.array.dtype(), used.array.shape())?;
-                if used.reads {
-                    queue.assign(&copy, used.array)?;
-                }
-                copies.push((index, used, copy));
-            }
+        if copies.is_empty() {
+            copies = self.stand_ins(args, |index| self.kernel.needs_copy(&given, index))?;
         }
-        let mut bound = args.to_vec();
-        for (index, used, copy) in &copies {
-            bound[*index] = Arg(Given::Array(Use { array: copy, ..*used }));
+        for StandIn { used, copy, .. } in copies.iter().filter(|stand_in| stand_in.used.reads) {
+            queue.assign(copy, used.array)?;
         }
-        let given = arguments(&bound);
-        raw::launch(queue, &self.name, bound.iter().filter_map(Arg::as_use), |stream| {
-            self.kernel.encode(stream, workgroups, &given);
+        let (kernel, values, uses) = (Arc::clone(&self.kernel), values(args), uses(&replaced(args, &copies)));
+        let are_written: Vec<_> = uses.iter().map(|used| used.writes).collect();
+        raw::launch(queue, &self.name, &uses, move |stream, regions| {
+            let mut arrays = regions
+                .iter()
+                .zip(&are_written)
+                .map(|(&region, &written)| UserArgument::Array { region, written });
+            let arguments = values
+                .iter()
+                .filter_map(|value| value.as_deref().map(UserArgument::Value).or_else(|| arrays.next()));
+            kernel.encode(stream, workgroups, &arguments.collect::<Vec<_>>());
             Ok(())
         })?;
-        copies
-            .iter()
-            .filter(|(_, used, _)| used.writes)
-            .try_for_each(|(_, used, copy)| queue.assign(used.array, copy))
+        for StandIn { used, copy, .. } in copies.iter().filter(|stand_in| stand_in.used.writes) {
+            queue.assign(used.array, copy)?;
+        }
+        Ok(())
+    }
+
+    fn stand_ins<'a>(&self, args: &[Arg<'a>], is_needed: impl Fn(usize) -> bool) -> Result<Vec<StandIn<'a>>> {
+        let arrays = args.iter().enumerate().filter_map(|(index, arg)| Some((index, arg.as_use()?)));
+        let stand_in = |(index, used): (usize, Use<'a>)| {
+            Ok(StandIn {
+                index,
+                used,
+                copy: raw::alloc_apart(&self.device, used.array.dtype(), used.array.shape())?,
+            })
+        };
+        arrays.filter(|&(index, _)| is_needed(index)).map(stand_in).collect()
     }
 }
 
-fn arguments<'a>(args: &[Arg<'a>]) -> Vec<UserArgument<'a>> {
+/// An array that is bound in the place of argument `index`.
+struct StandIn<'a> {
+    index: usize,
+    used: Use<'a>,
+    copy: Array,
+}
+
+fn replaced<'a>(args: &[Arg<'a>], stand_ins: &'a [StandIn<'_>]) -> Vec<Arg<'a>> {
+    let mut args = args.to_vec();
+    for StandIn { index, used, copy } in stand_ins {
+        args[*index] = Arg(Given::Array(Use { array: copy, reads: used.reads, writes: used.writes }));
+    }
+    args
+}
+
+fn arguments<'a>(args: &[Arg<'a>]) -> Result<Vec<UserArgument<'a>>> {
     let argument = |arg: &Arg<'a>| match arg.0 {
-        Given::Array(used) => UserArgument::Array { region: raw::region(used.array), written: used.writes },
-        Given::Value(bytes) => UserArgument::Value(bytes),
+        Given::Array(used) => {
+            Ok(UserArgument::Array { region: raw::region(used.array)?, written: used.writes })
+        }
+        Given::Value(bytes) => Ok(UserArgument::Value(bytes)),
     };
     args.iter().map(argument).collect()
 }

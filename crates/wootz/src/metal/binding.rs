@@ -150,7 +150,9 @@ impl Bound<'_> {
                              three need padding"
                         ));
                     }
-                    _ => (raw::region(array).offset, raw::region(array).bytes),
+                    _ => {
+                        (raw::layout(array).offset * array.dtype().size(), array.len() * array.dtype().size())
+                    }
                 }
             }
             Self::Value { bytes, dtype } => {

@@ -15,12 +15,12 @@ enum Source {
     /// In the region with this position.
     Region {
         position: usize,
-        offset: usize,
         writable: bool,
     },
     Value(Vec<AtomicU8>),
 }
 
+#[track_caller]
 pub(super) fn launch(queue: &Queue, checked: Checked<'_>, checks: Checks) -> Result<()> {
     let Checked { name, arguments, program, dispatch, bindings } = checked;
     let (Bindings { mut bound, indirect_names, pointers }, direct) = (bindings, arguments.len());
@@ -34,20 +34,19 @@ pub(super) fn launch(queue: &Queue, checked: Checked<'_>, checks: Checks) -> Res
     let source = |bound| match bound? {
         Bound::Array { array, writable, .. } => {
             uses.push(Use { array, reads: true, writes: writable });
-            Some(Source::Region { position: uses.len() - 1, offset: raw::region(array).offset, writable })
+            Some(Source::Region { position: uses.len() - 1, writable })
         }
         Bound::Value { bytes, .. } => Some(Source::Value(bytes.into_iter().map(AtomicU8::new).collect())),
         Bound::Threadgroup(_) => None,
     };
     let sources: Vec<_> = bound.into_iter().map(source).collect();
-    let regions: Vec<_> = uses.iter().map(|used| raw::region(used.array)).collect();
     let kernel = Arc::clone(name);
 
-    let job = move |regions: &[&[AtomicU8]]| {
+    let job = Arc::new(move |regions: &[&[AtomicU8]], offsets: &[usize]| {
         let bindings: Vec<_> = (sources.iter())
             .map(|source| match *source.as_ref()? {
-                Source::Region { position, offset, writable } => {
-                    Some(Binding { bytes: regions[position], offset, writable })
+                Source::Region { position, writable } => {
+                    Some(Binding { bytes: regions[position], offset: offsets[position], writable })
                 }
                 Source::Value(ref bytes) => Some(Binding { bytes, offset: 0, writable: false }),
             })
@@ -58,9 +57,10 @@ pub(super) fn launch(queue: &Queue, checked: Checked<'_>, checks: Checks) -> Res
         let execution = Execution::new(&program, &dispatch, bindings, &indirect, checks);
         side_by_side(dispatch.group_count().try_into().unwrap_or(usize::MAX), || execution.work());
         execution.finish().map_err(|why| format!("{kernel}: {why}"))
-    };
-    raw::launch(queue, name, uses, |stream| {
-        with_atomics(stream, &regions, job);
+    });
+    raw::launch(queue, name, &uses, move |stream, regions| {
+        let (job, offsets) = (Arc::clone(&job), Vec::from_iter(regions.iter().map(|region| region.offset)));
+        with_atomics(stream, regions, move |regions| job(regions, &offsets));
         Ok(())
     })
 }

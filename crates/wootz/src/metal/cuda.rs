@@ -72,6 +72,7 @@ impl Passed<'_> {
 
 /// # Safety
 /// As [`Launch::run_unchecked`](super::Launch::run_unchecked).
+#[track_caller]
 pub(super) unsafe fn launch(queue: &Queue, checked: &Checked<'_>, compiled: &Compiled) -> Result<()> {
     let Checked { name, arguments, program, dispatch, bindings } = checked;
     if dispatch.group_count() == 0 {

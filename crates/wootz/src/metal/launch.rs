@@ -118,6 +118,7 @@ impl<'a> Launch<'a> {
     ///
     /// # Errors
     /// Those of [`check`](Self::check), or the queue is on CUDA, which needs [`run_unchecked`](Self::run_unchecked).
+    #[track_caller]
     pub fn run(&self, queue: &Queue) -> Result<()> {
         let checked = self.checked(queue.device())?;
         if queue.device().kind() != DeviceKind::Cpu {
@@ -139,6 +140,7 @@ impl<'a> Launch<'a> {
     ///
     /// # Errors
     /// Those of [`check`](Self::check), or the card has no room for the kernel's variables.
+    #[track_caller]
     pub unsafe fn run_unchecked(&self, queue: &Queue) -> Result<()> {
         #[cfg(feature = "cuda")]
         if queue.device().kind() == DeviceKind::Cuda {
