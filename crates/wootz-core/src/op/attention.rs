@@ -53,15 +53,15 @@ pub fn attention<'a>(q: &'a Array, k: &'a Array, v: &'a Array) -> Attention<'a> 
 /// assert_eq!(dv.to_vec::<f32>()?, [1.5, 0.5]);
 /// # Ok(()) }
 /// ```
-pub fn attention_grad<'a>(
+pub fn attention_grad<'a, 'forward: 'a>(
     dy: &'a Array,
-    attention: Attention<'a>,
+    attention: Attention<'forward>,
     y: &'a Array,
     lse: &'a Array,
 ) -> AttentionGrad<'a> {
-    let Attention { options, mut inputs } = attention;
-    inputs.insert_from_slice(3, &[y, lse, dy]);
-    AttentionGrad(Attention { options: Options { is_grad: true, ..options }, inputs })
+    let (qkv, masks) = attention.inputs.split_at(3);
+    let inputs = [qkv, &[y, lse, dy], masks].concat();
+    AttentionGrad(Attention::new(Options { is_grad: true, ..attention.options }, &inputs))
 }
 
 operation! {
