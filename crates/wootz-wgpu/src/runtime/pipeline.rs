@@ -18,16 +18,30 @@ pub(super) struct Pipeline {
     pub layout: wgpu::BindGroupLayout,
 }
 
+/// A place for one pipeline. Threads that want the same shader wait here for the first to compile it.
+type Slot = Arc<Mutex<Option<Arc<Pipeline>>>>;
+
 /// An evicting cache. A plan keeps its own pipelines alive.
-pub(crate) struct Pipelines(Mutex<LruCache<Shader, Arc<Pipeline>>>);
+pub(crate) struct Pipelines(Mutex<LruCache<Shader, Slot>>);
 
 impl Pipelines {
     pub fn new() -> Self {
         Self(Mutex::new(LruCache::new(CAPACITY)))
     }
 
+    fn slot(&self, shader: &Shader) -> Slot {
+        let mut cached = lock(&self.0);
+        cached.get(shader).cloned().unwrap_or_else(|| {
+            let slot = Slot::default();
+            cached.insert(shader.clone(), Arc::clone(&slot));
+            slot
+        })
+    }
+
     pub(super) fn get(&self, gpu: &Arc<Gpu>, shader: &Shader) -> Result<Arc<Pipeline>, Fault> {
-        if let Some(pipeline) = lock(&self.0).get(shader) {
+        let slot = self.slot(shader);
+        let mut slot = lock(&slot);
+        if let Some(pipeline) = &*slot {
             return Ok(Arc::clone(pipeline));
         }
         let source = shader.source(&gpu.card);
@@ -36,8 +50,7 @@ impl Pipelines {
         let views = shader.bindings().map(|_| Need::Storage(16));
         let params = immediate_bytes.is_none().then(|| Need::Uniform(shader.param_bytes()));
         finish_compiling(gpu, &pipeline, (0..).zip(views.chain(params)), immediate_bytes.unwrap_or(0))?;
-        lock(&self.0).insert(shader.clone(), Arc::clone(&pipeline));
-        Ok(pipeline)
+        Ok(Arc::clone(slot.insert(pipeline)))
     }
 }
 
@@ -127,4 +140,16 @@ pub(super) fn finish_compiling(
     let immediates = vec![0; immediate_bytes / size_of::<u32>()];
     stream.push(Command { pipeline: Arc::clone(pipeline), bindings, immediates, groups: [0; 3], work: 0 });
     stream.commit(false).wait().map(drop)
+}
+
+#[test]
+fn threads_that_want_one_shader_share_its_pipeline() {
+    let Some(backend) = crate::tests::backend() else { return };
+    let recipe = crate::backend::recipe(&crate::tests::samples::moves()[0], &backend.gpu.card).unwrap();
+    let pipelines = Pipelines::new();
+    let get = || pipelines.get(&backend.gpu, &recipe.dispatches[0].shader).unwrap();
+    std::thread::scope(|scope| {
+        let other = scope.spawn(get);
+        assert!(Arc::ptr_eq(&get(), &other.join().unwrap()));
+    });
 }

@@ -3,7 +3,7 @@
 mod arena;
 mod fused;
 mod interpreter;
-mod samples;
+pub(crate) mod samples;
 mod strategies;
 mod translation;
 
