@@ -9,6 +9,7 @@
 mod harness;
 mod reference;
 
+mod attention;
 mod bounds;
 mod conv;
 mod copy;

@@ -1,5 +1,6 @@
 //! Each operation by its definition, in f64 or wide integers, sharing no code with the library.
 
+pub mod attention;
 pub mod bounds;
 mod fold;
 mod index;
