@@ -1,7 +1,9 @@
 //! The flags that several operations share, and how their values are read.
 
+use std::path::PathBuf;
+
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wootz::{Combine, ConvOptions, PoolOptions, Scalar, Transpose};
+use wootz::{Array, Combine, ConvOptions, PoolOptions, Scalar, Transpose, op};
 
 use crate::number::Number;
 
@@ -148,6 +150,41 @@ pub struct Mean {
 impl Mean {
     pub fn options(&self) -> PoolOptions {
         self.pool.options().exclude_padding(self.exclude_padding)
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Attend {
+    /// The start and the end of the keys that each query sees: [..., 2, n]
+    bounds: Option<PathBuf>,
+    /// The queries are the last positions, and see no key after their own
+    #[arg(long)]
+    pub causal: bool,
+    /// With --causal, how many positions a query sees, its own among them
+    #[arg(long, requires = "causal")]
+    pub window: Option<usize>,
+    /// The factor of the scores [default: 1/sqrt(width)]
+    #[arg(long, allow_hyphen_values = true)]
+    scale: Option<f64>,
+    /// An input that is added to the scores, or booleans that say which keys are seen
+    #[arg(long, value_name = "INPUT", allow_hyphen_values = true)]
+    bias: Option<PathBuf>,
+}
+
+impl Attend {
+    /// The arguments that name the inputs after q, k and v, and whether each is the bias.
+    pub fn masks(&self) -> impl Iterator<Item = (&PathBuf, bool)> {
+        self.bounds.iter().map(|bounds| (bounds, false)).chain(self.bias.iter().map(|bias| (bias, true)))
+    }
+
+    /// The operation on q, k, v and one array for each of [`Self::masks`].
+    pub fn operation<'a>(&self, inputs: &'a [Array]) -> op::Attention<'a> {
+        let op = op::attention(&inputs[0], &inputs[1], &inputs[2]).causal(self.causal);
+        let op = self.window.into_iter().fold(op, op::Attention::window);
+        let op = self.scale.into_iter().fold(op, op::Attention::scale);
+        let masks = self.masks().zip(&inputs[3..]);
+        masks.fold(op, |op, ((_, is_bias), array)| if is_bias { op.bias(array) } else { op.bounds(array) })
     }
 }
 

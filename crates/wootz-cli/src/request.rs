@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use wootz::{Array, DType, Operation, Scalar, Transpose, op};
 
 use crate::failure::{Failure, Result};
-use crate::options::{self, Along, Axes, Conv, ConvGrad, Fold, Line, Mean, Pool, Product, Search};
+use crate::options::{self, Along, Attend, Axes, Conv, ConvGrad, Fold, Line, Mean, Pool, Product, Search};
 
 #[derive(clap::Subcommand)]
 pub enum Request {
@@ -166,6 +166,14 @@ pub enum Request {
         #[command(flatten)]
         mean: Mean,
     },
+    /// softmax(scale Q K' + bias) V, for [..., heads, tokens, width] arrays
+    Attention {
+        q: PathBuf,
+        k: PathBuf,
+        v: PathBuf,
+        #[command(flatten)]
+        attend: Attend,
+    },
     /// Where the segment of each position of packed sequences starts and ends
     SequenceBounds {
         ids: PathBuf,
@@ -181,7 +189,7 @@ fn maybe<B, T>(builder: B, value: Option<T>, set: fn(B, T) -> B) -> B {
 }
 
 impl Request {
-    /// The arguments that name the inputs, short of a product's C.
+    /// The arguments that name the inputs, short of a product's C and attention's masks.
     pub fn inputs(&self) -> Vec<&PathBuf> {
         use Request::*;
         match self {
@@ -194,6 +202,7 @@ impl Request {
             ConvDataGrad { dy, w, .. } => vec![dy, w],
             ConvFilterGrad { x, dy, .. } => vec![x, dy],
             MaxpoolGrad { dy, x, .. } | MeanpoolGrad { dy, x, .. } => vec![dy, x],
+            Attention { q, k, v, .. } => vec![q, k, v],
             SequenceBounds { ids, .. } => vec![ids],
         }
     }
@@ -231,7 +240,7 @@ impl Request {
         )
     }
 
-    /// Runs it on `inputs`, one for each of [`Self::inputs`], into a new array.
+    /// Runs [`Self::operation`] into a new array.
     pub fn run(&self, inputs: &[Array]) -> wootz::Result<Array> {
         match *self {
             Self::TopK { k, ref line, least, indices: true, .. } => {
@@ -241,7 +250,7 @@ impl Request {
         }
     }
 
-    /// The operation on `inputs`, one for each of [`Self::inputs`].
+    /// The operation on `inputs`, one for each of [`Self::inputs`] and then of attention's masks.
     pub fn operation<'a>(&self, inputs: &'a [Array]) -> Box<dyn Operation + 'a> {
         let (a, b) = (&inputs[0], &inputs[inputs.len() - 1]);
         let multiply = |op: op::Matmul<'a>, &Product { alpha, beta, ta, out_type }: &Product| {
@@ -283,6 +292,7 @@ impl Request {
             Self::Meanpool { mean, .. } => Box::new(op::meanpool(a, mean.options())),
             Self::MaxpoolGrad { pool, .. } => Box::new(op::maxpool_grad(a, b, pool.options())),
             Self::MeanpoolGrad { mean, .. } => Box::new(op::meanpool_grad(a, b, mean.options())),
+            Self::Attention { attend, .. } => Box::new(attend.operation(inputs)),
             Self::SequenceBounds { out_type, .. } => {
                 Box::new(maybe(op::sequence_bounds(a), *out_type, op::SequenceBounds::out_type))
             }

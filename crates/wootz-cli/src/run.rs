@@ -87,7 +87,7 @@ impl Command {
                 [] => self.load(device, &inputs, addend.as_ref())?,
                 loaded => loaded.iter().map(|array| array.to_device(device)).collect::<wootz::Result<_>>()?,
             };
-            let (inputs, addend) = arrays.split_at(inputs.len());
+            let (inputs, addend) = arrays.split_at(arrays.len() - usize::from(addend.is_some()));
             Ok(match addend {
                 [c] => c.assign(&*self.request.operation(inputs)).map(|()| c.clone()),
                 _ => self.request.run(inputs),
@@ -97,7 +97,7 @@ impl Command {
         output.map_or_else(|| print::array(&result), |output| output.save(&result))
     }
 
-    /// The inputs, then a product's C.
+    /// The inputs, then attention's masks or a product's C.
     fn load(&self, device: &Device, inputs: &[Input], addend: Option<&Input>) -> Result<Vec<Array>> {
         let load_file =
             |input: &Input| input.literal().is_none().then(|| input.load(device, None)).transpose();
@@ -111,6 +111,13 @@ impl Command {
         let load =
             |(file, input): (Option<Array>, &Input)| file.map_or_else(|| input.load(device, Some(dtype)), Ok);
         let mut arrays = files.into_iter().zip(inputs).map(load).collect::<Result<Vec<_>>>()?;
+        if let Request::Attention { attend, .. } = &self.request {
+            for (mask, is_bias) in attend.masks() {
+                let mask = Input::parse(mask)?;
+                let is_added = is_bias && Literal::natural_type(mask.literal()) != DType::Bool;
+                arrays.push(mask.load(device, is_added.then_some(dtype))?);
+            }
+        }
         if let Some(addend) = addend {
             let (result_type, _) = self.request.operation(&arrays).output()?;
             arrays.push(addend.load(device, Some(result_type))?);

@@ -1,5 +1,6 @@
 //! `wootz bench`: times operations through the public API.
 
+mod attention;
 mod inputs;
 mod workload;
 
@@ -48,6 +49,18 @@ struct Row<'a> {
     gigaflops: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+}
+
+impl<'a> Row<'a> {
+    fn timed(name: &'a str, seconds: f64, bytes: usize, multiplications: Option<f64>) -> Self {
+        Self {
+            name,
+            microseconds: Some(seconds * 1e6),
+            gigabytes_per_second: Some(bytes as f64 / seconds / 1e9),
+            gigaflops: multiplications.map(|count| 2.0 * count / seconds / 1e9),
+            error: None,
+        }
+    }
 }
 
 impl Command {
@@ -131,7 +144,10 @@ fn table_line(work: &Workload, row: &Row<'_>, width: usize) -> String {
 }
 
 fn measure<'a>(device: &Device, work: &'a Workload) -> Result<Row<'a>> {
-    let Workload { name, dtype, shapes, request } = work;
+    let Workload { name, dtype, shapes, request, .. } = work;
+    if let Request::Attention { attend, .. } = request {
+        return attention::measure(device, work, attend);
+    }
     let make =
         if let Request::SequenceBounds { .. } = request { inputs::segment_ids } else { inputs::random };
     let input = |dtype, shape: &[usize], seed| inputs::on(device, |device| make(device, dtype, shape, seed));
@@ -146,13 +162,7 @@ fn measure<'a>(device: &Device, work: &'a Workload) -> Result<Row<'a>> {
 
     let read = if let Request::MeanpoolGrad { .. } = request { &arrays[..1] } else { &arrays[..] };
     let bytes: usize = read.iter().chain([&result]).map(|array| array.len() * array.dtype().size()).sum();
-    Ok(Row {
-        name,
-        microseconds: Some(seconds * 1e6),
-        gigabytes_per_second: Some(bytes as f64 / seconds / 1e9),
-        gigaflops: multiplications(request, &arrays, &result).map(|count| 2.0 * count / seconds / 1e9),
-        error: None,
-    })
+    Ok(Row::timed(name, seconds, bytes, multiplications(request, &arrays, &result)))
 }
 
 /// How many products a matrix product or convolution has when it is computed directly.

@@ -11,6 +11,7 @@ use serde_json::Value;
 use wootz::DType;
 use wootz_file::excerpt;
 
+use super::attention::Documents;
 use crate::failure::{Failure, Result};
 use crate::request::Request;
 
@@ -19,6 +20,9 @@ pub struct Workload {
     pub dtype: DType,
     pub shapes: Vec<Vec<usize>>,
     pub request: Request,
+    /// For attention: the lengths of the documents, and whether the gradient is timed too.
+    pub documents: Option<Vec<u32>>,
+    pub gradient: bool,
 }
 
 /// The built-in sets, which have the same kinds of work.
@@ -31,11 +35,12 @@ pub enum Size {
 }
 
 pub fn built_in(size: Size) -> Result<Vec<Workload>> {
-    let text = match size {
-        Size::Small => include_str!("small.json"),
-        Size::Large => include_str!("large.json"),
+    let texts = match size {
+        Size::Small => [include_str!("small.json"), include_str!("attention-small.json")],
+        Size::Large => [include_str!("large.json"), include_str!("attention-large.json")],
     };
-    parse(text).map_err(Failure::bad_input)
+    let [operations, attention] = texts.map(|text| parse(text).map_err(Failure::bad_input));
+    Ok(operations?.into_iter().chain(attention?).collect())
 }
 
 /// Room for thousands of workloads.
@@ -60,6 +65,9 @@ struct Entry {
     inputs: Vec<Vec<usize>>,
     #[serde(default, deserialize_with = "members")]
     options: Vec<(String, Value)>,
+    documents: Option<Documents>,
+    #[serde(default)]
+    gradient: bool,
 }
 
 /// An object's members. A map would keep only the last of those with the same name.
@@ -97,7 +105,25 @@ fn parse(text: &str) -> std::result::Result<Vec<Workload>, String> {
             entry.dtype.parse().map_err(|cause: wootz::Error| blame(excerpt(&cause.to_string()).into()))?;
         let request = entry.request(&mut command).map_err(blame)?;
         request.addend().map_err(|failure| blame(failure.message))?;
-        Ok(Workload { name: entry.name, dtype, shapes: entry.inputs, request })
+        match &request {
+            Request::Attention { attend, .. } if attend.masks().next().is_some() => {
+                return Err(blame("attention takes `documents` here, and no bounds or bias".into()));
+            }
+            Request::Attention { .. } => {}
+            _ if entry.documents.is_some() || entry.gradient => {
+                return Err(blame("only attention has `documents` and `gradient`".into()));
+            }
+            _ => {}
+        }
+        let documents = entry.documents.map(Documents::lengths).transpose().map_err(blame)?;
+        Ok(Workload {
+            name: entry.name,
+            dtype,
+            shapes: entry.inputs,
+            request,
+            documents,
+            gradient: entry.gradient,
+        })
     };
     entries.into_iter().map(workload).collect()
 }

@@ -31,6 +31,27 @@ fn json_has_a_time_for_each_workload_in_order() {
 }
 
 #[test]
+fn attention_counts_the_pairs_that_its_documents_show() {
+    let folder = Folder::new();
+    let work = r#"[{"name": "packed", "op": "attention", "dtype": "f32", "inputs": [[2, 5, 4], [1, 5, 4], [1, 5, 4]],
+        "documents": [3], "gradient": true, "options": {"causal": true}}]"#;
+    folder.write("work.json", work);
+    let rows: Vec<Value> =
+        serde_json::from_str(&folder.wootz("bench work.json --json --device cpu").stdout).unwrap();
+    let flops = 1e3 * rows[0]["gigaflops"].as_f64().unwrap() * rows[0]["microseconds"].as_f64().unwrap();
+    assert_eq!(flops.round(), f64::from(2 * 7 * (3 + 6) * 2 * 4));
+
+    folder.write("work.json", work.replace("[2, 5, 4]", "[2, 6, 4]"));
+    assert!(folder.wootz("bench work.json --device cpu").stderr.contains("as many queries as keys"));
+    folder.write("work.json", work.replace("[3]", "[3, 0]"));
+    folder.fails("bench work.json", 2, &["`packed`", "at least 1"]);
+    folder.write("work.json", work.replace("[3]", r#""long""#));
+    folder.fails("bench work.json", 2, &["`packed`", "short-65536"]);
+    folder.write("work.json", WORKLOADS.replace(r#""op": "reduce""#, r#""op": "reduce", "gradient": true"#));
+    folder.fails("bench work.json", 2, &["`sums`", "only attention"]);
+}
+
+#[test]
 fn the_table_has_the_workloads_that_were_picked() {
     let folder = Folder::new();
     for size in ["small", "large"] {

@@ -71,6 +71,27 @@ fn products() {
 }
 
 #[test]
+fn attention() {
+    // The scores are all 0, so each result is the mean of the values that its query sees.
+    let cases = [
+        ("", "[[[4.0],[4.0],[4.0]]]"),
+        ("--causal", "[[[1.0],[2.0],[4.0]]]"),
+        ("--causal --window 2 --scale -3", "[[[1.0],[2.0],[5.5]]]"),
+        ("[[0,1,2],[2,3,0]]", "[[[2.0],[5.5],[0.0]]]"),
+        ("--bias [true,false,true]", "[[[4.5],[4.5],[4.5]]]"),
+        ("[[0,0,0],[1,2,3]] --bias [-1000,0,0]", "[[[1.0],[3.0],[5.5]]]"),
+    ];
+    for (rest, expected) in cases {
+        prints(&[(
+            format!("attention [[[0],[0],[0]]] [[[1],[2],[3]]] [[[1],[3],[8]]] {rest}").trim_end(),
+            expected,
+        )]);
+    }
+    prints(&[("attention [[[1]]] [[[1],[2]]] [[[3],[5]]] --scale -1000", "[[[3.0]]]")]);
+    Folder::new().fails("run attention [[[1]]] [[[1]]] [[[1]]] [[0],[2]]", 2, &["attention"]);
+}
+
+#[test]
 fn softmax() {
     prints(&[
         ("softmax [[0,0],[7,-inf]]", "[[0.5,0.5],[1.0,0.0]]"),
