@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
+import attention
 import torch
 from torch.nn import functional
 
@@ -186,6 +187,10 @@ def candidates(workload: Workload, on_gpu: bool) -> Iterator[tuple[str, Timed]]:
     def wait(_: Any) -> None:
         if on_gpu:
             torch.cuda.synchronize()
+
+    if op == "attention":
+        yield from ((peer, Timed(call, wait)) for peer, call in attention.calls(workload, inputs))
+        return
 
     plain = in_torch(op, options, inputs)
     yield "PyTorch", Timed(partial(plain, *inputs), wait)
