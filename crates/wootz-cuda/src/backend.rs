@@ -93,9 +93,9 @@ impl Backend for Cuda {
     fn declines(&self, task: &Task) -> Option<String> {
         match &task.op {
             Op::Attention(op) => attention::declines(op),
-            Op::Matmul(op) => matmul::declines(op, None),
+            Op::Matmul(op) => matmul::declines(op, None, &self.0.card),
             Op::WithEpilogue(op) => match &op.product {
-                Product::Matmul(product) => matmul::declines(product, Some(&op.epilogue)),
+                Product::Matmul(product) => matmul::declines(product, Some(&op.epilogue), &self.0.card),
                 Product::Conv(_) => None,
             },
             Op::Rows(op) => {

@@ -222,6 +222,12 @@ template <int Count, bool Aligned = true, class Elem> DEVICE Packed<Elem, Count>
     }
 }
 
+// The same, for global memory that will not be wanted again soon.
+template <int Count, bool Aligned, class Elem> DEVICE Packed<Elem, Count> load_packed_once(const Elem* p) {
+    if constexpr (Aligned) return __ldcs((const Packed<Elem, Count>*)p);
+    else return load_packed<Count, false>(p);
+}
+
 // A bit for each element of a vector that lies inside a run of `len`, given the vector's place in it.
 // `first` is above -Count.
 template <int Count, class Int> DEVICE u32 elements_inside(Int first, Int len) {
@@ -281,8 +287,8 @@ template <class Elem> DEVICE void prefetch(const Elem* p, u32 count) {
 }
 
 // Our kernels may start before the previous one has ended, so every thread must call this before it touches
-// global memory. Nor may they use restricted pointers or the read-only cache, as the compiler may move those
-// loads above the wait.
+// global memory, but for reading what the host says is constant. Nor may they use restricted pointers or the
+// read-only cache, as the compiler may move those loads above the wait. A second call returns at once.
 DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

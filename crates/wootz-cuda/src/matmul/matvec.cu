@@ -1,7 +1,7 @@
 // Matrix-vector products. Defines: IN, OUTER, OUTPUTS_ARE_ROWS, CONJUGATE_MATRIX, CONJUGATE_VECTOR, THREADS, UNROLL,
 // CLUSTER, the blocks that add up their parts themselves, and BLOCKS that should fit a multiprocessor. Without
 // that bound the assembler saves registers by starting each load only when the last has been used.
-// Shape is described in matvec.rs.
+// Shape is described in matvec.rs. If the matrix `is_constant`, its first loads start before earlier kernels end.
 #include "cluster.cuh"
 #include "results.cuh"
 
@@ -53,7 +53,7 @@ DEVICE Value multiply_add(IN entry, IN factor, Value sum) {
 // lie PERIOD rows apart, and so equally far from a multiple of VEC elements. Unless EVEN, the elements before the
 // first whole vector and after the last are read singly, and so is the vector. MATRIX_ALIGNED and VECTOR_ALIGNED
 // say that those multiples are aligned in memory.
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Results results, const IN* matrix, const IN* vector, Shape shape) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Results results, const IN* matrix, const IN* vector, Shape shape, u32 is_constant) {
     prefetch_matrix(matrix, shape);
     const Share share(shape, ((u64)blockIdx.x * THREADS + threadIdx.x) / LANES);
     const u32 lane = threadIdx.x % LANES;
@@ -69,7 +69,22 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Resul
     }
     const u32 head = EVEN ? 0 : min(count, (u32)(matrix - rows[0]) % VEC);
     const u32 body = (count - head) / VEC * VEC;
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) {
+        if (is_stored(r)) results.prefetch(share.spot(results, shape, first + r * PERIOD));
+    }
 
+    u32 next = head + lane * VEC;
+    Packed<IN, VEC> entries[UNROLL][ROWS];
+    const auto load_entries = [&] {
+#pragma unroll
+        for (int s = 0; s < UNROLL * ROWS; s++) {
+            const u32 at = next + s / ROWS * LANES * VEC;
+            entries[s / ROWS][s % ROWS] = at < head + body ? load_packed_once<VEC, MATRIX_ALIGNED>(rows[s % ROWS] + at) : Packed<IN, VEC>{};
+        }
+    };
+    if (!is_constant) await_earlier_kernels();
+    load_entries();
     await_earlier_kernels();
     Results::Inputs inputs[ROWS] = {};
 #pragma unroll
@@ -79,16 +94,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Resul
     typedef Vec<IN, VEC> Elements;
     Value sums[ROWS] = {};
 #pragma unroll 1
-    for (u32 next = head + lane * VEC; next < head + body; next += UNROLL * LANES * VEC) {
-        Packed<IN, VEC> factors[UNROLL] = {}, entries[UNROLL][ROWS] = {};
+    for (;; load_entries()) {
+        Packed<IN, VEC> factors[UNROLL] = {};
 #pragma unroll
         for (int i = 0; i < UNROLL; i++) {
             const u32 at = next + i * LANES * VEC;
             if (at >= head + body) continue;
-#pragma unroll
-            for (int r = 0; r < ROWS; r++) {
-                entries[i][r] = MATRIX_ALIGNED ? __ldcs((const Packed<IN, VEC>*)(rows[r] + at)) : load_packed<VEC, false>(rows[r] + at);
-            }
             if constexpr (EVEN) {
                 factors[i] = load_packed<VEC, VECTOR_ALIGNED>(vector + at);
             } else {
@@ -106,6 +117,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Resul
             for (int e = 0; e < VEC; e++) of_vector = multiply_add(left[e], right[e], of_vector);
             sums[s % ROWS] = sums[s % ROWS] + of_vector;
         }
+        if ((next += UNROLL * LANES * VEC) >= head + body) break;
     }
 #pragma unroll 1
     for (u32 edge = lane; !EVEN && edge < count - body; edge += LANES) {
@@ -125,7 +137,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Resul
 // Sums run across stored rows. A block is ACROSS threads wide and DOWN deep, and reads aligned vectors.
 // If RAGGED, rows start anywhere: DOWN is a multiple of VEC, so all of a thread's rows are skewed alike,
 // and the block reads one vector more than its outputs fill. What lies outside them is dropped.
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_across(Results results, const IN* matrix, const IN* vector, Shape shape) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_across(Results results, const IN* matrix, const IN* vector, Shape shape, u32 is_constant) {
     prefetch_matrix(matrix, shape);
 #if CLUSTER > 1
     __shared__ Mailbox mailbox;
@@ -142,26 +154,36 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_across(Resu
     const int column = threadIdx.x % ACROSS * VEC - misalignment<VEC>(matrix);
     const u32 count = column < width ? share.count : 0;
     matrix += column;
-
-    await_earlier_kernels();
     const bool is_stored = threadIdx.x < width && (CLUSTER == 1 || share.part == 0);
     const Spot spot = share.spot(results, shape, first + threadIdx.x);
+    if (is_stored) results.prefetch(spot);
+
+    u32 row = down;
+    Packed<IN, VEC> entries[UNROLL];
+    const auto load_entries = [&] {
+#pragma unroll
+        for (int i = 0; i < UNROLL; i++, matrix = advanced(matrix, DOWN * shape.leading)) {
+            entries[i] = row + i * DOWN < count ? load_packed<VEC>(matrix) : Packed<IN, VEC>{};
+        }
+    };
+    if (!is_constant) await_earlier_kernels();
+    load_entries();
+    await_earlier_kernels();
     const Results::Inputs inputs = is_stored ? results.fetch(spot) : Results::Inputs{};
     Value sums[VEC] = {};
 #pragma unroll 1
-    for (u32 row = down; row < count; row += UNROLL * DOWN) {
-        Packed<IN, VEC> entries[UNROLL] = {};
+    for (;; load_entries()) {
         IN factors[UNROLL] = {};
 #pragma unroll
         for (int i = 0; i < UNROLL; i++) {
-            if (row + i * DOWN < count) entries[i] = load_packed<VEC>(matrix), factors[i] = *vector;
-            matrix = advanced(matrix, DOWN * shape.leading);
+            if (row + i * DOWN < count) factors[i] = *vector;
             vector = advanced(vector, DOWN * shape.vector_stride);
         }
 #pragma unroll
         for (int i = 0; i < UNROLL * VEC; i++) {
             sums[i % VEC] = multiply_add(bit_cast<Vec<IN, VEC>>(entries[i / VEC])[i % VEC], factors[i / VEC], sums[i % VEC]);
         }
+        if ((row += UNROLL * DOWN) >= count) break;
     }
 
     __shared__ Value of_row[DOWN][WIDTH + 1];
@@ -197,7 +219,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_across(Resu
 
 #ifdef ENTRY_matvec_short
 // Short sums across stored rows. Each of a group of ACROSS threads does all of ITEMS vectors of VEC outputs.
-extern "C" __global__ void __launch_bounds__(THREADS) matvec_short(Results results, const IN* matrix, const IN* vector, Shape shape) {
+extern "C" __global__ void __launch_bounds__(THREADS) matvec_short(Results results, const IN* matrix, const IN* vector, Shape shape, u32) {
     await_earlier_kernels();
     constexpr int OWN = ITEMS * VEC, STEP = ACROSS * VEC;
     const Share share(shape, ((u64)blockIdx.x * THREADS + threadIdx.x) / ACROSS);

@@ -14,7 +14,7 @@ use wootz_backend::task::Matmul;
 
 use super::{Batches, Results, accumulator, kernel, staging, strides};
 use crate::headers::{WideDivisor, vector_width};
-use crate::runtime::{Builder, Card, Grid, Ptr, params};
+use crate::runtime::{Builder, Card, Grid, Param, Ptr, params};
 
 const THREADS: usize = 256;
 /// Rows that a thread sums along at once, if they are long and aligned. 16384 × 8192 f32 on an H200:
@@ -35,7 +35,7 @@ const IN_FLIGHT: usize = 8;
 /// 4096 did the same or worse.
 const BUSY_THREADS: usize = 1024;
 /// Bytes of matrices that take only a few times as long to read as a launch takes.
-const BRIEF_BYTES: usize = 32 << 20;
+pub(super) const BRIEF_BYTES: usize = 32 << 20;
 /// The least that one thread asks the cache for. On an H200, eight times as much did the same.
 const PREFETCH_BYTES: usize = 2048;
 /// Steps of a thread's loop: fewer do not pay for a second launch, and more would lose accuracy.
@@ -144,7 +144,13 @@ pub(super) fn plan(op: &Matmul, b: &mut Builder, results: Results<'_>, factors: 
             parts: WideDivisor::new(parts),
             ..shape
         };
-        let params = params![made.param(b), matrix, vectors.add(line * between * size), shape];
+        let params = params![
+            made.param(b),
+            matrix,
+            vectors.add(line * between * size),
+            shape,
+            Param::IsConstant(matrix)
+        ];
         b.launch(kernel.clone(), Grid::new(blocks, THREADS).cluster(cluster.unwrap_or(1)), params);
     }
     if let Some(partial) = partial {

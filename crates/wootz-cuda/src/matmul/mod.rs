@@ -3,12 +3,13 @@
 //! - With one row or one column of results, the time goes into reading the matrix, and [`matvec`] does it.
 //! - Short sums of small or thin matrices get a thread for each result ([`small`]): cuBLAS's tiles would be
 //!   nearly empty, and a launch of our own is quicker.
+//! - A few rows times a small transposed matrix, in half precision, have [`skinny`].
 //! - Short sums in half precision with unaligned rows have a tensor-core kernel of our own, [`ragged`].
 //! - The rest goes to cuBLAS through [`library`], which converts or pads what the library cannot take as it is.
 //!   Very long sums and two batch axes go there in [`pieces`].
 //!
-//! The first two take every pair of types as it is, index with 64 bits, and run any epilogue ([`results`]).
-//! cuBLAS has only a few ([`fusion`]).
+//! The first two take every pair of types as it is, and index with 64 bits. The first three run any epilogue
+//! ([`results`]); cuBLAS has only a few ([`fusion`]).
 
 mod fusion;
 mod library;
@@ -16,6 +17,7 @@ mod matvec;
 mod pieces;
 mod ragged;
 mod results;
+mod skinny;
 mod small;
 pub(crate) mod staging;
 #[cfg(test)]
@@ -52,6 +54,7 @@ const TIMED_SUGGESTIONS: usize = 4;
 enum Strategy {
     Matvec,
     Small,
+    Skinny,
     Library,
 }
 
@@ -64,13 +67,15 @@ fn multiplications(op: &Matmul) -> usize {
     (matrices(op) * op.m * op.n).saturating_mul(op.k)
 }
 
-fn strategy(op: &Matmul) -> Strategy {
+fn strategy(op: &Matmul, card: &Card) -> Strategy {
     let Matmul { m, n, k, .. } = *op;
     let thin = k * m.min(n) <= 64 || m.max(n).max(k) <= 16;
     if m.min(n) == 1 && k > 1 {
         Strategy::Matvec
     } else if k == 1 || (k <= SHORT_SUM && (thin || multiplications(op) <= TINY_PRODUCT)) {
         Strategy::Small
+    } else if skinny::suits(op, card) {
+        Strategy::Skinny
     } else if m.max(n).max(k).max(op.a.leading).max(op.b.leading) > cublas::LARGEST_EXTENT - 16 {
         without_library(op)
     } else {
@@ -84,8 +89,8 @@ fn without_library(op: &Matmul) -> Strategy {
 }
 
 /// Why the product cannot be done here, if it cannot.
-pub(crate) fn declines(op: &Matmul, epilogue: Option<&Map>) -> Option<String> {
-    if strategy(op) != Strategy::Library {
+pub(crate) fn declines(op: &Matmul, epilogue: Option<&Map>, card: &Card) -> Option<String> {
+    if strategy(op, card) != Strategy::Library {
         None
     } else if epilogue.is_some_and(|map| Fusion::find(op, map).is_none()) {
         Some("cuBLAS has no such epilogue".into())
@@ -154,7 +159,7 @@ pub(crate) fn plan(task: &Matmul, epilogue: Option<&Map>, b: &mut Builder) -> Re
     let shape = [matrices(task), task.m, task.n];
     let results = |b: &Builder| Results { alpha, beta, ..Results::of_task(b, task.output, shape, epilogue) };
     let mut op = Matmul { output: results(b).dtype, ..*task };
-    if strategy(&op) != Strategy::Library {
+    if strategy(&op, b.card()) != Strategy::Library {
         return multiply(&op, b, results(b), factors(b, epilogue));
     }
 
@@ -186,7 +191,7 @@ pub(crate) fn multiply(
     results: Results<'_>,
     factors: [Ptr; 2],
 ) -> Result<(), Fault> {
-    let (op, mut strategy) = (&Matmul { output: results.dtype, ..*op }, strategy(op));
+    let (op, mut strategy) = (&Matmul { output: results.dtype, ..*op }, strategy(op, b.card()));
     if strategy == Strategy::Library {
         let outcome = match op.outer {
             Some(outer) => b.attempt(|b| pieces::over_outer(op, outer, b, results, factors)),
@@ -202,6 +207,7 @@ pub(crate) fn multiply(
     }
     match strategy {
         Strategy::Matvec => matvec::plan(op, b, results, factors),
+        Strategy::Skinny => skinny::plan(op, b, results, factors),
         _ => small::plan(op, b, results, factors),
     }
     Ok(())

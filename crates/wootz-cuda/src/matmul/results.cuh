@@ -1,6 +1,6 @@
 // Where a product's sums go (results.rs). Settings: OUT; SCALES and ADDS, unless alpha is 1 and beta is 0.
 // With an epilogue: its OPERANDS, WALKS and SCALARS; EPILOGUE_INPUTS, the members that hold its inputs;
-// EPILOGUE_LOADS, which initialise them; and EPILOGUE, which stores its other outputs and returns the first.
+// EPILOGUE_LOADS, which `read` them; and EPILOGUE, which stores its other outputs and returns the first.
 #pragma once
 #include "product.cuh"
 #include "program.cuh"
@@ -31,12 +31,22 @@ struct Results {
     Scalars<SCALARS> scalars;
 
     struct Inputs { EPILOGUE_INPUTS };
-    DEVICE Inputs fetch(const Spot& at) const { return {EPILOGUE_LOADS}; }
+    template <class Read> DEVICE Inputs fetch(const Spot& at, Read read) const { return {EPILOGUE_LOADS}; }
 #else
     // What a result is made from besides its sum. Fetching it early hides the latency.
     struct Inputs { OUT old; };
-    DEVICE Inputs fetch(const Spot& at) const { return {ADDS ? start[at.offset] : OUT{}}; }
+    template <class Read> DEVICE Inputs fetch(const Spot& at, Read read) const { return {ADDS ? read(start[at.offset]) : OUT{}}; }
 #endif
+
+    DEVICE Inputs fetch(const Spot& at) const { return fetch(at, [](const auto& input) { return input; }); }
+
+    // Brings them into the L2 cache, which may be done before earlier kernels have ended.
+    DEVICE void prefetch(const Spot& at) const {
+        fetch(at, [](const auto& input) {
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(&input));
+            return input;
+        });
+    }
 
     DEVICE Spot at(u64 matrix, u64 row, u64 column) const {
         return {(matrix * rows.value + row) * columns.value + column, matrix, row, column};

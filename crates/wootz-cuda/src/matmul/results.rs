@@ -100,7 +100,7 @@ impl<'a> Results<'a> {
         for (input, operand) in map.inputs().iter().enumerate() {
             _ = (
                 write!(members, "{} in{input}; ", operand.dtype),
-                write!(loads, "{}, ", element(outputs + input)),
+                write!(loads, "read({}), ", element(outputs + input)),
             );
         }
         let mut statements = program::statements(&map.code, 0..map.code.len(), |_, opcode| match opcode {

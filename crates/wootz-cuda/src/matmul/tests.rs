@@ -1,20 +1,24 @@
 //! Which way of multiplying wins depends on the card, so these tests take every way in turn.
 
+use std::process::Command;
 use std::sync::Arc;
 
+use half::f16;
 use wootz_backend::DType::{self, BF16, C32, C64, F16, F32, F64, I8, I16};
 use wootz_backend::task::map::Map;
-use wootz_backend::task::{Matmul, Matrix, Op, OuterBatch, Product, WithEpilogue};
-use wootz_queue::Fault;
+use wootz_backend::task::{Fill, Matmul, Matrix, Op, Operand, OuterBatch, Product, Task, WithEpilogue};
+use wootz_backend::{Args, Backend, Region};
+use wootz_queue::{Driver, Fault, Memory};
 
 use super::{
     Candidate, Coefficient, Results, Way, declines, factors, matrices, packed, product, ragged, strides,
 };
+use crate::Cuda;
 use crate::program::reference::Expectation;
 use crate::program::samples::{Draft, Layer};
 use crate::runtime::offline::{H100, T4, compile, compile_recipe};
 use crate::runtime::on_card::{self, Trial, bytes, value, values};
-use crate::runtime::{Builder, Card};
+use crate::runtime::{Allocation, Builder, Card};
 
 /// The launch's scalars for a real α and β.
 fn scalars([alpha, beta]: [f64; 2]) -> [u64; 4] {
@@ -161,6 +165,8 @@ fn two_batch_axes_and_long_sums_are_exact() {
         heads(BF16, [5, 3, 40, 33, 80], true),
         heads(F32, [2, 3, 40, 50, 70], false),
         heads(F64, [3, 2, 60, 8, 2100], false),
+        plain(F16, [1, 16, 24, 768], true),
+        Matmul { output: F32, ..plain(BF16, [1, 5, 21, 8200], true) },
         plain(F32, [1, 3, 5, 70_001], false),
         plain(F32, [2, 9, 4, 32_768], true),
         Matmul { output: F32, ..plain(F16, [4, 2, 3, 17_000], false) },
@@ -182,7 +188,7 @@ fn two_batch_axes_and_long_sums_are_exact() {
 }
 
 /// One shape for each kernel, and for the library with and without copies.
-const SHAPES: [[usize; 4]; 7] = [
+const SHAPES: [[usize; 4]; 9] = [
     [2, 3, 4, 5],
     [1, 1, 300, 768],
     [3, 1, 40, 9],
@@ -190,6 +196,8 @@ const SHAPES: [[usize; 4]; 7] = [
     [2, 96, 128, 256],
     [1, 131, 77, 90],
     [1, 8, 16, 20_000],
+    [1, 13, 37, 3400],
+    [1, 2, 300, 200],
 ];
 
 #[test]
@@ -214,28 +222,57 @@ fn nothing_is_left_of_the_factors_when_alpha_is_zero() {
     }
 }
 
+/// Checks a product with `f32` results, whose factors each hold one number throughout.
+fn expect_uniform(op: Matmul, [a, b]: [f64; 2], alpha: f64, tolerance: f64) {
+    let Some(gpu) = on_card::gpu() else { return };
+    let (op @ Matmul { batch, m, n, k, .. }, [a, b]) =
+        (Matmul { output: F32, ..op }, [a, b].map(|x| bytes(op.input, &[x])));
+    let contents = [vec![0xff; 4 * batch * m * n], a.repeat(batch * m * k), b.repeat(batch * k * n)];
+    let trial = Trial { scalars: &scalars([alpha, 0.0]), ..Trial::new(&contents, 0) };
+    let want = alpha * k as f64 * value(op.input, &a) * value(op.input, &b);
+    for got in numbers(F32, &trial.run(gpu, &gpu.card, |b| super::plan(&op, None, b)).unwrap()[0]) {
+        assert!((got / want - 1.0).abs() < tolerance, "{op:?}: {got}, not {want}");
+    }
+}
+
+#[test]
+fn alpha_is_not_rounded_to_the_factors_type() {
+    for shape in SHAPES {
+        expect_uniform(plain(F16, shape, true), [2048.0; 2], 1e-8, 1e-6);
+        expect_uniform(plain(BF16, shape, false), [128.0; 2], 0.3, 1e-6);
+    }
+}
+
+#[test]
+fn single_precision_is_not_rounded_to_tf32() {
+    for shape in [[1, 128, 128, 64], [1, 512, 512, 256], [8, 64, 256, 128]] {
+        expect_uniform(plain(F32, shape, false), [1.0 + 0.25 / 1024.0, 1.0], 1.0, 1e-6);
+    }
+}
+
+/// The libraries read the variable as they load, so the tests of products and convolutions run again in a child.
+#[test]
+fn the_environment_cannot_ask_for_tf32() {
+    let Some(_) = on_card::gpu() else { return };
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    let output = child.arg("is_not_rounded_to_tf32").env("NVIDIA_TF32_OVERRIDE", "1").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains("2 passed"), "{report}");
+}
+
 #[test]
 fn long_sums_of_equal_terms_stay_accurate() {
-    let Some(gpu) = on_card::gpu() else { return };
     let shapes = [
         [1, 2, 2, 6_000_000],
         [1, 2, 1, 6_000_000],
         [1, 1, 3, 6_000_000],
         [1, 128, 128, 100_000],
         [40, 4, 4, 100_000],
+        [1, 1024, 1024, 16_384],
     ];
-    for (shape @ [batch, m, n, k], dtype) in shapes.into_iter().flat_map(|shape| [(shape, F32), (shape, F16)])
-    {
-        let (op, tenth) = (Matmul { output: F32, ..plain(dtype, shape, false) }, bytes(dtype, &[0.1]));
-        let contents = [
-            vec![0xff; 4 * batch * m * n],
-            tenth.repeat(batch * m * k),
-            bytes(dtype, &[1.0]).repeat(batch * k * n),
-        ];
-        let trial = Trial { scalars: &scalars([1.0, 0.0]), ..Trial::new(&contents, 0) };
-        for got in numbers(F32, &trial.run(gpu, &gpu.card, |b| super::plan(&op, None, b)).unwrap()[0]) {
-            assert!((got / (k as f64 * value(dtype, &tenth)) - 1.0).abs() < 1e-4, "{op:?}: {got}");
-        }
+    for shape in shapes {
+        expect_uniform(plain(F32, shape, false), [0.1, 1.0], 1.0, 1e-4);
+        expect_uniform(plain(F16, shape, false), [0.1, 1.0], 1.0, 1e-4);
     }
 }
 
@@ -267,7 +304,7 @@ fn every_epilogue_gives_what_its_program_says() {
 fn the_library_takes_only_the_epilogues_that_it_has() {
     let lacks = |dtype, shape, layer| {
         let op = plain(dtype, shape, false);
-        declines(&op, Some(&epilogue(&op, layer))).is_some_and(|why| why.contains("epilogue"))
+        declines(&op, Some(&epilogue(&op, layer)), &H100).is_some_and(|why| why.contains("epilogue"))
     };
     assert_eq!(
         Layer::ALL.map(|layer| lacks(BF16, [1, 512, 512, 512], layer)),
@@ -283,12 +320,13 @@ fn the_library_takes_only_the_epilogues_that_it_has() {
 #[test]
 fn a_layer_of_a_decoder_is_one_launch() {
     let cases = [
-        (&H100, F32, [768, 3072], false, Layer::Residual, "matvec_across"),
-        (&H100, BF16, [3072, 768], true, Layer::GeluAndInput, "matvec_along"),
-        (&T4, F16, [2304, 768], false, Layer::Positions, "matvec_across"),
+        (&H100, F32, [1, 768, 3072], false, Layer::Residual, "matvec_across"),
+        (&H100, BF16, [1, 3072, 768], true, Layer::GeluAndInput, "matvec_along"),
+        (&T4, F16, [1, 2304, 768], false, Layer::Positions, "matvec_across"),
+        (&H100, BF16, [16, 768, 3072], true, Layer::ResidualRelu, "matmul_skinny"),
     ];
-    for (card, dtype, [n, k], transposed, layer, kernel) in cases {
-        let product = plain(dtype, [1, 1, n, k], transposed);
+    for (card, dtype, [m, n, k], transposed, layer, kernel) in cases {
+        let product = plain(dtype, [1, m, n, k], transposed);
         let op = WithEpilogue { epilogue: epilogue(&product, layer), product: Product::Matmul(product) };
         assert_eq!(compile(card, &Op::WithEpilogue(Arc::new(op)), 16).kernels, [kernel]);
     }
@@ -329,5 +367,44 @@ fn every_kernel_compiles() {
         ([8, 12, 1024, 1024, 64], &[]),
     ] {
         assert_eq!(compile(&H100, &Op::Matmul(heads(F16, extents, false)), 16).kernels, kernels);
+    }
+}
+
+/// Two graphs, in each of which a fill of the matrix is followed at once by the product: in the graph, or before it.
+#[test]
+fn a_matrix_is_read_early_only_if_nothing_is_writing_it() {
+    let Some(gpu) = on_card::gpu() else { return };
+    let (cuda, [n, k]) = (Cuda(gpu), [1024, 1024]);
+    for (m, transposed) in [(1, true), (1, false), (4, true)] {
+        let sizes = [4 * m * n, 2 * m * k, 2 * n * k];
+        let memory = sizes.map(|bytes| Allocation::new(gpu, bytes).unwrap());
+        memory[1].write(0, &bytes(F16, &vec![1.0; m * k])).unwrap();
+        let regions = [0, 1, 2].map(|at| Region { memory: &memory[at], offset: 0, bytes: sizes[at] });
+        let plan = |op, sizes: &[usize]| {
+            let operands = sizes.iter().map(|&bytes| Operand { bytes, align: 16, aliases: None }).collect();
+            cuda.plan(&Task { op, operands }).unwrap()
+        };
+        let product =
+            plan(Op::Matmul(Matmul { output: F32, ..plain(F16, [1, m, n, k], transposed) }), &sizes);
+        let fill = plan(Op::Fill(Fill { size: 2, count: n * k }), &sizes[2..]);
+        let mut stream = cuda.stream().unwrap();
+        for round in 1..=40 {
+            let (entry, scale) = ([f16::from_f32(round as f32).to_bits().into()], scalars([1.0, 0.0]));
+            let args = |operands, scalars| Args { operands, scratch: None, scalars, slot: 0 };
+            let steps =
+                [(fill.clone(), args(&regions[2..], &entry)), (product.clone(), args(&regions, &scale))];
+            let (before, joined) = steps.split_at(round % 2);
+            let graph = (cuda.join(joined).unwrap().unwrap(), args(&[], &[]));
+            for (plan, args) in before.iter().chain([&graph]) {
+                plan.clone().encode(&mut *stream, args).unwrap();
+            }
+            stream.commit(false).wait().unwrap();
+            let mut sums = vec![0; sizes[0]];
+            memory[0].read(0, &mut sums).unwrap();
+            assert!(
+                numbers(F32, &sums).iter().all(|&sum| sum == (round * k) as f64),
+                "{m} rows, round {round}"
+            );
+        }
     }
 }

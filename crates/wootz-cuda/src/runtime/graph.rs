@@ -4,11 +4,13 @@ use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys;
-use wootz_backend::{Args, Plan};
+use wootz_backend::{Args, Plan, Region};
 use wootz_queue::{Fault, Stream, concrete_mut};
 
 use super::gpu::Handle;
+use super::memory::address;
 use super::plan::Loaded;
+use super::written::Written;
 use super::{Allocation, CudaStream, Gpu};
 
 pub(crate) struct Graph {
@@ -45,10 +47,18 @@ impl Graph {
                 // SAFETY: the context is current, and the word is ours.
                 gpu.check(unsafe { sys::cuMemsetD32Async(status_address, 0, 1, raw) })?;
             }
-            plans
-                .iter()
-                .zip(steps)
-                .try_for_each(|(plan, (_, args))| plan.run_on(&mut stream, args, status_address))
+            // A graph starts once all earlier work has ended, so only its own writes can be under way.
+            let mut written = Written::default();
+            let range = |region: &Region<'_>| address(region)..address(region) + region.bytes as u64;
+            plans.iter().zip(steps).try_for_each(|(plan, (_, args))| {
+                args.operands[..plan.outputs]
+                    .iter()
+                    .chain(&args.scratch)
+                    .for_each(|region| written.add(range(region)));
+                let constant =
+                    Vec::from_iter(args.operands.iter().map(|region| !written.meets(range(region))));
+                plan.run_on(&mut stream, args, status_address, &constant)
+            })
         };
         let encoded = encode();
         let (mut graph, mut exec) = (std::ptr::null_mut(), std::ptr::null_mut());
@@ -115,8 +125,8 @@ impl Graphs {
 
 #[test]
 fn thousands_of_steps_join() {
+    use wootz_backend::Backend;
     use wootz_backend::task::{Fill, Op, Operand, Task};
-    use wootz_backend::{Backend, Region};
     use wootz_queue::Memory;
 
     const STEPS: usize = 5000;

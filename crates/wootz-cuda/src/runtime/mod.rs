@@ -21,6 +21,7 @@ mod stream;
 mod tensor_map;
 mod timing;
 mod user;
+mod written;
 
 pub(crate) use coefficient::Coefficient;
 pub use driver::device_count;

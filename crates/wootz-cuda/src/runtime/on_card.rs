@@ -65,7 +65,14 @@ impl<'a> Trial<'a> {
         let operands = &Vec::from_iter(memory.iter().map(|memory| memory.address + offset as u64));
         let mut stream = CudaStream::new(gpu)?;
         let (scratch, status) = (scratch.address, stream.status_address(0)?);
-        let launched = plan.run(&mut Invocation { stream: &mut stream, operands, scratch, status, scalars });
+        let launched = plan.run(&mut Invocation {
+            stream: &mut stream,
+            operands,
+            scratch,
+            status,
+            scalars,
+            constant: &[],
+        });
         let data_errors = stream.commit(false).wait()?;
         launched?;
         if !data_errors.is_empty() {

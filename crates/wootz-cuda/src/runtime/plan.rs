@@ -18,6 +18,7 @@ use super::{Builder, CudaStream, Gpu, Grid, Param, Ptr};
 pub(crate) struct Loaded {
     gpu: &'static Gpu,
     steps: Vec<RecipeStep<Arc<Function>>>,
+    pub(super) outputs: usize,
     pub(super) scratch_bytes: usize,
     pub(super) uses_status: bool,
 }
@@ -40,16 +41,35 @@ impl Builder<'_> {
             RecipeStep::Library(call) => Ok(RecipeStep::Library(call)),
         };
         let steps = self.steps.into_iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Loaded { gpu, steps, scratch_bytes: self.scratch_bytes, uses_status: self.uses_status })
+        Ok(Loaded {
+            gpu,
+            steps,
+            outputs: self.outputs,
+            scratch_bytes: self.scratch_bytes,
+            uses_status: self.uses_status,
+        })
     }
 }
 
 impl Loaded {
     /// Enqueues a launch, whose data errors go to the word at `status`.
-    pub(super) fn run_on(&self, stream: &mut CudaStream, args: &Args<'_>, status: u64) -> Result<(), Fault> {
+    pub(super) fn run_on(
+        &self,
+        stream: &mut CudaStream,
+        args: &Args<'_>,
+        status: u64,
+        constant: &[bool],
+    ) -> Result<(), Fault> {
         let operands: SmallVec<[u64; MAX_OPERANDS]> = args.operands.iter().map(address).collect();
         let scratch = args.scratch.as_ref().map_or(0, address);
-        self.run(&mut Invocation { stream, operands: &operands, scratch, status, scalars: args.scalars })
+        self.run(&mut Invocation {
+            stream,
+            operands: &operands,
+            scratch,
+            status,
+            scalars: args.scalars,
+            constant,
+        })
     }
 
     /// Enqueues the steps. The addresses in `call` are of memory that suits the task and outlives the work.
@@ -78,7 +98,7 @@ impl Plan for Loaded {
     fn encode(self: Arc<Self>, stream: &mut dyn Stream, args: &Args<'_>) -> Result<(), Fault> {
         let stream = concrete_mut::<CudaStream>(stream);
         let status = if self.uses_status { stream.status_address(args.slot)? } else { 0 };
-        self.run_on(stream, args, status)
+        self.run_on(stream, args, status, &[])
     }
 }
 
@@ -89,6 +109,8 @@ pub(crate) struct Invocation<'a> {
     pub(super) scratch: u64,
     pub(super) status: u64,
     pub(super) scalars: &'a [u64],
+    /// [`Param::IsConstant`] for each operand, or for none.
+    pub(super) constant: &'a [bool],
 }
 
 impl Invocation<'_> {
@@ -119,6 +141,11 @@ impl Invocation<'_> {
             Param::Scalar { index, .. } => bytes.extend_from_slice(&self.scalars[*index].to_le_bytes()),
             Param::NarrowedScalar(index) => {
                 bytes.extend_from_slice(&(f64::from_bits(self.scalars[*index]) as f32).to_le_bytes());
+            }
+            Param::IsConstant(ptr) => {
+                let is_constant =
+                    matches!(ptr.base, Base::Operand(index) if self.constant.get(index) == Some(&true));
+                bytes.push(is_constant.into());
             }
             Param::TensorMap(map) => {
                 let words = map.encode(self.stream.gpu, self.address(map.start))?;

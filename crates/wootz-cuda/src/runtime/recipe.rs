@@ -130,6 +130,9 @@ pub(crate) enum Param {
     },
     /// The launch's scalar of this index, which holds an `f64`, as an `f32`.
     NarrowedScalar(usize),
+    /// A `u32` that is 1 if no earlier kernel which may still be running writes to this operand, so that it can be
+    /// read before `await_earlier_kernels`. That is known only inside a graph.
+    IsConstant(Ptr),
     TensorMap(Box<TensorMap>),
     /// A struct of these, which must need no padding between them, and is a multiple of 8 bytes long.
     Struct(Vec<Param>),
@@ -143,6 +146,7 @@ impl Param {
             Self::Scalars(count) => count * size_of::<u64>(),
             Self::Scalar { size, .. } => *size,
             Self::NarrowedScalar(_) => size_of::<f32>(),
+            Self::IsConstant(_) => size_of::<u32>(),
             Self::TensorMap(_) => 128,
             Self::Struct(fields) => fields.iter().map(Self::size).sum::<usize>().next_multiple_of(8),
         }

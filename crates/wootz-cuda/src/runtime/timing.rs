@@ -76,8 +76,14 @@ impl Autotuner {
         let (scratch, scalars) = (self.scratch.as_ref().map_or(0, start), &[1f64.to_bits(); MAX_SCALARS + 4]);
         let begin = self.stream.commit(true);
         let status = self.stream.status_address(0)?;
-        let call =
-            &mut Invocation { stream: &mut self.stream, operands: &self.operands, scratch, status, scalars };
+        let call = &mut Invocation {
+            stream: &mut self.stream,
+            operands: &self.operands,
+            scratch,
+            status,
+            scalars,
+            constant: &[],
+        };
         let launched = (0..launches).try_for_each(|_| plan.run(call));
         let end = self.stream.commit(true);
         end.wait()?;
