@@ -4,7 +4,7 @@
 
 use wootz_backend::DType;
 use wootz_backend::task::Matmul;
-use wootz_backend::task::map::{Binary, Map, Opcode, Unary, Value};
+use wootz_backend::task::map::{Binary, Map, Opcode, Strided, Unary, Value};
 
 use super::accumulator;
 use super::results::{is_packed, moves_as};
@@ -13,7 +13,7 @@ use super::results::{is_packed, moves_as};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Fusion {
     pub output: usize,
-    /// One number for each column.
+    /// One number for each column. If its type is not the output's, the program rounds it to that.
     pub bias: Option<usize>,
     /// Packed like the output.
     pub residual: Option<usize>,
@@ -26,7 +26,7 @@ impl Fusion {
     pub fn find(op: &Matmul, map: &Map) -> Option<Self> {
         let dtype = map.operands[0].dtype;
         let is_native = op.input.is_float() && (dtype == op.input || dtype == accumulator(op.input));
-        if !is_native || op.outer.is_some() || map.operands.iter().any(|operand| operand.dtype != dtype) {
+        if !is_native || op.outer.is_some() || map.outputs().iter().any(|output| output.dtype != dtype) {
             return None;
         }
         let gelu_of = |output: usize| match map.code[usize::from(map.results[output])].opcode {
@@ -48,19 +48,26 @@ impl Fusion {
         let (mut fusion, mut has_product) = (Self { output, gelu, preactivation, ..Self::default() }, false);
         let mut terms: Vec<Value> = vec![sum];
         while let Some(term) = terms.pop() {
-            match map.code[usize::from(term)].opcode {
-                Opcode::Binary(Binary::Add, a, b) => terms.extend([a, b]),
-                Opcode::Accumulator if !has_product => has_product = true,
+            let opcode = |value: Value| map.code[usize::from(value)].opcode;
+            let (opcode, is_rounded) = match opcode(term) {
+                Opcode::RoundTo(to, value) if to == dtype => (opcode(value), true),
+                other => (other, false),
+            };
+            match opcode {
+                Opcode::Binary(Binary::Add, a, b) if !is_rounded => terms.extend([a, b]),
+                Opcode::Accumulator if !has_product && !is_rounded => has_product = true,
                 Opcode::Load(input) => {
-                    let (strides, operand) = (&map.inputs()[input].strides, map.results.len() + input);
-                    match fusion {
-                        Self { bias: None, .. } if moves_as(map, strides, [0, 0, 1]) => {
-                            fusion.bias = Some(operand)
-                        }
-                        Self { residual: None, .. } if is_packed(map, strides) => {
-                            fusion.residual = Some(operand)
-                        }
-                        _ => return None,
+                    let (Strided { dtype: own, strides }, operand) =
+                        (&map.inputs()[input], map.results.len() + input);
+                    if fusion.bias.is_none()
+                        && moves_as(map, strides, [0, 0, 1])
+                        && (*own == dtype || is_rounded)
+                    {
+                        fusion.bias = Some(operand);
+                    } else if fusion.residual.is_none() && is_packed(map, strides) && *own == dtype {
+                        fusion.residual = Some(operand);
+                    } else {
+                        return None;
                     }
                 }
                 _ => return None,

@@ -79,8 +79,14 @@ pub(super) fn plan_fused(
     fusion: Fusion,
     rank: usize,
 ) -> Result<(), Fault> {
-    let [bias, residual, preactivation] = [fusion.bias, fusion.residual, fusion.preactivation]
+    let [mut bias, residual, preactivation] = [fusion.bias, fusion.residual, fusion.preactivation]
         .map(|operand| operand.map(|index| b.operand(index)));
+    let stored = fusion.bias.zip(results.epilogue).map(|(index, map)| map.operands[index].dtype);
+    if let Some((start, dtype)) = bias.zip(stored).filter(|&(_, dtype)| dtype != op.output) {
+        let rounded = Stack::scratch(b, op.output, [1, 1, op.n.next_multiple_of(16 / op.output.size())]);
+        staging::pad(b, rounded, Stack { start, dtype, shape: [1, 1, op.n] }, &packed(1, op.n));
+        bias = Some(rounded.start);
+    }
     let (output, beta) = (b.operand(fusion.output), results.adding(residual.is_some()).beta);
     let (added, gelu) = (residual.unwrap_or(output), fusion.gelu);
     Gemm { output, added, beta, bias, gelu, preactivation, ..gemm(results, factors) }.plan(op, rank, b)

@@ -308,13 +308,13 @@ fn the_library_takes_only_the_epilogues_that_it_has() {
     };
     assert_eq!(
         Layer::ALL.map(|layer| lacks(BF16, [1, 512, 512, 512], layer)),
-        [false, false, false, false, true, true]
+        [false, false, false, false, false, true, true]
     );
     assert_eq!(
         Layer::ALL.map(|layer| lacks(F32, [1, 512, 512, 512], layer)),
-        [false, false, true, true, true, true]
+        [false, false, false, true, true, true, true]
     );
-    assert_eq!(Layer::ALL.map(|layer| lacks(F32, [1, 1, 2304, 768], layer)), [false; 6]);
+    assert_eq!(Layer::ALL.map(|layer| lacks(F32, [1, 1, 2304, 768], layer)), [false; 7]);
 }
 
 #[test]

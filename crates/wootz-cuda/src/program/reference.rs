@@ -121,7 +121,7 @@ fn apply(kind: Kind, opcode: Opcode, argument: impl Fn(usize) -> f64) -> f64 {
             value(kind.dtype(), &bits.to_le_bytes()[..kind.dtype().size()])
         }
         Opcode::Constant(bits) => bits as f64,
-        Opcode::Convert(_) | Opcode::Require { .. } => argument(0),
+        Opcode::Convert(_) | Opcode::RoundTo(..) | Opcode::Require { .. } => argument(0),
         Opcode::Unary(Unary::Abs, _) => argument(0).abs(),
         Opcode::Unary(Unary::Sqrt, _) => argument(0).sqrt(),
         Opcode::Unary(Unary::Exp, _) => argument(0).exp(),

@@ -9,6 +9,8 @@ use wootz_backend::{Combine, DType};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Layer {
     Linear,
+    /// Its bias is `F32`, and is rounded to the type of the rest.
+    MixedLinear,
     Residual,
     Gelu,
     /// With what goes into the GELU as the first output.
@@ -19,8 +21,15 @@ pub(crate) enum Layer {
 }
 
 impl Layer {
-    pub const ALL: [Self; 6] =
-        [Self::Linear, Self::Residual, Self::Gelu, Self::GeluAndInput, Self::ResidualRelu, Self::Positions];
+    pub const ALL: [Self; 7] = [
+        Self::Linear,
+        Self::MixedLinear,
+        Self::Residual,
+        Self::Gelu,
+        Self::GeluAndInput,
+        Self::ResidualRelu,
+        Self::Positions,
+    ];
 }
 
 /// A program that is being written.
@@ -151,7 +160,13 @@ impl Draft {
 
     /// A product's epilogue, with a bias of these strides.
     pub fn epilogue(mut self, layer: Layer, bias: &[usize]) -> Map {
-        let (sum, bias) = (self.push(Kind::of(self.dtype), Opcode::Accumulator), self.load(self.dtype, bias));
+        let sum = self.push(Kind::of(self.dtype), Opcode::Accumulator);
+        let bias = if layer == Layer::MixedLinear && self.dtype.size() == 2 {
+            let wide = self.load(DType::F32, bias);
+            self.push(Kind::F32, Opcode::RoundTo(self.dtype, wide))
+        } else {
+            self.load(self.dtype, bias)
+        };
         let mut value = self.binary(Add, sum, bias);
         if matches!(layer, Layer::Residual | Layer::ResidualRelu) {
             let residual = self.input();
@@ -161,7 +176,7 @@ impl Draft {
             self.output(value);
         }
         value = match layer {
-            Layer::Linear | Layer::Residual => value,
+            Layer::Linear | Layer::MixedLinear | Layer::Residual => value,
             Layer::Gelu | Layer::GeluAndInput => self.unary(Unary::Gelu, value),
             Layer::ResidualRelu => {
                 let zero = self.number(0.0);
