@@ -13,22 +13,22 @@ use wootz_queue::{Fault, FaultKind};
 
 use super::{FILTER, definition, kernel, roles};
 use crate::headers::{Divisor, c_unsigned, vector_width};
-use crate::libraries::cudnn::{Engines, Layout, shapes};
+use crate::libraries::cudnn::{Engines, TensorFormat, shapes};
 use crate::matmul::{Results, is_long_sum};
 use crate::runtime::{Builder, Grid, Kernel, Ptr, params};
 
 const SOURCE: &str = include_str!("layout.cu");
 const THREADS: usize = 256;
-/// Engines of each layout that are timed.
+/// Engines of each format that are timed.
 const TIMED_ENGINES: usize = 6;
 /// An engine's workspace may be this much, and eight times its operands.
 const SPARE_WORKSPACE: usize = 128 << 20;
 /// Bytes in a tile of a transposition.
 const TRANSPOSED_BYTES: usize = 8192;
 
-/// The engines for one layout.
+/// The engines for one format.
 pub(super) struct Offer {
-    layout: Layout,
+    format: TensorFormat,
     /// What the library is asked for, with any padded channels.
     padded: Conv,
     engines: Engines,
@@ -46,11 +46,11 @@ pub(super) fn offers(op: &Conv, b: &Builder) -> Vec<Offer> {
     }
     let multiple = if tensor_cores && op.groups == 1 { 16 / op.dtype.size() } else { 1 };
     let [inputs, outputs] = [op.inputs, op.outputs].map(|channels| channels.next_multiple_of(multiple));
-    let mut layouts = vec![(Layout::ChannelsLast, Conv { inputs, outputs, ..*op })];
-    layouts.insert(usize::from(tensor_cores), (Layout::Planar, *op));
+    let mut formats = vec![(TensorFormat::ChannelsLast, Conv { inputs, outputs, ..*op })];
+    formats.insert(usize::from(tensor_cores), (TensorFormat::Planar, *op));
     let offer =
-        |(layout, padded)| Some(Offer { layout, padded, engines: Engines::find(b, &padded, layout)? });
-    layouts.into_iter().filter_map(offer).collect()
+        |(format, padded)| Some(Offer { format, padded, engines: Engines::find(b, &padded, format)? });
+    formats.into_iter().filter_map(offer).collect()
 }
 
 impl Offer {
@@ -73,7 +73,7 @@ impl Offer {
             return Err(Fault::new(FaultKind::Unsupported, "cuDNN's engine needs too much memory"));
         }
         let ours = [results.start, inputs[0], inputs[1]];
-        rearranged(op, &self.padded, self.layout, b, ours, |b, operands| convolution.run(b, operands));
+        rearranged(op, &self.padded, self.format, b, ours, |b, operands| convolution.run(b, operands));
         // Engines are free to turn groups, strides and dilation into a dense filter with zeros in it, and to pad dy
         // with zeros.
         let is_dense =
@@ -87,28 +87,28 @@ impl Offer {
 
 impl fmt::Debug for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.layout.fmt(f)
+        self.format.fmt(f)
     }
 }
 
-/// Has `convolve` do `padded`, unflipped and in `layout`, on the operands or copies of them.
+/// Has `convolve` do `padded`, unflipped and in `format`, on the operands or copies of them.
 pub(super) fn rearranged(
     op: &Conv,
     padded: &Conv,
-    layout: Layout,
+    format: TensorFormat,
     b: &mut Builder,
     ours: [Ptr; 3],
     convolve: impl FnOnce(&mut Builder, [Ptr; 3]),
 ) {
     let roles = roles(op.pass);
     let copies = roles.map(|role| {
-        let copied = layout == Layout::ChannelsLast || (role == FILTER && op.flip && op.taps() > 1);
+        let copied = format == TensorFormat::ChannelsLast || (role == FILTER && op.flip && op.taps() > 1);
         copied.then(|| b.scratch(shapes(padded)[role].iter().product::<usize>() * op.dtype.size()))
     });
     let convert = |b: &mut Builder, operand: usize| {
         let (role, Some(copy)) = (roles[operand], copies[operand]) else { return };
         let mut sides =
-            [(copy, shapes(padded)[role], layout), (ours[operand], shapes(op)[role], Layout::Planar)];
+            [(copy, shapes(padded)[role], format), (ours[operand], shapes(op)[role], TensorFormat::Planar)];
         if operand == 0 {
             sides.reverse();
         }
@@ -120,13 +120,14 @@ pub(super) fn rearranged(
     convert(b, 0);
 }
 
-/// An array's place, its shape as if planar, and its layout.
-type Side = (Ptr, [usize; 4], Layout);
+/// An array's place, its shape as if planar, and its format.
+type Side = (Ptr, [usize; 4], TensorFormat);
 
 fn rearrange_filter(op: &Conv, b: &mut Builder, sides @ [(to, shape, _), (from, ..)]: [Side; 2]) {
     let taps = op.taps();
-    let [to_order, from_order] = sides.map(|(_, [filters, channels, ..], layout)| {
-        let (channel_stride, tap_stride) = if layout == Layout::Planar { (taps, 1) } else { (1, channels) };
+    let [to_order, from_order] = sides.map(|(_, [filters, channels, ..], format)| {
+        let (channel_stride, tap_stride) =
+            if format == TensorFormat::Planar { (taps, 1) } else { (1, channels) };
         [filters, channels, channels * taps, channel_stride, tap_stride].map(|n| n as u32)
     });
     let kernel = kernel(op, SOURCE, "rearrange_filter").define("THREADS", THREADS);
@@ -139,9 +140,9 @@ fn rearrange_filter(op: &Conv, b: &mut Builder, sides @ [(to, shape, _), (from, 
 }
 
 fn transpose(size: usize, b: &mut Builder, sides @ [(out, [batch, ..], _), (input, ..)]: [Side; 2]) {
-    let [to, from] = sides.map(|(_, [_, channels, height, width], layout)| match layout {
-        Layout::Planar => [channels, height * width],
-        Layout::ChannelsLast => [height * width, channels],
+    let [to, from] = sides.map(|(_, [_, channels, height, width], format)| match format {
+        TensorFormat::Planar => [channels, height * width],
+        TensorFormat::ChannelsLast => [height * width, channels],
     });
     // The tiles cover the output, and turn long and thin when one axis is short.
     let (rows, columns, count) = (to[1], to[0], TRANSPOSED_BYTES / size);

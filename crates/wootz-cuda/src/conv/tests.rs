@@ -10,7 +10,7 @@ use wootz_queue::FaultKind;
 
 use super::{Candidate, candidates, definition, library, operands, unfolded, winograd};
 use crate::copy;
-use crate::libraries::cudnn::{Layout, shapes};
+use crate::libraries::cudnn::{TensorFormat, shapes};
 use crate::matmul::first_factor;
 use crate::program::reference::Expectation;
 use crate::program::samples::{Draft, Layer};
@@ -291,7 +291,7 @@ fn every_kernel_compiles() {
             let op = Conv { pass, ..dense };
             let every_way = offline::compile_recipe(card, &Op::Conv(op), 16, |b| {
                 let ours = [0, 1, 2].map(|index| b.operand(index));
-                library::rearranged(&op, &op, Layout::ChannelsLast, b, ours, |_, _| {});
+                library::rearranged(&op, &op, TensorFormat::ChannelsLast, b, ours, |_, _| {});
                 let (results, inputs) = operands(&op, None, b);
                 definition::repair(&op, b, results, inputs);
                 candidates(&op, false, &[], b).iter().try_for_each(|way| way.plan(&op, None, b))

@@ -157,7 +157,7 @@ impl Descriptor {
 
 /// The order of all three operands in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Layout {
+pub(crate) enum TensorFormat {
     /// NCHW and OIHW.
     Planar,
     /// NHWC and OHWI.
@@ -176,7 +176,7 @@ pub(crate) struct Engines {
 impl Engines {
     /// For a cross-correlation whose operands are aligned to 16 bytes. There are none if the library is
     /// missing or switched off, or declines.
-    pub(crate) fn find(b: &Builder, op: &Conv, layout: Layout) -> Option<Self> {
+    pub(crate) fn find(b: &Builder, op: &Conv, format: TensorFormat) -> Option<Self> {
         let gpu = b.gpu()?;
         // Some engines accept uneven padding and then give wrong filter gradients (seen in version 9 on Hopper).
         if !evenly_padded(op.rows) || !evenly_padded(op.columns) {
@@ -189,16 +189,16 @@ impl Engines {
         static HANDLES: PerCard<Handles> = PerCard::new();
         let handles =
             HANDLES.get(gpu, || Ok(Handles { planning: library.handle()?, launching: library.handle()? }));
-        Self::query(library, handles.ok()?, op, layout).ok()
+        Self::query(library, handles.ok()?, op, format).ok()
     }
 
     fn query(
         library: &'static Functions,
         handles: &'static Handles,
         op: &Conv,
-        layout: Layout,
+        format: TensorFormat,
     ) -> Result<Self, Fault> {
-        let (operation, mut parts) = operation(library, op, layout)?;
+        let (operation, mut parts) = operation(library, op, format)?;
         let handle = lock(&handles.planning);
         let graph = library
             .descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?
@@ -304,7 +304,7 @@ pub(crate) fn shapes(op: &Conv) -> [[usize; 4]; 3] {
 fn operation(
     library: &'static Functions,
     op: &Conv,
-    layout: Layout,
+    format: TensorFormat,
 ) -> Result<(Descriptor, Vec<Descriptor>), Fault> {
     let (dtype, accumulator) = match op.dtype {
         DType::F16 => (cudnnDataType_t::CUDNN_DATA_HALF, cudnnDataType_t::CUDNN_DATA_FLOAT),
@@ -314,9 +314,9 @@ fn operation(
     };
     let mut parts = Vec::new();
     for (shape @ [_, channels, height, width], id) in shapes(op).into_iter().zip(IDS) {
-        let strides = match layout {
-            Layout::Planar => [channels * height * width, height * width, width, 1],
-            Layout::ChannelsLast => [channels * height * width, 1, width * channels, channels],
+        let strides = match format {
+            TensorFormat::Planar => [channels * height * width, height * width, width, 1],
+            TensorFormat::ChannelsLast => [channels * height * width, 1, width * channels, channels],
         };
         let tensor = library
             .descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)?

@@ -10,7 +10,7 @@ use crate::runtime::Card;
 
 /// A block has `teams` teams of `side` × `group` threads. Each `group` of threads shares one row, or one vector of
 /// rows, and `side` such groups are interleaved.
-pub(super) struct Layout {
+pub(super) struct ThreadLayout {
     pub vectors: Vectors,
     pub schedule: Schedule,
     pub side: usize,
@@ -31,7 +31,7 @@ pub(super) struct Layout {
     pub blocks: usize,
 }
 
-impl Layout {
+impl ThreadLayout {
     /// `None` only for a program with column sums whose rows do not fit in registers.
     pub fn new(job: &Job, card: &Card) -> Option<Self> {
         let vectors = Vectors::new(job);
@@ -145,13 +145,13 @@ impl Planner<'_> {
     }
 
     /// Cuts rows into `parts` for groups of about `sharers`, in blocks of `threads` if those are more.
-    fn layout(&self, schedule: Schedule, sharers: usize, parts: usize, threads: usize) -> Layout {
+    fn layout(&self, schedule: Schedule, sharers: usize, parts: usize, threads: usize) -> ThreadLayout {
         let group = self.group(sharers);
         let teams = (threads / (self.side * group)).max(1);
         let share = self.len.div_ceil(parts);
         // Parts start on a line of the cache.
         let share = if parts > 1 && !self.vectors.across { share.next_multiple_of(8) } else { share };
-        Layout {
+        ThreadLayout {
             vectors: self.vectors,
             schedule,
             side: self.side,
@@ -172,7 +172,7 @@ impl Planner<'_> {
         if self.side * sharers <= 32 && parts == 1 { policy::SHORT_ROW_BLOCK } else { 0 }
     }
 
-    fn in_registers(&self) -> Option<Layout> {
+    fn in_registers(&self) -> Option<ThreadLayout> {
         let schedule = self.schedule(Storage::Registers);
         let most = self.most_items(&schedule, schedule.held_bytes, policy::REGISTER_BYTES);
         let is_small = self.thinnest() < most;
@@ -183,14 +183,14 @@ impl Planner<'_> {
         let share = self.len.div_ceil(parts);
         let items = self.thinnest().min(most).max(share.div_ceil(policy::REGISTER_BLOCK / self.side));
         let sharers = share.div_ceil(items);
-        (items <= most).then(|| Layout {
+        (items <= most).then(|| ThreadLayout {
             is_small,
             ..self.layout(schedule, sharers, parts, self.block_for(sharers, parts))
         })
     }
 
     /// One block for each multiprocessor, with as many teams as its registers hold.
-    fn persistent(&self) -> Option<Layout> {
+    fn persistent(&self) -> Option<ThreadLayout> {
         let schedule = self.schedule(Storage::Registers);
         let (width, multiprocessors) = (self.vectors.width, self.card.multiprocessors);
         let bytes = schedule.held_bytes + column_sizes(self.job).sum::<usize>();
@@ -223,10 +223,10 @@ impl Planner<'_> {
         // A team's rows must be misaligned alike, and so a multiple of the width apart.
         let multiple = if self.vectors.ragged { (width >> layout.teams.trailing_zeros()).max(1) } else { 1 };
         let blocks = blocks.div_ceil(multiple).min(most_blocks / multiple).max(1) * multiple;
-        Some(Layout { is_persistent: true, blocks, ..layout })
+        Some(ThreadLayout { is_persistent: true, blocks, ..layout })
     }
 
-    fn in_shared(&self) -> Option<Layout> {
+    fn in_shared(&self) -> Option<ThreadLayout> {
         let schedule = Some(self.schedule(Storage::Shared)).filter(|schedule| schedule.held_bytes > 0)?;
         let bytes = self.len * self.side * self.vectors.width * schedule.held_bytes;
         let to_fill = (2 * self.card.multiprocessors).div_ceil(self.units).min(self.len.div_ceil(256));
@@ -236,7 +236,7 @@ impl Planner<'_> {
         let threads = (bytes / parts / policy::SHARED_THREAD_BYTES).next_power_of_two().clamp(128, 1024);
         let loaded = self.loaded_bytes(|operand| !schedule.holds(self.job, operand));
         let items = self.most_items(&schedule, loaded, policy::STREAMING_BYTES).min(policy::SHARED_ITEMS);
-        Some(Layout { items, ..self.layout(schedule, threads / self.side, parts, 0) })
+        Some(ThreadLayout { items, ..self.layout(schedule, threads / self.side, parts, 0) })
     }
 
     /// The bytes at each position of the inputs that it `counts`.
@@ -247,7 +247,7 @@ impl Planner<'_> {
         inputs.map(|operand| map.operands[operand].dtype.size()).sum()
     }
 
-    fn streaming(&self, threads: usize, largest_cluster: usize) -> Layout {
+    fn streaming(&self, threads: usize, largest_cluster: usize) -> ThreadLayout {
         let schedule = self.schedule(Storage::Memory);
         let items = self.most_items(&schedule, self.loaded_bytes(|_| true), policy::STREAMING_BYTES);
         let group = (threads / self.side).min(self.len.div_ceil(items));
@@ -264,6 +264,6 @@ impl Planner<'_> {
         let cluster = (1 << wanted.ilog2()).max(needed.next_power_of_two()).min(largest_cluster);
         let is_whole = needed <= cluster && wanted <= 2 * cluster;
         let (parts, cluster) = if is_whole { (cluster, cluster) } else { (wanted.max(needed), 1) };
-        Layout { items, cluster, ..self.layout(schedule, group, parts, 0) }
+        ThreadLayout { items, cluster, ..self.layout(schedule, group, parts, 0) }
     }
 }

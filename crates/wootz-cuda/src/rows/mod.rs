@@ -23,7 +23,7 @@ use wootz_backend::task::{Level, Rows};
 use wootz_backend::{Combine, MAX_RANK};
 
 use self::job::{Job, Output};
-use self::layout::Layout;
+use self::layout::ThreadLayout;
 use self::schedule::Storage;
 use crate::headers::Divisor;
 use crate::program;
@@ -36,7 +36,7 @@ fn job(rows: &Rows, b: &Builder<'_>) -> Job {
 
 pub(crate) fn declines(rows: &Rows, b: &Builder<'_>) -> Option<String> {
     let has_columns = (0..rows.map.results.len()).any(|output| rows.output_level(output) == Level::Column);
-    (has_columns && (rows.along == MAX_RANK || Layout::new(&job(rows, b), b.card()).is_none()))
+    (has_columns && (rows.along == MAX_RANK || ThreadLayout::new(&job(rows, b), b.card()).is_none()))
         .then(|| "it adds up columns only beside contiguous rows that fit in a block's registers".into())
 }
 
@@ -45,7 +45,7 @@ pub(crate) fn plan(rows: &Rows, b: &mut Builder<'_>) {
 }
 
 fn plan_job(job: &Job, b: &mut Builder<'_>) {
-    let layout = Layout::new(job, b.card()).expect("it was not declined");
+    let layout = ThreadLayout::new(job, b.card()).expect("it was not declined");
     if layout.is_persistent {
         with_column_sums(job, &layout, b);
     } else if layout.parts == layout.cluster {
@@ -84,7 +84,7 @@ fn fold_arrays(
 }
 
 /// Plans a program of one pass, whose rows are cut into parts that know nothing of each other.
-fn in_parts(job: &Job, layout: &Layout, b: &mut Builder<'_>) {
+fn in_parts(job: &Job, layout: &ThreadLayout, b: &mut Builder<'_>) {
     let (step, part_stride) = if layout.vectors.across { (1, job.rows.count()) } else { (layout.parts, 1) };
     let partials = fold_arrays(job, job.folds(), layout.parts, step, b);
     let first = job.writing(&[job.outputs(Level::Element), partials.clone()].concat());
@@ -97,7 +97,7 @@ fn in_parts(job: &Job, layout: &Layout, b: &mut Builder<'_>) {
 }
 
 /// Plans a program whose blocks each add up the columns of their own rows, and then the sum over the blocks.
-fn with_column_sums(job: &Job, layout: &Layout, b: &mut Builder<'_>) {
+fn with_column_sums(job: &Job, layout: &ThreadLayout, b: &mut Builder<'_>) {
     let (map, kept, len) = (&job.rows.map, job.rows.kept(), job.rows.row_len());
     let shape = map.shape[kept..].iter().copied().chain([layout.blocks]).collect();
     let (mut first, mut code, mut outputs, mut inputs) = (job.clone(), Vec::new(), Vec::new(), Vec::new());
@@ -123,7 +123,7 @@ fn with_column_sums(job: &Job, layout: &Layout, b: &mut Builder<'_>) {
 }
 
 /// If the parts of a row are not a cluster, they write the row's outputs `part_stride` apart.
-fn launch(job: &Job, layout: &Layout, part_stride: usize, b: &mut Builder<'_>) {
+fn launch(job: &Job, layout: &ThreadLayout, part_stride: usize, b: &mut Builder<'_>) {
     let (map, vectors, indices) = (&job.rows.map, layout.vectors, Indices::new(&job.rows.map));
     let edges = if vectors.ragged { (2 * (vectors.width - 1)).div_ceil(layout.group) } else { 0 };
     let leader = job.leader().filter(|_| vectors.ragged);

@@ -4,7 +4,7 @@ use wootz_backend::task::Level;
 use wootz_backend::task::map::{Binary, Compare, Kind, Map, Opcode, Unary, Value};
 
 use super::job::Job;
-use super::layout::Layout;
+use super::layout::ThreadLayout;
 use super::rounding::{self, Rounding};
 use super::schedule::Storage;
 use crate::headers::{c_combine, c_type};
@@ -12,7 +12,7 @@ use crate::program::access::Mode;
 use crate::program::{c_kind, statements};
 
 /// The kernel's source.
-pub(super) fn kernel(job: &Job, layout: &Layout) -> String {
+pub(super) fn kernel(job: &Job, layout: &ThreadLayout) -> String {
     let (levels, stages) = (job.rows.levels(), job.rows.stages());
     let roundings = rounding::of_passes(job, &layout.schedule);
     let mut writer = Writer { job, map: &job.rows.map, layout, levels, stages, roundings, lines: Vec::new() };
@@ -34,7 +34,7 @@ pub(super) fn kernel(job: &Job, layout: &Layout) -> String {
 struct Writer<'a> {
     job: &'a Job,
     map: &'a Map,
-    layout: &'a Layout,
+    layout: &'a ThreadLayout,
     levels: Vec<Level>,
     stages: Vec<usize>,
     roundings: Vec<Vec<Rounding>>,

@@ -9,7 +9,7 @@ use wootz_backend::task::{Op, Operand, Rows};
 use wootz_queue::Fault;
 
 use super::schedule::Storage::{self, Memory, Registers, Shared};
-use super::{Layout, declines, job, plan};
+use super::{ThreadLayout, declines, job, plan};
 use crate::program::reference::Expectation;
 use crate::program::samples::Draft;
 use crate::runtime::offline::{H100, RTX_5090, T4, compile};
@@ -45,7 +45,7 @@ fn each_strategy_compiles() {
     ];
     for (card, rows, storage, cluster, launches) in cases {
         let builder = Builder::new(card, None, &ALIGNED, rows.map.results.len());
-        let layout = Layout::new(&job(&rows, &builder), card).unwrap();
+        let layout = ThreadLayout::new(&job(&rows, &builder), card).unwrap();
         let found = (
             layout.schedule.storage,
             layout.cluster,

@@ -1,4 +1,4 @@
-//! An open card: its context and its properties.
+//! An open card: its context, and what its streams share.
 
 use std::ffi::CStr;
 use std::sync::{OnceLock, Weak};
@@ -6,6 +6,7 @@ use std::sync::{OnceLock, Weak};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use wootz_queue::{Fault, FaultKind, Scheduler};
 
+use super::Card;
 use super::autotune::Choices;
 use super::compiler::{Compiler, Target, Unit};
 use super::driver::{self, Current, translate};
@@ -16,20 +17,6 @@ use super::stream::Events;
 
 /// The largest cluster that is portable among whole cards.
 const LARGEST_CLUSTER: usize = 8;
-
-/// What a planner may know about a card.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Card {
-    /// The compute capability, with `minor`.
-    pub major: usize,
-    pub minor: usize,
-    pub multiprocessors: usize,
-    /// The most shared memory that one block can have.
-    pub shared_bytes: usize,
-    pub l2_bytes: usize,
-    /// The most blocks in a cluster, whatever they need: a power of two up to 8, and 1 before Hopper.
-    pub largest_cluster: usize,
-}
 
 /// A driver object that any thread may use.
 #[derive(Clone, Copy)]

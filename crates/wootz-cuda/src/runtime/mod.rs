@@ -1,6 +1,7 @@
 //! What every family relies on: the card, its memory and streams, compiling, and turning recipes into launches.
 
 mod autotune;
+mod card;
 mod coefficient;
 mod compiler;
 mod disk_cache;
@@ -23,10 +24,11 @@ mod timing;
 mod user;
 mod written;
 
+pub(crate) use card::Card;
 pub(crate) use coefficient::Coefficient;
 pub use driver::device_count;
 pub(crate) use driver::usable_majors;
-pub(crate) use gpu::{Card, Gpu};
+pub(crate) use gpu::Gpu;
 pub(crate) use graph::Graph;
 pub(crate) use library::{Library, functions};
 pub(crate) use memory::Allocation;
