@@ -116,6 +116,18 @@ fn norms_and_losses_are_one_kernel_with_no_temporaries() {
 }
 
 #[test]
+fn small_work_does_not_come_between_the_parts_of_a_large_kernel() {
+    let found = explain(&[MATRIX, LABELS], |a| {
+        value_and_grad(&a[0], |x| {
+            let counted = a[1].expr().ge(0).cast(F32).sum(..)?;
+            (cross_entropy(x, &a[1])?.sum(..)? / counted).run()
+        })
+    });
+    let is_large = |arrays: &[String]| arrays.iter().any(|array| array.contains("[4096, 1000]"));
+    assert_eq!(found.kernels.iter().filter(|kernel| is_large(&kernel.reads)).count(), 1, "{found}");
+}
+
+#[test]
 fn a_row_program_runs_through_reshapes() {
     let found = explain(&[(F32, &[64, 32, 10, 10]), (F32, &[32, 1, 1])], |a| {
         let groups = a[0].reshape(&[64, 8, 400])?;

@@ -2,9 +2,14 @@
 //!
 //! Each node tries to join the kernels that make its inputs, and those that read the same large arrays. Elementwise
 //! work, folds along one set of axes, work on each row's values and sums down the columns can all share a kernel.
+//!
+//! One merge can rule out another, by putting work between two kernels. So the largest kernels merge first, in a round
+//! for each power of two, and a few small arrays never cost a pass over a large one.
+
+use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
-use wootz_core::ir::{Graph, Value};
+use wootz_core::ir::{Graph, Node, Value};
 
 use super::Uses;
 use super::order::Order;
@@ -16,37 +21,75 @@ const SIBLINGS: usize = 4;
 
 pub fn fuse(mut graph: Graph) -> Graph {
     let uses = Uses::of(&graph);
-    let mut order = dependencies(&graph, &uses);
-    let mut kernels: Vec<_> = graph.nodes.iter().map(|node| Kernel::of(&graph, node)).collect();
-    let mut is_merged = vec![false; graph.nodes.len()];
-    for position in 0..graph.nodes.len() {
-        let Some(kernel) = &kernels[position] else { continue };
-        let mut partners = partners(&uses, kernel, position);
-        // A partner that could not join may be able to once another has.
-        while let Some((merge, merged)) = partners.iter().find_map(|&partner| {
-            let (own, other) = (order.group(position), order.group(partner));
-            let rows =
-                common_rows(kernels[own].as_ref()?, kernels[other].as_ref().filter(|_| own != other)?)?;
-            let merge = order.plan(own, other)?;
-            let is_outside = |&reader: &usize| ![own, other].contains(&order.group(reader));
-            let is_wanted =
-                |value: Value| uses.is_root[value] || uses.readers[value].iter().rev().any(is_outside);
-            let merged =
-                merged([kernels[merge.earlier].as_ref()?, kernels[merge.later].as_ref()?], rows, is_wanted)?;
-            (!needs_copy_back(&graph, &merged) && merged.is_viable(&graph)).then_some((merge, merged))
-        }) {
-            (kernels[merge.earlier], kernels[merge.later], is_merged[merge.earlier]) =
-                (Some(merged), None, true);
-            order.merge(merge);
-            partners.retain(|partner| order.group(*partner) != order.group(position));
-        }
+    let kernels: Vec<_> = graph.nodes.iter().map(|node| Kernel::of(&graph, node)).collect();
+    let mut waiting: Vec<_> = (kernels.iter().enumerate())
+        .filter_map(|(position, kernel)| Some((position, partners(&uses, kernel.as_ref()?, position))))
+        .collect();
+    let sizes: BTreeSet<_> = kernels
+        .iter()
+        .flatten()
+        .map(|kernel| kernel.count.checked_ilog2().map_or(0, |log| 1 << log))
+        .collect();
+    let (order, is_merged) = (dependencies(&graph, &uses), vec![false; graph.nodes.len()]);
+    let mut groups = Groups { graph: &graph, uses: &uses, order, kernels, is_merged };
+    for &size in sizes.iter().rev() {
+        waiting.retain_mut(|(position, partners)| {
+            let is_due =
+                |groups: &Groups<'_>, partner| groups.count(*position).max(groups.count(partner)) >= size;
+            // A partner that could not join may be able to once another has.
+            while partners
+                .iter()
+                .any(|&partner| is_due(&groups, partner) && groups.merge(*position, partner).is_some())
+            {
+            }
+            partners.retain(|partner| !is_due(&groups, *partner));
+            !partners.is_empty()
+        });
     }
-    let node = |group: usize| match kernels[group].as_ref().filter(|_| is_merged[group]) {
-        Some(kernel) => kernel.to_node().expect("it is viable"),
-        None => graph.nodes[group].clone(),
-    };
-    graph.nodes = order.groups().into_iter().map(node).collect();
+    graph.nodes = groups.nodes();
     graph
+}
+
+/// The nodes of a graph, as far as they have been merged.
+struct Groups<'a> {
+    graph: &'a Graph,
+    uses: &'a Uses,
+    order: Order,
+    /// By group.
+    kernels: Vec<Option<Kernel>>,
+    is_merged: Vec<bool>,
+}
+
+impl Groups<'_> {
+    /// The positions in the kernel that `node` is a part of.
+    fn count(&self, node: usize) -> usize {
+        self.kernels[self.order.group(node)].as_ref().map_or(0, |kernel| kernel.count)
+    }
+
+    /// Makes the groups of two nodes one, if they are two and can be.
+    fn merge(&mut self, node: usize, partner: usize) -> Option<()> {
+        let Self { graph, uses, order, kernels, is_merged } = self;
+        let (own, other) = (order.group(node), order.group(partner));
+        let rows = common_rows(kernels[own].as_ref()?, kernels[other].as_ref().filter(|_| own != other)?)?;
+        let merge = order.plan(own, other)?;
+        let is_outside = |&reader: &usize| ![own, other].contains(&order.group(reader));
+        let is_wanted =
+            |value: Value| uses.is_root[value] || uses.readers[value].iter().rev().any(is_outside);
+        let parts = [kernels[merge.earlier].as_ref()?, kernels[merge.later].as_ref()?];
+        let whole = merged(parts, rows, is_wanted)
+            .filter(|whole| !needs_copy_back(graph, whole) && whole.is_viable(graph))?;
+        (kernels[merge.earlier], kernels[merge.later], is_merged[merge.earlier]) = (Some(whole), None, true);
+        order.merge(merge);
+        Some(())
+    }
+
+    fn nodes(self) -> Vec<Node> {
+        let node = |group: usize| match self.kernels[group].as_ref().filter(|_| self.is_merged[group]) {
+            Some(kernel) => kernel.to_node().expect("it is viable"),
+            None => self.graph.nodes[group].clone(),
+        };
+        self.order.groups().into_iter().map(node).collect()
+    }
 }
 
 /// A node comes after the makers of what it reads, and stays after the earlier readers of what it overwrites.
