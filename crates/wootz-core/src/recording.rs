@@ -94,7 +94,8 @@ impl Device {
             .iter()
             .zip(&executable.effects)
             .map(|(buffer, effect)| (StorageId::of(buffer), effect.writes));
-        watch.expect_unshared(uses).map_err(|error| error.within("record"))?;
+        let whole = if buffers.is_empty() { watch.expect_idle() } else { watch.expect_unshared(uses) };
+        whole.map_err(|error| error.within("record"))?;
         executable.name = Name::Shared(list("replay", names.iter().map(Name::as_str)));
         executable.joins = Some(Box::default());
         Ok((Recording(Arc::new(recorded)), output))

@@ -74,23 +74,27 @@ impl Watch {
     }
 
     /// For a recording's buffers, each with whether it writes them. Only older threads may share them, to read.
-    pub fn expect_unshared(&self, uses: impl Iterator<Item = (StorageId, bool)>) -> Result<()> {
-        self.expect_none(uses, |seen, writes| writes || seen.is_written || seen.by_new_thread)
+    pub fn expect_unshared(&self, mut uses: impl Iterator<Item = (StorageId, bool)>) -> Result<()> {
+        let clashes = |seen: &Sighting, writes| writes || seen.is_written || seen.by_new_thread;
+        self.expect_none(|seen| {
+            uses.any(|(storage, writes)| seen.get(&storage).is_some_and(|seen| clashes(seen, writes)))
+        })
+    }
+
+    /// For a recording with nothing in it, which is a mistake if a new thread did the work.
+    pub fn expect_idle(&self) -> Result<()> {
+        self.expect_none(|seen| seen.values().any(|seen| seen.is_made))
     }
 
     /// For a trace's captured buffers. Threads may use them meanwhile, but a new one that writes is part of the function.
-    pub fn expect_unwritten(&self, captured: impl Iterator<Item = StorageId>) -> Result<()> {
-        self.expect_none(captured.map(|storage| (storage, false)), |seen, _| seen.is_made)
+    pub fn expect_unwritten(&self, mut captured: impl Iterator<Item = StorageId>) -> Result<()> {
+        self.expect_none(|seen| captured.any(|storage| seen.get(&storage).is_some_and(|seen| seen.is_made)))
     }
 
-    fn expect_none(
-        &self,
-        mut uses: impl Iterator<Item = (StorageId, bool)>,
-        is_left_out: impl Fn(&Sighting, bool) -> bool,
-    ) -> Result<()> {
+    fn expect_none(&self, has_left_out: impl FnOnce(&FxHashMap<StorageId, Sighting>) -> bool) -> Result<()> {
         let watches = watches();
         let (_, seen) = watches.iter().find(|(began, _)| *began == self.0).expect("it stays until the drop");
-        if uses.any(|(storage, writes)| seen.get(&storage).is_some_and(|seen| is_left_out(seen, writes))) {
+        if has_left_out(seen) {
             return Err(invalid!(
                 "another thread worked on its arrays meanwhile, and that would not be repeated; do all its work on this thread"
             ));

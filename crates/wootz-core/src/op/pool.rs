@@ -4,7 +4,7 @@ use super::rules::{expect_float, expect_one_of, expect_shape};
 use super::window::{IMAGES, Window, four_axes, window_options};
 use crate::call::Call;
 use crate::error::invalid;
-use crate::ir::{Backward, Gradients, Primitive, no_rule};
+use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
 use crate::operation::operation;
 use crate::task::{self, Op, PoolKind, Slide};
@@ -196,13 +196,40 @@ impl Primitive for Options {
     }
 
     fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
+        if (self.kind, self.grad) == (PoolKind::Max, true) {
+            // Its result is flat in x.
+            return Ok(vec![
+                node.wanted[0].then(|| at_maxima(node.dy(), &node.inputs[1], self.pool)).transpose()?,
+            ]);
+        }
         node.each(|_| match (self.kind, self.grad) {
-            (PoolKind::Max, false) => maxpool_grad(node.dy(), &node.inputs[0], self.pool).run(),
-            (PoolKind::Max, true) => Err(no_rule("it")),
+            (PoolKind::Max, _) => maxpool_grad(node.dy(), &node.inputs[0], self.pool).run(),
             (_, false) => meanpool_grad(node.dy(), &node.inputs[0], self.pool).run(),
             (_, true) => meanpool(node.dy(), self.pool).run(),
         })
     }
+}
+
+/// For each window, the element of `values` in the place where [`maxpool_grad`] finds the maximum of `x`.
+fn at_maxima(values: &Array, x: &Array, options: PoolOptions) -> Result<Array> {
+    let (maxima, ([rows, columns], shape)) = (maxpool(x, options).run()?, options.slides(x.shape())?);
+    let picked = Array::zeros(x.device(), x.dtype(), &shape)?;
+    // From the last tap, so that the first maximum is written last.
+    for tap in (0..rows.kernel * columns.kernel).rev() {
+        let (mut pixels, mut windows) = ([values, x].map(Array::clone), [&picked, &maxima].map(Array::clone));
+        for (axis, slide, tap) in [(2, rows, tap / columns.kernel), (3, columns, tap % columns.kernel)] {
+            let first_past = |bound: usize| {
+                bound.saturating_sub(tap * slide.dilation).div_ceil(slide.stride).min(slide.output)
+            };
+            let (first, end) = (first_past(slide.before), first_past(slide.before + slide.input));
+            let start = (first * slide.stride + tap * slide.dilation).saturating_sub(slide.before);
+            pixels = pixels.map(|a| a.with_layout(a.layout.narrow(axis, start, end - first, slide.stride)));
+            windows = windows.map(|a| a.with_layout(a.layout.narrow(axis, first, end - first, 1)));
+        }
+        let ([value, x], [picked, maximum]) = (pixels, windows);
+        picked.assign((x.expr().eq(maximum) | x.expr().is_nan()).select(value, &picked))?;
+    }
+    Ok(picked)
 }
 
 #[cfg(test)]

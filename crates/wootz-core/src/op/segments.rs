@@ -3,7 +3,7 @@
 use super::rules::{expect_float, expect_one_of, expect_same_dtype, expect_shape};
 use crate::call::Call;
 use crate::error::mismatch;
-use crate::ir::{Backward, Gradients, Primitive, no_rule};
+use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
 use crate::operation::{Describe, operation};
 use crate::task::{self, Op};
@@ -117,8 +117,17 @@ impl Primitive for Options {
     }
 
     fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {
-        let [_, bounds] = node.inputs else { return Err(no_rule("it")) };
-        node.each(|_| segment_softmax_grad(node.dy(), &node.outputs[0], bounds).causal(self.causal).run())
+        let (g, bounds) = (node.dy(), &node.inputs[node.inputs.len() - 1]);
+        node.each(|input| match (node.inputs, input) {
+            ([dy, y, _], 1) => {
+                let zeros = Array::zeros(y.device(), y.dtype(), y.shape())?;
+                let is_seen = segment_softmax(&zeros, bounds).causal(self.causal).run()?.expr().gt(0);
+                let [g, dy, y] = [g, dy, y].map(|array| is_seen.clone().select(array, 0));
+                (&g * (&dy - (&dy * &y).sum(-1)?) - &dy * (&g * y).sum(-1)?).run()
+            }
+            ([_, y, _], _) => segment_softmax_grad(g, y, bounds).causal(self.causal).run(),
+            _ => segment_softmax_grad(g, &node.outputs[0], bounds).causal(self.causal).run(),
+        })
     }
 
     fn runs_in_place(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E};
 
 use super::{Program, ProgramBuilder};
+use crate::error::invalid;
 use crate::ir::{Backward, Gradients};
 use crate::layout::Dims;
 use crate::op::rules::sum_to;
@@ -94,7 +95,7 @@ impl Describe for Applied<'_> {
     }
 
     fn result(&self) -> Result<(DType, Dims)> {
-        unreachable!("it is always given its outputs")
+        Err(invalid!("a program has no one result, and is always given its outputs"))
     }
 
     fn apply(&self, _: &Array) -> Result<Application<'_>> {
@@ -113,7 +114,11 @@ impl ProgramBuilder {
             Opcode::Convert(a) if self.kind(a).dtype().is_float() => {
                 [Some((a, self.convert(g, self.kind(a)))), None]
             }
-            Opcode::RoundTo(_, a) | Opcode::Require { value: a, .. } => [Some((a, g)), None],
+            Opcode::RoundTo(_, a) => [Some((a, g)), None],
+            // The gradient is as bad as the value, which may never be computed.
+            Opcode::Require { value, holds } => {
+                [Some((value, self.push(self.kind(g), Opcode::Require { value: g, holds }))), None]
+            }
             Opcode::Unary(unary, a) => [self.reverse_unary(unary, a, y, g).map(|term| (a, term)), None],
             Opcode::Binary(binary, a, b) => {
                 let [for_a, for_b] = self.reverse_binary(binary, [a, b], y, g);
