@@ -22,6 +22,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
 
 DIGITS = pathlib.Path(__file__).resolve().parent.parent / "crates/wootz/examples/digits/digits.safetensors"
 BATCH, STEPS, RATE, MOMENTUM = 64, 600, 0.05, 0.9
@@ -105,7 +106,7 @@ class Block(nn.Module):
 
 
 def resnet18(weights: pathlib.Path | None, device: str) -> nn.Module:
-    """The network with timm's names for its parameters."""
+    """The network with timm's names for its parameters, and its batch normalisation folded in."""
     layers: OrderedDict[str, nn.Module] = OrderedDict(
         conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False),
         bn1=nn.BatchNorm2d(64),
@@ -118,7 +119,7 @@ def resnet18(weights: pathlib.Path | None, device: str) -> nn.Module:
     model = nn.Sequential(layers)
     if weights:
         model.load_state_dict(load_safetensors(weights / "model.safetensors"))
-    return model.eval().requires_grad_(False).to(device)
+    return fuse(model.eval()).requires_grad_(False).to(device)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ use wootz_core::ir::trace::named;
 use wootz_core::{Array, Operation, Result};
 use wootz_graph::fuse;
 
+use super::Conv2d;
 use super::norm::{channels_of, inverse_deviation};
 use crate::Arrays;
 use crate::check::{expect_shape, expect_within, mismatch, wide_type};
@@ -77,6 +78,33 @@ impl BatchNorm {
                     .cast(x.dtype())
                     .run()
             })
+        })
+    }
+
+    /// One convolution that gives what `conv` and then this norm give when they are not training.
+    ///
+    /// # Errors
+    /// The shapes do not fit together, or the filters do not hold floats.
+    #[track_caller]
+    pub fn fold_into(&self, conv: &Conv2d) -> Result<Conv2d> {
+        named("batch_norm", || {
+            let (filters, wide) = (&conv.weight, wide_type("weight", &conv.weight)?);
+            let &[channels, _, _, _] = filters.shape() else {
+                return Err(mismatch(format!(
+                    "the filters have shape {:?}, expected four axes",
+                    filters.shape()
+                )));
+            };
+            // The norm of the bias is the new bias.
+            let bias = conv
+                .bias
+                .as_ref()
+                .map_or_else(|| Array::zeros(filters.device(), wide, &[channels]), |bias| bias.cast(wide))?;
+            expect_shape("bias", &bias, &[channels])?;
+            let bias = self.forward(&bias.unsqueeze(0)?, false)?.squeeze(0)?.cast(filters.dtype())?;
+            let scale = (self.weight.expr().cast(wide) / (&self.running_var + self.eps).sqrt()).run()?;
+            let weight = (filters * scale.reshape(&[channels, 1, 1, 1])?).cast(filters.dtype()).run()?;
+            Ok(Conv2d { weight, bias: Some(bias), options: conv.options })
         })
     }
 }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
-use wootz::{Array, Operation, io, op};
+use wootz::{Array, io, op};
 
 use self::network::ResNet;
 
@@ -48,29 +48,26 @@ fn classify() -> Result<()> {
     let images = if is_prepared { io::load(&device, &input)? } else { photo::load(&device, &input)? };
     let weights = folder.map_or_else(download, |folder| Ok(folder.join("model.safetensors")))?;
     let network = ResNet::new(&io::load_all(&device, weights)?)?;
+    let forward = wootz::compile(|images: &Array| network.forward(images));
 
-    let logits = network.forward(&images)?;
-    let probabilities = op::softmax(&logits.slice(0, ..1)?).run()?;
-    let best = op::sortperm(&probabilities).axis(1).reverse(true).run()?.slice(1, ..5)?;
+    let logits = forward.call(&images)?;
+    let (probabilities, classes) = op::top_k(&logits.slice(0, ..1)?.softmax(1)?, 5).run_with_indices()?;
     println!("{}, on {device} ({})", input.display(), device.name());
-    for (class, probability) in
-        best.to_vec::<i64>()?.into_iter().zip(op::gather(&probabilities, &best).run()?.to_vec::<f32>()?)
-    {
+    for (class, probability) in classes.to_vec::<i64>()?.into_iter().zip(probabilities.to_vec::<f32>()?) {
         println!("{:5.1}%  {}", 100.0 * probability, CLASSES.lines().nth(class as usize).unwrap_or("?"));
     }
     if let Some(path) = logits_file {
         io::save(path, &logits)?;
     }
-    batches.into_iter().try_for_each(|batch| time(&network, &images, batch))
+    batches.into_iter().try_for_each(|batch| time(|images| forward.call(images), &images, batch))
 }
 
-/// Prints the median time of five runs of a recorded forward pass, each of about 0.1 s.
-fn time(network: &ResNet, image: &Array, batch: usize) -> Result<()> {
+/// Prints the median time of five runs of a forward pass, each of about 0.1 s.
+fn time(forward: impl Fn(&Array) -> wootz::Result<Array>, image: &Array, batch: usize) -> Result<()> {
     let images = image.broadcast(&[&[batch], &image.shape()[1..]].concat())?.copy()?;
-    let (pass, _) = images.device().record(|| network.forward(&images))?;
     let run = |calls: u32| -> Result<_> {
         let start = Instant::now();
-        (0..calls).try_for_each(|_| pass.replay())?;
+        (0..calls).try_for_each(|_| forward(&images).map(drop))?;
         images.device().synchronize()?;
         Ok(start.elapsed() / calls)
     };

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::path::Path;
 
-use wootz::{Array, Combine, DType, Device, Expr, Operation, op};
+use wootz::{Array, DType, Device, Expr, Operation};
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 
@@ -24,8 +24,8 @@ pub fn load(device: &Device, path: &Path) -> Result<Array, Box<dyn Error>> {
     let planes = (pixels.permute(&[2, 0, 1])? / 255.0).run()?;
 
     let scale = CROP * width.min(height) as f32 / SIDE as f32;
-    let planes = op::matmul(&resampler(device, height, scale)?, &planes).run()?;
-    let planes = op::matmul(&planes, &resampler(device, width, scale)?.transpose()?).run()?;
+    let planes = resampler(device, height, scale)?.matmul(&planes)?;
+    let planes = planes.matmul(&resampler(device, width, scale)?.transpose()?)?;
     let per_channel = |values: [f32; 3]| Array::from_slice(device, &[1, 3, 1, 1], &values);
     Ok(((planes.expr().clamp(0, 1) - per_channel(MEAN)?) / per_channel(DEVIATION)?).run()?)
 }
@@ -36,5 +36,5 @@ fn resampler(device: &Device, len: usize, scale: f32) -> wootz::Result<Array> {
     let t = ((Expr::index(1) - centre).abs() / scale.max(1.0)).min(2);
     let (near, far) = ((&t * 1.5 - 2.5) * &t * &t + 1, ((&t * -0.5 + 2.5) * &t - 4) * &t + 2);
     let weights = Array::full(device, DType::F32, &[SIDE, len], t.lt(1).select(near, far))?;
-    (&weights / op::reduce(Combine::Sum, &weights).axes(&[1]).run()?).run()
+    (&weights / weights.sum(1)?).run()
 }
