@@ -200,3 +200,18 @@ fn arrays_on_another_device() {
         refused(&here, op::softmax(&there), InvalidArgument, &["softmax", "`x`", "cpu"]);
     }
 }
+
+#[test]
+fn asking_for_the_output_makes_the_checks_of_the_call() {
+    let (floats, integers) = (array(&wootz::cpu(), F32, &[2, 3]), array(&wootz::cpu(), I32, &[2, 3]));
+    let outputs = [
+        op::softmax(&floats).axis(2).output(),
+        op::softmax(&integers).output(),
+        op::sort(&floats).axis(-3).output(),
+        op::accumulate(Sum, &floats).output(),
+    ];
+    assert_eq!(
+        outputs.map(|output| output.map_err(|error| error.kind())),
+        [const { Err(InvalidArgument) }; 4]
+    );
+}

@@ -4,14 +4,8 @@ use wootz::Combine::Product;
 use wootz::DType::{BF16, F32, F64};
 use wootz::{Array, ConvOptions, DType, Device, Expr, Operation, PoolOptions, Result, op};
 
+use crate::harness::numbers::values;
 use crate::harness::{on_each, on_each_able};
-
-fn values(array: &Array) -> Result<Vec<f64>> {
-    Ok(match array.dtype() {
-        F64 => array.to_vec()?,
-        _ => Expr::from(array).cast(F32).run()?.to_vec::<f32>()?.into_iter().map(f64::from).collect(),
-    })
-}
 
 #[track_caller]
 fn assert_near(result: &Array, want: impl Fn(usize) -> f64, tolerance: f64) -> Result<()> {
@@ -157,5 +151,33 @@ fn a_result_of_a_convolution_depends_only_on_its_own_taps() {
             assert_near(&dw.slice(3, 0..2)?, |_| 5.0 * (side - 2) as f64, 1e-6)?;
         }
         Ok(())
+    });
+}
+
+#[test]
+fn a_product_is_scaled_in_the_precision_of_its_sums() {
+    on_each(|device| {
+        for (dtype, factor, alpha, want) in
+            [(DType::F16, 2000, 1e-8, 0.04), (BF16, 100, 0.3, 3000.0), (DType::I8, 100, 0.02, 200.0)]
+        {
+            for shape in [[1, 1], [64, 1]] {
+                let a = Array::full(device, dtype, &shape, factor)?;
+                assert_near(
+                    &op::matmul(&a, &a.transpose()?).alpha(alpha).out_type(F32).run()?,
+                    |_| want,
+                    1e-6,
+                )?;
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_zero_alpha_does_not_read_the_factors() {
+    on_each(|device| {
+        let (a, c) = (all(device, &[3, 3], f32::NAN)?, all(device, &[3, 3], 5.0)?);
+        c.assign(op::matmul(&a, &a).alpha(0).beta(1))?;
+        assert_near(&c, |_| 5.0, 0.0)
     });
 }

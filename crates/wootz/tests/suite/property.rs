@@ -7,16 +7,11 @@ use wootz::{Complex, DType};
 
 use crate::conv::Layer;
 use crate::harness::case::Window;
-use crate::harness::random::Random;
+use crate::harness::random::{Random, setting};
 use crate::harness::*;
 use crate::matmul::Spec;
 use crate::reference::PRODUCT_TYPES;
 use crate::{bounds, index, map, pool, reduce, segments, softmax};
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name)
-        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
-}
 
 #[track_caller]
 fn holds(family: u64, make: impl Fn(&mut Random) -> Case) {
@@ -33,7 +28,7 @@ fn disturb(mut case: Case, random: &mut Random) -> Case {
         let operand = case.operands_mut().nth(index).expect("in range");
         let rank = operand.shape.len();
         match random.below(3) {
-            0 => operand.dtype = random.pick(&DType::ALL[..14]),
+            0 => operand.dtype = any_number(random),
             1 if rank > 0 => operand.shape[random.below(rank)] += 1,
             _ if rank > 0 => _ = operand.shape.pop(),
             _ => operand.shape.push(2),
@@ -79,7 +74,12 @@ fn axis(shape: &[usize], random: &mut Random) -> usize {
 }
 
 fn dtype(usual: &[DType], random: &mut Random) -> DType {
-    if random.one_in(12) { random.pick(&DType::ALL[..14]) } else { random.pick(usual) }
+    if random.one_in(12) { any_number(random) } else { random.pick(usual) }
+}
+
+/// Any type but `Bool`, whose rules are held in `expressions`.
+fn any_number(random: &mut Random) -> DType {
+    random.pick(&Vec::from_iter(DType::ALL.iter().copied().filter(|&dtype| dtype != DType::Bool)))
 }
 
 fn init(random: &mut Random) -> Option<f64> {
@@ -200,7 +200,7 @@ fn pool() {
 #[test]
 fn copy() {
     holds(8, |random| {
-        Case::new(Call::Copy, [operand(random.pick(&DType::ALL[..14]), &shape(random), Values::Bits)])
+        Case::new(Call::Copy, [operand(random.pick(&DType::ALL), &shape(random), Values::Bits)])
     });
 }
 

@@ -5,6 +5,7 @@ use wootz::DType::{F32, I32};
 use wootz::ErrorKind::{InvalidArgument, InvalidData};
 use wootz::{Array, ConvOptions, Expr, Operation, PoolOptions, Queue, Result, op};
 
+use crate::graph::assert_refused;
 use crate::harness::on_each;
 
 /// Something of every family, with temporaries, packing and scratch memory.
@@ -139,4 +140,66 @@ fn only_accepted_operations_are_recorded() {
         assert!(device.record(|| a.assign(&a + 0.5)).is_err());
         double.replay()
     });
+}
+
+#[test]
+fn data_from_the_host_is_replayed_as_it_was_given() {
+    on_each(|device| {
+        let x = Array::from_slice(device, &[2], &[1, 2])?;
+        let (recording, sum) = device.record(|| {
+            let sum = Array::from_slice(device, &[2], &[0, 0])?;
+            sum.assign(&sum + &x).map(|()| sum)
+        })?;
+        (0..2).try_for_each(|_| recording.replay())?;
+        assert_eq!(sum.to_vec::<i32>()?, [1, 2], "{device}");
+        Ok(())
+    });
+}
+
+#[test]
+fn what_a_replay_could_not_repeat_is_refused() {
+    on_each(|device| {
+        let x = Array::from_slice(device, &[2], &[1f32, 2.0])?;
+        assert_refused(device.record(|| (&x / x.sum(..)?.item::<f32>()?).run()), InvalidArgument, &["host"]);
+        let on_a_thread = || std::thread::scope(|scope| scope.spawn(|| (&x + 1).run()).join().unwrap());
+        assert_refused(device.record(|| (on_a_thread()? * 2).run()), InvalidArgument, &["thread"]);
+        assert_refused(device.record(|| (&x * 2).run().and(on_a_thread())), InvalidArgument, &["thread"]);
+        assert_refused(device.record(on_a_thread), InvalidArgument, &["thread"]);
+        if *device != wootz::cpu() {
+            assert_refused(device.record(|| x.to_device(&wootz::cpu())), InvalidArgument, &["host"]);
+        }
+        let (recording, copy) = device.record(|| x.to_device(device))?;
+        x.fill(7)?;
+        recording.replay()?;
+        assert_eq!(copy.to_vec::<f32>()?, [7.0; 2], "{device}");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_buffer_that_is_written_in_parts_recovers_from_a_data_error() {
+    on_each(|device| {
+        let (table, index) =
+            (Array::from_slice(device, &[2], &[10, 20])?, Array::from_slice(device, &[1], &[0])?);
+        let (lookup, found) =
+            device.record(|| wootz::concatenate(&[&table.gather(0, &index)?, &table], 0))?;
+        for (at, expected) in [(2, Err(InvalidData)), (1, Ok(vec![20, 10, 20]))] {
+            index.write(&[at])?;
+            lookup.replay()?;
+            assert_eq!(found.to_vec::<i32>().map_err(|error| error.kind()), expected, "{device}, index {at}");
+        }
+        Ok(())
+    });
+}
+
+/// `benches/launch.rs` shows that the time is linear.
+#[test]
+fn a_long_run_can_be_recorded() -> Result<()> {
+    let cpu = wootz::cpu();
+    let start = Array::zeros(&cpu, I32, &[1])?;
+    let (recording, end) = cpu.record(|| (0..100_000).try_fold(start.clone(), |x, _| (x + 1).run()))?;
+    start.fill(5)?;
+    recording.replay()?;
+    assert_eq!(end.item::<i32>()?, 100_005);
+    Ok(())
 }

@@ -45,13 +45,13 @@ fn width(dtype: DType) -> u32 {
 
 /// Keeps the low bits that an element has.
 pub fn truncate(dtype: DType, bits: u64) -> u64 {
-    bits & u64::MAX >> (64 - width(dtype))
+    bits & if dtype == DType::Bool { 1 } else { u64::MAX >> (64 - width(dtype)) }
 }
 
 /// The least and greatest values of an integer type.
 pub fn range(dtype: DType) -> (i128, i128) {
-    let count = 1i128 << width(dtype);
-    if !dtype.is_unsigned() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
+    let count = 1i128 << if dtype == DType::Bool { 1 } else { width(dtype) };
+    if count > 2 && !dtype.is_unsigned() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
 }
 
 pub fn integer(dtype: DType, bits: u64) -> i128 {

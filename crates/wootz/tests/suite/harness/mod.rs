@@ -9,6 +9,7 @@ pub mod case;
 pub mod data;
 pub mod devices;
 pub mod layout;
+pub mod numbers;
 pub mod random;
 pub mod scene;
 pub mod shapes;

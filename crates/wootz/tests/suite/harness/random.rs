@@ -34,3 +34,9 @@ impl Random {
         (third(0) + third(21) + third(42)) / 1_048_576.3 - 3.0
     }
 }
+
+/// A number from the environment: `WOOTZ_TEST_SEED` or `WOOTZ_TEST_CASES`.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name)
+        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}

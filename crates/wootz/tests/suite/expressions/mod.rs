@@ -1,5 +1,8 @@
 //! The rules of expressions: their types, their numbers and their limits; and `concatenate`.
 
+mod property;
+mod values;
+
 use wootz::DType::{self, BF16, C64, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64};
 use wootz::ErrorKind::{InvalidArgument, ShapeMismatch};
 use wootz::{Array, Expr, Operation, concatenate};
@@ -52,7 +55,7 @@ fn refusals() {
 }
 
 #[test]
-fn the_most_arrays_and_numbers_work() {
+fn shared_parts_and_many_numbers_work() {
     on_each(|device| {
         let arrays =
             (1..=7).map(|value| Array::full(device, I32, &[5], value)).collect::<wootz::Result<Vec<_>>>()?;
