@@ -49,4 +49,6 @@ pub use wootz_nn::{nn, optim};
 
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
-struct Readme;
+#[doc = include_str!("../../../docs/graph.md")]
+#[doc = include_str!("../../../docs/models.md")]
+struct Manual;
