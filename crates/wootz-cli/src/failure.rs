@@ -25,7 +25,7 @@ pub struct Failure {
     pub message: String,
 }
 
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
     pub fn new(status: Status, message: impl Display) -> Self {

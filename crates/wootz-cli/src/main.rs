@@ -9,6 +9,7 @@ mod failure;
 mod input;
 mod library;
 mod literal;
+mod model;
 mod number;
 mod options;
 mod output;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Array operations and Metal library tools, on the CPU, CUDA and wgpu.
+/// Array operations, ONNX models and Metal library tools, on the CPU, CUDA and wgpu.
 #[derive(Parser)]
 #[command(name = "wootz", version)]
 struct Cli {
@@ -36,6 +37,9 @@ enum Command {
     Bench(bench::Command),
     /// List the devices, and say why any back end is missing
     Devices,
+    /// Inspect, run and time ONNX models
+    #[command(subcommand)]
+    Model(model::Command),
     /// Inspect, edit and run Metal libraries
     #[command(subcommand)]
     Lib(library::Command),
@@ -46,6 +50,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::Devices => device::list(),
+        Command::Model(command) => command.run(),
         Command::Lib(command) => command.run(),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

@@ -22,9 +22,10 @@
 //! - Bad input gives an [`Error`] and writes nothing.
 //!
 //! The features `cuda` and `wgpu`, both on by default, add those back ends. Neither needs anything installed
-//! to build, and without a GPU everything runs on the CPU. The feature `ndarray-0-17` adds conversions to
-//! and from that version of `ndarray`. [`f16`](struct@f16) and [`bf16`] are those of `half` 2, [`Complex`] is that of
-//! `num-complex` 0.4, and a kernel's values are plain data in the sense of `bytemuck` 1.
+//! to build, and without a GPU everything runs on the CPU. The feature `onnx` adds the module that runs ONNX models,
+//! and `ndarray-0-17` adds conversions to and from that version of `ndarray`. [`f16`](struct@f16) and [`bf16`] are
+//! those of `half` 2, [`Complex`] is that of `num-complex` 0.4, and a kernel's values are plain data in the sense of
+//! `bytemuck` 1.
 
 mod discovery;
 pub mod io;
@@ -32,6 +33,8 @@ pub mod kernel;
 pub mod metal;
 #[cfg(feature = "ndarray-0-17")]
 pub mod ndarray_0_17;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 
 pub use discovery::{Discovered, cpu, default_device, device, devices};
 pub use wootz_core::{

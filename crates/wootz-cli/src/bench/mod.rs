@@ -1,7 +1,7 @@
 //! `wootz bench`: times operations through the public API.
 
 mod attention;
-mod inputs;
+pub mod inputs;
 mod workload;
 
 use std::path::PathBuf;
@@ -183,7 +183,7 @@ fn multiplications(request: &Request, inputs: &[Array], result: &Array) -> Optio
 }
 
 /// Warms up, then takes the median of five runs of about 30 ms, each a series of queued calls and one wait.
-fn seconds_per_call(device: &Device, call: impl Fn() -> Result<()>) -> Result<f64> {
+pub fn seconds_per_call(device: &Device, call: impl Fn() -> Result<()>) -> Result<f64> {
     let run = |calls: usize| -> Result<f64> {
         let start = Instant::now();
         (0..calls).try_for_each(|_| call())?;

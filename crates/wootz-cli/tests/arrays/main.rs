@@ -1,9 +1,10 @@
-//! `wootz run`, `wootz bench` and `wootz devices`, as a user meets them. They run on the CPU.
+//! `wootz run`, `wootz bench`, `wootz model` and `wootz devices`, as a user meets them. They run on the CPU.
 
 mod archives;
 mod bench;
 mod devices;
 mod files;
+mod model;
 mod operations;
 
 use std::path::PathBuf;

@@ -17,7 +17,7 @@ pub use self::lower::{Address, lower, single_task};
 pub use self::primitive::{Backward, Gradients, Primitive, Strides, no_rule};
 pub use crate::executable::{Effect, Executable, Launchable, Slot};
 pub use crate::expr::Arguments;
-pub use crate::layout::{Dims, Layout};
+pub use crate::layout::{Dims, Layout, broadcast_shapes};
 pub use crate::op::copy::Copy;
 pub use crate::op::fused::{ProgramBatch, WithEpilogue};
 pub use crate::op::identity::Identity;

@@ -108,6 +108,20 @@ pub fn is_tracing() -> bool {
     TRACER.try_with(|tracer| tracer.borrow().is_some()).unwrap_or(false)
 }
 
+/// Does `work` at once, even if this thread is tracing. It is for folding constants: the trace captures what it makes.
+pub fn paused<T>(work: impl FnOnce() -> T) -> T {
+    struct Resume(Option<Tracer>);
+
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            TRACER.set(self.0.take());
+        }
+    }
+
+    let _resume = Resume(TRACER.take());
+    work()
+}
+
 fn with<T>(work: impl FnOnce(&mut Tracer) -> T) -> T {
     TRACER.with_borrow_mut(|tracer| work(tracer.as_mut().expect("this thread is tracing")))
 }
