@@ -1,7 +1,6 @@
 //! Why a command stopped, and the exit status that says so.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use wootz::ErrorKind;
 
@@ -36,9 +35,9 @@ impl Failure {
         Self::new(Status::BadInput, message)
     }
 
-    pub fn report(self) -> ExitCode {
+    pub fn report(self) -> u8 {
         print::note(&self.message);
-        ExitCode::from(self.status as u8)
+        self.status as u8
     }
 }
 
