@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
+use wootz_queue::Buffer;
+
 use crate::error::invalid;
 use crate::ir::trace::{self, located};
 use crate::layout::{Dims, Layout, checked_axis, checked_shape};
@@ -46,7 +48,11 @@ impl Array {
     /// As [`Self::alloc`], but with memory even in a trace.
     pub(crate) fn pooled(device: &Device, dtype: DType, layout: Layout) -> Result<Self> {
         let buffer = device.0.scheduler.alloc(layout.count * dtype.size()).map_err(Error::from_fault)?;
-        Ok(Self { storage: Arc::new(Storage::Pooled(buffer)), device: device.clone(), dtype, layout })
+        Ok(Self::in_buffer(device, dtype, layout, buffer))
+    }
+
+    pub(crate) fn in_buffer(device: &Device, dtype: DType, layout: Layout, buffer: Buffer) -> Self {
+        Self { storage: Arc::new(Storage::Real(buffer)), device: device.clone(), dtype, layout }
     }
 
     pub(crate) fn symbolic(device: &Device, dtype: DType, layout: Layout, symbol: Symbol) -> Self {
@@ -289,8 +295,22 @@ impl Array {
         self.layout.span * self.dtype.size()
     }
 
+    /// That of its first element, if other libraries could share it. Two imports of one tensor have the same.
+    pub(crate) fn address(&self) -> Option<usize> {
+        Some(self.storage.address()? + self.byte_offset())
+    }
+
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.storage, &other.storage) && self.layout.overlaps(&other.layout)
+        match self.address().zip(other.address()) {
+            Some((a, b)) => a.max(b) < (a + self.byte_span()).min(b + other.byte_span()),
+            None => Arc::ptr_eq(&self.storage, &other.storage) && self.layout.overlaps(&other.layout),
+        }
+    }
+
+    /// For an array that overlaps it: whether each position is the same element in both.
+    pub(crate) fn is_same_view(&self, other: &Self) -> bool {
+        let start = |array: &Self| (array.dtype, array.address().unwrap_or(array.byte_offset()));
+        start(self) == start(other) && self.layout.has_the_axes_of(&other.layout)
     }
 }
 

@@ -55,6 +55,7 @@ pub struct Place {
     pub offset: usize,
     pub bytes: usize,
     align: u8,
+    address: Option<usize>,
 }
 
 impl Place {
@@ -64,9 +65,9 @@ impl Place {
         let align = array.storage.align_at(offset) as u8;
         match *array.storage {
             Storage::Symbolic(Symbol { scope: Scope::Temporary, index, .. }) => {
-                Self { storage: None, offset: index + offset, bytes, align }
+                Self { storage: None, offset: index + offset, bytes, align, address: None }
             }
-            _ => Self { storage: Some(array.storage_id()), offset, bytes, align },
+            _ => Self { storage: Some(array.storage_id()), offset, bytes, align, address: array.address() },
         }
     }
 }
@@ -78,6 +79,7 @@ impl Lowered {
         if outputs.iter().any(|output| output.layout.is_broadcast()) {
             return Err(invalid!("`dst` is a broadcast view, which cannot be written"));
         }
+        dst.storage.expect_writable()?;
         primitive.lower(inputs, &mut Call { dst, further, lowered: self })
     }
 }
@@ -112,7 +114,7 @@ impl Call<'_> {
 
     /// Checks an input that may be the very same view as the destination.
     pub(crate) fn reads_perhaps_in_place(&self, name: &str, array: &Array) -> Result<()> {
-        if array.overlaps(self.dst) && !array.layout.is_same_view(&self.dst.layout) {
+        if array.overlaps(self.dst) && !array.is_same_view(self.dst) {
             return Err(invalid!("`dst` overlaps `{name}` without being the very same view"));
         }
         self.dst.device().expect_holds(name, array)
@@ -236,7 +238,10 @@ impl Call<'_> {
         literals.extend(scalars);
         for (index, place) in outputs.iter().chain(inputs).enumerate() {
             // The checks have made sure that an input which starts where an output does is the same view.
-            let is_same = |output: &Place| (output.storage, output.offset) == (place.storage, place.offset);
+            let is_same = |output: &Place| {
+                (output.storage, output.offset) == (place.storage, place.offset)
+                    || output.address.is_some() && output.address == place.address
+            };
             let aliases = outputs.iter().position(is_same).filter(|_| index >= outputs.len());
             let aliases = aliases.map(|output| output as u16);
             task.operands.push(Operand { bytes: place.bytes, align: place.align, aliases });

@@ -69,12 +69,13 @@ pub struct Device(pub(crate) &'static Shared);
 
 pub(crate) struct Shared {
     kind: DeviceKind,
-    index: usize,
+    pub index: usize,
     name: String,
     pub backend: Arc<dyn Backend>,
     pub scheduler: Arc<Scheduler>,
     plans: Mutex<LruCache<Task, Arc<dyn Plan>, FxBuildHasher>>,
     transfers: OnceLock<Queue>,
+    returns: OnceLock<Queue>,
 }
 
 impl Shared {
@@ -88,7 +89,8 @@ impl Device {
         let scheduler = Scheduler::new(backend.clone(), *BATCH_LIMIT);
         backend.attach(&scheduler);
         let plans = Mutex::new(LruCache::with_hasher(CACHED_PLANS, FxBuildHasher));
-        let shared = Shared { kind, index, name, backend, scheduler, plans, transfers: OnceLock::new() };
+        let (transfers, returns) = Default::default();
+        let shared = Shared { kind, index, name, backend, scheduler, plans, transfers, returns };
         let shared: &'static Shared = Box::leak(Box::new(shared));
         crate::process::watch(shared);
         Self(shared)
@@ -162,6 +164,18 @@ impl Device {
             .collect()
     }
 
+    /// Makes `queue` this thread's default for its device, and gives the one that was.
+    pub(crate) fn swap_default_queue(queue: &Queue) -> Result<Queue> {
+        let before = queue.device().default_queue()?;
+        DEFAULT_QUEUES.with_borrow_mut(|queues| {
+            queues
+                .iter_mut()
+                .filter(|own| own.device() == queue.device())
+                .for_each(|own| *own = queue.clone());
+        });
+        Ok(before)
+    }
+
     fn existing_default_queue(&self) -> Option<Queue> {
         let find =
             |queues: &RefCell<Vec<Queue>>| queues.borrow().iter().find(|q| q.device() == self).cloned();
@@ -170,11 +184,20 @@ impl Device {
 
     /// The queue that packs strided views for host copies, which must not wait behind the user's other work.
     pub(crate) fn transfer_queue(&self) -> Result<&Queue> {
-        if let Some(queue) = self.0.transfers.get() {
+        self.own_queue(&self.0.transfers)
+    }
+
+    /// The queue that waits for other libraries' work on the memory that they have given back, and holds up no other.
+    pub(crate) fn returns_queue(&self) -> Result<&Queue> {
+        self.own_queue(&self.0.returns)
+    }
+
+    fn own_queue<'a>(&self, kept: &'a OnceLock<Queue>) -> Result<&'a Queue> {
+        if let Some(queue) = kept.get() {
             return Ok(queue);
         }
         let queue = Queue::new(self)?;
-        Ok(self.0.transfers.get_or_init(|| queue))
+        Ok(kept.get_or_init(|| queue))
     }
 
     pub(crate) fn max_operands(&self) -> usize {

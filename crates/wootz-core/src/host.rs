@@ -99,7 +99,7 @@ impl Array {
     }
 
     #[track_caller]
-    fn expect_readable(&self) -> Result<()> {
+    pub(crate) fn expect_readable(&self) -> Result<()> {
         if trace::allows_reading(self) && !recording::is_recording() {
             return Ok(());
         }
@@ -110,7 +110,7 @@ impl Array {
         })
     }
 
-    fn read_bytes(&self, into: &mut [u8]) -> Result<()> {
+    pub(crate) fn read_bytes(&self, into: &mut [u8]) -> Result<()> {
         expect_bytes(self.dtype(), self.shape(), into.len())?;
         let buffer = self.storage.buffer()?;
         if self.is_packed() {
@@ -126,6 +126,7 @@ impl Array {
     #[track_caller]
     fn write_bytes(&self, from: &[u8]) -> Result<()> {
         expect_bytes(self.dtype(), self.shape(), from.len())?;
+        self.storage.expect_writable()?;
         if self.dtype() == DType::Bool && from.iter().any(|&byte| byte > 1) {
             return self.write_bytes(&from.iter().map(|&byte| byte.min(1)).collect::<Vec<_>>());
         }

@@ -91,7 +91,12 @@ impl Layout {
 
     /// Whether each position is the same element in both.
     pub fn is_same_view(&self, other: &Self) -> bool {
-        self.offset == other.offset && self.shape == other.shape && self.moving_axes().eq(other.moving_axes())
+        self.offset == other.offset && self.has_the_axes_of(other)
+    }
+
+    /// Whether the two differ at most in where they start.
+    pub(crate) fn has_the_axes_of(&self, other: &Self) -> bool {
+        self.shape == other.shape && self.moving_axes().eq(other.moving_axes())
     }
 
     /// Whether the ranges that the two span meet.

@@ -16,6 +16,7 @@ mod dtype;
 mod error;
 mod executable;
 mod expr;
+mod foreign;
 mod host;
 pub mod ir;
 mod layout;

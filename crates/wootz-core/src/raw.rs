@@ -9,9 +9,10 @@ use wootz_queue::Fault;
 
 use crate::backend::{Backend, Region};
 use crate::error::invalid;
+pub use crate::foreign::{Loan, adopt, clash, foreign_layout};
 use crate::ir::{Layout, StorageId};
 pub use crate::user_kernel::{Use, launch};
-use crate::{Array, DType, Device, DeviceKind, Error, Expr, Result, Scalar};
+use crate::{Array, DType, Device, DeviceKind, Error, Expr, Queue, Result, Scalar};
 
 /// Wraps a back end as the `index`-th device of its kind. Call it once for each: the device is never freed.
 pub fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backend>) -> Device {
@@ -22,6 +23,22 @@ pub fn open(kind: DeviceKind, index: usize, name: String, backend: Arc<dyn Backe
 pub fn backend<B: Backend>(device: &Device) -> Result<Option<&'static B>> {
     device.0.scheduler.usable().map_err(Error::from_fault)?;
     Ok((&*device.0.backend as &dyn Any).downcast_ref())
+}
+
+/// Its number among the devices of its kind.
+pub fn device_index(device: &Device) -> usize {
+    device.0.index
+}
+
+/// Makes `queue` this thread's default for its device, and gives the one that was.
+pub fn swap_default_queue(queue: &Queue) -> Result<Queue> {
+    Device::swap_default_queue(queue)
+}
+
+/// As [`Array::read`], for the bytes of any type.
+#[track_caller]
+pub fn read_bytes(array: &Array, into: &mut [u8]) -> Result<()> {
+    array.expect_readable().and_then(|()| array.read_bytes(into))
 }
 
 /// Commits the open batch of each of the device's queues.

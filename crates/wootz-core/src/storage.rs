@@ -12,8 +12,8 @@ pub const MAX_ALIGN: usize = 32;
 
 /// The memory that an array and its views share.
 pub enum Storage {
-    /// Device memory from the pool.
-    Pooled(Buffer),
+    /// Device memory: from the pool, or another library's.
+    Real(Buffer),
     /// A stand-in for memory that is only found when the work is launched.
     Symbolic(Symbol),
 }
@@ -56,23 +56,41 @@ impl Storage {
     /// Its memory, which only a traced array lacks.
     pub(crate) fn buffer(&self) -> Result<&Buffer> {
         match self {
-            Self::Pooled(buffer) => Ok(buffer),
+            Self::Real(buffer) => Ok(buffer),
             Self::Symbolic(_) => Err(invalid!(
                 "the array was made in a traced function, and has no value outside it or on another thread; return it from the function"
             )),
         }
     }
 
+    /// Refuses memory that must not be written.
+    pub(crate) fn expect_writable(&self) -> Result<()> {
+        match self {
+            Self::Real(buffer) if buffer.is_read_only() => Err(invalid!(
+                "the destination is another library's memory that is read-only or overlaps itself; write to a copy"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Where it starts, if other libraries could share it.
+    pub(crate) fn address(&self) -> Option<usize> {
+        if let Self::Real(buffer) = self { buffer.address() } else { None }
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         match self {
-            Self::Pooled(buffer) => buffer.len(),
+            Self::Real(buffer) => buffer.len(),
             Self::Symbolic(symbol) => symbol.bytes,
         }
     }
 
     /// The largest power of two, at most [`MAX_ALIGN`], that surely divides the address of its byte `offset`.
     pub(crate) fn align_at(&self, offset: usize) -> usize {
-        let base = if let Self::Symbolic(symbol) = self { symbol.align } else { MAX_ALIGN };
-        1 << (offset | base).trailing_zeros()
+        let (start, most) = match self {
+            Self::Real(buffer) => (buffer.address().unwrap_or(0), MAX_ALIGN),
+            Self::Symbolic(symbol) => (0, symbol.align),
+        };
+        1 << ((start + offset) | most).trailing_zeros()
     }
 }

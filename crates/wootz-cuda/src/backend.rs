@@ -1,10 +1,11 @@
 //! A CUDA card as a device, and which planner takes each operation.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use wootz_backend::task::{Op, Product, Task};
 use wootz_backend::{Args, Backend, Plan};
-use wootz_queue::{Driver, Fault, Limits, Memory, Scheduler, Stream};
+use wootz_queue::{Driver, Fault, ForeignStreams, Limits, Memory, Scheduler, Stream, concrete_mut};
 
 use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, UserKernel};
 use crate::{
@@ -66,6 +67,32 @@ impl Cuda {
     pub fn compile(&self, source: &str, entry: &str) -> Result<UserKernel, Fault> {
         UserKernel::compile(self.0, source, entry)
     }
+
+    /// Another library's `bytes` at `address`, as this device's memory.
+    ///
+    /// # Safety
+    /// They belong to this card's primary context, and stay valid until `owner` is dropped.
+    pub unsafe fn borrow(
+        &self,
+        address: usize,
+        bytes: usize,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Box<dyn Memory> {
+        // SAFETY: the caller's promise.
+        Box::new(unsafe { Allocation::borrowed(self.0, address as u64, bytes, owner) })
+    }
+
+    /// Makes the stream with the handle `foreign` wait for what has been encoded on `stream`.
+    ///
+    /// # Safety
+    /// That is a live stream of the same card's primary context.
+    ///
+    /// # Errors
+    /// The device is lost.
+    pub unsafe fn order_before(stream: &mut dyn Stream, foreign: usize) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { concrete_mut::<CudaStream>(stream).before(foreign) }
+    }
 }
 
 impl Driver for Cuda {
@@ -82,6 +109,10 @@ impl Driver for Cuda {
 
     fn stream(&self) -> Result<Box<dyn Stream>, Fault> {
         Ok(Box::new(CudaStream::new(self.0)?))
+    }
+
+    fn foreign_streams(&self) -> Option<&dyn ForeignStreams> {
+        Some(self.0)
     }
 }
 

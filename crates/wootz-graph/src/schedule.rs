@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use wootz_core::ir::{
-    self, Address, Arguments, Effect, Executable, Graph, Launchable, Layout, MAX_ALIGN, Slot, View,
+    self, Address, Arguments, Effect, Executable, Graph, Launchable, Layout, MAX_ALIGN, Slot, Variable, View,
 };
 use wootz_core::{Array, Result, raw};
 
@@ -16,7 +16,7 @@ const ALIGNMENTS: usize = 16;
 pub struct Schedule {
     pub graph: Graph,
     pub memory: Memory,
-    /// By the alignment of each argument, the latest last.
+    /// By the alignment of each variable, the latest last.
     executables: Mutex<Vec<(Vec<usize>, Arc<Executable>)>>,
 }
 
@@ -62,9 +62,19 @@ impl Schedule {
         variables.chain(self.memory.returned.iter().map(|&value| written(value))).collect()
     }
 
+    /// The memory of each variable.
+    fn variables<'a>(&'a self, arguments: &'a [Array]) -> impl Iterator<Item = &'a Array> + Clone {
+        arguments.iter().chain(self.graph.variables.iter().filter_map(|variable| variable.captured.as_ref()))
+    }
+
+    /// Whether it writes a variable that is in truth a part of another, as imports of one tensor are.
+    pub fn clashes(&self, arguments: &[Array]) -> bool {
+        raw::clash(self.variables(arguments).zip(self.graph.variables.iter().map(Variable::is_written)))
+    }
+
     pub fn executable(&self, arguments: &[Array]) -> Result<Option<Arc<Executable>>> {
         let Some(device) = &self.graph.device else { return Ok(None) };
-        let alignments: Vec<_> = arguments.iter().map(raw::alignment).collect();
+        let alignments: Vec<_> = self.variables(arguments).map(raw::alignment).collect();
         let known = || self.executables.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, executable)) = known().iter().find(|(key, _)| *key == alignments) {
             return Ok(Some(Arc::clone(executable)));
@@ -92,9 +102,7 @@ impl Schedule {
             raw::alloc(device, self.graph.values[value].dtype, &[self.graph.values[value].count])
         };
         let returned = self.memory.returned.iter().map(allocate).collect::<Result<Vec<_>>>()?;
-        let captured = self.graph.variables.iter().filter_map(|variable| variable.captured.as_ref());
-        let slots: Vec<_> =
-            arguments.iter().chain(captured).chain(&returned).map(Slot::starting_at).collect();
+        let slots: Vec<_> = self.variables(arguments).chain(&returned).map(Slot::starting_at).collect();
         executable.launch(&device.default_queue()?, &slots, numbers)?;
         let result = |View { value, layout }: &View| {
             let whole = match (self.graph.values[*value].variable, self.memory.homes[*value]) {

@@ -1,15 +1,17 @@
 //! Buffers: who last used each, and the host's reads and writes.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 
 use crate::failure::Failure;
 use crate::pending::{Pending, Ticket, Tickets};
 use crate::pool::{Block, Pool};
+use crate::shared::Adopted;
 use crate::sync::{Mutex, MutexGuard, lock, sleep};
-use crate::{Access, Fault, FaultKind, Memory, Scheduler};
+use crate::{Access, Fault, FaultKind, Memory, Scheduler, interruptible};
 
 /// The pending and present uses of a buffer. Locked only under the device's lock, which a fork relies on.
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub(crate) struct Hazards {
     host_writer: bool,
     /// The failure that makes its contents invalid, as of the last retired batch.
     pub spoiler: Option<Arc<Failure>>,
+    /// The last batch that may spoil it with the device working well: by a data error, or by reading what one spoiled.
+    doubt: Option<Ticket>,
 }
 
 impl Hazards {
@@ -32,6 +36,11 @@ impl Hazards {
     /// Whether a host copy that is under way rules out an access.
     pub fn is_claimed_against(&self, writes: bool) -> bool {
         self.host_writer || (writes && self.host_readers > 0)
+    }
+
+    /// Whether it takes a wait to know that the contents are valid.
+    pub fn is_in_doubt(&self, pending: &Pending) -> bool {
+        self.spoiler.is_some() || self.doubt.is_some_and(|batch| pending.is_pending(batch))
     }
 
     /// Ends the host's copies without their help, and says whether that spoiled the contents.
@@ -46,10 +55,11 @@ impl Hazards {
     }
 
     /// Notes an access by `batch`, which has been ordered after all that conflicts with it.
-    pub fn note(&mut self, batch: Ticket, access: Access, pending: &Pending) {
+    pub fn note(&mut self, batch: Ticket, access: Access, is_in_doubt: bool, pending: &Pending) {
         if access.writes() {
             self.writer = Some(batch);
             self.readers.clear();
+            self.doubt = if is_in_doubt { Some(batch) } else { self.doubt };
         } else if let Some(known) = self.readers.iter_mut().find(|known| known.queue == batch.queue) {
             *known = batch;
         } else {
@@ -65,6 +75,11 @@ pub(crate) struct Tracked {
     block: Option<Block>,
     hazards: Mutex<Hazards>,
     is_dropped: AtomicBool,
+    address: Option<usize>,
+    /// How many times it is lent to other libraries.
+    pub loans: AtomicUsize,
+    /// Whether it is in the table of shared addresses.
+    pub is_listed: AtomicBool,
     pool: Arc<Mutex<Pool>>,
 }
 
@@ -81,6 +96,12 @@ impl Tracked {
         self.is_dropped.load(Ordering::Relaxed)
     }
 
+    /// The addresses of memory that can be shared.
+    pub fn addresses(&self) -> Range<usize> {
+        let start = self.address.expect("shared memory has an address");
+        start..start + self.block().capacity
+    }
+
     fn block(&self) -> &Block {
         self.block.as_ref().expect("the block stays until the drop")
     }
@@ -88,8 +109,10 @@ impl Tracked {
 
 impl Drop for Tracked {
     fn drop(&mut self) {
+        let listed = self.is_listed.load(Ordering::Relaxed).then(|| self.addresses());
         if let Some(block) = self.block.take() {
             let mut pool = lock(&self.pool);
+            listed.inspect(|addresses| pool.ranges.sweep(addresses));
             pool.backlog_bytes -= block.capacity;
             pool.put(block);
         }
@@ -99,7 +122,9 @@ impl Drop for Tracked {
 /// Device memory whose uses are tracked. Dropping it never waits.
 pub struct Buffer {
     pub(crate) tracked: Arc<Tracked>,
-    scheduler: Arc<Scheduler>,
+    /// It comes after `tracked`, whose drop it follows up.
+    pub(crate) adopted: Option<Adopted>,
+    pub(crate) scheduler: Arc<Scheduler>,
     len: usize,
 }
 
@@ -107,12 +132,15 @@ impl Buffer {
     pub(crate) fn new(scheduler: &Arc<Scheduler>, block: Block, len: usize) -> Self {
         let pool = Arc::clone(&scheduler.pool);
         let tracked = Arc::new(Tracked {
+            address: block.memory.address(),
             block: Some(block),
             hazards: Mutex::default(),
             is_dropped: false.into(),
+            loans: 0.into(),
+            is_listed: false.into(),
             pool,
         });
-        Self { tracked, scheduler: Arc::clone(scheduler), len }
+        Self { tracked, adopted: None, scheduler: Arc::clone(scheduler), len }
     }
 
     /// The size that was asked for, in bytes.
@@ -128,6 +156,11 @@ impl Buffer {
     /// The allocation, for a launch that binds this buffer.
     pub fn memory(&self) -> &dyn Memory {
         &*self.tracked.block().memory
+    }
+
+    /// Where it starts, on a device whose memory other libraries can share.
+    pub fn address(&self) -> Option<usize> {
+        self.tracked.address
     }
 
     /// Tells its allocation from every other, past or present. A buffer that reuses it from the pool has the same.
@@ -162,7 +195,9 @@ impl Buffer {
         if outcome.is_err() || from.len() == self.len {
             let mut pending = self.scheduler.pending();
             pending.anything_failed |= outcome.is_err();
-            self.tracked.hazards().spoiler = outcome.clone().err().map(Failure::of_copy);
+            for part in self.parts().filter(|part| outcome.is_err() || self.covers(part)) {
+                part.hazards().spoiler = outcome.clone().err().map(Failure::of_copy);
+            }
         }
         outcome
     }
@@ -170,7 +205,7 @@ impl Buffer {
     /// Raises a failure that a wait for `batches`, on this buffer's behalf, has seen.
     /// A data error belongs to its launch, so it shows only through the buffers that it spoiled.
     pub(crate) fn raise(&self, pending: &mut Pending, batches: &[Ticket]) -> Result<(), Fault> {
-        let spoiler = self.tracked.spoiler();
+        let spoiler = self.spoiler();
         pending.unraised.raise(|failure| {
             spoiler.as_ref().is_some_and(|spoiler| Arc::ptr_eq(spoiler, failure))
                 || (failure.fault.kind != FaultKind::Data && batches.contains(&failure.batch))
@@ -178,7 +213,29 @@ impl Buffer {
     }
 
     pub(crate) fn conflicts(&self, writes: bool) -> Tickets {
-        self.tracked.hazards().conflicts(writes).collect()
+        self.parts().flat_map(|part| part.hazards().conflicts(writes).collect::<Tickets>()).collect()
+    }
+
+    /// Refuses contents that a failure has spoiled. The device's lock is held.
+    pub(crate) fn expect_unspoiled(&self) -> Result<(), Fault> {
+        self.spoiler().map_or(Ok(()), |spoiler| Err(spoiler.as_stale_read()))
+    }
+
+    fn spoiler(&self) -> Option<Arc<Failure>> {
+        self.parts().find_map(|part| part.spoiler())
+    }
+
+    /// Those who track its uses: itself, and its peers if it is adopted.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Arc<Tracked>> + Clone {
+        std::iter::once(&self.tracked).chain(self.adopted.as_ref().map_or(&[][..], |adopted| &adopted.peers))
+    }
+
+    /// Whether it spans all of one of its parts.
+    pub(crate) fn covers(&self, part: &Arc<Tracked>) -> bool {
+        Arc::ptr_eq(&self.tracked, part) || {
+            let (own, other) = (self.tracked.addresses(), part.addresses());
+            own.start <= other.start && other.end <= own.end
+        }
     }
 }
 
@@ -198,27 +255,31 @@ struct Claim<'a> {
 impl<'a> Claim<'a> {
     fn take(buffer: &'a Buffer, writes: bool) -> Result<Self, Fault> {
         let scheduler = &*buffer.scheduler;
+        if let Some(foreign) = scheduler.driver.foreign_streams().filter(|_| buffer.is_shared()) {
+            scheduler.usable().and_then(|()| foreign.wait_default())?;
+        }
         // The long wait comes before the claim, so that other threads can go on launching meanwhile.
         let pending = scheduler.pending();
         let mut waited = buffer.conflicts(writes);
         let mut pending = scheduler.settle(pending, &waited)?;
-        while buffer.tracked.hazards().is_claimed_against(writes) {
+        while buffer.parts().any(|part| part.hazards().is_claimed_against(writes)) {
             pending = sleep(&scheduler.claim_released, pending);
         }
-        {
-            let mut hazards = buffer.tracked.hazards();
+        for part in buffer.parts() {
+            let mut hazards = part.hazards();
             hazards.host_writer = writes;
             hazards.host_readers += usize::from(!writes);
+            pending.claimed.push(Arc::clone(part));
         }
-        pending.claimed.push(Arc::clone(&buffer.tracked));
         let claim = Self { buffer, writes };
         let launched_meanwhile = buffer.conflicts(writes);
-        let mut pending = scheduler.settle(pending, &launched_meanwhile)?;
+        // Whoever would interrupt this wait may need a lock that is held by a thread which waits for the claim.
+        let mut pending = interruptible(|| false, || scheduler.settle(pending, &launched_meanwhile))?;
         waited.extend(launched_meanwhile);
         let raised = buffer.raise(&mut pending, &waited);
-        let spoiler = buffer.tracked.spoiler().filter(|_| !writes);
+        let valid = if writes { Ok(()) } else { buffer.expect_unspoiled() };
         drop(pending);
-        raised.and(spoiler.map_or(Ok(claim), |spoiler| Err(spoiler.as_stale_read())))
+        raised.and(valid).map(|()| claim)
     }
 }
 
@@ -226,14 +287,13 @@ impl Drop for Claim<'_> {
     fn drop(&mut self) {
         let scheduler = &*self.buffer.scheduler;
         let mut pending = scheduler.pending();
-        {
-            let mut hazards = self.buffer.tracked.hazards();
+        for part in self.buffer.parts() {
+            let mut hazards = part.hazards();
             hazards.host_writer = false;
             hazards.host_readers -= usize::from(!self.writes);
-        }
-        if let Some(index) = pending.claimed.iter().position(|other| Arc::ptr_eq(other, &self.buffer.tracked))
-        {
-            pending.claimed.swap_remove(index);
+            if let Some(index) = pending.claimed.iter().position(|other| Arc::ptr_eq(other, part)) {
+                pending.claimed.swap_remove(index);
+            }
         }
         pending.flush_all();
         scheduler.claim_released.notify_all();

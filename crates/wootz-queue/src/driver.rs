@@ -2,9 +2,9 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::Callback;
+use crate::{Callback, ForeignStreams};
 
 /// A device, as far as the queue is concerned.
 pub trait Driver: Send + Sync {
@@ -20,6 +20,11 @@ pub trait Driver: Send + Sync {
     /// Whether its memory still works in a forked child, with streams that are made there.
     fn survives_fork(&self) -> bool {
         false
+    }
+
+    /// The streams that other libraries have on it. Without any, what they do to its memory is done at once.
+    fn foreign_streams(&self) -> Option<&dyn ForeignStreams> {
+        None
     }
 }
 
@@ -45,6 +50,11 @@ pub trait Memory: Any + Send + Sync {
 
     /// Copies from the host to `offset`.
     fn write(&self, offset: usize, from: &[u8]) -> Result<(), Fault>;
+
+    /// Where it starts, on a device whose memory other libraries can share.
+    fn address(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// The device's side of a queue, with its open batch. Its work runs in the order that it was encoded.
@@ -68,6 +78,18 @@ pub trait Fence: Any + Send + Sync {
     /// Blocks until the batch has ended, and gives the slots of its launches that met a data error.
     /// Several threads may call it, at once and repeatedly; the answer stays the same.
     fn wait(&self) -> Result<Vec<usize>, Fault>;
+
+    /// Blocks until the batch has ended or about `limit` has passed, and says whether it has ended.
+    fn ends_within(&self, limit: Duration) -> bool {
+        let start = Instant::now();
+        while !self.is_done() {
+            if start.elapsed() > limit {
+                return false;
+            }
+            std::thread::sleep(start.elapsed() / 16);
+        }
+        true
+    }
 
     /// The device time from the end of `earlier` to the end of this batch, or zero if that is negative.
     /// Both are timed, and have ended.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Buffer;
+use crate::buffer::Tracked;
 
 /// One unit of work, as far as ordering and failures are concerned.
 pub struct Launch<'a> {
@@ -22,6 +23,16 @@ pub struct Binding<'a> {
     pub buffer: &'a Buffer,
     /// What happens to it.
     pub access: Access,
+}
+
+impl Binding<'_> {
+    /// What it does to each part of the buffer. Overwriting that may leave some of a peer as it was.
+    pub(crate) fn uses(&self) -> impl Iterator<Item = (&Arc<Tracked>, Access)> + Clone {
+        self.buffer.parts().map(|part| match self.access {
+            Access::Overwrite if !self.buffer.covers(part) => (part, Access::Write),
+            access => (part, access),
+        })
+    }
 }
 
 /// What a launch does to a buffer.

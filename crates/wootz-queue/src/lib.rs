@@ -14,6 +14,7 @@ mod callback;
 mod driver;
 mod event;
 mod failure;
+mod interrupt;
 mod launch;
 #[cfg(test)]
 mod model_check;
@@ -22,16 +23,19 @@ mod pool;
 mod process;
 mod queue;
 mod scheduler;
+mod shared;
 mod sync;
 
 pub use buffer::Buffer;
 pub use callback::Callback;
 pub use driver::{Driver, Fault, FaultKind, Fence, Limits, Memory, Stream, concrete, concrete_mut};
 pub use event::Event;
+pub use interrupt::interruptible;
 pub use launch::{Access, Binding, Launch, Name};
 pub use process::Frozen;
 pub use queue::Queue;
 pub use scheduler::{Counters, Scheduler};
+pub use shared::ForeignStreams;
 
 // The fake driver is shared with the integration tests, which know this crate by its name.
 #[cfg(test)]

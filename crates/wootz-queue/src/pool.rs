@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Memory;
+use crate::shared::Ranges;
 
 /// An allocation with its size.
 pub(crate) struct Block {
@@ -12,12 +13,14 @@ pub(crate) struct Block {
     pub capacity: usize,
     /// No other allocation of the process has the same.
     pub id: u64,
+    /// Whether it is another library's, and so is never pooled.
+    pub is_adopted: bool,
 }
 
 impl Block {
     pub fn new(memory: Box<dyn Memory>, capacity: usize) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { memory, capacity, id: NEXT.fetch_add(1, Ordering::Relaxed) }
+        Self { memory, capacity, id: NEXT.fetch_add(1, Ordering::Relaxed), is_adopted: false }
     }
 }
 
@@ -42,6 +45,9 @@ pub(crate) struct Pool {
     pub total_bytes: usize,
     /// Bytes in buffers that were dropped while pending work still used them.
     pub backlog_bytes: usize,
+    /// Adopted blocks that are ready to go back to their owners.
+    pub released: Vec<Block>,
+    pub ranges: Ranges,
 }
 
 impl Pool {
@@ -53,6 +59,9 @@ impl Pool {
     }
 
     pub fn put(&mut self, block: Block) {
+        if block.is_adopted {
+            return self.released.push(block);
+        }
         self.clock += 1;
         self.free_bytes += block.capacity;
         self.ages.insert(self.clock, block.capacity);

@@ -6,7 +6,7 @@ use crate::failure::Failure;
 use crate::pending::{LaunchRecord, Pending, Ticket, Tickets};
 use crate::scheduler::Guard;
 use crate::sync::sleep;
-use crate::{Buffer, Event, Fault, Launch, Scheduler, Stream};
+use crate::{Binding, Buffer, Event, Fault, Launch, Scheduler, Stream};
 
 /// A sequence of launches that run in order. Threads may share one. Dropping it loses no work and no error.
 pub struct Queue {
@@ -28,8 +28,12 @@ impl Queue {
         launch: Launch<'_>,
         encode: impl FnOnce(&mut dyn Stream, usize) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let (mut pending, earlier) = self.admit(&launch);
+        let (mut pending, earlier, reads_doubt) = self.admit(&launch);
         self.ensure_stream(&mut pending)?;
+        let is_shared = launch.bindings.iter().any(|binding| binding.buffer.is_shared());
+        if let Some(foreign) = self.scheduler.driver.foreign_streams() {
+            foreign.redirect(pending.timeline(self.id).stream(), is_shared)?;
+        }
         for batch in earlier {
             pending.order_after(self.id, batch);
         }
@@ -43,11 +47,14 @@ impl Queue {
 
         let failure = outcome.clone().err().map(|fault| Arc::new(Failure { batch: ticket, fault }));
         let Launch { name, bindings, data_error } = launch;
-        timeline.open.launches.push(LaunchRecord { name, data_error, bindings: bindings.len(), failure });
-        timeline.open.bound.extend(bindings.iter().map(|b| (Arc::clone(&b.buffer.tracked), b.access)));
+        let (uses, before) = (bindings.iter().flat_map(Binding::uses), timeline.open.bound.len());
+        timeline.open.bound.extend(uses.clone().map(|(tracked, access)| (Arc::clone(tracked), access)));
+        let bound = timeline.open.bound.len() - before;
+        timeline.open.launches.push(LaunchRecord { name, data_error, bindings: bound, failure });
         let is_full = timeline.open.launches.len() >= self.scheduler.batch_limit;
-        for binding in bindings {
-            binding.buffer.tracked.hazards().note(ticket, binding.access, &pending);
+        let is_in_doubt = reads_doubt || !data_error.is_empty() || outcome.is_err();
+        for (tracked, access) in uses {
+            tracked.hazards().note(ticket, access, is_in_doubt, &pending);
         }
         pending.anything_failed |= outcome.is_err();
         pending.launches += 1;
@@ -56,23 +63,27 @@ impl Queue {
         if is_full || pending.timeline(self.id).is_idle() {
             pending.commit(self.id, false);
         }
+        if is_shared && outcome.is_ok() {
+            return self.scheduler.finish_shared(pending, ticket, bindings, is_in_doubt);
+        }
         outcome
     }
 
     /// Takes the lock once the queue has room and no host copy conflicts with `launch`.
-    /// Also gives the batches of other queues that conflict with it.
-    fn admit(&self, launch: &Launch<'_>) -> (Guard<'_>, Tickets) {
+    /// Also gives the batches of other queues that conflict with it, and whether it reads something that is in doubt.
+    fn admit(&self, launch: &Launch<'_>) -> (Guard<'_>, Tickets, bool) {
         let mut pending = self.scheduler.pending();
         loop {
             pending = self.make_room(pending);
-            let mut earlier = Tickets::new();
-            let is_claimed = launch.bindings.iter().any(|binding| {
-                let (hazards, writes) = (binding.buffer.tracked.hazards(), binding.access.writes());
+            let (mut earlier, mut reads_doubt) = (Tickets::new(), false);
+            let is_claimed = launch.bindings.iter().flat_map(Binding::uses).any(|(tracked, access)| {
+                let (hazards, writes) = (tracked.hazards(), access.writes());
+                reads_doubt |= !writes && hazards.is_in_doubt(&pending);
                 earlier.extend(hazards.conflicts(writes).filter(|batch| batch.queue != self.id));
                 hazards.is_claimed_against(writes)
             });
             if !is_claimed {
-                return (pending, earlier);
+                return (pending, earlier, reads_doubt);
             }
             pending = sleep(&self.scheduler.claim_released, pending);
         }
@@ -107,7 +118,10 @@ impl Queue {
         let newest = pending.newest(self.id);
         let mut pending = self.scheduler.settle(pending, newest.as_slice())?;
         pending.flush_all();
-        pending.unraised.raise(|failure| failure.batch.queue == self.id)
+        let raised = pending.unraised.raise(|failure| failure.batch.queue == self.id);
+        drop(pending);
+        self.scheduler.release_adopted();
+        raised
     }
 
     /// Waits, on the host, for the work on other queues that reads or writes any of `buffers`.

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use crate::pending::{Pending, Ticket, Tickets};
 use crate::pool::{Block, Pool, capacity_for};
 use crate::sync::{Condvar, Mutex, MutexGuard, lock};
-use crate::{Buffer, Driver, Fault, FaultKind, Limits, Queue, Stream};
+use crate::{Buffer, Driver, Fault, FaultKind, Limits, Queue, Stream, interrupt};
 
 /// Owns a device's queues and buffers.
 ///
@@ -112,6 +112,7 @@ impl Scheduler {
         if self.usable().is_ok() {
             let evicted = lock(&self.pool).evict(keep);
             drop(evicted);
+            self.release_adopted();
         }
     }
 
@@ -196,6 +197,7 @@ impl Scheduler {
     ///
     /// # Errors
     /// The wait would never end: this thread is in a callback that they follow, or the device is a parent process's.
+    /// Or it was interrupted.
     pub(crate) fn settle<'a>(
         &'a self,
         mut pending: Guard<'a>,
@@ -208,10 +210,10 @@ impl Scheduler {
                 let fence = Arc::clone(fence);
                 pending.waits.enter(fence.callback())?;
                 drop(pending);
-                let outcome = fence.wait();
+                let outcome = interrupt::wait(&*fence).map(|()| fence.wait());
                 pending = self.pending();
                 pending.waits.leave();
-                pending.retire(batch, outcome);
+                pending.retire(batch, outcome?);
             }
         }
         Ok(pending)

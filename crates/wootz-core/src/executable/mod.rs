@@ -113,6 +113,7 @@ impl Executable {
                 bindings.push(Binding { buffer, access: Access::Read });
             }
             if effect.writes {
+                slot.storage.expect_writable().map_err(refuse)?;
                 let is_whole = effect.overwritten_bytes == buffer.len();
                 bindings.push(Binding {
                     buffer,

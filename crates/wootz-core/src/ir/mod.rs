@@ -3,16 +3,17 @@
 //! A [`Graph`] is in single-assignment form. A [`Value`] is the contents of a whole buffer at one time, so a write
 //! in place makes a new value, and a view is only a way to read or write one.
 
+mod line;
 mod lower;
 mod primitive;
 pub mod trace;
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub use self::line::Line;
 pub use self::lower::{Address, lower, single_task};
 pub use self::primitive::{Backward, Gradients, Primitive, Strides, no_rule};
 pub use crate::executable::{Effect, Executable, Launchable, Slot};
@@ -100,7 +101,7 @@ pub struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
     /// The user's line.
-    pub line: &'static Location<'static>,
+    pub line: Line,
     /// The operation.
     pub name: &'static str,
 }

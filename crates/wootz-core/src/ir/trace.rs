@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Graph, Layout, Node, Output, Primitive, Source, Value, Variable, View};
+use super::{Graph, Layout, Line, Node, Output, Primitive, Source, Value, Variable, View};
 use crate::error::invalid;
 use crate::expr::Number;
 use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
@@ -29,7 +29,7 @@ struct Tracer {
     captured: FxHashMap<StorageId, usize>,
     numbers: usize,
     /// The user's line, during a call from it.
-    caller: Option<&'static Location<'static>>,
+    caller: Option<Line>,
     /// Present if the graph will run more than once, so that nothing outside it can be taken as settled.
     watch: Option<Watch>,
 }
@@ -172,25 +172,27 @@ pub fn named<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// # Errors
 /// What `work` returned.
 #[inline]
-pub fn located_at<T>(line: &'static Location<'static>, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outermost = Caller::enter(line);
+pub fn located_at<T>(line: impl Into<Line>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outermost = Caller::enter(line.into());
     work().map_err(|error| match outermost {
-        Some(_) => Error::new(error.kind(), format!("{error} (at {line})")),
+        Some(Caller(line)) => Error::new(error.kind(), format!("{error} (at {line})")),
         None => error,
     })
 }
 
 /// The outermost call from the user into wootz, in a trace.
-struct Caller;
+struct Caller(Line);
 
 impl Caller {
-    fn enter(line: &'static Location<'static>) -> Option<Self> {
-        let enter = |tracer: &RefCell<Option<Tracer>>| {
-            let mut tracer = tracer.borrow_mut();
-            tracer.as_mut().filter(|tracer| tracer.caller.is_none())?.caller = Some(line);
-            Some(Self)
+    fn enter(line: Line) -> Option<Self> {
+        let is_outermost = |tracer: &RefCell<Option<Tracer>>| {
+            tracer.borrow().as_ref().is_some_and(|tracer| tracer.caller.is_none())
         };
-        TRACER.try_with(enter).ok().flatten()
+        TRACER.try_with(is_outermost).unwrap_or(false).then(|| {
+            let line = line.in_users_language();
+            with(|tracer| tracer.caller = Some(line));
+            Self(line)
+        })
     }
 }
 
@@ -218,7 +220,7 @@ pub(crate) fn allows_reading(array: &Array) -> bool {
                 .variable
                 .is_some_and(|variable| tracer.graph.variables[variable].first != value)
         };
-        let is_settled = matches!(*array.storage, Storage::Pooled(_)) && tracer.watch.is_none();
+        let is_settled = matches!(*array.storage, Storage::Real(_)) && tracer.watch.is_none();
         is_settled && !tracer.captured.get(&array.storage_id()).is_some_and(is_changed)
     };
     !is_tracing() || with(allows)
@@ -247,7 +249,7 @@ pub(crate) fn add(
             });
         }
         let sources =
-            smallvec![Source { line: tracer.caller.unwrap_or(Location::caller()), name: primitive.name() }];
+            smallvec![Source { line: tracer.caller.unwrap_or(Location::caller().into()), name: primitive.name() }];
         tracer.graph.nodes.push(Node { primitive, inputs, outputs: written, reads_base, sources });
         Ok(())
     })

@@ -1,6 +1,7 @@
 //! Host memory as a device's memory.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU8;
 
@@ -14,9 +15,13 @@ const ALIGN: usize = wootz_backend::SCRATCH_ALIGN;
 
 /// An allocation. It is zeroed at first, so its bytes are always initialised.
 pub(super) struct HostMemory {
-    base: NonNull<u8>,
-    layout: Layout,
+    owner: Owner,
     bytes: RawBytes,
+}
+
+enum Owner {
+    Ours { base: NonNull<u8>, layout: Layout },
+    Foreign { _keeps_alive: Box<dyn Any + Send + Sync> },
 }
 
 // SAFETY: it owns its allocation, and the queue lets only non-conflicting accesses reach it at one time.
@@ -34,7 +39,13 @@ impl HostMemory {
         let base = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(exhausted)?;
         let start = base.as_ptr().map_addr(|address| address.next_multiple_of(ALIGN));
         prefer_huge_pages(start, len);
-        Ok(Self { base, layout, bytes: RawBytes { start, len } })
+        Ok(Self { owner: Owner::Ours { base, layout }, bytes: RawBytes { start, len } })
+    }
+
+    /// # Safety
+    /// As for [`Cpu::borrow`](super::Cpu::borrow).
+    pub unsafe fn borrowed(start: *mut u8, len: usize, owner: Box<dyn Any + Send + Sync>) -> Self {
+        Self { owner: Owner::Foreign { _keeps_alive: owner }, bytes: RawBytes { start, len } }
     }
 }
 
@@ -55,8 +66,10 @@ fn prefer_huge_pages(_: *mut u8, _: usize) {}
 
 impl Drop for HostMemory {
     fn drop(&mut self) {
-        // SAFETY: `base` came from `alloc_zeroed` with this layout, and batches keep their memory alive.
-        unsafe { dealloc(self.base.as_ptr(), self.layout) };
+        if let Owner::Ours { base, layout } = self.owner {
+            // SAFETY: `base` came from `alloc_zeroed` with this layout, and batches keep their memory alive.
+            unsafe { dealloc(base.as_ptr(), layout) };
+        }
     }
 }
 
@@ -71,6 +84,10 @@ impl Memory for HostMemory {
         // SAFETY: the queue calls this only while nothing else touches the buffer.
         unsafe { self.bytes.part(offset, from.len()).as_mut_slice() }.copy_from_slice(from);
         Ok(())
+    }
+
+    fn address(&self) -> Option<usize> {
+        Some(self.bytes.start.expose_provenance())
     }
 }
 

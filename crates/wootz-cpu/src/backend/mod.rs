@@ -5,6 +5,7 @@ mod launch;
 mod memory;
 mod stream;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use wootz_backend::task::{Op, Task};
@@ -51,6 +52,15 @@ fn kernel_for(arch: Arch, threads: Threads, task: &Task) -> Box<dyn Kernel> {
 pub struct Cpu(());
 
 impl Cpu {
+    /// Another library's `len` bytes at `start`, as this device's memory.
+    ///
+    /// # Safety
+    /// They are initialised and stay valid until `owner` is dropped, and nothing else conflicts with our uses of them.
+    pub unsafe fn borrow(start: *mut u8, len: usize, owner: Box<dyn Any + Send + Sync>) -> Box<dyn Memory> {
+        // SAFETY: the caller's promise.
+        Box::new(unsafe { HostMemory::borrowed(start, len, owner) })
+    }
+
     /// A description of the processor, as far as wootz uses it.
     pub fn name(&self) -> String {
         let threads = Threads::available().count;

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use wootz_queue::{Callback, Fault, FaultKind, Fence, Stream, concrete};
@@ -110,6 +111,8 @@ struct BatchFence {
     committed: Instant,
     was_waited_for: AtomicBool,
     callback: Callback,
+    /// The threads whose waits have a limit.
+    sleepers: Mutex<Vec<Thread>>,
 }
 
 impl BatchFence {
@@ -119,11 +122,17 @@ impl BatchFence {
             committed: Instant::now(),
             was_waited_for: AtomicBool::new(false),
             callback: Callback::default(),
+            sleepers: Mutex::default(),
         }
     }
 
     fn finish(&self, outcome: Outcome, timed: bool) {
         self.end.get_or_init(|| (outcome, timed.then(Instant::now)));
+        self.sleepers().drain(..).for_each(|thread| thread.unpark());
+    }
+
+    fn sleepers(&self) -> MutexGuard<'_, Vec<Thread>> {
+        self.sleepers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -138,6 +147,18 @@ impl Fence for BatchFence {
             self.end.get().or_else(|| spin_for(|| self.end.get())).unwrap_or_else(|| self.end.wait());
         self.was_waited_for.store(true, Ordering::Relaxed);
         outcome.clone()
+    }
+
+    fn ends_within(&self, limit: Duration) -> bool {
+        if self.end.get().or_else(|| spin_for(|| self.end.get())).is_none() {
+            let this = std::thread::current();
+            self.sleepers().push(this.clone());
+            if self.end.get().is_none() {
+                std::thread::park_timeout(limit);
+            }
+            self.sleepers().retain(|thread| thread.id() != this.id());
+        }
+        self.end.get().is_some()
     }
 
     fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault> {

@@ -47,7 +47,7 @@ impl Functions {
         }
         let modules = std::mem::take(&mut *unwanted);
         drop(unwanted);
-        let _no_capture = gpu.graphs.capturing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _no_capture = gpu.graphs.capturing();
         let _current = gpu.enter()?;
         // SAFETY: the context is current, no `Function` refers to these modules, and their launches have ended.
         unsafe {

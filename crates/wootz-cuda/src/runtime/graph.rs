@@ -38,7 +38,7 @@ impl Graph {
         let raw = stream.raw();
 
         // Relaxed, so that other threads can go on allocating and waiting.
-        let _capturing = gpu.graphs.capturing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _capturing = gpu.graphs.capturing();
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the context is current and the stream is ours. The capture is ended below, whatever happens.
         gpu.check(unsafe { sys::cuStreamBeginCapture_v2(raw, mode) })?;
@@ -112,12 +112,16 @@ impl Drop for Graph {
 #[derive(Default)]
 pub(super) struct Graphs {
     /// Held during a capture. Waiting for the whole context would spoil one, so that takes it too.
-    pub capturing: Mutex<()>,
+    capturing: Mutex<()>,
     /// The status words of dropped graphs, kept because freeing device memory waits for the device.
     spare_words: Mutex<Vec<Allocation>>,
 }
 
 impl Graphs {
+    pub(super) fn capturing(&self) -> MutexGuard<'_, ()> {
+        self.capturing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn spare_words(&self) -> MutexGuard<'_, Vec<Allocation>> {
         self.spare_words.lock().unwrap_or_else(PoisonError::into_inner)
     }

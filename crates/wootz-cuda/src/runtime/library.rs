@@ -106,8 +106,13 @@ impl Search {
         let pythons = (std::env::split_paths(&programs))
             .filter(|folder| folder.join(python).exists())
             .flat_map(|folder| Vec::from_iter(folder.ancestors().take(2).map(Path::to_owned)));
+        // An environment's interpreter may be this very program, with the environment not activated.
+        let program = std::env::args_os().next().map(PathBuf::from);
+        let own = program
+            .and_then(|program| Some(std::path::absolute(program).ok()?.ancestors().nth(2)?.to_owned()));
         let prefixes = (["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter())
             .filter_map(variable)
+            .chain(own)
             .chain(["/usr/local/cuda".into()])
             .chain(children(Path::new("/usr/local"), "cuda-").into_iter().rev())
             .chain(pythons)

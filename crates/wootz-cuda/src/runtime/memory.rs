@@ -1,5 +1,7 @@
 //! Device memory, and copies to and from the host.
 
+use std::any::Any;
+
 use cudarc::driver::sys;
 use wootz_backend::Region;
 use wootz_queue::{Fault, FaultKind, Memory, concrete};
@@ -9,11 +11,13 @@ use super::Gpu;
 /// `CU_STREAM_PER_THREAD`. Host copies go there, so they wait for no queue and for no other thread.
 const THIS_THREAD: sys::CUstream = std::ptr::without_provenance_mut(2);
 
-/// Device memory, aligned to at least 256 bytes.
+/// Device memory. Our own is aligned to at least 256 bytes.
 pub(crate) struct Allocation {
     gpu: &'static Gpu,
     pub address: u64,
     bytes: usize,
+    /// What keeps it alive, if it is another library's.
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl Allocation {
@@ -29,7 +33,18 @@ impl Allocation {
                 _ => fault,
             },
         )?;
-        Ok(Self { gpu, address, bytes })
+        Ok(Self { gpu, address, bytes, owner: None })
+    }
+
+    /// # Safety
+    /// As for [`Cuda::borrow`](crate::Cuda::borrow).
+    pub unsafe fn borrowed(
+        gpu: &'static Gpu,
+        address: u64,
+        bytes: usize,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        Self { gpu, address, bytes, owner: Some(owner) }
     }
 
     fn address_of(&self, offset: usize, len: usize) -> u64 {
@@ -66,11 +81,17 @@ impl Memory for Allocation {
             sys::cuMemcpyHtoDAsync_v2(into, from.as_ptr().cast(), from.len(), THIS_THREAD)
         })
     }
+
+    fn address(&self) -> Option<usize> {
+        Some(self.address as usize)
+    }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Ok(_current) = self.gpu.enter() {
+        if self.owner.is_none()
+            && let Ok(_current) = self.gpu.enter()
+        {
             // SAFETY: we own the allocation, and no pending work uses it.
             unsafe { sys::cuMemFree_v2(self.address) };
         }

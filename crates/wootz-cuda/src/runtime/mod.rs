@@ -6,6 +6,7 @@ mod coefficient;
 mod compiler;
 mod disk_cache;
 mod driver;
+mod foreign;
 mod function;
 mod gpu;
 mod graph;

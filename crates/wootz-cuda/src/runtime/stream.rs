@@ -17,7 +17,9 @@ const TOO_YOUNG_TO_ASK: Duration = Duration::from_micros(100);
 /// The device's side of a queue.
 pub(crate) struct CudaStream {
     pub(super) gpu: &'static Gpu,
-    stream: Handle<sys::CUstream>,
+    pub(super) own: Handle<sys::CUstream>,
+    /// Where its work goes: to its own, or to the default stream for memory that other libraries can reach.
+    pub(super) current: Handle<sys::CUstream>,
     /// The open batch's launches that can report a data error, by slot.
     watched: Vec<(usize, StatusWord)>,
     /// What went wrong in the open batch outside any launch.
@@ -34,11 +36,12 @@ impl CudaStream {
         gpu.check(unsafe {
             sys::cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
         })?;
-        Ok(Self { gpu, stream: Handle(stream), watched: Vec::new(), fault: None, graphs: Vec::new() })
+        let (own, current) = (Handle(stream), Handle(stream));
+        Ok(Self { gpu, own, current, watched: Vec::new(), fault: None, graphs: Vec::new() })
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
-        self.stream.0
+        self.current.0
     }
 
     /// The address of the status word of the launch in `slot`, which is the newest.
@@ -85,7 +88,7 @@ impl Drop for CudaStream {
     fn drop(&mut self) {
         if let Ok(_current) = self.gpu.enter() {
             // SAFETY: we own the stream. The driver frees it once its work has ended, without blocking.
-            unsafe { sys::cuStreamDestroy_v2(self.raw()) };
+            unsafe { sys::cuStreamDestroy_v2(self.own.0) };
         }
     }
 }
@@ -131,6 +134,17 @@ impl Fence for CudaFence {
         }
     }
 
+    fn ends_within(&self, limit: Duration) -> bool {
+        // The driver's own wait spins too.
+        let start = Instant::now();
+        while self.outcome.get().or_else(|| self.ask(sys::cuEventQuery)).is_none() {
+            if start.elapsed() > limit {
+                return false;
+            }
+        }
+        true
+    }
+
     fn since(&self, earlier: &dyn Fence) -> Result<Duration, Fault> {
         let start = concrete::<Self>(earlier).event.as_ref().map_err(Fault::clone)?;
         let end = self.event.as_ref().map_err(Fault::clone)?;
@@ -162,14 +176,14 @@ impl Events {
     }
 }
 
-struct Event {
+pub(super) struct Event {
     gpu: &'static Gpu,
-    raw: Handle<sys::CUevent>,
+    pub raw: Handle<sys::CUevent>,
     timed: bool,
 }
 
 impl Event {
-    fn take(gpu: &'static Gpu, timed: bool) -> Result<Self, Fault> {
+    pub fn take(gpu: &'static Gpu, timed: bool) -> Result<Self, Fault> {
         if let Some(raw) = gpu.events.free(timed).pop() {
             return Ok(Self { gpu, raw, timed });
         }

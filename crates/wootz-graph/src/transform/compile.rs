@@ -89,6 +89,9 @@ impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
             return (self.function)(argument);
         }
         let Bound { traced, variables, numbers } = self.bind(argument)?;
+        if traced.schedule.clashes(&variables) {
+            return (self.function)(argument);
+        }
         unflatten(
             &traced.result,
             traced.schedule.launch(&variables, Some(&Arguments { trace: traced.id, numbers }))?,

@@ -11,9 +11,9 @@ use wootz_core::ir::trace::Trace;
 pub use self::compile::{Compiled, compile};
 pub use self::custom::custom_vjp;
 pub use self::grad::{grad, value_and_grad, vjp};
-use crate::Arrays;
 use crate::arrays::{flatten, unflatten};
 use crate::schedule::Schedule;
+use crate::{Arrays, invalid};
 
 /// Traces `work`, and runs it once as a [compiled](compile) function would: fused, and with its memory planned.
 ///
@@ -25,5 +25,11 @@ pub fn fuse<R: Arrays>(work: impl FnOnce() -> Result<R>) -> Result<R> {
     let Some(trace) = Trace::begin(false) else { return work() };
     let result = work()?;
     let graph = trace.finish(&flatten(&result)?)?;
-    unflatten(&result, Schedule::new(graph).launch(&[], None)?)
+    let schedule = Schedule::new(graph);
+    if schedule.clashes(&[]) {
+        return Err(invalid!(
+            "the function writes to memory that it also reaches through another import; write to a copy"
+        ));
+    }
+    unflatten(&result, schedule.launch(&[], None)?)
 }

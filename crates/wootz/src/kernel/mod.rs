@@ -59,6 +59,11 @@ impl<'a> Arg<'a> {
         Self(Given::Value(bytemuck::bytes_of(value)))
     }
 
+    /// As [`value`](Self::value), for a slice that is one argument.
+    pub fn values<T: bytemuck::NoUninit>(values: &'a [T]) -> Self {
+        Self(Given::Value(bytemuck::cast_slice(values)))
+    }
+
     fn as_use(&self) -> Option<Use<'a>> {
         match self.0 {
             Given::Array(used) => Some(used),

@@ -151,7 +151,10 @@ impl Bound<'_> {
                         ));
                     }
                     _ => {
-                        (raw::layout(array).offset * array.dtype().size(), array.len() * array.dtype().size())
+                        // Another library's memory may start anywhere.
+                        let base = raw::region(array).ok().and_then(|region| region.memory.address());
+                        let (base, size) = (base.unwrap_or(0) % wootz_backend::SCRATCH_ALIGN, array.dtype().size());
+                        (base + raw::layout(array).offset * size, array.len() * size)
                     }
                 }
             }

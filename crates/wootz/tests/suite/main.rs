@@ -15,6 +15,7 @@ mod conv;
 mod copy;
 mod errors;
 mod expressions;
+mod foreign;
 mod graph;
 mod huge;
 mod index;
