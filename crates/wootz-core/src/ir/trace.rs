@@ -248,8 +248,10 @@ pub(crate) fn add(
                 None => tracer.write(array, buffer, reads_base),
             });
         }
-        let sources =
-            smallvec![Source { line: tracer.caller.unwrap_or(Location::caller().into()), name: primitive.name() }];
+        let sources = smallvec![Source {
+            line: tracer.caller.unwrap_or(Location::caller().into()),
+            name: primitive.name()
+        }];
         tracer.graph.nodes.push(Node { primitive, inputs, outputs: written, reads_base, sources });
         Ok(())
     })

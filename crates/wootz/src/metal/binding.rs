@@ -153,7 +153,8 @@ impl Bound<'_> {
                     _ => {
                         // Another library's memory may start anywhere.
                         let base = raw::region(array).ok().and_then(|region| region.memory.address());
-                        let (base, size) = (base.unwrap_or(0) % wootz_backend::SCRATCH_ALIGN, array.dtype().size());
+                        let (base, size) =
+                            (base.unwrap_or(0) % wootz_backend::SCRATCH_ALIGN, array.dtype().size());
                         (base + raw::layout(array).offset * size, array.len() * size)
                     }
                 }

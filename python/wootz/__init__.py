@@ -1,0 +1,227 @@
+"""Array operations with gradients, for the CPU, CUDA and wgpu, that share memory with PyTorch, JAX, CuPy and NumPy.
+
+Where the Array API standard has a function, it has the standard's name, signature and meaning here.
+"""
+
+import importlib
+from math import e, inf, nan, pi
+from types import ModuleType
+
+from . import _methods, io, kernel, nn, optim, random  # noqa: F401
+from ._creation import (
+    arange,
+    asarray,
+    astype,
+    can_cast,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    result_type,
+    tril,
+    triu,
+    zeros,
+    zeros_like,
+)
+from ._devices import default_device, set_default_device, synchronize
+from ._dlpack import from_dlpack
+from ._elementwise import (
+    abs,
+    acos,
+    acosh,
+    add,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    ceil,
+    clip,
+    cos,
+    cosh,
+    divide,
+    equal,
+    erf,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    floor_divide,
+    greater,
+    greater_equal,
+    hypot,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    not_equal,
+    positive,
+    pow,
+    reciprocal,
+    remainder,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    subtract,
+    tan,
+    tanh,
+    trunc,
+    where,
+)
+from ._indexing import nonzero, put_along_axis, take, take_along_axis
+from ._manipulation import (
+    broadcast_arrays,
+    broadcast_to,
+    concat,
+    expand_dims,
+    flip,
+    matrix_transpose,
+    moveaxis,
+    pad,
+    permute_dims,
+    repeat,
+    reshape,
+    roll,
+    split,
+    squeeze,
+    stack,
+    tile,
+    unstack,
+)
+from ._native import Array, DataError, Device, DType, Event, Queue, Recording, __version__, devices
+from ._operations import (
+    attention,
+    avg_pool2d,
+    conv2d,
+    conv_transpose2d,
+    cumulative_lengths,
+    log_softmax,
+    matmul,
+    max_pool2d,
+    segment_ids,
+    segment_softmax,
+    sequence_bounds,
+    softmax,
+    supports,
+    tensordot,
+    vecdot,
+)
+from ._reduction import (
+    all,
+    any,
+    argmax,
+    argmin,
+    argsort,
+    count_nonzero,
+    cumulative_prod,
+    cumulative_sum,
+    diff,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    scan,
+    sort,
+    std,
+    sum,
+    top_k,
+    var,
+)
+from ._transforms import (
+    Compiled,
+    Explanation,
+    KernelSummary,
+    compile,
+    custom_vjp,
+    grad,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
+from ._tree import named_arrays, parameters, tree_map
+from ._types import (
+    bfloat16,
+    bool,
+    complex32,
+    complex64,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    isdtype,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+
+newaxis = None
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports the larger modules on first use."""
+    if name in ("metal", "torch"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# fmt: off
+__all__ = [
+    "Array", "Compiled", "DType", "DataError", "Device", "Event", "Explanation", "KernelSummary", "Queue", "Recording",
+    "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray",
+    "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool2d", "bfloat16", "bitwise_and",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
+    "broadcast_arrays", "broadcast_to", "can_cast", "ceil", "clip", "compile", "complex32", "complex64", "concat",
+    "conv2d", "conv_transpose2d", "cos", "cosh", "count_nonzero", "cumulative_lengths", "cumulative_prod",
+    "cumulative_sum", "custom_vjp", "default_device", "devices", "diff", "divide", "e", "empty", "empty_like", "equal",
+    "erf", "exp", "exp2", "expand_dims", "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor",
+    "floor_divide", "from_dlpack", "full", "full_like", "grad", "greater", "greater_equal", "hypot", "iinfo", "inf",
+    "int16", "int32", "int64", "int8", "io", "isdtype", "isfinite", "isinf", "isnan", "kernel", "less", "less_equal",
+    "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logsumexp", "matmul", "matrix_transpose", "max", "max_pool2d", "maximum", "mean", "meshgrid", "min",
+    "minimum", "moveaxis", "multiply", "named_arrays", "nan", "negative", "newaxis", "nn", "nonzero", "not_equal",
+    "ones", "ones_like", "optim", "pad", "parameters", "permute_dims", "pi", "positive", "pow", "prod",
+    "put_along_axis", "random", "reciprocal", "remainder", "repeat", "reshape", "result_type", "roll", "round", "rsqrt",
+    "scan", "segment_ids", "segment_softmax", "sequence_bounds", "set_default_device", "sigmoid", "sign", "sin", "sinh",
+    "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum",
+    "supports", "synchronize", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "tree_map",
+    "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unstack", "value_and_grad", "var", "vecdot", "vjp",
+    "where", "zeros", "zeros_like",
+]
+# fmt: on
