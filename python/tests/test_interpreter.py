@@ -39,7 +39,7 @@ def test_the_command() -> None:
 
 
 def test_everything_public_has_a_docstring() -> None:
-    modules = [wootz, wootz.io, wootz.kernel, wootz.metal, wootz.nn, wootz.optim, wootz.random]
+    modules = [wootz, wootz.io, wootz.kernel, wootz.metal, wootz.nn, wootz.onnx, wootz.optim, wootz.random]
     public = [getattr(module, name) for module in modules for name in module.__all__]
     public += [getattr(kind, name) for kind in public if inspect.isclass(kind) for name in vars(kind) if name[0] != "_"]
     assert [each for each in public if callable(each) and not inspect.getdoc(each)] == []

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import MethodType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, Self, TypeVar
 
 from . import _edits, _native
 from ._creation import asarray
@@ -37,6 +37,13 @@ class Explanation(list[KernelSummary]):
     arena_bytes: int
     """The memory that the temporaries share."""
     _text: str
+
+    @classmethod
+    def of(cls, kernels: list[Any], text: str, graphviz: str, arena_bytes: int) -> Self:
+        """From what the extension gives."""
+        result = cls(KernelSummary(*kernel) for kernel in kernels)
+        result._text, result.graphviz, result.arena_bytes = text, graphviz, arena_bytes
+        return result
 
     def __str__(self) -> str:
         return self._text
@@ -84,10 +91,7 @@ class Compiled(Generic[P, R]):
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """The kernels that a call would launch. Nothing runs."""
-        kernels, text, graphviz, arena_bytes = self._traced(self._traces.explain, (args, kwargs))
-        result = Explanation(KernelSummary(*kernel) for kernel in kernels)
-        result._text, result.graphviz, result.arena_bytes = text, graphviz, arena_bytes
-        return result
+        return Explanation.of(*self._traced(self._traces.explain, (args, kwargs)))
 
     def _traced(self, method: Callable[[Any, Any, set[int]], Any], arguments: Any) -> Any:
         while True:

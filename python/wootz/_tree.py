@@ -49,6 +49,21 @@ class Module:
         return f"{type(self).__name__}({fields})"
 
 
+class NativeModule(Module):
+    """A module whose arrays are kept by an object of the extension. `remake` gives another with the same paths."""
+
+    def __init__(self, native: Any, remake: Callable[[], Any]) -> None:
+        self._, self._remake = native, remake
+
+    def __getstate__(self) -> tuple[Callable[[], Any], dict[str, Array]]:
+        return self._remake, named_arrays(self)
+
+    def __setstate__(self, state: tuple[Callable[[], Any], dict[str, Array]]) -> None:
+        self._, self._remake = state[0](), state[0]
+        for path, array in named_arrays(self).items():
+            array[...] = state[1][path]
+
+
 def attributes(obj: Any) -> dict[str, Any] | None:
     """Those of a module or a dataclass."""
     if isinstance(obj, Module):

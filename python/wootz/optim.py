@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from . import _native
 from ._creation import zeros
 from ._native import Array
-from ._tree import Module, Tree, named_arrays, parameters
+from ._tree import NativeModule, Tree, parameters
 
 __all__ = ["SGD", "AdamW", "Optimiser", "clip_by_global_norm"]
 
@@ -23,27 +23,19 @@ def _remake(method: str, forms: dict[str, Any], *settings: Any) -> _native.Optim
     return getattr(_native.Optimiser, method)(model, *settings)
 
 
-class Optimiser(Module):
+class Optimiser(NativeModule):
     """What the optimisers share."""
 
     def __init__(self, method: str, model: Any, weight_decay: WeightDecay, *settings: Any) -> None:
         arrays = parameters(model)
         decays = {path: weight_decay(path, x) if callable(weight_decay) else weight_decay for path, x in arrays.items()}
-        self._: _native.Optimiser = getattr(_native.Optimiser, method)(model, decays, *settings)
         forms = {path: (x.shape, x.dtype, x.device) for path, x in arrays.items()}
-        self._remake = functools.partial(_remake, method, forms, decays, *settings)
+        remake = functools.partial(_remake, method, forms, decays, *settings)
+        super().__init__(getattr(_native.Optimiser, method)(model, decays, *settings), remake)
 
     def update(self, model: Any, gradients: Any, rate: float | Array) -> None:
         """Queues one step. `gradients` has the structure of `model`, as `wootz.grad` gives it."""
         self._.update(model, gradients, rate)
-
-    def __getstate__(self) -> tuple[Any, dict[str, Array]]:
-        return self._remake, named_arrays(self)
-
-    def __setstate__(self, state: tuple[Any, dict[str, Array]]) -> None:
-        self._, self._remake = state[0](), state[0]
-        for path, array in named_arrays(self).items():
-            array[...] = state[1][path]
 
 
 class SGD(Optimiser):

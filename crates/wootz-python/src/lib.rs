@@ -14,6 +14,7 @@ mod kernel;
 mod memory;
 mod metal;
 mod nn;
+mod onnx;
 mod operand;
 mod ops;
 mod optim;
@@ -53,6 +54,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         memory::register,
         metal::register,
         nn::register,
+        onnx::register,
         ops::register,
         optim::register,
         transform::register,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use wootz::{Arrays, Compiled, Result, Visitor};
+use wootz::{Arrays, Compiled, Explanation, Result, Visitor};
 
 use crate::add_functions;
 use crate::array::PyArray;
@@ -44,8 +44,15 @@ type Call = With<Py<PyAny>>;
 #[pyclass(module = "wootz._native", frozen)]
 struct Traces(Compiled<Call, With<Tree>>);
 
-/// A kernel's name, and what it does, reads and writes.
-type Kernel = (&'static str, Vec<String>, Vec<String>, Vec<String>);
+/// Each kernel's name and what it does, reads and writes; the same as text and as Graphviz; and the arena's size.
+pub type Explained = (Vec<(&'static str, Vec<String>, Vec<String>, Vec<String>)>, String, String, usize);
+
+pub fn explained(found: Explanation) -> Explained {
+    let (text, graphviz) = (found.to_string(), found.to_graphviz());
+    let kernels =
+        found.kernels.into_iter().map(|kernel| (kernel.name, kernel.fused, kernel.reads, kernel.writes));
+    (kernels.collect(), text, graphviz, found.arena_bytes)
+}
 
 #[pymethods]
 impl Traces {
@@ -66,19 +73,14 @@ impl Traces {
         call(arguments.py(), || self.0.call(&given)).map(|With(result, _)| result)
     }
 
-    /// The kernels, the same as text and as Graphviz, and the size of the arena.
     fn explain(
         &self,
         caller: Py<PyAny>,
         arguments: &Bound<'_, PyAny>,
         fixed: HashSet<usize>,
-    ) -> PyResult<(Vec<Kernel>, String, String, usize)> {
+    ) -> PyResult<Explained> {
         let given = With(Tree::of_arguments(arguments, &fixed)?, Arc::new(caller));
-        let found = call(arguments.py(), || self.0.explain(&given))?;
-        let (text, graphviz) = (found.to_string(), found.to_graphviz());
-        let kernels =
-            found.kernels.into_iter().map(|kernel| (kernel.name, kernel.fused, kernel.reads, kernel.writes));
-        Ok((kernels.collect(), text, graphviz, found.arena_bytes))
+        call(arguments.py(), || self.0.explain(&given)).map(explained)
     }
 }
 

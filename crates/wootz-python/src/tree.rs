@@ -7,11 +7,13 @@ use pyo3::exceptions::PyRecursionError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use wootz::onnx::Model;
 use wootz::{Array, Arrays, Expr, Result, Visitor};
 use wootz_core::raw;
 
 use crate::array::PyArray;
 use crate::call::helper;
+use crate::onnx::OnnxModel;
 use crate::operand::Symbol;
 use crate::optim::Optimiser;
 
@@ -28,6 +30,7 @@ pub enum Tree {
         value: Arc<Py<PyAny>>,
     },
     Optimiser(Box<Optimiser>),
+    Model(Model),
     List(Vec<Tree>),
     Tuple(Vec<Tree>),
     /// Anything else. A setting has no parts.
@@ -53,6 +56,7 @@ impl Arrays for Tree {
                 Self::Number { expr: expr.visit(visitor)?, position: *position, value: Arc::clone(value) }
             }
             Self::Optimiser(optimiser) => Self::Optimiser(optimiser.visit(visitor)?),
+            Self::Model(model) => Self::Model(model.visit(visitor)?),
             Self::List(parts) => Self::List(parts.visit(visitor)?),
             Self::Tuple(parts) => Self::Tuple(parts.visit(visitor)?),
             Self::Other(form, parts) => {
@@ -101,6 +105,7 @@ impl Tree {
                 None => value.bind(py).clone(),
             },
             Self::Optimiser(optimiser) => Bound::new(py, (**optimiser).clone())?.into_any(),
+            Self::Model(model) => Bound::new(py, OnnxModel(model.clone()))?.into_any(),
             Self::List(parts) => PyList::new(py, build_all(parts)?)?.into_any(),
             Self::Tuple(parts) => PyTuple::new(py, build_all(parts)?)?.into_any(),
             Self::Other(form, parts) => form.join.bind(py).call1((build_all(parts)?,))?,
@@ -125,6 +130,9 @@ impl Reader<'_> {
         }
         if let Ok(optimiser) = object.cast::<Optimiser>() {
             return Ok(Tree::Optimiser(Box::new(optimiser.get().clone())));
+        }
+        if let Ok(model) = object.cast::<OnnxModel>() {
+            return Ok(Tree::Model(model.get().0.clone()));
         }
         if let Some(number) = self.number(object) {
             return Ok(number);
