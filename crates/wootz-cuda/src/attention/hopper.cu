@@ -26,10 +26,7 @@ template <u32 Slots> struct Ring {
     DEVICE void await(u32 turn) { full[turn % Slots].wait(turn / Slots); }
 
     // Each consuming warp calls it.
-    DEVICE void release(u32 turn) {
-        __syncwarp();
-        if (lane_index() == 0) empty[turn % Slots].arrive();
-    }
+    DEVICE void release(u32 turn) { empty[turn % Slots].arrive_as_warp(); }
 };
 
 // What comes with a slot of rows.
@@ -42,7 +39,7 @@ struct Work {
 struct Shared {
     RowTiles rows[ROW_STAGES];
     ColumnTiles columns[STAGES];
-    Record records[STAGES][ROWS_ARE_KEYS ? COLUMNS : 1];
+    Record records[ROWS_ARE_KEYS ? STAGES : ROW_STAGES][ROWS_ARE_KEYS ? COLUMNS : ROWS];  // of the queries in each slot
     Work work[ROW_STAGES];
     Ring<ROW_STAGES> row_ring;
     Ring<STAGES> column_ring;
@@ -76,6 +73,9 @@ DEVICE void produce(const Maps& maps, const Problem& p, const Schedule& s, Share
             work.ticket = ticket, work.item = item, work.columns = columns;
 #pragma unroll
             for (u32 group = 0; group < GROUPS; group++) work.of_group[group] = s.hulls[(u64)tile * GROUPS + group].range();
+            // The forward pass's records serve every head.
+            const u64 index = PASS == Y ? (u64)tile * ROWS : p.index(item.batch, item.head, item.first_row);
+            if (!ROWS_ARE_KEYS) full.copy(shared.records[row_turn % ROW_STAGES], p.records + index, sizeof(shared.records[0]));
             full.arrive_expecting(sizeof(RowTiles));
 #pragma unroll
             for (u32 i = 0; i < ROW_ARRAYS; i++) {
@@ -109,6 +109,7 @@ struct Consumer {
     u32 turn;
 
     DEVICE void skip_to(u32 end) {
+#pragma unroll 1
         for (; turn != end; turn++) shared.column_ring.await(turn), shared.column_ring.release(turn);
     }
 
@@ -138,19 +139,20 @@ struct Consumer {
             for (; turn != last + 1; next()) {
                 start_products();
                 weigh<0>(step);
-                if (turn == last) after_products();
                 pass.rescale();
                 pass.narrow();
                 start_sums(turn);
+                if (turn == last) after_products();
                 finish_sums(turn);
             }
         }
     }
 
-    // A hidden NaN or infinity reaches every row, so one of each lane's two tells.
+    // In the forward pass a hidden NaN or infinity reaches every row, so one of each lane's two tells.
     DEVICE bool is_spoiled() {
-        f32 total = 0;
-        Matrices::each_result([&](u32 i) { pass.sums[i].each([&](f32 sum, u32 half, u32) { total += half == 0 ? sum : -0.0f; }); });
+        f32 totals[2] = {};
+        Matrices::each_result([&](u32 i) { pass.sums[i].each([&](f32 sum, u32 half, u32) { totals[half] += sum; }); });
+        const f32 total = PASS == Y ? totals[0] : totals[0] + totals[1];
         return !(fabs(total) < greatest<f32>());
     }
 
@@ -163,7 +165,7 @@ private:
     }
 
     template <int Pending> DEVICE void weigh(Step step) {
-        step.records = shared.records[turn % STAGES];
+        if (ROWS_ARE_KEYS) step.records = shared.records[turn % STAGES];
         const Mask mask = pass.own.mask(step);
         await_products<Pending>();
 #pragma unroll
@@ -202,7 +204,8 @@ DEVICE void consume(const Problem& p, const Schedule& s, Shared& shared) {
         const Item item = shuffle(work.item, 0);
         const Range all = shuffle(work.columns, 0), own = shuffle(work.of_group[threadIdx.x / 128], 0), heads = item.column_heads(p);
 
-        Consumer consumer = {shared, shared.rows[row_turn % ROW_STAGES], ThisPass(p, item), column_turn};
+        const OwnRows rows(p, item, all.start, [&](u32 half) { return shared.records[row_turn % ROW_STAGES][own_row(half)]; });
+        Consumer consumer = {shared, shared.rows[row_turn % ROW_STAGES], ThisPass(rows), column_turn};
         const auto release_rows = [&] { shared.row_ring.release(row_turn); };
         if (own.is_empty()) {
             release_rows();

@@ -11,12 +11,10 @@ use crate::runtime::{Builder, Grid, Kernel, Param, Ptr, TensorMap, params};
 
 /// Of the kernels before and after the loop.
 const THREADS: usize = 256;
-/// How many tiles a head takes in a row.
-const CHUNK: usize = 32;
 /// Items of less than this part of a multiprocessor's work are taken last, in any order.
 const LIGHT: f32 = 1.0 / 32.0;
-/// Room for a step that starts at the last query.
-const SPARE_RECORDS: usize = 128;
+/// Room for a tile that starts at the last query.
+const SPARE_RECORDS: usize = 256;
 
 /// An array of tokens.
 #[derive(Clone, Copy)]
@@ -122,7 +120,7 @@ impl<'a> Arrays<'a> {
         }
     }
 
-    fn problem(&self, roles: [[Array; 2]; 3], partials: Ptr) -> Param {
+    fn problem(&self, roles: [[Array; 2]; 3], records: Ptr, partials: Ptr) -> Param {
         let op = self.op;
         let window = if op.causal { op.window.unwrap_or(op.keys) } else { 0 };
         let counts =
@@ -130,7 +128,7 @@ impl<'a> Arrays<'a> {
         Param::Struct(params![
             Param::Struct(roles.as_flattened().iter().map(Array::param).collect()),
             self.lse,
-            self.records,
+            records,
             partials,
             self.bounds,
             self.status,
@@ -154,6 +152,7 @@ impl<'a> Arrays<'a> {
             .define("VECTOR", self.vector())
             .define("BIAS", bias)
             .define("PASS", ["Y", "DQ", "DK", "DV", "DK_DV"][pass as usize])
+            .define("ENGINE", ["FMA", "MMA", "WGMMA"][tiling.engine as usize])
             .define("ROWS", tiling.rows)
             .define("COLUMNS", tiling.columns)
             .define("PACK", tiling.pack)
@@ -179,7 +178,6 @@ impl<'a> Arrays<'a> {
         };
         let column_axis = if pass.rows_are_keys() { 2 } else { 3 };
         kernel
-            .define("ENGINE", ["FMA", "MMA", "WGMMA"][tiling.engine as usize])
             .define("STAGES", tiling.stages)
             .define("SPLIT", tiling.splits > 1)
             .define("ADJACENT_BIAS", op.bias.is_some_and(|bias| bias.strides[column_axis] == 1))
@@ -191,7 +189,11 @@ impl<'a> Arrays<'a> {
         let partial_bytes = op.width.next_multiple_of(16) * accumulator_size(op.dtype) + 16;
         let partials =
             if tiling.splits > 1 { b.scratch(queries * tiling.splits * partial_bytes) } else { self.lse };
-        let problem = self.problem(roles, partials);
+        let records = match (pass, tiling.engine) {
+            (Pass::Y, Engine::Wgmma) => b.scratch(items / op.heads * tiling.rows * 16),
+            _ => self.records,
+        };
+        let problem = self.problem(roles, records, partials);
         let schedule = self.schedule(pass, tiling, &problem, b);
 
         let tiled = |tiling: &Tiling, blocks, repair: bool, b: &mut Builder<'_>| {
@@ -231,7 +233,7 @@ impl<'a> Arrays<'a> {
         let op = self.op;
         let (in_sequence, heads) = (tiling.tiles_in_sequence(op, pass), tiling.heads(op, pass));
         let (tiles, spans) = (op.batch * in_sequence, tiling.rows.div_ceil(64));
-        let counts = [in_sequence, tiles, heads, CHUNK.min(tiles)].map(|count| count as u32);
+        let counts = [in_sequence, tiles, heads, tiling.chunk(op).min(tiles)].map(|count| count as u32);
         let param = |[hulls, order, progress, spoiled]: [Ptr; 4]| {
             Param::Struct(params![hulls, order, progress, spoiled, counts])
         };
@@ -268,10 +270,10 @@ impl<'a> Arrays<'a> {
         let [inner, outer] = if heads_are_inner { [op.heads, op.queries] } else { [op.queries, op.heads] }
             .map(WideDivisor::new);
         let kernel = self.kernel(include_str!("records.cu"), "attention_records", Pass::Dq, &Tiling::LEAST);
-        let problem = self.problem([[self.y, self.dy]; 3], self.lse);
+        let problem = self.problem([[self.y, self.dy]; 3], self.records, self.lse);
         b.launch(
-            kernel.define("THREADS", THREADS).define("LANES", lanes),
-            Grid::new((count * lanes).div_ceil(THREADS), THREADS),
+            kernel.define("THREADS", THREADS).define("LANES", lanes).define("SPARE", SPARE_RECORDS),
+            Grid::new(((count + SPARE_RECORDS) * lanes).div_ceil(THREADS), THREADS),
             params![problem, count as u64, inner, outer, u32::from(heads_are_inner)],
         );
     }

@@ -31,7 +31,6 @@ struct alignas(8) Range {
     u32 start, end;
 
     DEVICE bool is_empty() const { return start >= end; }
-    DEVICE bool holds(u32 token) const { return token - start < end - start; }
     DEVICE bool covers(u32 first, u32 count) const { return start <= first && first + count <= end; }
     DEVICE bool meets(u32 first, u32 count) const { return start < first + count && first < end; }
     DEVICE u32 steps() const { return ceil_div<u32>(end - start, COLUMNS); }
@@ -46,7 +45,7 @@ struct alignas(8) Hull {
     DEVICE Range range() const { return {end == 0 ? 0 : ~inverted_start, end}; }
 };
 
-// What the gradient needs to know about one query of one head.
+// What a pass needs to know about one query of one head. The forward pass has only the keys.
 struct alignas(2 * sizeof(Real)) Record {
     Real lse;    // times log2(e), with FUSED_EXPONENT
     Real delta;  // y . dy

@@ -99,13 +99,12 @@ DEVICE void accumulate(Sums& sums, Weights& weights, Tile<COLUMNS>& columns) {
 
 #elif ENGINE == WGMMA
 
-// The descriptors of a tile's parts, from one of its tokens on. The shuffle tells the compiler that the lanes agree,
-// so that it works them out once for the warp.
+// The descriptors of a tile's parts, from one of its tokens on.
 struct Descriptors {
     u32 low;
 
     template <u32 Count> DEVICE Descriptors(Tile<Count>& tile, u32 token)
-        : low(shuffle((u32)operand(shared_address(tile.bytes[0][token]), Count * 128, 0), 0)) {}
+        : low(operand(shared_address(tile.bytes[0][token]), Count * 128, 0)) {}
 
     DEVICE u64 at(u32 bytes) const {
         constexpr u32 BETWEEN_EIGHTS = 8 * 128 / 16, SWIZZLE_128 = 1 << 30;
@@ -117,7 +116,8 @@ struct Descriptors {
 
 // The planner writes the statements in capitals, which name each of their sums (launch.rs).
 DEVICE void multiply(Scores& scores, Tile<ROWS>& rows, Tile<COLUMNS>& columns) {
-    const Descriptors of_rows(rows, threadIdx.x / 128 * 64), of_columns(columns, 0);
+    // The shuffle tells the compiler that the lanes agree, so that it works these out once for the warp.
+    const Descriptors of_rows(rows, shuffle(threadIdx.x / 128 * 64, 0)), of_columns(columns, 0);
     f32* sums = scores.at;
     constexpr u32 keep = true;
 #pragma unroll

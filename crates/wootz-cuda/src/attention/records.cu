@@ -1,4 +1,5 @@
 // Writes each query's record for the gradient, from y and dy, which are given as the rows. LANES lanes share a query.
+// SPARE empty records follow, for the tiles that reach past the last query.
 #include "attention/problem.cuh"
 
 // `inner` is the count of whichever lie closer together, the heads or the queries. `outer` is that of the others.
@@ -23,6 +24,10 @@ extern "C" __global__ __launch_bounds__(THREADS) void attention_records(
     }
     const Range keys = p.visible(batch, query);
     delta = warp_reduce<LANES>(delta, Sum());
-    if (place >= count || threadIdx.x % LANES > 0) return;
-    p.records[index] = {FUSED_EXPONENT ? lse * LOG2_E : lse, delta, lse == least<Real>() ? Range{} : keys};
+    if (threadIdx.x % LANES > 0) return;
+    if (place >= count) {
+        if (place < count + SPARE) p.records[place] = {};
+        return;
+    }
+    p.records[index] = lse == least<Real>() ? Record{} : Record{FUSED_EXPONENT ? lse * LOG2_E : lse, delta, keys};
 }

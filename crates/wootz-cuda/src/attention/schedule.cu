@@ -3,8 +3,8 @@
 #include "block.cuh"
 
 #ifdef ENTRY_attention_hulls
-// For rows of queries a warp takes a span. For rows of keys it takes 32 queries, and adds them to the hulls, which
-// start empty, of the spans that they see.
+// For rows of queries a warp takes a span, and writes their records if the forward pass will copy them. For rows of
+// keys it takes 32 queries, and adds them to the hulls, which start empty, of the spans that they see.
 extern "C" __global__ __launch_bounds__(THREADS) void attention_hulls(const Problem p, const Schedule s, u32 warps_in_sequence) {
     await_earlier_kernels();
     const u64 warp = (u64)blockIdx.x * (THREADS / 32) + warp_index();
@@ -24,6 +24,9 @@ extern "C" __global__ __launch_bounds__(THREADS) void attention_hulls(const Prob
         }
     } else {
         hulls[within] = keys_of_span(p, batch, within * SPAN);
+        if constexpr (PASS == Y && ENGINE == WGMMA) {
+            for (u32 row = lane_index(); row < SPAN; row += 32) p.records[warp * SPAN + row] = {0, 0, p.visible(batch, within * SPAN + row)};
+        }
     }
 }
 #endif

@@ -72,6 +72,18 @@ fn each_strategy_compiles() {
 }
 
 #[test]
+fn scratch_memory_is_linear_in_the_tokens() {
+    let per_token = |tokens: usize, pass: fn(&Attention) -> Attention| {
+        let op = Op::Attention(pass(&task(BF16, [1, 16, 16], [tokens; 2], 32)).into());
+        compile(&H100, &op, 16).scratch_bytes as f64 / tokens as f64
+    };
+    for (pass, most) in [(Attention::clone as fn(&_) -> _, 20.0), (gradient, 300.0)] {
+        let [few, many] = [1 << 16, 1 << 20].map(|tokens| per_token(tokens, pass));
+        assert!(many <= few && few < most, "{few} and {many} bytes for each token");
+    }
+}
+
+#[test]
 fn every_width_fits_in_shared_memory() {
     for (card, dtype) in
         [H100, A10, T4].into_iter().flat_map(|card| [F16, F32, F64].map(|dtype| (card.clone(), dtype)))
@@ -156,7 +168,10 @@ fn check(
     write: impl Fn(&Attention, &mut Builder<'_>) + Copy,
 ) {
     let bias = op.bias.map(|bias| Bias { dtype: if bias.dtype == U8 { U8 } else { F64 }, ..bias });
-    let expected = results(gpu, &gpu.card, &Attention { dtype: F64, bias, ..op.clone() }, false, plan);
+    let expected = results(gpu, &gpu.card, &Attention { dtype: F64, bias, ..op.clone() }, false, |op, b| {
+        // The least tiles are the quickest to compile.
+        plan_tiled(op, b, |pass, _| Tiling { ordered: pass.rows_are_keys(), ..Tiling::LEAST });
+    });
     let found = results(gpu, card, op, false, write);
     let tolerance = [(BF16, 1e-2), (F16, 1.5e-3), (F32, 3e-6)]
         .into_iter()

@@ -65,7 +65,8 @@ DEVICE void store_row(T* to, bool exists, Fragment<PADDED>& from, u32 half) {
             }
             transpose_in_quad(words);
             const u32 element = first + lane_index() % 4 * 8;
-            if (exists && element < WIDTH) store((u32*)(to + element), words);
+            // The compiler splits a plain store of this into words.
+            if (exists && element < WIDTH) __stwb((uint4*)(to + element), bit_cast<uint4>(words));
         }
     } else {
         constexpr u32 RUN = VECTOR < 2 ? 1 : 2;

@@ -78,9 +78,12 @@ DEVICE void attend(const Problem& p, const Schedule& s, u32 ticket, Shared& shar
     for (u32 i = 0; i < ROW_ARRAYS; i++) {
         copy_tile(shared.rows[i], rows, [&](u32 row) { return p.rows[i].at(item.batch, item.head_of(row), item.token_of(row)); });
     }
-    ThisPass pass(p, item);
-
     Cursor now = {item.column_heads(p), own_columns(p, s, item, tile)}, ahead = now;
+    ThisPass pass({p, item, now.column, [&](u32 half) {
+        const u32 query = item.token_of(own_row(half));
+        return PASS == Y ? Record{0, 0, p.visible(item.batch, query)} : p.records[p.index(item.batch, item.head, query)];
+    }});
+
     const auto copy_ahead = [&](u32 stage) {
         if (!ahead.has_more()) return;
 #pragma unroll
@@ -99,7 +102,7 @@ DEVICE void attend(const Problem& p, const Schedule& s, u32 ticket, Shared& shar
         copy_ahead((stage + STAGES - 1) % STAGES);
         const Step step = {now.head, now.column, now.columns.end - now.column, p.records + p.index(item.batch, now.head, now.column)};
         const Mask mask = pass.own.mask(step);
-        const bool active = __any_sync(ALL_LANES, mask.bits[0] | mask.bits[1]);
+        const bool active = mask.shows_any();
         commit_copies<STAGES - 1>();
         const bool any_hidden = __syncthreads_or(active && mask.hides_any);
 
@@ -121,7 +124,7 @@ DEVICE void attend(const Problem& p, const Schedule& s, u32 ticket, Shared& shar
 }
 
 // With REPAIR it only does again the items that hopper.cu found spoiled, which are nearly always none.
-extern "C" __global__ __launch_bounds__(THREADS) void attention_tiled(const __grid_constant__ Problem p, const Schedule s) {
+extern "C" __global__ __launch_bounds__(THREADS, ENGINE == FMA) void attention_tiled(const __grid_constant__ Problem p, const Schedule s) {
     extern __shared__ __align__(128) u8 memory[];
     Shared& shared = *(Shared*)memory;
     await_earlier_kernels();

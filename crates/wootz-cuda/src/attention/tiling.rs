@@ -50,31 +50,50 @@ impl Tiling {
                 return split;
             }
         }
-        if has_tensor_cores && card.major == 9 && can_copy_boxes && !is_small {
+        // With only 64 rows in a sequence, a multiprocessor would have one warpgroup at work.
+        let fills_two_groups = tiled.tiles_in_sequence(op, pass) > 1;
+        if has_tensor_cores && card.major == 9 && can_copy_boxes && fills_two_groups && !is_small {
             return Self::hopper(op, pass, card);
         }
         Self { ordered: tiled.ordered || (!is_small && (op.causal || op.bounds.is_some())), ..tiled }
     }
 
-    /// The largest tiles that the registers hold, from a sweep on an H200.
+    /// From a sweep on an H200. Narrow heads are bound by the softmax's latency, which more warpgroups hide, and wide
+    /// ones take the largest steps that the registers hold.
     pub fn hopper(op: &Attention, pass: Pass, card: &Card) -> Self {
-        let (rows, columns, overlap) = match (pass, op.width) {
-            (Pass::Y | Pass::Dq, ..=64) => (192, 64, true),
-            (_, ..=64) => (192, 64, false),
-            (Pass::Y, ..=128) => (128, 128, true),
-            (Pass::Dq, ..=128) | (Pass::Y | Pass::Dv, _) => (128, 64, true),
-            (_, ..=128) => (128, 64, false),
-            _ => (128, 32, true),
+        let is_plain = op.bias.is_none();
+        // The rows, the columns, whether steps overlap, and the time that each row takes, relative to the others.
+        let shapes: &[_] = match (pass, op.width) {
+            (Pass::Y, ..=64) if is_plain && op.bounds.is_none() && op.keys >= 1024 => {
+                &[(192, 128, true, 100), (256, 64, true, 105), (128, 128, true, 125)]
+            }
+            (Pass::Y, ..=64) if is_plain => {
+                &[(256, 64, true, 100), (192, 64, true, 104), (128, 64, true, 121)]
+            }
+            (Pass::Y | Pass::Dq, ..=64) => &[(192, 64, true, 100), (128, 64, true, 113)],
+            (_, ..=64) if is_plain => &[(192, 64, false, 100), (128, 64, true, 110)],
+            (Pass::Y, ..=128) if is_plain && op.bounds.is_none() => {
+                &[(128, 128, true, 100), (192, 64, true, 102)]
+            }
+            (Pass::Y, ..=128) if is_plain => &[(192, 64, true, 100), (128, 128, true, 105)],
+            (Pass::Dq, ..=128) | (Pass::Y | Pass::Dv, _) => &[(128, 64, true, 100)],
+            (_, ..=128) => &[(128, 64, false, 100)],
+            _ => &[(128, 32, true, 100)],
         };
-        let tiling = Self { engine: Engine::Wgmma, rows, columns, overlap, ordered: true, ..Self::LEAST };
+        let timed = |&(rows, columns, overlap, time): &(usize, usize, bool, usize)| {
+            let tiling = Self { engine: Engine::Wgmma, rows, columns, overlap, ordered: true, ..Self::LEAST };
+            (tiling.items(op, pass).div_ceil(card.multiprocessors) * rows * time, tiling)
+        };
+        let (_, tiling) = shapes.iter().map(timed).min_by_key(|&(time, _)| time).expect("there are shapes");
         let with = |row_stages, stages| Self { row_stages, stages, ..tiling };
-        let deep = (4..=8).rev().map(|stages| with(2, stages));
+        let deep = (3..=8).rev().map(|stages| with(2, stages));
         let mut choices = deep.chain((2..=8).rev().map(|stages| with(1, stages)));
         choices
             .find(|tiling| tiling.shared_bytes(op, pass) <= card.shared_bytes)
             .expect("Hopper has the room")
     }
 
+    /// Tiles that fit any card.
     pub const LEAST: Self = Self {
         engine: Engine::Fma,
         rows: 4,
@@ -92,13 +111,20 @@ impl Tiling {
         let pack = if has_few_queries { op.heads / op.kv_heads } else { 1 };
         let rows = if has_few_queries { (op.queries * pack).next_power_of_two().clamp(16, 64) } else { 64 };
         let sum_bytes = op.width * accumulator_size(op.dtype) * if pass == Pass::DkDv { 2 } else { 1 };
-        let columns = if engine == Engine::Mma { 64 } else { 32 } / if sum_bytes > 512 { 2 } else { 1 };
+        let columns =
+            if engine == Engine::Mma { 64 } else { 32 } / sum_bytes.div_ceil(512).next_power_of_two();
+        // A lone warp keeps the memory busy with more and smaller steps.
+        let (columns, stages) = if rows == 16 {
+            ((8192 / (op.width * op.dtype.size()).next_power_of_two()).max(16).min(columns), 3)
+        } else {
+            (columns, 2)
+        };
         let mut tiling =
-            Self { engine, rows, columns, stages: 2, pack, ordered: pass.rows_are_keys(), ..Self::LEAST };
+            Self { engine, rows, columns, stages, pack, ordered: pass.rows_are_keys(), ..Self::LEAST };
         while tiling.shared_bytes(op, pass) > card.shared_bytes {
             match tiling {
                 Self { columns: 32.., .. } => tiling.columns /= 2,
-                Self { stages: 2, .. } => tiling.stages = 1,
+                Self { stages: 2.., .. } => tiling.stages -= 1,
                 Self { rows: ..=16, columns: 16, .. } => tiling.columns = 8,
                 _ => tiling.rows /= 2,
             }
@@ -109,13 +135,22 @@ impl Tiling {
     /// Shares out the keys until the card is full.
     fn split(self, op: &Attention, card: &Card) -> Self {
         let resident = card.multiprocessors * (card.shared_bytes / self.shared_bytes(op, Pass::Y)).min(8);
+        let items = self.items(op, Pass::Y);
+        let seen = op.window.map_or(op.keys, |window| op.keys.min(window + op.queries));
+        // One wave of blocks is best if it fills the card and they are equally long: 127 against 135 µs for 32 caches
+        // of 4,096 on an H200. Otherwise several waves even things out.
+        let one_wave = resident / items;
+        let is_even = 4 * one_wave * items >= 3 * resident && (op.bounds.is_none() || op.batch == 1);
+        let wanted = if is_even { one_wave } else { one_wave.max((3 * resident / items).min(seen / 256)) };
         // The partial results should be small beside the keys.
         let least_keys = self.columns.max(4 * self.rows.min(op.queries * self.pack));
-        let seen = op.window.map_or(op.keys, |window| op.keys.min(window + op.queries));
-        Self {
-            splits: (resident / self.items(op, Pass::Y)).min(seen / least_keys).clamp(1, MOST_SPLITS),
-            ..self
-        }
+        Self { splits: wanted.min(seen / least_keys).clamp(1, MOST_SPLITS), ..self }
+    }
+
+    /// How many tiles a head takes in a row. Those share their columns in the L2 cache, but narrow heads gain more from
+    /// running beside their neighbours in memory: 252 against 262 µs for short documents on an H200.
+    pub fn chunk(&self, op: &Attention) -> usize {
+        if self.engine == Engine::Wgmma && op.width <= 64 { 4 } else { 32 }
     }
 
     pub fn tiles_in_sequence(&self, op: &Attention, pass: Pass) -> usize {
@@ -135,7 +170,8 @@ impl Tiling {
         let token = (op.width.next_multiple_of(16) * op.dtype.size()).next_multiple_of(128);
         let row_arrays = if matches!(pass, Pass::Y | Pass::Dv) { 1 } else { 2 };
         let tiles = token * (self.row_stages * row_arrays * self.rows + self.stages * 2 * self.columns);
-        let records = if pass.rows_are_keys() { self.stages * self.columns * 16 } else { 0 };
-        tiles + if self.engine == Engine::Wgmma { records + 512 } else { 0 }
+        let records =
+            if pass.rows_are_keys() { self.stages * self.columns } else { self.row_stages * self.rows };
+        tiles + if self.engine == Engine::Wgmma { 16 * records + 512 } else { 0 }
     }
 }

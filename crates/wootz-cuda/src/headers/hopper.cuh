@@ -29,6 +29,14 @@ struct Barrier {
 
     DEVICE void arrive() { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(this)) : "memory"); }
 
+    // One arrival for the whole warp. A branch on the lane would hide from the compiler that the lanes keep together,
+    // and it would then hold a copy of every count and address in each of them.
+    DEVICE void arrive_as_warp() {
+        __syncwarp();
+        asm volatile("{ .reg .pred first; setp.eq.u32 first, %1, 0; @first mbarrier.arrive.shared::cta.b64 _, [%0]; }"
+                     :: "r"(shared_address(this)), "r"(lane_index()) : "memory");
+    }
+
     // Returns once phase number `phase` is over. The barrier must be in that phase or the next.
     DEVICE void wait(u32 phase) {
         asm volatile("{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @!over bra again; }"
