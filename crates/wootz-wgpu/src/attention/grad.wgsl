@@ -60,7 +60,8 @@ fn run(group: u32) {
         let summary = summary_of(row);
         let score = score_of(weights[r][c], select(NO_KEYS, summary.range, unclamped < p.rows), row, select(tokens.y, tokens.x, KEYS));
         // The forward pass may have rounded a huge score differently, and a weight must not overflow for that.
-        let weight = weight_of(score, select(summary.lse, score, score > summary.lse));
+        // A maximum may drop a NaN.
+        let weight = weight_of(score, select(max(summary.lse, score), summary.lse, is_nan(summary.lse)));
         weights[r][c] = weight;
         slopes[r][c] = unless_hidden(weight * pinned(slopes[r][c] - summary.delta), score);
         #end
