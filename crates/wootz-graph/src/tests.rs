@@ -156,8 +156,8 @@ fn a_gradient_keeps_only_a_norms_input_and_statistics() {
 #[test]
 fn views_and_copies_fold_into_their_users() {
     let found = explain(&[(F32, &[8, 6]), (F32, &[6, 8])], |a| {
-        let turned = stop_gradient(&(&a[0] + 1).run()?.transpose()?.copy()?)?;
-        (turned.slice(0, 2..)? * a[1].slice(0, ..4)?).run()
+        let transposed = stop_gradient(&(&a[0] + 1).run()?.transpose()?.copy()?)?;
+        (transposed.slice(0, 2..)? * a[1].slice(0, ..4)?).run()
     });
     assert_kernels(&found, &["map"]);
     assert_kernels(&explain(&[(F32, &[8, 6])], |a| a[0].transpose()?.copy()?.matmul(&a[0])), &["matmul"]);

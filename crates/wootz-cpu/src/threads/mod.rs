@@ -32,7 +32,7 @@ use std::sync::Mutex;
 
 pub(crate) use self::cut::{Cut, carve, chunks, coordinates, cover, room};
 pub(crate) use self::pool::spin_for;
-use self::pool::{Order, lock, share_out};
+use self::pool::{Claiming, lock, share_out};
 
 /// The least work, in processor cycles, that is worth handing to another thread.
 const GRAIN: usize = 40_000;
@@ -88,7 +88,7 @@ impl Threads {
     /// Calls `work` on each item, with affinity: a thread starts on a stretch of the items that is its own, and so
     /// finds in its cache what it read in the last launch. On 16 cores that took 30% off the row sums of 16 MiB.
     pub(crate) fn for_each<T: Send>(self, items: impl ExactSizeIterator<Item = T>, work: impl Fn(T) + Sync) {
-        self.each(Order::Affinity, items, &work);
+        self.each(Claiming::Affinity, items, &work);
     }
 
     /// As [`for_each`](Self::for_each), but an item starts only after those before it have.
@@ -97,10 +97,15 @@ impl Threads {
         items: impl ExactSizeIterator<Item = T>,
         work: impl Fn(T) + Sync,
     ) {
-        self.each(Order::Given, items, &work);
+        self.each(Claiming::InOrder, items, &work);
     }
 
-    fn each<T: Send>(self, order: Order, items: impl ExactSizeIterator<Item = T>, work: &(dyn Fn(T) + Sync)) {
+    fn each<T: Send>(
+        self,
+        order: Claiming,
+        items: impl ExactSizeIterator<Item = T>,
+        work: &(dyn Fn(T) + Sync),
+    ) {
         if self.count.min(items.len()) <= 1 {
             return items.for_each(work);
         }
@@ -138,7 +143,7 @@ impl Schedule {
             return work(next(), 0..self.runs.len);
         }
         let own: Vec<_> = (0..self.threads).map(|_| Mutex::new(next())).collect();
-        share_out(self.threads, self.runs.count(), Order::Affinity, &|seat, run| {
+        share_out(self.threads, self.runs.count(), Claiming::Affinity, &|seat, run| {
             work(&mut lock(&own[seat]), self.runs.part(run))
         });
     }

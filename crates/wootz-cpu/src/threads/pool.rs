@@ -47,19 +47,19 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The order in which threads claim items.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
+pub(super) enum Claiming {
     /// Each from the start of its own stretch, and then from the ends of the others.
     Affinity,
-    Given,
+    InOrder,
 }
 
 /// Calls `work` with a thread's seat, which is below `threads`, and each index below `items`.
-pub(super) fn share_out(threads: usize, items: usize, order: Order, work: &(dyn Fn(usize, usize) + Sync)) {
+pub(super) fn share_out(threads: usize, items: usize, order: Claiming, work: &(dyn Fn(usize, usize) + Sync)) {
     let threads = threads.min(items).min(count());
     let Some(pool) = (threads > 1).then(helpers).flatten() else {
         return (0..items).for_each(|index| work(0, index));
     };
-    let stretches = Stretches::new(items, if order == Order::Affinity { threads } else { 1 });
+    let stretches = Stretches::new(items, if order == Claiming::Affinity { threads } else { 1 });
     let seats = AtomicUsize::new(0);
     with_helpers(pool, threads - 1, &|| {
         let seat = seats.fetch_add(1, Ordering::Relaxed);

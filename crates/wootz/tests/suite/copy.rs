@@ -58,8 +58,11 @@ fn a_full_array_has_its_value_throughout() {
 #[test]
 fn a_permutation_names_each_axis_once_from_either_end() {
     let array = wootz::Array::from_slice(&wootz::cpu(), &[1, 2, 3], &[1, 2, 3, 4, 5, 6]).unwrap();
-    let turned = array.permute(&[-1, 0, -2]).unwrap();
-    assert_eq!((turned.shape(), turned.to_vec::<i32>().unwrap()), (&[3, 1, 2][..], vec![1, 4, 2, 5, 3, 6]));
+    let permuted = array.permute(&[-1, 0, -2]).unwrap();
+    assert_eq!(
+        (permuted.shape(), permuted.to_vec::<i32>().unwrap()),
+        (&[3, 1, 2][..], vec![1, 4, 2, 5, 3, 6])
+    );
     for order in [&[0, 1][..], &[0, 2, -1], &[0, 1, 3], &[0, 1, -4], &[0; 9]] {
         assert_eq!(array.permute(order).unwrap_err().kind(), wootz::ErrorKind::InvalidArgument, "{order:?}");
     }

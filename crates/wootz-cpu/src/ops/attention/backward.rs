@@ -33,7 +33,7 @@ pub(super) struct Backward<T> {
 }
 
 /// What a task makes of a problem: dq for some blocks, or from them dk and dv for some keys, or all three.
-struct Task {
+struct Portion {
     problem: usize,
     blocks: Range<usize>,
     keys: Range<usize>,
@@ -61,19 +61,19 @@ impl<T: Real> Backward<T> {
         Self { geometry, grad, is_apart, stretches, schedule, real: PhantomData }
     }
 
-    fn task(&self, index: usize) -> Task {
+    fn task(&self, index: usize) -> Portion {
         let (blocks, stretches) = (self.geometry.blocks.count(), self.stretches.count());
         let each = stretches + usize::from(self.is_apart) * blocks;
         let (problem, index) = (index / each, index % each);
         match index.checked_sub(stretches) {
-            None => Task {
+            None => Portion {
                 problem,
                 blocks: 0..blocks,
                 keys: self.stretches.part(index),
                 makes_dq: !self.is_apart,
                 makes_dk: true,
             },
-            Some(block) => Task {
+            Some(block) => Portion {
                 problem,
                 blocks: block..block + 1,
                 keys: 0..self.geometry.op.keys,
@@ -88,12 +88,12 @@ impl<T: Real> Backward<T> {
         &self,
         inputs: &Inputs<'_, T>,
         results: &Results<'_, T>,
-        task: &Task,
+        task: &Portion,
         sinks: &mut [Sink<'_, T>; 3],
         scratch: &mut [T],
     ) -> bool {
         let (geometry, op) = (&self.geometry, &self.geometry.op);
-        let (&Geometry { arch, pitch, .. }, &Task { problem, makes_dq, makes_dk, .. }) = (geometry, task);
+        let (&Geometry { arch, pitch, .. }, &Portion { problem, makes_dq, makes_dk, .. }) = (geometry, task);
         let [q, dy, dq, lse, means, k, v, k_panels, v_panels, weights, slopes, spare, dk, dv] =
             carve(scratch, buffers(geometry, self.stretches));
         let own = if makes_dk { task.keys.len() * pitch } else { 0 };

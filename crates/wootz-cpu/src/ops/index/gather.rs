@@ -7,7 +7,7 @@ use super::{CYCLES, Indices, Piece, for_each_piece, index_line};
 use crate::kernel::{BadData, Buffers, Kernel};
 use crate::threads::Threads;
 
-/// MatRef of fewer elements than this are moved an element at a time. A guess.
+/// Rows of fewer elements than this are moved an element at a time. A guess.
 const MIN_ROW: usize = 4;
 
 pub(crate) fn plan(threads: Threads, op: &Gather) -> Box<dyn Kernel> {

@@ -21,7 +21,7 @@ use crate::threads::Threads;
 
 /// Roughly the cycles that an element takes to move.
 const CYCLES: usize = 2;
-/// MatRef of up to this many elements are never divided between threads.
+/// Rows of up to this many elements are never divided between threads.
 const SHORT_ROW: usize = 256;
 
 /// Indices of either width. The branch in [`get`](Self::get) always goes one way, and halves the code.

@@ -13,7 +13,7 @@ use crate::primitives::fold::{self, Folder, STRIP, Workspace};
 use crate::simd::Arch;
 use crate::threads::Threads;
 
-/// MatRef of fewer elements than this are added a column at a time. A guess.
+/// Rows of fewer elements than this are added a column at a time. A guess.
 const MIN_ROW: usize = 8;
 /// When each column has its own indices, each needs a search for every piece; this many rows outweigh it.
 const SEARCHED_ROWS: usize = 64;

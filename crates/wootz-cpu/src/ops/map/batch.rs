@@ -14,14 +14,14 @@ use crate::kernel::{BadData, Buffers, Input, Kernel};
 use crate::simd::Arch;
 use crate::threads::{Cut, Schedule, Threads};
 
-pub(super) struct Plan {
+pub(super) struct BatchKernel {
     program: Program,
     /// Each member's blocks, and how many come before them.
     members: Vec<(Cut, usize)>,
     schedule: Schedule,
 }
 
-impl Plan {
+impl BatchKernel {
     pub(super) fn new(arch: Arch, threads: Threads, op: &MapBatch, operands: &[Operand]) -> Self {
         let map = Map { shape: op.counts.iter().copied().max().into_iter().collect(), ..op.map.clone() };
         let (outputs, inputs) = (map.outputs().len(), map.inputs().len());
@@ -43,7 +43,7 @@ impl Plan {
     }
 }
 
-impl Kernel for Plan {
+impl Kernel for BatchKernel {
     fn scratch_bytes(&self) -> usize {
         8 * self.schedule.scratch()
     }

@@ -14,7 +14,7 @@ pub(super) struct Io<'a> {
     pub len: usize,
 }
 
-pub(super) type Kernel = fn(Arch, Io<'_>);
+pub(super) type Loop = fn(Arch, Io<'_>);
 
 impl<'a> Io<'a> {
     #[inline(always)]
@@ -56,7 +56,7 @@ macro_rules! typed {
         match $kind {
             $($name => {
                 type T = $t;
-                let kernel: Kernel = $body;
+                let kernel: Loop = $body;
                 kernel
             })*
             #[allow(unreachable_patterns)]
@@ -78,7 +78,7 @@ macro_rules! typed {
 }
 
 /// The kernel of an instruction that has arguments, the first of them of kind `first`.
-pub(super) fn find(kind: Kind, opcode: Opcode, first: Kind) -> Kernel {
+pub(super) fn find(kind: Kind, opcode: Opcode, first: Kind) -> Loop {
     let is_float = kind.dtype().is_float();
     match opcode {
         Opcode::Convert(_) => convert(first, kind),
@@ -101,7 +101,7 @@ pub(super) fn find(kind: Kind, opcode: Opcode, first: Kind) -> Kernel {
 }
 
 /// Any kernel of an instruction that reads only the first element of argument `number`, which saves a register.
-pub(super) fn with_number(kind: Kind, opcode: Opcode, number: usize) -> Option<Kernel> {
+pub(super) fn with_number(kind: Kind, opcode: Opcode, number: usize) -> Option<Loop> {
     macro_rules! kernel {
         ($number:literal, |$a:ident, $n:ident| $body:expr) => {
             typed!(kind, float, |arch, io| {
@@ -145,7 +145,7 @@ fn copy(_: Arch, io: Io<'_>) {
 }
 
 #[allow(clippy::unnecessary_cast)]
-fn convert(from: Kind, to: Kind) -> Kernel {
+fn convert(from: Kind, to: Kind) -> Loop {
     let (source, target) = (from.dtype(), to.dtype());
     match to {
         _ if source.size() == target.size() && source.is_float() == target.is_float() => copy,
@@ -166,7 +166,7 @@ fn round_to(half: Half, arch: Arch, io: Io<'_>) {
     half.widen(arch, bits, cast_slice_mut(io.to));
 }
 
-fn float_unary(kind: Kind, unary: Unary) -> Kernel {
+fn float_unary(kind: Kind, unary: Unary) -> Loop {
     match (unary, kind) {
         (Unary::Neg, _) => typed!(kind, float, each!(|a: T| -a)),
         (Unary::Abs, _) => typed!(kind, float, each!(|a: T| a.abs())),
@@ -195,7 +195,7 @@ fn float_unary(kind: Kind, unary: Unary) -> Kernel {
     }
 }
 
-fn float_binary(kind: Kind, binary: Binary) -> Kernel {
+fn float_binary(kind: Kind, binary: Binary) -> Loop {
     match binary {
         Binary::Add => typed!(kind, float, each!(|a, b: T| a + b)),
         Binary::Sub => typed!(kind, float, each!(|a, b: T| a - b)),
@@ -212,7 +212,7 @@ fn float_binary(kind: Kind, binary: Binary) -> Kernel {
     }
 }
 
-fn integer_binary(kind: Kind, binary: Binary) -> Kernel {
+fn integer_binary(kind: Kind, binary: Binary) -> Loop {
     match binary {
         Binary::Add => typed!(kind, bits, each!(|a, b: T| a.wrapping_add(b))),
         Binary::Sub => typed!(kind, bits, each!(|a, b: T| a.wrapping_sub(b))),
@@ -246,7 +246,7 @@ fn integer_binary(kind: Kind, binary: Binary) -> Kernel {
     }
 }
 
-fn comparison(kind: Kind, compare: Compare) -> Kernel {
+fn comparison(kind: Kind, compare: Compare) -> Loop {
     match (compare, kind.dtype().is_float()) {
         (Compare::Equal, true) => typed!(kind, float, each!(|a, b: T| u32::from(a == b))),
         (Compare::Equal, false) => typed!(kind, bits, each!(|a, b: T| u32::from(a == b))),

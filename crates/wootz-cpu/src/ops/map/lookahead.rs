@@ -6,7 +6,7 @@ use wootz_backend::task::map::Map;
 
 use super::blocks::{Blocks, Scope};
 use super::order::Action;
-use super::program::{Home, LINE, Step};
+use super::program::{BlockStep, Home, LINE};
 
 /// An operand with fewer bytes is likely to be in a cache, and fetching it only takes time.
 const DISTANT: usize = 1 << 19;
@@ -28,7 +28,7 @@ pub(super) fn spread(
     blocks: &Blocks,
     aliases: &[(usize, usize)],
     scope: Scope,
-    sections: &mut [Vec<Step>],
+    sections: &mut [Vec<BlockStep>],
 ) {
     let is_streamed = |operand: usize| {
         let strides = map.operands[operand].strides.iter();
@@ -44,7 +44,7 @@ pub(super) fn spread(
     let by_groups = pieces == 1 || sections.len() > 1 && pieces * most <= WHOLE;
     let (tiling, together) = if by_groups { (&blocks.groups, sections.len()) } else { (&blocks.pieces, 1) };
     for sections in sections.chunks_mut(together) {
-        let mut steps: Vec<&mut Step> = sections.iter_mut().flatten().collect();
+        let mut steps: Vec<&mut BlockStep> = sections.iter_mut().flatten().collect();
         let operands: Vec<usize> =
             left.extract_if(.., |operand| steps.iter().any(|step| uses(step, *operand))).collect();
         // A few steps would stall on their own fetches, where the hardware does well.
@@ -74,7 +74,7 @@ pub(super) fn spread(
     }
 }
 
-fn uses(step: &Step, operand: usize) -> bool {
+fn uses(step: &BlockStep, operand: usize) -> bool {
     matches!(step.action, Action::Load(own, _) | Action::Store(own, _) if own == operand)
         || step.from.iter().chain([&step.to]).any(|slot| slot.home == Home::Operand(operand))
 }

@@ -9,7 +9,7 @@ use wootz_backend::DType;
 use super::blocks::{Runs, Scope, Tile};
 use super::kernels::Io;
 use super::order::{Action, Over};
-use super::program::{Home, LINE, Program, Slot, Step};
+use super::program::{BlockStep, Home, LINE, Program, Slot};
 use super::total::Nth;
 use super::transfer::{self, From};
 use crate::kernel::{Disjoint, Input};
@@ -171,17 +171,22 @@ impl<'a> Machine<'a> {
     pub(super) fn store_totals(&mut self, fold: usize, output: usize, dtype: DType) {
         let carry = self.program.carries[fold];
         let from = [Slot { size: carry.size / 2, ..carry }].into_iter().collect();
-        self.run(&[Step { action: Action::Store(output, dtype), to: Slot::NONE, from, fetches: Vec::new() }]);
+        self.run(&[BlockStep {
+            action: Action::Store(output, dtype),
+            to: Slot::NONE,
+            from,
+            fetches: Vec::new(),
+        }]);
     }
 
-    fn run(&mut self, steps: &[Step]) {
+    fn run(&mut self, steps: &[BlockStep]) {
         let Self { program, operands, registers, spare, at, held, is_valid } = self;
         let (&Program { arch, ref blocks, ref totals, .. }, Operands { outputs, inputs, scalars }) =
             (*program, operands);
         let (outputs, offsets) = (&mut outputs[..], [&at.group.offsets[..], &at.piece.offsets[..]]);
         let offset = |walk: usize| offsets[0][walk] + offsets[1][walk];
         let part = |walk: usize| blocks.walks[walk].part(offset(walk), at.runs[blocks.scopes[walk] as usize]);
-        for Step { action, to: slot, from: slots, fetches } in steps {
+        for BlockStep { action, to: slot, from: slots, fetches } in steps {
             for fetch in fetches {
                 let block = source(inputs, &take(outputs, 0..0).1, fetch.operand)
                     .address()

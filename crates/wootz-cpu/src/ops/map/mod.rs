@@ -37,7 +37,7 @@ pub(crate) const MAX_OPERANDS: usize = 32;
 const MAX_COLUMNS: usize = 1 << 16;
 
 pub(crate) fn plan(arch: Arch, threads: Threads, op: &Map, operands: &[Operand]) -> Box<dyn Kernel> {
-    Box::new(rows::Plan::new(arch, threads, op, Blocks::of_map(op), &aliases(operands)))
+    Box::new(rows::RowsKernel::new(arch, threads, op, Blocks::of_map(op), &aliases(operands)))
 }
 
 pub(crate) fn plan_rows(arch: Arch, threads: Threads, op: &Rows, operands: &[Operand]) -> Box<dyn Kernel> {
@@ -48,7 +48,7 @@ pub(crate) fn plan_rows(arch: Arch, threads: Threads, op: &Rows, operands: &[Ope
     });
     let revisits = facts::passes(&op.map, &scopes) > 1;
     let blocks = Blocks::of_rows(&op.map, op.kept(), scopes, revisits);
-    Box::new(rows::Plan::new(arch, threads, &op.map, blocks, &aliases(operands)))
+    Box::new(rows::RowsKernel::new(arch, threads, &op.map, blocks, &aliases(operands)))
 }
 
 pub(crate) fn plan_batch(
@@ -57,7 +57,7 @@ pub(crate) fn plan_batch(
     op: &MapBatch,
     operands: &[Operand],
 ) -> Box<dyn Kernel> {
-    Box::new(batch::Plan::new(arch, threads, op, operands))
+    Box::new(batch::BatchKernel::new(arch, threads, op, operands))
 }
 
 pub(crate) fn declines_rows(op: &Rows) -> Option<String> {

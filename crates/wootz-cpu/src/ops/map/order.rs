@@ -9,12 +9,12 @@ use wootz_backend::{Combine, DType};
 
 use super::blocks::{Blocks, Scope};
 use super::facts::{Facts, analyse, passes, walk_of};
-use super::kernels::{self, Kernel};
+use super::kernels::{self, Loop};
 
 /// What a step does. Operands and ramps go by their place among the walks.
 #[derive(Clone, Copy)]
 pub(super) enum Action {
-    Compute(Kernel),
+    Compute(Loop),
     Scalar(usize),
     Constant(u64),
     /// Uses an operand where it lies.

@@ -13,11 +13,11 @@ pub(super) struct Program {
     pub arch: Arch,
     pub blocks: Blocks,
     /// The steps whose values are the same at every position.
-    pub once: Vec<Step>,
+    pub once: Vec<BlockStep>,
     /// The steps for each group, before each pass and after the last. A plain map has no pass.
-    pub stages: Vec<Vec<Step>>,
+    pub stages: Vec<Vec<BlockStep>>,
     /// The steps for each piece of a group.
-    pub passes: Vec<Vec<Step>>,
+    pub passes: Vec<Vec<BlockStep>>,
     pub totals: Vec<Total>,
     /// For each total, where its running values and their errors are.
     pub carries: Vec<Slot>,
@@ -27,7 +27,7 @@ pub(super) struct Program {
     pub cost: usize,
 }
 
-pub(super) struct Step {
+pub(super) struct BlockStep {
     pub action: Action,
     pub to: Slot,
     pub from: ArrayVec<Slot, 3>,
@@ -103,12 +103,12 @@ impl Program {
                 Action::Borrow(_) | Action::Total(_) => None,
                 Action::Store(output, _) if from[0].home == Home::Operand(output) => None,
                 Action::Accumulate(fold) => {
-                    Some(Step { action, to: carries[fold], from, fetches: Vec::new() })
+                    Some(BlockStep { action, to: carries[fold], from, fetches: Vec::new() })
                 }
-                _ => Some(Step { action, to: slots[index], from, fetches: Vec::new() }),
+                _ => Some(BlockStep { action, to: slots[index], from, fetches: Vec::new() }),
             }
         };
-        let [mut once, mut stages, mut passes] = [(); 3].map(|()| Vec::<Vec<Step>>::new());
+        let [mut once, mut stages, mut passes] = [(); 3].map(|()| Vec::<Vec<BlockStep>>::new());
         for (number, section) in sections.iter().enumerate() {
             let list = if is_pass(number) {
                 &mut passes

@@ -32,7 +32,7 @@ const FEW_TO_REVISIT: usize = 8;
 const BANDS: usize = 64;
 const BAND_ROWS: usize = 8;
 
-pub(super) struct Plan {
+pub(super) struct RowsKernel {
     program: Program,
     /// How the groups make bands, and the pieces parts. Only one of them does.
     bands: Cut,
@@ -48,7 +48,7 @@ pub(super) struct Plan {
 /// Runs a phase's tasks on one thread's machine, with the memory for the partial totals.
 type Work<'a> = dyn Fn(&mut Machine<'_>, &mut Disjoint<'_, u8>, Range<usize>) + Sync + 'a;
 
-impl Plan {
+impl RowsKernel {
     pub(super) fn new(
         arch: Arch,
         threads: Threads,
@@ -196,7 +196,7 @@ impl Plan {
     }
 }
 
-impl Kernel for Plan {
+impl Kernel for RowsKernel {
     fn scratch_bytes(&self) -> usize {
         self.partials + 8 * self.schedules[0].scratch().max(self.schedules[1].scratch())
     }

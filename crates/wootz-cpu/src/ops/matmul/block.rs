@@ -11,7 +11,7 @@ use crate::simd::{Arch, Real, Simd, Span, sweep, vectorize};
 use crate::threads::{carve, chunks};
 
 /// One thread's buffers.
-pub(super) struct Worker<'a, T> {
+pub(super) struct Multiplier<'a, T> {
     arch: Arch,
     plan: &'a MatmulKernel,
     packed: &'a mut [T],
@@ -21,7 +21,7 @@ pub(super) struct Worker<'a, T> {
     tables: [TermTable; 2],
 }
 
-impl<'a, T: Real> Worker<'a, T> {
+impl<'a, T: Real> Multiplier<'a, T> {
     pub(super) fn new(plan: &'a MatmulKernel, [packed, left, right]: [&'a mut [T]; 3]) -> Self {
         Self { arch: plan.arch, plan, packed, left, right, tables: Default::default() }
     }

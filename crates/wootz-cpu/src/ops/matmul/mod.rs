@@ -16,7 +16,7 @@ use bytemuck::cast_slice_mut;
 use wootz_backend::DType;
 use wootz_backend::task::Matmul;
 
-use self::block::Worker;
+use self::block::Multiplier;
 use self::factor::Factor;
 use self::finish::Coefficients;
 use self::plan::{MatmulKernel, Method, Portion};
@@ -83,7 +83,7 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
     let (mut c, pieces) = (Sink::<T>::new(op.output, Disjoint::new(c)), Disjoint::new(partials));
     plan.schedule.run(scratch, &|scratch, tasks| {
         let [sums, spare, packed, left, right] = carve(scratch, plan.buffers);
-        let mut worker = Worker::new(plan, [packed, left, right]);
+        let mut multiplier = Multiplier::new(plan, [packed, left, right]);
         // SAFETY: a block belongs to one task: in C if the sums are uncut, or else in its piece's copy of C.
         let (mut c, mut pieces) = unsafe { (c.share(), pieces.share()) };
         for task in tasks.map(|index| plan.portion(index)) {
@@ -96,7 +96,7 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
             if plan.is_direct
                 && let Some(out) = c.matrix(at, shape, stride)
             {
-                worker.multiply(a, b, depth, Blend { alpha: by.alpha[0], beta: by.beta[0] }, out);
+                multiplier.multiply(a, b, depth, Blend { alpha: by.alpha[0], beta: by.beta[0] }, out);
                 continue;
             }
             let sums = &mut sums[..parts * area];
@@ -106,7 +106,7 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
                     for (index, RealProduct { parts, negative }) in real_products(op, part).enumerate() {
                         let (a, b) = (a.from(0, start).part(parts[0]), b.from(start, 0).part(parts[1]));
                         let blend = Blend { alpha: if negative { -T::ONE } else { T::ONE }, beta: T::ZERO };
-                        worker.multiply(
+                        multiplier.multiply(
                             a,
                             b,
                             len,

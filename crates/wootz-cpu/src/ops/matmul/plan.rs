@@ -244,7 +244,7 @@ fn normalise(mut op: Matmul) -> (Matmul, bool) {
         && !op.a.transposed
         && b_is_tiny
     {
-        // MatRef too short for vectors along them, with too few results for vectors across, each get a lane.
+        // Rows too short for vectors along them, with too few results for vectors across, each get a lane.
         (op.batch, op.m, op.a.batch_stride, op.b.batch_stride) = (op.m, 1, op.a.leading, 0);
     }
     // A column of results is also a row, and a row is made by streaming the stored rows of a transposed A.

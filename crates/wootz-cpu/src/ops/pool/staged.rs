@@ -74,12 +74,12 @@ impl Staged {
     ) {
         let [stage, results, unrounded, dy] = carve(scratch, self.buffers);
         let padding = if self.op.kind == PoolKind::Max { -T::INFINITY } else { T::ZERO };
-        let mut worker =
-            Worker { plan: self, stage: Stage::new(self.arch, &self.layout, stage, padding), results };
+        let mut pooler =
+            Pooler { plan: self, stage: Stage::new(self.arch, &self.layout, stage, padding), results };
         for task in tasks {
             match self.bands {
-                Some(bands) => worker.route(operands, bands, task, unrounded, dy),
-                None => worker.fold(operands, &self.layout.tile(task), unrounded),
+                Some(bands) => pooler.route(operands, bands, task, unrounded, dy),
+                None => pooler.fold(operands, &self.layout.tile(task), unrounded),
             }
         }
     }
@@ -89,14 +89,14 @@ fn results_len(layout: &Layout) -> usize {
     layout.results_len().next_multiple_of(ABREAST * MAX_LANES)
 }
 
-struct Worker<'a, T> {
+struct Pooler<'a, T> {
     plan: &'a Staged,
 
     stage: Stage<'a, T>,
     results: &'a mut [T],
 }
 
-impl<T: Real> Worker<'_, T> {
+impl<T: Real> Pooler<'_, T> {
     /// A tile of y, or of a mean's gradient.
     fn fold(&mut self, operands: &mut Operands<'_, T>, tile: &Tile, unrounded: &mut [T]) {
         let Staged { arch, op, layout, .. } = self.plan;

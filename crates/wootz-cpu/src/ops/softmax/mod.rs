@@ -37,7 +37,7 @@ const SEGMENT: usize = 512;
 const SHORT: usize = 40;
 /// The same for the contiguous lines of a gradient, which has less to gain. Measured on Zen 3.
 const SHORT_GRADIENT: usize = 15;
-/// MatRef across fewer lines than this are joined into rows of about this many elements.
+/// Rows across fewer lines than this are joined into rows of about this many elements.
 const JOINED_ROW: usize = 256;
 /// The most lines in a tile.
 const MOST_LINES: usize = 1024;

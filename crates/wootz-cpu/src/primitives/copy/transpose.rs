@@ -10,7 +10,7 @@ use crate::threads::cover;
 
 type Bytes = [u8; 16];
 
-/// A packed copy of a tile of the input. MatRef that lie a power of two apart would evict each other from the
+/// A packed copy of a tile of the input. Rows that lie a power of two apart would evict each other from the
 /// cache if they were read in place, a vector at a time.
 pub(super) type Stage<T> = [[T; SIDE]; SIDE];
 

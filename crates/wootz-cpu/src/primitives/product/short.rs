@@ -1,7 +1,7 @@
 //! Dot products of many short rows with a few.
 //!
 //! Adding up the lanes of each sum would cost more than its products. Here as many rows as there are lanes are added up
-//! together, into one vector of results. MatRef that fill half a vector or less are transposed instead.
+//! together, into one vector of results. Rows that fill half a vector or less are transposed instead.
 
 use super::Blend;
 use crate::kernel::{MatMut, MatRef};

@@ -22,7 +22,7 @@ pub(crate) struct Tiling {
     pub dense: bool,
 }
 
-/// Whole images, or whole rows of one image, or a part of one row. MatRef and columns count positions.
+/// Whole images, or whole rows of one image, or a part of one row. Rows and columns count positions.
 #[derive(Clone, Debug)]
 pub(crate) struct Tile {
     pub images: Range<usize>,

@@ -101,10 +101,10 @@ fn a_number_compares_as_an_element_would() {
 fn concatenation() {
     on_each(|device| {
         let a = Array::from_slice(device, &[2, 2], &[1u8, 2, 3, 4])?;
-        let (turned, none) = (a.transpose()?, a.slice(1, ..0)?);
-        assert_eq!(concatenate(&[&a, &turned], 0)?.to_vec::<u8>()?, [1, 2, 3, 4, 1, 3, 2, 4], "{device}");
+        let (transposed, none) = (a.transpose()?, a.slice(1, ..0)?);
+        assert_eq!(concatenate(&[&a, &transposed], 0)?.to_vec::<u8>()?, [1, 2, 3, 4, 1, 3, 2, 4], "{device}");
         assert_eq!(
-            concatenate(&[&a, &none, &turned], -1)?.to_vec::<u8>()?,
+            concatenate(&[&a, &none, &transposed], -1)?.to_vec::<u8>()?,
             [1, 2, 1, 3, 3, 4, 2, 4],
             "{device}"
         );

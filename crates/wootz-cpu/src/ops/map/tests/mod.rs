@@ -86,11 +86,11 @@ fn every_layout_and_stored_type() {
             shape.pop();
         }
         let (rank, count, kind) = (shape.len(), shape.iter().product::<usize>(), Kind::of(dtype));
-        let (straight, mut turned): (Vec<usize>, Vec<usize>) = ((0..rank).collect(), (0..rank).collect());
-        turned.rotate_left(rng.below(rank));
+        let (straight, mut permuted): (Vec<usize>, Vec<usize>) = ((0..rank).collect(), (0..rank).collect());
+        permuted.rotate_left(rng.below(rank));
         let (mut some, in_place) = (straight.clone(), rng.below(3) == 0);
         some.retain(|_| rng.below(2) == 0);
-        let mut walks = [&straight, &turned, &some, &some].map(|order| strides(&shape, order, rng));
+        let mut walks = [&straight, &permuted, &some, &some].map(|order| strides(&shape, order, rng));
         if in_place {
             walks[1] = walks[0].clone();
         }
