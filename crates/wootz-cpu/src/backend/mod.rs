@@ -17,7 +17,7 @@ use self::memory::HostMemory;
 use self::stream::{Command, Worker};
 use crate::kernel::Kernel;
 use crate::ops::{
-    attention, bounds, conv, copy, fill, index, map, matmul, pool, reduce, scan, softmax, sort,
+    attention, bounds, conv, copy, epilogue, fill, index, map, matmul, pool, reduce, scan, softmax, sort,
 };
 use crate::simd::Arch;
 use crate::threads::Threads;
@@ -43,7 +43,7 @@ fn kernel_for(arch: Arch, threads: Threads, task: &Task) -> Box<dyn Kernel> {
         Op::Rows(op) => map::plan_rows(arch, threads, op, &task.operands),
         Op::MapBatch(op) => map::plan_batch(arch, threads, op, &task.operands),
         Op::Attention(op) => attention::plan(arch, threads, op),
-        Op::WithEpilogue(_) => unreachable!("it was declined"),
+        Op::WithEpilogue(op) => epilogue::plan(arch, threads, op),
     }
 }
 
@@ -91,7 +91,7 @@ impl Backend for Cpu {
     fn declines(&self, task: &Task) -> Option<String> {
         match &task.op {
             Op::Rows(op) => map::declines_rows(op),
-            Op::WithEpilogue(_) => Some("it runs a product and its epilogue apart".into()),
+            Op::WithEpilogue(op) => epilogue::declines(op, &task.operands),
             _ => None,
         }
     }

@@ -4,6 +4,8 @@ mod disjoint;
 mod matrix;
 mod operand;
 
+use std::ops::Range;
+
 pub(crate) use self::disjoint::Disjoint;
 pub(crate) use self::matrix::{MatMut, MatRef};
 pub(crate) use self::operand::{Sink, Source};
@@ -15,6 +17,24 @@ pub(crate) trait Kernel: Send + Sync {
     }
 
     fn run(&self, buffers: Buffers<'_>) -> Result<(), BadData>;
+}
+
+/// The kernel of a product, which can say which of its results are final while they are still in the cache.
+pub(crate) trait Tiled: Kernel {
+    /// The columns in a usual patch. If that is all of them, every patch has all of them.
+    fn patch_width(&self) -> usize;
+
+    /// Runs, and has the thread that completes each patch call `finished`, which may then overwrite it. Should the
+    /// kernel start again, it makes and reports each patch afresh.
+    fn run_tiled(&self, buffers: Buffers<'_>, finished: &Finished<'_>);
+}
+
+pub(crate) type Finished<'a> = dyn Fn(Patch) + Sync + 'a;
+
+/// Some results of a product. The rows of all its matrices, or the channels of all its images, are numbered through.
+pub(crate) struct Patch {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
 }
 
 /// A kernel met a value that its operation does not allow.
@@ -67,6 +87,13 @@ impl<'a> Outputs<'a> {
     /// For outputs that may interleave.
     pub(crate) fn shared(self) -> &'a [Disjoint<'a, u8>] {
         self.0
+    }
+
+    /// For a single output, with no claim on any element until it is asked for.
+    pub(crate) fn single(self) -> Disjoint<'a, u8> {
+        assert_eq!(self.0.len(), 1);
+        // SAFETY: `self` borrows the output exclusively, and is used up.
+        unsafe { self.0[0].share() }
     }
 
     /// For a single output, or packed ones.

@@ -52,6 +52,12 @@ impl<'a, T: Real> Source<'a, T> {
         }
     }
 
+    /// One element.
+    #[inline]
+    pub(crate) fn get(self, arch: Arch, at: usize) -> T {
+        self.view(arch, at..at + 1, &mut [T::ZERO])[0]
+    }
+
     /// The elements in `range`: where they lie, or else converted into `spare`.
     #[inline]
     pub(crate) fn view<'b>(self, arch: Arch, range: Range<usize>, spare: &'b mut [T]) -> &'b [T]

@@ -4,6 +4,7 @@ pub(crate) mod attention;
 pub(crate) mod bounds;
 pub(crate) mod conv;
 pub(crate) mod copy;
+pub(crate) mod epilogue;
 pub(crate) mod fill;
 pub(crate) mod float_product;
 pub(crate) mod index;

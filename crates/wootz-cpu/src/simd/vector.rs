@@ -159,6 +159,12 @@ impl<T: Lane, V: Isa> Vector<T, V> {
         Vector(cast(self.0), self.1)
     }
 
+    /// The first lane.
+    #[inline(always)]
+    pub(crate) fn first(self) -> T {
+        pulp::cast_lossy(self.0)
+    }
+
     /// Writes the lanes that `span` covers.
     #[inline(always)]
     pub(crate) fn store(self, to: &mut [T], span: Span) {

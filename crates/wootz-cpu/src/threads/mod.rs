@@ -149,6 +149,20 @@ impl Schedule {
     }
 }
 
+/// Scratch memory for a callback, which does not know what thread it is on.
+pub(crate) struct PerThread<'a, T>(Vec<Mutex<&'a mut [T]>>);
+
+impl<'a, T> PerThread<'a, T> {
+    /// `scratch` has `each` elements for each thread.
+    pub(crate) fn new(scratch: &'a mut [T], each: usize) -> Self {
+        Self(scratch.chunks_exact_mut(each).map(Mutex::new).collect())
+    }
+
+    pub(crate) fn with(&self, work: impl FnOnce(&mut [T])) {
+        work(&mut lock(&self.0[pool::thread_number() % self.0.len()]));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::panic::{catch_unwind, resume_unwind};

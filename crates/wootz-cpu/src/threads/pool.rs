@@ -41,6 +41,11 @@ fn helpers() -> Option<&'static ThreadPool> {
     }
 }
 
+/// From 1 up for the helpers, and 0 for a queue's worker.
+pub(super) fn thread_number() -> usize {
+    rayon::current_thread_index().map_or(0, |helper| helper + 1)
+}
+
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -63,7 +68,7 @@ pub(super) fn share_out(threads: usize, items: usize, order: Claiming, work: &(d
     let seats = AtomicUsize::new(0);
     with_helpers(pool, threads - 1, &|| {
         let seat = seats.fetch_add(1, Ordering::Relaxed);
-        let own = pool.current_thread_index().map_or(0, |helper| helper + 1);
+        let own = thread_number();
         while let Some(index) = stretches.claim(own) {
             work(seat, index);
         }

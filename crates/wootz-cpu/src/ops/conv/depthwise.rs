@@ -9,7 +9,7 @@ use wootz_backend::task::{Conv, ConvPass};
 
 use super::blocks::Blocks;
 use super::{Context, Method, Operands};
-use crate::kernel::{MatRef, Source};
+use crate::kernel::{MatRef, Patch, Source};
 use crate::primitives::transpose::transpose;
 use crate::primitives::window::{Axis, Fetcher, INTERLEAVE_SPARE, Interleaver, PlaneRuns};
 use crate::simd::{Real, Simd, vectorize};
@@ -231,6 +231,11 @@ impl Depthwise {
                     ));
                 }
                 place.target.deinterleave(interleaver, results, &mut out);
+                let PlaneRuns { at, len, planes, area } = place.target;
+                (operands.finished)(Patch {
+                    rows: at / area..at / area + planes,
+                    columns: at % area..at % area + len,
+                });
             }
         });
     }
@@ -286,6 +291,10 @@ impl<T: Real> Method<T> for Depthwise {
             Sharing::Bands(schedule) => schedule.scratch(),
             Sharing::Weights(blocks) => blocks.scratch(),
         }
+    }
+
+    fn patch_width(&self) -> usize {
+        self.place(0, &(0..1)).target.len
     }
 
     fn run(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {

@@ -17,10 +17,10 @@ use crate::threads::{Cut, Schedule, carve, coordinates, room};
 const POSITIONS: (usize, usize) = (512, 4096);
 /// The elements that are staged at a time.
 const STAGED: usize = 64 << 10;
-/// The most terms in one product.
-const DEPTH: usize = 576;
+/// The most terms in one product. On Zen 3, a panel of this many stays in L1.
+const DEPTH: usize = 288;
 /// The most terms whose products are added up in one plain chain.
-const CHAIN: usize = 128 << 10;
+const CHAIN: usize = 64 << 10;
 /// The most results in a task.
 const RESULTS: usize = 128 << 10;
 
@@ -117,6 +117,10 @@ impl<T: Real> Method<T> for Direct {
         self.schedule.scratch()
     }
 
+    fn patch_width(&self) -> usize {
+        self.layout.patch_width()
+    }
+
     fn run(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {
         let (Context { arch, op, .. }, layout) = (self.context, &self.layout);
         let [(sources, source_stride), (targets, target_stride)] = self.context.channels();
@@ -174,6 +178,7 @@ impl<T: Real> Method<T> for Direct {
                         let results = Results { data: results, channel: each, phase: phase_len };
                         layout.scatter(arch, results, (&mut target, unrounded), &tile, to);
                     }
+                    layout.patches(&tile, to).for_each(operands.finished);
                 }
             }
         });

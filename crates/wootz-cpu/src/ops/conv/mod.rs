@@ -6,9 +6,7 @@
 //! - [`direct`] computes y or dx as a matrix product whose right factor is the staged tile itself.
 //! - [`filter`] computes dw in the same way.
 //! - [`depthwise`] does all three for filters of one channel, with a group in each lane.
-//!
-//! Each result is a plain sum over its own taps. Winograd's and Fourier's transforms are not used, since their terms
-//! cancel only to within rounding: a large pixel under a zero weight would leak into the result.
+//! - [`winograd`] does all three for 3 × 3 filters with many channels, and checks each result against its own taps.
 
 mod blocks;
 mod depthwise;
@@ -16,6 +14,7 @@ mod direct;
 mod filter;
 #[cfg(test)]
 mod tests;
+mod winograd;
 
 use bytemuck::cast_slice_mut;
 use wootz_backend::DType;
@@ -24,12 +23,12 @@ use wootz_backend::task::{Conv, ConvPass, Slide};
 use self::depthwise::Depthwise;
 use self::direct::Direct;
 use self::filter::Filter;
-use crate::kernel::{BadData, Buffers, Disjoint, Kernel, Sink, Source};
+use crate::kernel::{BadData, Buffers, Finished, Kernel, Sink, Source, Tiled};
 use crate::primitives::window::Axis;
 use crate::simd::{Arch, Half, MAX_LANES, Real};
 use crate::threads::{Threads, carve, room, streaming};
 
-pub(crate) fn plan(arch: Arch, threads: Threads, op: &Conv) -> Box<dyn Kernel> {
+pub(crate) fn plan(arch: Arch, threads: Threads, op: &Conv) -> Box<dyn Tiled> {
     let context = Context { arch, threads, op: normalise(*op) };
     match op.dtype {
         DType::F64 => Box::new(ConvKernel::<f64>::new(context)),
@@ -58,12 +57,19 @@ struct Context {
 struct Operands<'a, T> {
     inputs: [Source<'a, T>; 2],
     out: Sink<'a, T>,
+    /// Is told of each patch of y or dx that is done.
+    finished: &'a Finished<'a>,
 }
 
 /// One way to compute a convolution, planned for a [`Context`].
 trait Method<T: Real>: Send + Sync {
     /// The elements of scratch that it needs.
     fn scratch(&self) -> usize;
+
+    /// For y or dx, the pixels in a usual patch.
+    fn patch_width(&self) -> usize {
+        1
+    }
 
     fn run(&self, operands: &Operands<'_, T>, scratch: &mut [T]);
 }
@@ -79,6 +85,7 @@ impl<T: Real> ConvKernel<T> {
     fn new(context: Context) -> Self {
         let method: Box<dyn Method<T>> = match (Depthwise::new::<T>(context), context.op.pass) {
             (Some(depthwise), _) => Box::new(depthwise),
+            (None, _) if winograd::suits(&context) => winograd::plan(context),
             (None, ConvPass::FilterGrad) => Box::new(Filter::new::<T>(context)),
             (None, _) => Box::new(Direct::new::<T>(context)),
         };
@@ -93,7 +100,18 @@ impl<T: Real> Kernel for ConvKernel<T> {
     }
 
     fn run(&self, buffers: Buffers<'_>) -> Result<(), BadData> {
-        let (Context { arch, threads, op }, [out]) = (self.context, buffers.outputs.slices());
+        self.run_tiled(buffers, &|_| {});
+        Ok(())
+    }
+}
+
+impl<T: Real> Tiled for ConvKernel<T> {
+    fn patch_width(&self) -> usize {
+        self.method.patch_width()
+    }
+
+    fn run_tiled(&self, buffers: Buffers<'_>, finished: &Finished<'_>) {
+        let (Context { arch, threads, op }, out) = (self.context, buffers.outputs.single());
         let [converted, scratch] =
             carve(cast_slice_mut(buffers.scratch), [self.converted, self.method.scratch()]);
         let mut inputs = [0, 1].map(|index| Source::new(op.dtype, buffers.inputs[index].bytes()));
@@ -104,8 +122,7 @@ impl<T: Real> Kernel for ConvKernel<T> {
             });
             inputs[1] = Source::Native(converted);
         }
-        self.method.run(&Operands { inputs, out: Sink::new(op.dtype, Disjoint::new(out)) }, scratch);
-        Ok(())
+        self.method.run(&Operands { inputs, out: Sink::new(op.dtype, out), finished }, scratch);
     }
 }
 

@@ -1,7 +1,7 @@
 use super::*;
 use crate::kernel::Input;
 use crate::testing::floats::{
-    FLOATS, assert_close, encode, outcome, random_slide, rounded, slide, small, taps_inside,
+    FLOATS, assert_close, encode, outcome, random_slide, rounded, slide, small, taps_inside, tolerance,
 };
 use crate::testing::{Bytes, ONE, Rng, setups};
 
@@ -142,9 +142,44 @@ fn many_channels_with_odd_sizes_and_uneven_padding() {
         (DType::F16, [2, 1, 32, 131], side(12, [1, 1]), side(11, [1, 1])),
     ];
     for (dtype, sizes, rows, columns) in cases {
-        let op = conv(dtype, sizes, rows, columns);
+        check_passes(conv(dtype, sizes, rows, columns), &mut Rng(4));
+    }
+}
 
-        check_passes(op, &mut Rng(4));
+#[test]
+fn winograd_keeps_out_what_a_result_gives_no_weight() {
+    let rng = &mut Rng(6);
+    let cases = [
+        (DType::F32, [2, 2, 32, 33], 13),
+        (DType::BF16, [6, 1, 140, 32], 7),
+        (DType::F64, [1, 1, 32, 32], 27),
+    ];
+    for ((dtype, sizes, side), pass) in cases.into_iter().flat_map(|case| PASSES.map(|pass| (case, pass))) {
+        let op = conv(dtype, sizes, slide(side, 3, 1, 1, [1, 1]), slide(side + 1, 3, 1, 1, [2, 0]));
+        let op = Conv { pass, flip: rng.below(2) == 0, ..op };
+        assert!(winograd::suits(&Context { arch: Arch::best(), threads: ONE, op }));
+        // One huge element has its few results made again. Many leave all of them to the plain method.
+        for (role, count) in [(0, 1), (1, 1), (0, 300)] {
+            let mut arrays = arrays(&op, rng);
+            let array = &mut arrays[roles(pass)[role]];
+            for _ in 0..count {
+                let at = rng.below(array.len());
+                array[at] = 2f64.powi(100);
+            }
+            let ([a, b, _], want) = (roles(pass), reference(&op, &arrays));
+            let (a, b) = (encode(dtype, &arrays[a]), encode(dtype, &arrays[b]));
+            let magnitudes = reference(&op, &arrays.map(|array| array.iter().map(|x| x.abs()).collect()));
+            let outcomes = setups().into_iter().map(|(arch, threads)| {
+                let out = Bytes::junk(want.len() * dtype.size());
+                outcome(&*plan(arch, threads, &op), dtype, out, &[Input::Apart(&a), Input::Apart(&b)])
+            });
+            for both in Vec::from_iter(outcomes).chunks(2) {
+                assert!(both[0] == both[1], "the threads changed a result of {op:?}");
+                for ((got, want), magnitude) in both[0].iter().zip(&want).zip(&magnitudes) {
+                    assert!((got - want).abs() <= tolerance(dtype) * magnitude, "{got} for {want} in {op:?}");
+                }
+            }
+        }
     }
 }
 

@@ -57,6 +57,16 @@ impl Blocks {
         Self::new(map, scopes, Tiling::new(map, &axes, longest, BLOCK), Tiling::new(map, &[], 1, 1), false)
     }
 
+    /// For the last two of three axes, in patches of `width` columns. Also gives a block's rows and columns.
+    pub(super) fn of_patches(map: &Map, width: usize) -> (Self, Runs) {
+        let columns = Cut { len: map.shape[2], size: Cut::at_most(width, BLOCK, 16).size };
+        // A long run is better used where it lies than gathered with others.
+        let is_alone = columns.count() > 1 && columns.size >= BLOCK / 4;
+        let rows = Cut::at_most(map.shape[1], if is_alone { 1 } else { BLOCK / columns.size }, 1);
+        let (groups, scopes) = (Tiling::of(map, [(1, rows), (2, columns)]), scopes(map, 3, |_| Scope::Row));
+        (Self::new(map, scopes, groups, Tiling::of(map, []), false), [rows.size, columns.size])
+    }
+
     /// The blocks follow the memory of the largest operand. `revisits` says whether there is more than one pass.
     pub(super) fn of_rows(map: &Map, kept: usize, scopes: Vec<Scope>, revisits: bool) -> Self {
         let moves = |strides: &Strides, axis: usize| strides[axis] > 0 && map.shape[axis] > 1;
@@ -134,7 +144,7 @@ impl Blocks {
     }
 }
 
-fn all_strides(map: &Map) -> impl Iterator<Item = &Strides> {
+pub(super) fn all_strides(map: &Map) -> impl Iterator<Item = &Strides> {
     map.operands.iter().map(|operand| &operand.strides).chain(&map.ramps)
 }
 
@@ -189,10 +199,19 @@ impl Tiling {
                 false => Cut::at_most(len, room, 1),
             };
             room = if cut.count() > 1 && !is_innermost { 1 } else { (room / cut.size).max(1) };
-            let jumps = all_strides(map).map(|strides| cut.size * strides[index]).collect();
-            cuts.insert(0, Axis { index, cut, jumps });
+            cuts.insert(0, (index, cut));
         }
-        Self { axes: cuts, walks: all_strides(map).count() }
+        Self::of(map, cuts)
+    }
+
+    /// From some axes with their cuts, outermost first.
+    fn of(map: &Map, cuts: impl IntoIterator<Item = (usize, Cut)>) -> Self {
+        let axis = |(index, cut): (usize, Cut)| Axis {
+            index,
+            cut,
+            jumps: all_strides(map).map(|strides| cut.size * strides[index]).collect(),
+        };
+        Self { axes: cuts.into_iter().map(axis).collect(), walks: all_strides(map).count() }
     }
 
     pub(super) fn count(&self) -> usize {

@@ -7,10 +7,13 @@ use wootz_backend::task::map::{Binary, Compare, Kind, Opcode, Unary};
 use super::functions;
 use crate::simd::{self, Arch, Half, vectorize};
 
+/// The most arguments of a step. Only a [chain](super::chain) has more than three.
+pub(super) const MAX_ARGUMENTS: usize = 6;
+
 /// A block of an instruction's value and of its arguments, which may be longer.
 pub(super) struct Io<'a> {
     pub to: &'a mut [u8],
-    pub from: [&'a [u8]; 3],
+    pub from: &'a [&'a [u8]; MAX_ARGUMENTS],
     pub len: usize,
 }
 
@@ -100,30 +103,6 @@ pub(super) fn find(kind: Kind, opcode: Opcode, first: Kind) -> Loop {
     }
 }
 
-/// Any kernel of an instruction that reads only the first element of argument `number`, which saves a register.
-pub(super) fn with_number(kind: Kind, opcode: Opcode, number: usize) -> Option<Loop> {
-    macro_rules! kernel {
-        ($number:literal, |$a:ident, $n:ident| $body:expr) => {
-            typed!(kind, float, |arch, io| {
-                let $n = cast_slice::<u8, T>(io.from[$number])[0];
-                simd::map(arch, io.argument(1 - $number), cast_slice_mut(io.to), move |$a: T| $body);
-            })
-        };
-    }
-    let Opcode::Binary(binary, ..) = opcode else { return None };
-    Some(match (binary, number) {
-        _ if !kind.dtype().is_float() => return None,
-        (Binary::Add, 0) => kernel!(0, |a, n| n + a),
-        (Binary::Add, _) => kernel!(1, |a, n| a + n),
-        (Binary::Sub, 0) => kernel!(0, |a, n| n - a),
-        (Binary::Sub, _) => kernel!(1, |a, n| a - n),
-        (Binary::Mul, 0) => kernel!(0, |a, n| n * a),
-        (Binary::Mul, _) => kernel!(1, |a, n| a * n),
-        (Binary::Div, 1) => kernel!(1, |a, n| a / n),
-        _ => return None,
-    })
-}
-
 /// A guess at the cycles for 16 elements.
 pub(super) fn cost(kind: Kind, opcode: Opcode) -> usize {
     let each = match opcode {
@@ -197,18 +176,11 @@ fn float_unary(kind: Kind, unary: Unary) -> Loop {
 
 fn float_binary(kind: Kind, binary: Binary) -> Loop {
     match binary {
-        Binary::Add => typed!(kind, float, each!(|a, b: T| a + b)),
-        Binary::Sub => typed!(kind, float, each!(|a, b: T| a - b)),
-        Binary::Mul => typed!(kind, float, each!(|a, b: T| a * b)),
-        Binary::Div => typed!(kind, float, each!(|a, b: T| a / b)),
         Binary::Rem => typed!(kind, float, |_, io| pairs(Arch::Baseline, io, |a: T, b: T| a % b)),
-        Binary::Min => typed!(kind, float, each!(|a, b: T| if (a < b) | a.is_nan() { a } else { b })),
-        Binary::Max => typed!(kind, float, each!(|a, b: T| if (a > b) | a.is_nan() { a } else { b })),
         Binary::Atan2 => typed!(kind, float, functions::angle::<T>),
-        Binary::MulNoNan => typed!(kind, float, each!(|a, b: T| if a == 0.0 { 0.0 } else { a * b })),
         Binary::Pow if kind == Kind::F32 => functions::power,
         Binary::Pow => |_, io| pairs(Arch::Baseline, io, f64::powf),
-        _ => unreachable!("core applies {binary:?} to integers only"),
+        _ => unreachable!("{binary:?} is for integers, or else a link of a chain"),
     }
 }
 

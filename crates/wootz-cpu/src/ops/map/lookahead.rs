@@ -7,6 +7,7 @@ use wootz_backend::task::map::Map;
 use super::blocks::{Blocks, Scope};
 use super::order::Action;
 use super::program::{BlockStep, Home, LINE};
+use crate::simd::prefetch;
 
 /// An operand with fewer bytes is likely to be in a cache, and fetching it only takes time.
 const DISTANT: usize = 1 << 19;
@@ -20,6 +21,29 @@ pub(super) struct Fetch {
     pub operand: usize,
     pub size: usize,
     pub lines: Vec<usize>,
+}
+
+/// The lines of a [`Fetch`] that have yet to be asked for, and the block that they are counted from.
+pub(super) struct Fetching<'a> {
+    pub block: *const u8,
+    pub lines: &'a [usize],
+}
+
+impl<'a> Fetching<'a> {
+    /// Takes the lines, and asks for some with each of so many calls to `next`.
+    #[inline(always)]
+    pub(super) fn in_rounds(&mut self, rounds: usize) -> impl Iterator<Item = ()> + use<'a> {
+        let (block, lines) = (self.block, std::mem::take(&mut self.lines));
+        let each = if lines.is_empty() { 1 } else { (lines.len() as u32).div_ceil(rounds.max(1) as u32) };
+        lines
+            .chunks(each as usize)
+            .map(move |lines| lines.iter().for_each(|&line| prefetch(block.wrapping_add(line))))
+    }
+
+    #[inline(always)]
+    pub(super) fn finish(&mut self) {
+        std::mem::take(&mut self.lines).iter().for_each(|&line| prefetch(self.block.wrapping_add(line)));
+    }
 }
 
 /// `sections` are the steps that run for each block: those of each pass, or all those of a plain map.
@@ -47,8 +71,9 @@ pub(super) fn spread(
         let mut steps: Vec<&mut BlockStep> = sections.iter_mut().flatten().collect();
         let operands: Vec<usize> =
             left.extract_if(.., |operand| steps.iter().any(|step| uses(step, *operand))).collect();
-        // A few steps would stall on their own fetches, where the hardware does well.
-        if steps.len() < 2 * operands.len() {
+        let all: usize = steps.iter().map(|step| effort(step)).sum();
+        // Little work would stall on its own fetches, where the hardware does well.
+        if all < 2 * operands.len() {
             continue;
         }
         let size = |operand: usize| map.operands[operand].dtype.size();
@@ -62,8 +87,9 @@ pub(super) fn spread(
             own.dedup();
             lines.extend(own.into_iter().map(|line| (operand, line * LINE)));
         }
-        let each = lines.len().div_ceil(steps.len().max(1)).max(1);
-        for (step, lines) in steps.iter_mut().zip(lines.chunks(each)) {
+        let (each, mut left) = (lines.len().div_ceil(all.max(1)), &lines[..]);
+        for step in &mut steps {
+            let lines = left.split_off(..left.len().min(each * effort(step))).unwrap_or_default();
             let fetch = |lines: &[(usize, usize)]| Fetch {
                 operand: lines[0].0,
                 size: size(lines[0].0),
@@ -71,6 +97,14 @@ pub(super) fn spread(
             };
             step.fetches = lines.chunk_by(|a, b| a.0 == b.0).map(fetch).collect();
         }
+    }
+}
+
+/// How much fetching a step hides. A chain fetches as it goes, where other steps must do so all at once.
+fn effort(step: &BlockStep) -> usize {
+    match step.action {
+        Action::Chain(chain) => 1 + chain.links().len(),
+        _ => 1,
     }
 }
 

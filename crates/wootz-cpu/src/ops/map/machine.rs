@@ -7,13 +7,13 @@ use smallvec::{SmallVec, smallvec};
 use wootz_backend::DType;
 
 use super::blocks::{Runs, Scope, Tile};
-use super::kernels::Io;
+use super::kernels::{Io, MAX_ARGUMENTS};
+use super::lookahead::{Fetch, Fetching};
 use super::order::{Action, Over};
 use super::program::{BlockStep, Home, LINE, Program, Slot};
 use super::total::Nth;
 use super::transfer::{self, From};
 use crate::kernel::{Disjoint, Input};
-use crate::simd::prefetch;
 
 /// One thread's way to the arrays and numbers of a launch.
 pub(crate) struct Operands<'a> {
@@ -187,31 +187,49 @@ impl<'a> Machine<'a> {
         let offset = |walk: usize| offsets[0][walk] + offsets[1][walk];
         let part = |walk: usize| blocks.walks[walk].part(offset(walk), at.runs[blocks.scopes[walk] as usize]);
         for BlockStep { action, to: slot, from: slots, fetches } in steps {
-            for fetch in fetches {
-                let block = source(inputs, &take(outputs, 0..0).1, fetch.operand)
-                    .address()
-                    .wrapping_add(offset(fetch.operand) * fetch.size);
-                fetch.lines.iter().for_each(|&line| prefetch(block.wrapping_add(line)));
+            // A chain spreads the last of its fetches over its work.
+            let mut fetching = Fetching { block: std::ptr::null(), lines: &[] };
+            for Fetch { operand, size, lines } in fetches {
+                fetching.finish();
+                let start = source(inputs, &take(outputs, 0..0).1, *operand).address();
+                fetching = Fetching { block: start.wrapping_add(offset(*operand) * size), lines };
+            }
+            if !matches!(action, Action::Chain(_)) {
+                fetching.finish();
             }
             // What the step writes is taken out, and it may read all the rest.
             let (register, output) = match (slot.home, *action) {
                 (Home::Operand(output), _) | (_, Action::Store(output, _)) => (0..0, output..output + 1),
                 _ => (at.bytes(slot, offset), 0..0),
             };
+            let first_input = outputs.len();
+            let is_written = |operand: usize| {
+                let input = operand.checked_sub(first_input).map(|input| inputs[input]);
+                matches!(input, Some(Input::Output(own)) if slot.home == Home::Operand(own))
+            };
             let ((register, registers), (output, outputs)) =
                 (take(registers, register), take(outputs, output));
-            let mut from: [&[u8]; 3] = [&[]; 3];
-            for (from, slot) in from.iter_mut().zip(slots) {
-                *from = match slot.home {
-                    Home::Register { .. } => registers.get(at.bytes(slot, offset)),
-                    Home::Operand(operand) => source(inputs, &outputs, operand).bytes(at.bytes(slot, offset)),
+            let mut from: [&[u8]; MAX_ARGUMENTS] = [&[]; _];
+            for (from, own) in from.iter_mut().zip(slots) {
+                *from = match own.home {
+                    // Only a chain reads what it writes, and it finds that itself.
+                    home if home == slot.home && slot.size > 0 => &[],
+                    Home::Register { .. } => registers.get(at.bytes(own, offset)),
+                    Home::Operand(operand) if is_written(operand) => &[],
+                    Home::Operand(operand) => source(inputs, &outputs, operand).bytes(at.bytes(own, offset)),
                 };
             }
             match *action {
-                Action::Compute(kernel) => {
+                Action::Compute(_) | Action::Chain(_) => {
                     let to =
                         if let [output] = output { output.slice(at.bytes(slot, offset)) } else { register };
-                    kernel(arch, Io { to, from, len: at.counts[slot.scope as usize] });
+                    match action {
+                        Action::Chain(chain) => chain.run(arch, slot.size, to, &from, &mut fetching),
+                        Action::Compute(kernel) => {
+                            kernel(arch, Io { to, from: &from, len: at.counts[slot.scope as usize] })
+                        }
+                        _ => unreachable!(),
+                    }
                 }
                 Action::Scalar(index) => transfer::splat(arch, scalars[index], slot.size, register),
                 Action::Constant(bits) => transfer::splat(arch, bits, slot.size, register),

@@ -10,12 +10,14 @@
 
 mod batch;
 mod blocks;
+mod chain;
 mod facts;
 mod functions;
 mod kernels;
 mod lookahead;
 mod machine;
 mod order;
+mod patches;
 mod program;
 mod rows;
 #[cfg(test)]
@@ -27,6 +29,8 @@ use wootz_backend::task::map::Map;
 use wootz_backend::task::{Level, MapBatch, Operand, Rows};
 
 use self::blocks::{Blocks, Scope};
+pub(crate) use self::machine::Operands;
+pub(crate) use self::patches::PatchMap;
 use crate::kernel::Kernel;
 use crate::simd::Arch;
 use crate::threads::Threads;

@@ -8,6 +8,7 @@ use wootz_backend::task::map::{Instruction, Kind, Map, Opcode, Value};
 use wootz_backend::{Combine, DType};
 
 use super::blocks::{Blocks, Scope};
+use super::chain::{Chain, Link};
 use super::facts::{Facts, analyse, passes, walk_of};
 use super::kernels::{self, Loop};
 
@@ -15,6 +16,7 @@ use super::kernels::{self, Loop};
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     Compute(Loop),
+    Chain(Chain),
     Scalar(usize),
     Constant(u64),
     /// Uses an operand where it lies.
@@ -100,7 +102,37 @@ impl Order {
             }
         }
         builder.place_stores(Scope::Row, 2 * passes + 1);
+        builder.order.join_chains();
         builder.order
+    }
+
+    /// Appends each chain of one link to an argument that is a chain too, and has no other use.
+    fn join_chains(&mut self) {
+        let Self { nodes, sections, .. } = self;
+        let (mut uses, mut homes) = (vec![0; nodes.len()], vec![None; nodes.len()]);
+        nodes.iter().flat_map(|node| &node.arguments).for_each(|&argument| uses[argument] += 1);
+        for (number, section) in sections.iter_mut().enumerate() {
+            for &index in section.iter() {
+                homes[index] = Some(number);
+                let Node { action: Action::Chain(own), ref arguments, scope, .. } = nodes[index] else {
+                    continue;
+                };
+                let joined = (0..2).find_map(|side| {
+                    let (earlier, link) = (arguments[side], own.links()[0]);
+                    let Action::Chain(chain) = nodes[earlier].action else { return None };
+                    let is_free =
+                        uses[earlier] == 1 && homes[earlier] == Some(number) && nodes[earlier].scope == scope;
+                    let chain = chain.then(link.swapped(side == 1))?;
+                    is_free.then_some((earlier, chain, arguments[1 - side]))
+                });
+                if let Some((earlier, chain, other)) = joined {
+                    let arguments = nodes[earlier].arguments.iter().copied().chain([other]).collect();
+                    (nodes[index].action, nodes[index].arguments, homes[earlier]) =
+                        (Action::Chain(chain), arguments, None);
+                }
+            }
+            section.retain(|&index| homes[index].is_some());
+        }
     }
 }
 
@@ -227,29 +259,41 @@ impl<'a> Builder<'a> {
             (_, Some(walk)) => Action::Ramp(walk),
             (Opcode::Scalar(index), _) => Action::Scalar(index),
             (Opcode::Constant(bits), _) => Action::Constant(bits),
-            _ => {
-                let of: SmallVec<[Value; 3]> = opcode.arguments().collect();
-                let is_number = |&value: &Value| match self.facts(value).scope {
-                    Scope::Row => scope == Scope::Element && self.blocks.groups.most() == 1,
-                    lesser => lesser < scope,
-                };
-                let with_number = (of.iter().position(is_number))
-                    .and_then(|index| Some((index, kernels::with_number(kind, opcode, index)?)));
-                for (index, &argument) in of.iter().enumerate() {
-                    let stays = with_number.is_some_and(|(number, _)| number == index);
-                    arguments.push(self.node(section, argument, if stays { Scope::Row } else { scope }));
-                }
-                let first = self.map.code[usize::from(of[0])].kind;
-                Action::Compute(
-                    with_number.map_or_else(|| kernels::find(kind, opcode, first), |(_, kernel)| kernel),
-                )
-            }
+            _ => self.chain(section, value, &mut arguments).unwrap_or_else(|| {
+                arguments.extend(opcode.arguments().map(|argument| self.node(section, argument, scope)));
+                let first = opcode.arguments().next().expect("what is computed has an argument");
+                Action::Compute(kernels::find(kind, opcode, self.map.code[usize::from(first)].kind))
+            }),
         };
         if scope == Scope::Element || self.order.sections.len() == 2 && scope == Scope::Row {
             self.order.cost += kernels::cost(kind, opcode);
         }
         self.placed[usize::from(value)][0] =
             Some(self.push(section, action, &arguments, kind.dtype().size(), scope));
+    }
+
+    /// An instruction as a chain of one link, if it can be one, with its arguments added to `arguments`.
+    fn chain(
+        &mut self,
+        section: usize,
+        value: Value,
+        arguments: &mut SmallVec<[usize; 3]>,
+    ) -> Option<Action> {
+        let Instruction { kind: Kind::F32 | Kind::F64, opcode: Opcode::Binary(binary, a, b) } =
+            self.map.code[usize::from(value)]
+        else {
+            return None;
+        };
+        let scope = self.facts(value).scope;
+        let is_number = |value: Value| match self.facts(value).scope {
+            Scope::Row => scope == Scope::Element && self.blocks.groups.most() == 1,
+            lesser => lesser < scope,
+        };
+        let (first, other, swaps) = if is_number(a) { (b, a, true) } else { (a, b, false) };
+        let (link, its_scope) =
+            (Link::new(binary, is_number(other))?, if is_number(other) { Scope::Row } else { scope });
+        arguments.extend([self.node(section, first, scope), self.node(section, other, its_scope)]);
+        Some(Action::Chain(Chain::new(link.swapped(swaps))))
     }
 
     /// An input that is both a result and an output is copied, since that output may be written first.

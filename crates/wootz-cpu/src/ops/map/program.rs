@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 use wootz_backend::task::map::Map;
 
 use super::blocks::{Blocks, Scope};
+use super::kernels::MAX_ARGUMENTS;
 use super::lookahead::{self, Fetch};
 use super::order::{Action, Fold, Node, Order, Over};
 use super::total::Total;
@@ -30,7 +31,7 @@ pub(super) struct Program {
 pub(super) struct BlockStep {
     pub action: Action,
     pub to: Slot,
-    pub from: ArrayVec<Slot, 3>,
+    pub from: ArrayVec<Slot, MAX_ARGUMENTS>,
     /// What it asks memory for, for a later block.
     pub fetches: Vec<Fetch>,
 }
@@ -95,10 +96,13 @@ impl Program {
                     let stride = bytes.next_multiple_of(LINE);
                     Home::Register { at: registers.lend([pieces, stride], life), stride }
                 }
-                _ => Home::register(registers.lend([1, bytes], life)),
+                _ => match uses.overwritten(index).map(|first| slots[first].home) {
+                    Some(Home::Register { at, stride: 0 }) if registers.renew(at, life) => Home::register(at),
+                    _ => Home::register(registers.lend([1, bytes], life)),
+                },
             };
             slots[index] = Slot { home, size, scope };
-            let from: ArrayVec<Slot, 3> = arguments.iter().map(|&node| slots[node]).collect();
+            let from: ArrayVec<Slot, MAX_ARGUMENTS> = arguments.iter().map(|&node| slots[node]).collect();
             match action {
                 Action::Borrow(_) | Action::Total(_) => None,
                 Action::Store(output, _) if from[0].home == Home::Operand(output) => None,
@@ -179,24 +183,34 @@ impl<'a> Uses<'a> {
         is_pass(self.section[node]) && self.last[node] >= self.ends[self.section[node]]
     }
 
-    /// For each node, any output that it can be computed straight into: one that nothing reads from then on.
+    /// The first argument of a chain, if it is from the same section and this is the last that is seen of it.
+    fn overwritten(&self, node: usize) -> Option<usize> {
+        let Node { action: Action::Chain(_), ref arguments, .. } = self.nodes[node] else { return None };
+        let (&first, rest) = arguments.split_first()?;
+        let is_spent = self.section[first] == self.section[node] && self.last[first] == self.time[node];
+        (is_spent && !rest.contains(&first)).then_some(first)
+    }
+
+    /// For each node, any output that it can be computed straight into: one that nothing else reads from then on.
     fn direct_stores(&self, map: &Map, blocks: &Blocks, aliases: &[(usize, usize)]) -> Vec<Option<usize>> {
-        let mut read_until = vec![0; map.operands.len()];
+        let mut readers = vec![Vec::new(); map.results.len()];
         for (index, node) in self.nodes.iter().enumerate() {
             if let Action::Borrow(input) | Action::Load(input, _) = node.action {
                 let is_borrowed = matches!(node.action, Action::Borrow(_));
-                let end = 1 + if is_borrowed { self.last[index] } else { self.time[index] };
                 for &(_, output) in aliases.iter().filter(|&&(aliased, _)| aliased == input) {
-                    read_until[output] = end.max(read_until[output]);
+                    readers[output]
+                        .push((index, if is_borrowed { self.last[index] } else { self.time[index] }));
                 }
             }
         }
         let mut direct = vec![None; self.nodes.len()];
         for (index, node) in self.nodes.iter().enumerate() {
             if let (Action::Store(output, _), &[value]) = (node.action, &node.arguments[..])
-                && matches!(self.nodes[value].action, Action::Compute(_))
+                && matches!(self.nodes[value].action, Action::Compute(_) | Action::Chain(_))
                 && self.section[value] == self.section[index]
-                && self.time[value] >= read_until[output]
+                && (readers[output].iter()).all(|&(reader, until)| {
+                    until < self.time[value] || self.overwritten(value) == Some(reader)
+                })
                 && blocks.lies_as_computed(map, output)
             {
                 direct[value].get_or_insert(output);
@@ -244,6 +258,12 @@ impl Registers {
         let at = self.fresh(shape[0] * shape[1]);
         self.loans.push(Loan { at, shape, until });
         at
+    }
+
+    /// Extends the loan of the register at `at`, if there is one that ends with step `from`.
+    fn renew(&mut self, at: usize, [from, until]: [usize; 2]) -> bool {
+        let loan = self.loans.iter_mut().find(|loan| loan.at == at && loan.until == from);
+        loan.map(|loan| loan.until = until).is_some()
     }
 
     /// Room for a fold's totals, which are followed by their errors.

@@ -1,5 +1,7 @@
 //! Computes one block of a real product, by each of the methods.
 
+use std::ops::Range;
+
 use wootz_backend::task::Matmul;
 
 use super::factor::Factor;
@@ -26,7 +28,8 @@ impl<'a, T: Real> Multiplier<'a, T> {
         Self { arch: plan.arch, plan, packed, left, right, tables: Default::default() }
     }
 
-    /// Blends into `out` the product of `depth` columns of `a` with as many rows of `b`.
+    /// Blends into `out` the product of `depth` columns of `a` with as many rows of `b`, and calls `finished` on
+    /// each band of its rows that is done.
     pub(super) fn multiply(
         &mut self,
         a: Factor<'_, T>,
@@ -34,16 +37,22 @@ impl<'a, T: Real> Multiplier<'a, T> {
         depth: usize,
         blend: Blend<T>,
         mut out: MatMut<'_, T>,
+        finished: &dyn Fn(Range<usize>),
     ) {
         for stretch in chunks(0..depth, self.plan.stretch) {
+            let finished = if stretch.end == depth { finished } else { &|_| {} };
             let (a, b, depth) = (a.from(0, stretch.start), b.from(stretch.start, 0), stretch.len());
             let (blend, out) = (blend.part(stretch.start == 0), &mut out);
             match self.plan.method {
                 Method::Tiny => self.tiny(a, b, blend, out),
                 Method::FewColumns => self.dots(a, b.transpose(), depth, blend, out),
                 Method::FewRows => self.dots(b.transpose(), a, depth, blend, out),
-                Method::Streamed | Method::Packed => self.outer(a, b, depth, blend, out),
+                Method::Streamed | Method::Packed => {
+                    self.outer(a, b, depth, blend, out, finished);
+                    continue;
+                }
             }
+            finished(0..out.rows());
         }
     }
 
@@ -110,6 +119,7 @@ impl<'a, T: Real> Multiplier<'a, T> {
         depth: usize,
         blend: Blend<T>,
         out: &mut MatMut<'_, T>,
+        finished: &dyn Fn(Range<usize>),
     ) {
         let (arch, columns, width) = (self.arch, out.columns(), panel_width::<T>(self.arch));
         let whole_vectors = |rows: &MatRef<'_, T>| {
@@ -123,15 +133,16 @@ impl<'a, T: Real> Multiplier<'a, T> {
         } else {
             (b.copy(arch, [depth, columns], self.right), width, &mut self.tables[1])
         };
-        // The stored rows of a large transposed A are far apart, and would crowd into a few cache sets.
-        let in_place = a.in_place().filter(|rows| !a.is_transposed() || rows.stride <= BAND);
-        for band in chunks(0..out.rows(), if in_place.is_some() { out.rows() } else { BAND }) {
-            let left =
-                in_place.unwrap_or_else(|| a.from(band.start, 0).copy(arch, [band.len(), depth], self.left));
+        for band in chunks(0..out.rows(), BAND) {
+            let a = a.from(band.start, 0);
+            // The stored rows of a large transposed A are far apart, and would crowd into a few cache sets.
+            let in_place = a.in_place().filter(|rows| !a.is_transposed() || rows.stride <= BAND);
+            let left = in_place.unwrap_or_else(|| a.copy(arch, [band.len(), depth], self.left));
             let [down, along] = strides(a.is_transposed(), left.stride);
             let terms = table.strided(depth, Term { left: along, right: right.stride });
             let product = Product { left: left.data, right: right.data, panel, terms };
-            product.run(arch, |row| row * down, blend, out.part(band, 0..columns));
+            product.run(arch, |row| row * down, blend, out.part(band.clone(), 0..columns));
+            finished(band);
         }
     }
 }

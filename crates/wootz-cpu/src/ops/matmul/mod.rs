@@ -12,6 +12,8 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use bytemuck::cast_slice_mut;
 use wootz_backend::DType;
 use wootz_backend::task::Matmul;
@@ -20,13 +22,13 @@ use self::block::Multiplier;
 use self::factor::Factor;
 use self::finish::Coefficients;
 use self::plan::{MatmulKernel, Method, Portion};
-use crate::kernel::{BadData, Buffers, Disjoint, Kernel, MatMut, Sink};
+use crate::kernel::{BadData, Buffers, Disjoint, Finished, Kernel, MatMut, Patch, Sink, Tiled};
 use crate::primitives::long_sum::add_chains;
 use crate::primitives::product::Blend;
 use crate::simd::{Arch, Real};
 use crate::threads::{Threads, carve, chunks, room, streaming};
 
-pub(crate) fn plan(arch: Arch, threads: Threads, op: &Matmul) -> Box<dyn Kernel> {
+pub(crate) fn plan(arch: Arch, threads: Threads, op: &Matmul) -> Box<dyn Tiled> {
     Box::new(MatmulKernel::new(arch, threads, op))
 }
 
@@ -36,11 +38,21 @@ impl Kernel for MatmulKernel {
     }
 
     fn run(&self, buffers: Buffers<'_>) -> Result<(), BadData> {
-        match self.op.input {
-            DType::F64 => multiply::<f64>(self, buffers),
-            _ => multiply::<f32>(self, buffers),
-        }
+        self.run_tiled(buffers, &|_| {});
         Ok(())
+    }
+}
+
+impl Tiled for MatmulKernel {
+    fn patch_width(&self) -> usize {
+        if self.keeps_columns() { self.columns.size } else { self.given_columns() }
+    }
+
+    fn run_tiled(&self, buffers: Buffers<'_>, finished: &Finished<'_>) {
+        match self.op.input {
+            DType::F64 => multiply::<f64>(self, buffers, finished),
+            _ => multiply::<f32>(self, buffers, finished),
+        }
     }
 }
 
@@ -62,25 +74,27 @@ fn real_products(op: &Matmul, part: usize) -> impl Iterator<Item = RealProduct> 
     real_products.into_iter().take(plan::parts(op.input))
 }
 
-fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
+fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>, finished: &Finished<'_>) {
     let &MatmulKernel { arch, threads, ref op, .. } = plan;
     let factors = [(0, op.a), (1, op.b)].map(|(index, layout)| {
         Factor::<T>::new(op.input, buffers.inputs[index ^ usize::from(plan.swapped)].bytes(), layout)
     });
-    let ([c], by) = (buffers.outputs.slices(), Coefficients::new(arch, op, buffers.scalars));
+    let (c, by) = (buffers.outputs.single(), Coefficients::new(arch, op, buffers.scalars));
     let (count, parts) = (plan.results(), plan::parts(op.input));
+    let all = Patch { rows: 0..count / plan.given_columns(), columns: 0..plan.given_columns() };
     if by.alpha == [T::ZERO; 2] {
         // As in BLAS, the factors are not read, so nothing that they hold reaches C.
-        let part = threads.cut(count, streaming(c.len()), 1).size;
-        return threads.for_each(c.chunks_mut(part * op.output.size()), |c| {
+        let (part, bytes) = (threads.cut(count, streaming(c.len()), 1).size, c.len());
+        threads.for_each(c.into_slice(0..bytes).chunks_mut(part * op.output.size()), |c| {
             let len = c.len() / op.output.size();
             by.store(&mut Sink::new(op.output, Disjoint::new(c)), 0..len, [None, None]);
         });
+        return finished(all);
     }
 
     let [partials, scratch] =
         carve(cast_slice_mut(buffers.scratch), [plan.partials(), plan.schedule.scratch()]);
-    let (mut c, pieces) = (Sink::<T>::new(op.output, Disjoint::new(c)), Disjoint::new(partials));
+    let (mut c, pieces) = (Sink::<T>::new(op.output, c), Disjoint::new(partials));
     plan.schedule.run(scratch, &|scratch, tasks| {
         let [sums, spare, packed, left, right] = carve(scratch, plan.buffers);
         let mut multiplier = Multiplier::new(plan, [packed, left, right]);
@@ -93,10 +107,19 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
                 (task.item * plan.rows.len + task.rows.start) * stride + task.columns.start,
                 shape[0] * shape[1],
             );
+            let finished =
+                |rows: Range<usize>| finished(plan.patch(at + rows.start * stride, [rows.len(), shape[1]]));
             if plan.is_direct
                 && let Some(out) = c.matrix(at, shape, stride)
             {
-                multiplier.multiply(a, b, depth, Blend { alpha: by.alpha[0], beta: by.beta[0] }, out);
+                multiplier.multiply(
+                    a,
+                    b,
+                    depth,
+                    Blend { alpha: by.alpha[0], beta: by.beta[0] },
+                    out,
+                    &finished,
+                );
                 continue;
             }
             let sums = &mut sums[..parts * area];
@@ -112,6 +135,7 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
                             len,
                             blend.part(index == 0),
                             MatMut::new(sums, shape, shape[1]),
+                            &|_| {},
                         );
                     }
                 }
@@ -130,6 +154,9 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
                         .copy_from_slice(sums);
                 }
             }
+            if plan.depth.count() == 1 {
+                finished(0..shape[0]);
+            }
         }
     });
 
@@ -138,10 +165,27 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>) {
             first.iter_mut().zip(piece).for_each(|(sum, &part)| *sum += part);
         }
         by.store(&mut c, 0..count, [0, count].map(|part| first.get(part..part + count)));
+        finished(all);
     }
 }
 
 impl MatmulKernel {
+    /// Whether the columns that are cut are those of C as it was given.
+    fn keeps_columns(&self) -> bool {
+        !self.swapped && self.method != Method::Tiny
+    }
+
+    fn given_columns(&self) -> usize {
+        if self.swapped { 1 } else { self.op.n }
+    }
+
+    /// A block of C from element `at` on, as a part of C as it was given.
+    fn patch(&self, at: usize, [rows, columns]: [usize; 2]) -> Patch {
+        let n = self.given_columns();
+        let [rows, columns] = if self.keeps_columns() { [rows, columns] } else { [rows * columns / n, n] };
+        Patch { rows: at / n..at / n + rows, columns: at % n..at % n + columns }
+    }
+
     /// The factors from where a task starts.
     fn locate<'a, T: Real>(&self, [a, b]: [Factor<'a, T>; 2], task: &Portion) -> [Factor<'a, T>; 2] {
         let (strides, batch) = (self.op.outer.map_or([0; 2], |outer| outer.strides), self.op.batch);

@@ -2,7 +2,7 @@
 
 use super::{Blend, Term, Terms};
 use crate::kernel::MatMut;
-use crate::simd::{Arch, Real, Simd, prefetch, vectorize};
+use crate::simd::{Arch, Real, Simd, prefetch, prefetch_run, vectorize};
 
 /// The rows of a register tile. Six by four vectors fills 32 registers, and six by two fills 16.
 pub(crate) const ROWS: usize = 6;
@@ -12,6 +12,9 @@ const STRIPS: usize = 8;
 
 /// A tile of this many terms lasts long enough for memory to be fetched behind it.
 const LONG: usize = 16;
+
+/// The most bytes of a panel that are kept in the nearest cache. On Zen 3 that takes up to a tenth off a convolution.
+const PANEL_BYTES: usize = 18 << 10;
 
 /// The most terms that are added in one chain, which bounds the rounding error of a long sum.
 const CHAIN: usize = 1024;
@@ -40,7 +43,7 @@ pub(crate) struct Product<'a, T> {
 }
 
 impl<T: Real> Product<'_, T> {
-    /// Blends the sums into `out`. A few rows of `left` stay in the nearest cache while all of `right` goes by.
+    /// Blends the sums into `out`.
     #[inline]
     pub(crate) fn run(
         self,
@@ -152,31 +155,28 @@ fn tiles<T: Real, V: Simd<T>, const R: usize, const C: usize>(v: V, tiles: &Tile
     if const { C > widest(V::BYTES) } {
         unreachable!("a tile is no wider than a panel");
     }
-    // When the terms run along the rows of `left`, each strip's last tile fetches the next strip's.
+    let strips = tiles.starts.as_chunks::<R>().0;
+    // A panel that fits in the nearest cache stays there while the strips go by. Otherwise a strip does.
+    let keeps_panel = tiles.terms.len() * C * V::BYTES <= PANEL_BYTES;
+    // When the terms run along the rows of `left`, the tile before a strip's first fetches them.
     let along_rows = tiles.terms.len() >= LONG && tiles.terms[tiles.terms.len() - 1].left < tiles.terms.len();
-    for (strip, starts) in tiles.starts.as_chunks::<R>().0.iter().enumerate() {
-        let (left, out) = (
-            starts.map(|start| tiles.left.wrapping_add(start)),
-            tiles.out.wrapping_add(strip * R * tiles.stride),
-        );
-        let next = tiles.starts.get((strip + 1) * R..(strip + 2) * R).unwrap_or_default();
-        for index in 0..tiles.count {
-            if index + 1 == tiles.count && along_rows {
-                for start in next {
-                    (0..tiles.terms.len())
-                        .step_by(64 / size_of::<T>())
-                        .for_each(|at| prefetch(tiles.left.wrapping_add(start + at)));
-                }
+    let (mut strip, mut index) = (0, 0);
+    while strip < strips.len() && index < tiles.count {
+        let next = match keeps_panel {
+            true if strip + 1 == strips.len() => (0, index + 1),
+            true => (strip + 1, index),
+            false if index + 1 == tiles.count => (strip + 1, 0),
+            false => (strip, index + 1),
+        };
+        if along_rows && next.1 == 0 {
+            for start in strips.get(next.0).into_iter().flatten() {
+                prefetch_run(tiles.left.wrapping_add(*start), tiles.terms.len() * size_of::<T>());
             }
-
-            tile::<T, V, R, C>(
-                v,
-                tiles,
-                left,
-                tiles.right.wrapping_add(index * tiles.panel),
-                out.wrapping_add(index * C * V::LANES),
-            );
         }
+        let left = strips[strip].map(|start| tiles.left.wrapping_add(start));
+        let out = tiles.out.wrapping_add(strip * R * tiles.stride + index * C * V::LANES);
+        tile::<T, V, R, C>(v, tiles, left, tiles.right.wrapping_add(index * tiles.panel), out);
+        (strip, index) = next;
     }
 }
 

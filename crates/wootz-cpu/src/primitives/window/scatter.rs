@@ -1,8 +1,10 @@
 //! Moves a kernel's flat results to their places in the target.
 
+use std::ops::Range;
+
 use super::stage::copy;
 use super::{Axis, Channels, Layout, Tile};
-use crate::kernel::{MatMut, Sink};
+use crate::kernel::{MatMut, Patch, Sink};
 use crate::simd::{Arch, Real, Simd, Span, prefetch_run, sweep, vectorize};
 use crate::threads::chunks;
 
@@ -41,6 +43,23 @@ impl Layout {
         let (width, area) = (self.columns.target, self.rows.target * self.columns.target);
         let at = channels.plane(tile.images.start, 0) * area + tile.rows.start * width + tile.columns.start;
         target.matrix(at, [channels.count, self.flat(tile)], area)
+    }
+
+    /// A tile's part of the target, as stretches of pixels in some planes.
+    pub(crate) fn patches(&self, tile: &Tile, channels: Channels) -> impl Iterator<Item = Patch> + use<> {
+        let (down, across) = (self.rows.targets(&tile.rows), self.columns.targets(&tile.columns));
+        let (width, Range { start, end }) = (self.columns.target, across);
+        tile.images.clone().flat_map(move |image| {
+            chunks(down.clone(), if end - start == width { down.len() } else { 1 }).map(move |lines| Patch {
+                rows: channels.plane(image, 0)..channels.plane(image, channels.count),
+                columns: lines.start * width + start..(lines.end - 1) * width + end,
+            })
+        })
+    }
+
+    /// The pixels in the largest of the [`patches`](Self::patches).
+    pub(crate) fn patch_width(&self) -> usize {
+        self.patches(&self.tile(0), Channels::SINGLE).next().map_or(1, |patch| patch.columns.len())
     }
 
     /// Writes every target element of a tile.

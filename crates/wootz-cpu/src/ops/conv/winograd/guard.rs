@@ -1,0 +1,111 @@
+//! Keeps what a result gives no weight out of it.
+//!
+//! A transform's terms cancel only to within rounding, so a huge pixel would show through a weight of zero. Each result
+//! therefore comes with the magnitude of what went into it: the sums that it was transformed from, and the greatest
+//! product of a pixel and a weight. It is kept if its own terms are not much smaller than that, and is otherwise their
+//! plain sum. Usually the result's own magnitude settles it, and else its first few terms.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Context;
+use crate::simd::{Arch, MAX_LANES, Real, Simd, Span, Vector, sweep, vectorize};
+
+/// How many times greater than a result's own terms the magnitudes that went into it may be. The error is then within
+/// about 1e-4 of those terms in `f32`; with ordinary data it is a few times 1e-7.
+const LEEWAY: f64 = 256.0;
+/// One in so many of all the terms may be looked at. That takes about half as long as making them all with vectors.
+const RATION: usize = 128;
+
+/// The results of one thread that their own magnitudes did not settle: where each is, and what its terms must come to.
+pub(super) struct Doubts<T>(Vec<(usize, T)>);
+
+/// The terms that a launch may look at. Whether it runs out depends on the data alone, not on the threads.
+pub(super) struct Budget {
+    spent: AtomicUsize,
+    most: usize,
+}
+
+impl Budget {
+    pub(super) fn new(context: &Context) -> Self {
+        let windows = context.op.batch * context.op.rows.output * context.op.columns.output;
+        Self { spent: AtomicUsize::new(0), most: windows.saturating_mul(context.weights()) / RATION }
+    }
+
+    /// If so, the results are unfinished, and a plain method must make them all.
+    pub(super) fn is_spent(&self) -> bool {
+        self.spent.load(Ordering::Relaxed) > self.most
+    }
+}
+
+impl<T: Real> Doubts<T> {
+    pub(super) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Stores some results, and notes those that are small beside their `magnitude`, or not finite.
+    #[inline(always)]
+    pub(super) fn store<V: Simd<T>>(
+        &mut self,
+        [result, magnitude]: [Vector<T, V>; 2],
+        to: &mut [T],
+        span: Span,
+    ) {
+        let (v, wanted) = (result.simd(), magnitude * result.simd().of(1.0 / LEEWAY));
+        result.store(to, span);
+        let is_settled = wanted.at_most(result.abs()) & wanted.less(v.splat(T::INFINITY));
+        let mut doubtful = !is_settled.bits() & ((1 << span.len) - 1);
+        while doubtful != 0 {
+            let (lane, mut lanes) = (doubtful.trailing_zeros() as usize, [T::ZERO; MAX_LANES]);
+            wanted.store(&mut lanes, V::at(0));
+            self.0.push((span.at + lane, lanes[lane]));
+            doubtful &= doubtful - 1;
+        }
+    }
+
+    /// Settles them all, given the factors of the terms of the result at each place, if there is one.
+    pub(super) fn settle<I: Iterator<Item = [T; 2]>>(
+        &mut self,
+        budget: &Budget,
+        results: &mut [T],
+        terms: impl Fn(usize) -> Option<I>,
+    ) {
+        let mut spent = 0;
+        for (at, wanted) in self.0.drain(..) {
+            let Some(mut terms) = terms(at).filter(|_| spent <= budget.most) else { continue };
+            let (mut sum, mut magnitude) = (0.0, 0.0);
+            let is_kept = terms.any(|[a, b]| {
+                let term = a.to_f64() * b.to_f64();
+                (sum, magnitude, spent) = (sum + term, magnitude + term.abs(), spent + 1);
+                magnitude > wanted.to_f64()
+            });
+            if !is_kept {
+                results[at] = T::of(sum);
+            }
+        }
+        budget.spent.fetch_add(spent, Ordering::Relaxed);
+    }
+}
+
+/// Raises each of `peaks` to the magnitude of its element of `values`.
+pub(super) fn raise<T: Real>(arch: Arch, values: &[T], peaks: &mut [T]) {
+    #[inline(always)]
+    fn each<T: Real, V: Simd<T>>(v: V, values: &[T], peaks: &mut [T]) {
+        sweep!(V, values.len(), |span| v
+            .load(values, span)
+            .abs()
+            .max(v.load(peaks, span))
+            .store(peaks, span));
+    }
+    vectorize!(arch, |v| each(v, values, peaks));
+}
+
+/// The greatest of `peak` and the magnitudes of `values`.
+pub(super) fn greatest<T: Real>(arch: Arch, values: &[T], peak: T) -> T {
+    #[inline(always)]
+    fn all<T: Real, V: Simd<T>>(v: V, values: &[T], peak: T) -> T {
+        let mut peak = v.splat(peak);
+        sweep!(V, values.len(), |span| peak = v.load(values, span).abs().max(peak));
+        peak.largest()
+    }
+    vectorize!(arch, |v| all(v, values, peak))
+}
