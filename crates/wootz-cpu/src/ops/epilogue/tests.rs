@@ -1,5 +1,5 @@
 use wootz_backend::task::map::{Binary, Instruction, Map, Strided};
-use wootz_backend::task::{Coefficient, Conv, ConvPass, Matmul, Matrix};
+use wootz_backend::task::{Conv, ConvPass, Matmul, Matrix};
 
 use super::*;
 use crate::testing::floats::{assert_close, decode, encode, outcome, rounded, slide, small};
@@ -85,7 +85,6 @@ fn every_method_of_multiplying_takes_an_epilogue() {
                 conjugate: false,
             };
             let (a, b) = (matrix(ta, [m, k], m * k), matrix(tb, [k, n], 0));
-            let (one, zero) = (Coefficient::new(1.0, 0.0), Coefficient::new(0.0, 0.0));
             let op = Matmul {
                 input,
                 output: DType::F32,
@@ -96,8 +95,7 @@ fn every_method_of_multiplying_takes_an_epilogue() {
                 a,
                 b,
                 outer: None,
-                alpha: one,
-                beta: zero,
+                accumulates: false,
                 tf32: false,
             };
             let factors = [batch * m * k, k * n].map(|len| encode(input, &small(&mut Rng(len as u64), len)));
