@@ -142,6 +142,11 @@ def test_each_type_goes_through_numpy(name: str) -> None:
     assert wootz.asarray(host).dtype is x.dtype is getattr(wootz, name)
 
 
+def test_numpys_reductions_take_our_arrays() -> None:
+    x = wootz.asarray([1.0, 3.0])
+    assert [float(each) for each in (np.sum(x), np.mean(x), np.max(x), np.var(x, ddof=1), np.all(x))] == [4, 2, 3, 2, 1]
+
+
 def test_asarray_copies_host_data_unless_told_not_to() -> None:
     host = np.arange(4.0)
     copied, shared = wootz.asarray(host), wootz.asarray(host, copy=False)

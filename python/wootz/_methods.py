@@ -87,7 +87,9 @@ def _reshape(self: Array, /, *shape: Any) -> Array:
 
 def _as_method(function: Callable[..., Array]) -> Callable[..., Array]:
     def method(self: Array, /, axis: Any = None, **options: Any) -> Array:
-        return function(self, axis=axis, **options)
+        # `numpy.sum` and its like call these methods, with their own options.
+        given = {"correction" if name == "ddof" else name: each for name, each in options.items() if each is not None}
+        return function(self, axis=axis, **given)
 
     method.__doc__ = function.__doc__
     return method

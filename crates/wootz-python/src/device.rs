@@ -30,7 +30,7 @@ fn best_device(py: Python<'_>) -> PyResult<PyDevice> {
     call(py, wootz::default_device).map(PyDevice)
 }
 
-/// Every device that works here, best first.
+/// Every device that works here.
 #[pyfunction]
 fn devices(py: Python<'_>) -> Vec<PyDevice> {
     py.detach(|| wootz::devices().filter_map(|found| found.device.ok()).map(PyDevice).collect())

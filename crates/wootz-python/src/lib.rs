@@ -60,5 +60,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         transform::register,
     ]
     .into_iter()
-    .try_for_each(|register| register(module))
+    .try_for_each(|register| register(module))?;
+    // PyO3 lists everything there, but the package decides what is public.
+    module.delattr("__all__")
 }
