@@ -4,7 +4,7 @@
 
 use std::time::Instant;
 
-use wootz::{Array, DType, Device, Result, op};
+use wootz::{Array, DType, Device, Operation, Result, op};
 
 /// Microseconds for each of `count` launches, with the wait for them all.
 fn time(count: u32, mut launch: impl FnMut() -> Result<()>, wait: impl Fn() -> Result<()>) -> Result<f64> {
@@ -46,6 +46,29 @@ fn a_million_launches(device: &Device) -> Result<()> {
         );
     }
     device.synchronize()
+}
+
+/// The time to record, and to trace and optimise, chains of `count` operations.
+fn long_programs(device: &Device, count: usize) -> Result<()> {
+    let x = Array::zeros(device, DType::F32, &[4, 4])?;
+    let chain = |x: &Array, count| {
+        (0..count).try_fold(x.clone(), |y, step| match step % 8 {
+            0 => y.matmul(x),
+            4 => y.softmax(-1),
+            _ => (y * 0.5 + x).sin().run(),
+        })
+    };
+    let start = Instant::now();
+    device.record(|| chain(&x, count))?;
+    let (recording, start) = (start.elapsed(), Instant::now());
+    wootz::compile(|x: &Array| chain(x, count)).explain(&x)?;
+    let (compiling, start) = (start.elapsed(), Instant::now());
+    wootz::compile(|x: &Array| wootz::grad(x, |x| chain(x, count / 4)?.sum(..))).explain(&x)?;
+    let gradient = start.elapsed();
+    println!(
+        "  {count} operations: recorded in {recording:.1?}, traced and optimised in {compiling:.1?}; the gradient of a quarter of them in {gradient:.1?}"
+    );
+    Ok(())
 }
 
 #[cfg(feature = "cuda")]
@@ -115,6 +138,7 @@ fn main() -> Result<()> {
     let rounds =
         (0..5).map(|_| time(200_000, || one.fill(1), || cpu.synchronize())).collect::<Result<_>>()?;
     println!("  filling one element, which is all overhead: {:.2} µs", median(rounds));
+    [10_000, 100_000].into_iter().try_for_each(|count| long_programs(&cpu, count))?;
     #[cfg(feature = "cuda")]
     match wootz::device("cuda") {
         Ok(card) => a_million_launches(&card).and_then(|()| beside_the_driver(&card))?,
