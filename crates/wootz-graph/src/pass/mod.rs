@@ -2,6 +2,7 @@
 
 mod batch;
 mod copies;
+mod cse;
 mod dead_code;
 mod epilogue;
 mod fuse;
@@ -18,6 +19,7 @@ pub fn optimise(graph: Graph) -> Graph {
         copies::from_identities,
         dead_code::remove,
         copies::read_through,
+        cse::share,
         dead_code::remove,
         copies::write_through,
         inline::inline,

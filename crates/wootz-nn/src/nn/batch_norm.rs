@@ -5,7 +5,7 @@ use wootz_core::{Array, Operation, Result};
 use wootz_graph::fuse;
 
 use super::Conv2d;
-use super::norm::{channels_of, inverse_deviation};
+use super::norm::{channels_of, inverse_deviation, moments};
 use crate::Arrays;
 use crate::check::{expect_shape, expect_within, mismatch, wide_type};
 
@@ -65,16 +65,14 @@ impl BatchNorm {
             expect_within("momentum", self.momentum, 0.0..1f64.next_up())?;
             let axes: Vec<_> = (0..x.rank() as isize).filter(|&axis| axis != 1).collect();
             fuse(|| {
-                let mean = wide.mean(&*axes)?;
-                let centred = (&wide - &mean).run()?;
-                let variance = centred.expr().pow(2).mean(&*axes)?;
+                let (mean, variance) = moments(&wide, &axes)?;
                 for (running, new) in
                     [(&running.0, mean.expr()), (&running.1, &variance * (count / (count - 1.0)))]
                 {
                     running.assign(running * (1.0 - self.momentum) + new * self.momentum)?;
                 }
                 self.num_batches_tracked.assign(&self.num_batches_tracked + 1)?;
-                (centred * (inverse_deviation(&variance, self.eps)? * weight).run()? + bias)
+                ((&wide - mean) * (inverse_deviation(&variance, self.eps)? * weight).run()? + bias)
                     .cast(x.dtype())
                     .run()
             })

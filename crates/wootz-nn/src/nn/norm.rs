@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use wootz_core::ir::trace::named;
-use wootz_core::{Array, Operation, Result};
+use wootz_core::{Array, Expr, Operation, Result, stop_gradient};
 use wootz_graph::{Compiled, compile};
 
 use crate::Arrays;
@@ -128,11 +128,11 @@ impl Norm {
         static COMPILED: LazyLock<Compiled<Call, Array>> = LazyLock::new(|| {
             compile(|(norm, x, weight, bias): &Call| {
                 let wide = x.expr().cast(wide_type("x", x)?);
-                let centred =
-                    if norm.is_centred { (&wide - wide.mean(&*norm.axes)?).run()?.expr() } else { wide };
-                let scaled = &centred
-                    * inverse_deviation(&centred.clone().pow(2).mean(&*norm.axes)?, norm.eps)?
-                    * weight;
+                let (centred, variance) = match norm.is_centred {
+                    true => moments(&wide, &norm.axes).map(|(mean, variance)| (&wide - mean, variance))?,
+                    false => (wide.clone(), wide.pow(2).mean(&*norm.axes)?),
+                };
+                let scaled = centred * inverse_deviation(&variance, norm.eps)? * weight;
                 bias.iter().fold(scaled, |y, bias| y + bias).cast(x.dtype()).run()
             })
         });
@@ -140,6 +140,17 @@ impl Norm {
         expect_within("eps", self.eps, 0.0..f64::INFINITY)?;
         COMPILED.call(&(self, x.clone(), weight.clone(), bias.cloned()))
     }
+}
+
+/// The mean and the variance.
+///
+/// The variance about a constant, less the square of the mean's distance from that, is the same function for any
+/// constant. With the mean's own value as the constant, the sums of its gradient need not wait for each other.
+pub(super) fn moments(x: &Expr, axes: &[isize]) -> Result<(Array, Array)> {
+    let mean = x.mean(axes)?;
+    let centre = stop_gradient(&mean)?;
+    let variance = ((x - &centre).pow(2).mean(axes)? - (&mean - centre).pow(2)).run()?;
+    Ok((mean, variance))
 }
 
 pub(super) fn inverse_deviation(variance: &Array, eps: f64) -> Result<Array> {
