@@ -166,3 +166,12 @@ def test_structures_that_cannot_be_walked_are_refused() -> None:
         wootz.compile(lambda x: x)({1})
     doubled = wootz.tree_map(wootz.add, {"a": wootz.ones(1)}, {"a": wootz.ones(1)})
     assert doubled["a"].tolist() == [2]
+
+
+def test_a_profile_times_each_kernel_of_a_call() -> None:
+    x = wootz.asarray(normal(4, 32))
+    function = wootz.compile(lambda x: wootz.sort(x @ x.mT))
+    y, profile = function.profile(x)
+    assert_same(y, np.asarray(function(x)))
+    assert [kernel.name for kernel, _ in profile] == ["matmul", "sort"]
+    assert "sort f32[4, 4]" in str(profile) and '"traceEvents"' in profile.chrome_trace

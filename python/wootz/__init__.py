@@ -162,6 +162,7 @@ from ._transforms import (
     Compiled,
     Explanation,
     KernelSummary,
+    Profile,
     compile,
     custom_vjp,
     grad,
@@ -203,7 +204,8 @@ def __getattr__(name: str) -> ModuleType:
 
 # fmt: off
 __all__ = [
-    "Array", "Compiled", "DType", "DataError", "Device", "Event", "Explanation", "KernelSummary", "Queue", "Recording",
+    "Array", "Compiled", "DType", "DataError", "Device", "Event", "Explanation", "KernelSummary", "Profile", "Queue",
+    "Recording",
     "__version__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "asarray",
     "asin", "asinh", "astype", "atan", "atan2", "atanh", "attention", "avg_pool2d", "bfloat16", "bitwise_and",
     "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",

@@ -49,6 +49,17 @@ class Explanation(list[KernelSummary]):
         return self._text
 
 
+class Profile(list[tuple[KernelSummary, float]]):
+    """Each kernel of one call, in order, with its seconds on the device. It prints as a table, the costliest first."""
+
+    chrome_trace: str
+    """The same as JSON, for Perfetto or Chrome."""
+    _text: str
+
+    def __str__(self) -> str:
+        return self._text
+
+
 class _Retrace(Exception):
     """Drops a trace that took for granted the value of a number which was not part of its key."""
 
@@ -92,6 +103,14 @@ class Compiled(Generic[P, R]):
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """The kernels that a call would launch. Nothing runs."""
         return Explanation.of(*self._traced(self._traces.explain, (args, kwargs)))
+
+    def profile(self, *args: P.args, **kwargs: P.kwargs) -> tuple[R, Profile]:
+        """Calls the function with its kernels launched one by one, waits, and gives their times too."""
+        (result, edits), (kernels, text, trace) = self._traced(self._traces.profile, (args, kwargs))
+        _edits.apply(edits, (args, kwargs))
+        profile = Profile((KernelSummary(*kernel), seconds) for kernel, seconds in kernels)
+        profile._text, profile.chrome_trace = text, trace
+        return result, profile
 
     def _traced(self, method: Callable[[Any, Any, set[int]], Any], arguments: Any) -> Any:
         while True:

@@ -39,7 +39,7 @@ pub struct KernelSummary {
 }
 
 impl Explanation {
-    pub(crate) fn of(schedule: &Schedule) -> Result<Self> {
+    pub(crate) fn of(schedule: &Schedule, alignments: &[usize]) -> Result<Self> {
         let Schedule { graph, memory, .. } = schedule;
         let describe = |view: &View| {
             let place = match memory.homes[view.value].expect("a value that is used has a home") {
@@ -53,7 +53,7 @@ impl Explanation {
             format!("{}{:?} in {place}", graph.values[view.value].dtype, view.layout.shape)
         };
         let (mut kernels, mut makers, mut temporary_bytes) = (Vec::new(), FxHashMap::default(), 0);
-        for (node, lowered) in graph.nodes.iter().zip(schedule.lower(&[])?) {
+        for (node, lowered) in graph.nodes.iter().zip(schedule.lower(alignments)?) {
             let Node { inputs, outputs, sources, .. } = node;
             let mut after: Vec<usize> =
                 node.reads().filter_map(|value| makers.get(&value).copied()).collect();

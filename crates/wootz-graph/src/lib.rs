@@ -10,6 +10,7 @@ mod gradient;
 mod kernel;
 mod memory;
 mod pass;
+mod profile;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ mod walk;
 
 pub use arrays::{Arrays, Visitor};
 pub use explain::{Explanation, KernelSummary};
+pub use profile::Profile;
 pub use transform::{Compiled, compile, custom_vjp, fuse, grad, value_and_grad, vjp};
 
 /// An [`ErrorKind::InvalidArgument`](wootz_core::ErrorKind::InvalidArgument) with a formatted message.

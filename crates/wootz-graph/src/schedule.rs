@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use wootz_core::ir::{
-    self, Address, Arguments, Effect, Executable, Graph, Launchable, Layout, MAX_ALIGN, Slot, Variable, View,
+    self, Address, Effect, Executable, Graph, Launchable, Layout, MAX_ALIGN, Slot, Variable, View,
 };
-use wootz_core::{Array, Result, raw};
+use wootz_core::{Array, Queue, Result, raw};
 
 use crate::memory::{self, Home, Memory, copy_node};
 use crate::pass;
@@ -72,9 +72,13 @@ impl Schedule {
         raw::clash(self.variables(arguments).zip(self.graph.variables.iter().map(Variable::is_written)))
     }
 
-    pub fn executable(&self, arguments: &[Array]) -> Result<Option<Arc<Executable>>> {
+    pub fn alignments(&self, arguments: &[Array]) -> Vec<usize> {
+        self.variables(arguments).map(raw::alignment).collect()
+    }
+
+    fn executable(&self, arguments: &[Array]) -> Result<Option<Arc<Executable>>> {
         let Some(device) = &self.graph.device else { return Ok(None) };
-        let alignments: Vec<_> = self.variables(arguments).map(raw::alignment).collect();
+        let alignments = self.alignments(arguments);
         let known = || self.executables.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, executable)) = known().iter().find(|(key, _)| *key == alignments) {
             return Ok(Some(Arc::clone(executable)));
@@ -93,8 +97,12 @@ impl Schedule {
         Ok(Some(executable))
     }
 
-    /// Queues it, with a vector for each of its arguments' variables, and gives its results.
-    pub fn launch(&self, arguments: &[Array], numbers: Option<&Arguments>) -> Result<Vec<Array>> {
+    /// Has `launch` queue it, with a vector for each of its arguments' variables, and gives its results.
+    pub fn run(
+        &self,
+        arguments: &[Array],
+        launch: impl FnOnce(&Executable, &Queue, &[Slot<'_>]) -> Result<()>,
+    ) -> Result<Vec<Array>> {
         let (Some(executable), Some(device)) = (self.executable(arguments)?, &self.graph.device) else {
             return Ok(Vec::new());
         };
@@ -103,7 +111,7 @@ impl Schedule {
         };
         let returned = self.memory.returned.iter().map(allocate).collect::<Result<Vec<_>>>()?;
         let slots: Vec<_> = self.variables(arguments).chain(&returned).map(Slot::starting_at).collect();
-        executable.launch(&device.default_queue()?, &slots, numbers)?;
+        launch(&executable, &device.default_queue()?, &slots)?;
         let result = |View { value, layout }: &View| {
             let whole = match (self.graph.values[*value].variable, self.memory.homes[*value]) {
                 (Some(variable), _) => &arguments[variable],

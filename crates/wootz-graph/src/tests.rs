@@ -63,7 +63,7 @@ fn explain<R: Arrays>(
         trace.argument(&DEVICE, dtype, shape.iter().product())?.reshape(shape)
     };
     let result = function(&arguments.iter().map(argument).collect::<Result<Vec<_>>>().unwrap()).unwrap();
-    Explanation::of(&Schedule::new(trace.finish(&flatten(&result).unwrap()).unwrap())).unwrap()
+    Explanation::of(&Schedule::new(trace.finish(&flatten(&result).unwrap()).unwrap()), &[]).unwrap()
 }
 
 #[track_caller]
@@ -201,6 +201,14 @@ fn small_updates_are_one_launch_in_place() {
     });
     assert_kernels(&found, &["map batch"]);
     assert_eq!(found.arena_bytes, 0);
+}
+
+#[test]
+fn a_table_that_each_layer_works_out_is_made_once() {
+    let found = explain(&[(F32, &[64, 64]), (F32, &[64])], |a| {
+        (0..5).try_fold(a[0].clone(), |x, _| (x.matmul(&a[0])? * a[1].expr().cos().run()?).run())
+    });
+    assert_kernels(&found, &["map", "matmul", "matmul", "matmul", "matmul", "matmul"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use wootz::{Arrays, Compiled, Explanation, Result, Visitor};
+use wootz::{Arrays, Compiled, Explanation, KernelSummary, Result, Visitor};
 
 use crate::add_functions;
 use crate::array::PyArray;
@@ -44,14 +44,19 @@ type Call = With<Py<PyAny>>;
 #[pyclass(module = "wootz._native", frozen)]
 struct Traces(Compiled<Call, With<Tree>>);
 
-/// Each kernel's name and what it does, reads and writes; the same as text and as Graphviz; and the arena's size.
-pub type Explained = (Vec<(&'static str, Vec<String>, Vec<String>, Vec<String>)>, String, String, usize);
+/// A kernel's name, and what it does, reads and writes.
+type Kernel = (&'static str, Vec<String>, Vec<String>, Vec<String>);
+/// The kernels; the same as text and as Graphviz; and the arena's size.
+pub type Explained = (Vec<Kernel>, String, String, usize);
+type Profiled = (Vec<(Kernel, f64)>, String, String);
+
+fn fields(kernel: KernelSummary) -> Kernel {
+    (kernel.name, kernel.fused, kernel.reads, kernel.writes)
+}
 
 pub fn explained(found: Explanation) -> Explained {
     let (text, graphviz) = (found.to_string(), found.to_graphviz());
-    let kernels =
-        found.kernels.into_iter().map(|kernel| (kernel.name, kernel.fused, kernel.reads, kernel.writes));
-    (kernels.collect(), text, graphviz, found.arena_bytes)
+    (found.kernels.into_iter().map(fields).collect(), text, graphviz, found.arena_bytes)
 }
 
 #[pymethods]
@@ -71,6 +76,20 @@ impl Traces {
     fn call(&self, caller: Py<PyAny>, arguments: &Bound<'_, PyAny>, fixed: HashSet<usize>) -> PyResult<Tree> {
         let given = With(Tree::of_arguments(arguments, &fixed)?, Arc::new(caller));
         call(arguments.py(), || self.0.call(&given)).map(|With(result, _)| result)
+    }
+
+    /// The result; each kernel with its seconds; and the same as a table and as a Chrome trace.
+    fn profile(
+        &self,
+        caller: Py<PyAny>,
+        arguments: &Bound<'_, PyAny>,
+        fixed: HashSet<usize>,
+    ) -> PyResult<(Tree, Profiled)> {
+        let given = With(Tree::of_arguments(arguments, &fixed)?, Arc::new(caller));
+        let (With(result, _), found) = call(arguments.py(), || self.0.profile(&given))?;
+        let (text, trace) = (found.to_string(), found.to_chrome_trace());
+        let kernels = found.kernels.into_iter().map(|(kernel, time)| (fields(kernel), time.as_secs_f64()));
+        Ok((result, (kernels.collect(), text, trace)))
     }
 
     fn explain(

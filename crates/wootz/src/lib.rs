@@ -46,8 +46,8 @@ pub use wootz_core::{
     stack, stop_gradient, supports,
 };
 pub use wootz_graph::{
-    Arrays, Compiled, Explanation, KernelSummary, Visitor, compile, custom_vjp, fuse, grad, value_and_grad,
-    vjp,
+    Arrays, Compiled, Explanation, KernelSummary, Profile, Visitor, compile, custom_vjp, fuse, grad,
+    value_and_grad, vjp,
 };
 pub use wootz_macros::Arrays;
 pub use wootz_nn::{nn, optim};

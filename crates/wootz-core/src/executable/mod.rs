@@ -5,6 +5,7 @@ mod joins;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 use wootz_queue::{Access, Binding, Buffer, Fault, Launch, Name, Stream};
@@ -100,6 +101,63 @@ impl Executable {
     /// # Errors
     /// A number does not suit its use, a slot is traced, memory ran out, or the device is lost.
     pub fn launch(&self, queue: &Queue, slots: &[Slot<'_>], arguments: Option<&Arguments>) -> Result<()> {
+        self.bound(queue, slots, arguments, |frame, bindings| {
+            let joined = self.joins.as_ref().map(|joins| joins.find(queue.device(), &self.steps, frame));
+            let joined = joined
+                .transpose()
+                .map_err(|fault| Error::from_fault(fault).within(self.name.as_str()))?
+                .flatten();
+            self.submit(queue, bindings, |stream, slot| {
+                let mut next = 0;
+                for (range, plan) in joined.iter().flat_map(|joined| joined.iter()) {
+                    self.encode(next..range.start, frame, stream, slot)?;
+                    Arc::clone(plan)
+                        .encode(stream, &Args { operands: &[], scratch: None, scalars: &[], slot })?;
+                    next = range.end;
+                }
+                self.encode(next..self.steps.len(), frame, stream, slot)
+            })
+        })
+    }
+
+    /// As [`launch`](Self::launch), a step at a time. It waits, and gives the device's time for each.
+    ///
+    /// # Errors
+    /// As that, or as [`Event::elapsed_since`](crate::Event::elapsed_since).
+    pub fn time(
+        &self,
+        queue: &Queue,
+        slots: &[Slot<'_>],
+        arguments: Option<&Arguments>,
+    ) -> Result<Vec<Duration>> {
+        let mut events = Vec::new();
+        self.bound(queue, slots, arguments, |frame, bindings| {
+            // What spoils one step must stay for the rest.
+            let later: Vec<_> = (bindings.iter())
+                .map(|binding| match binding.access {
+                    Access::Overwrite => Binding { buffer: binding.buffer, access: Access::Write },
+                    access => Binding { buffer: binding.buffer, access },
+                })
+                .collect();
+            events.push(queue.record_event());
+            (0..self.steps.len()).try_for_each(|step| {
+                let encode = |stream: &mut dyn Stream, slot| self.encode(step..step + 1, frame, stream, slot);
+                self.submit(queue, if step == 0 { bindings } else { &later }, encode)?;
+                events.push(queue.record_event());
+                Ok(())
+            })
+        })?;
+        events.windows(2).map(|pair| pair[1].elapsed_since(&pair[0])).collect()
+    }
+
+    /// Calls `launch` with the memory and the numbers of one run, unless there are no steps.
+    fn bound(
+        &self,
+        queue: &Queue,
+        slots: &[Slot<'_>],
+        arguments: Option<&Arguments>,
+        launch: impl FnOnce(&Frame<'_>, &[Binding<'_>]) -> Result<()>,
+    ) -> Result<()> {
         let refuse = |error: Error| error.within(self.name.as_str());
         let late =
             self.late.iter().map(|number| number.bits(arguments)).collect::<Result<_>>().map_err(refuse)?;
@@ -126,19 +184,16 @@ impl Executable {
         }
         recording::note(queue.device(), self, slots, &frame).map_err(refuse)?;
         bindings.extend(frame.scratch.map(|buffer| Binding { buffer, access: Access::Overwrite }));
-        let joined = self.joins.as_ref().map(|joins| joins.find(queue.device(), &self.steps, &frame));
-        let joined = joined.transpose().map_err(|fault| refuse(Error::from_fault(fault)))?.flatten();
-        let launch = Launch { name: self.name.clone(), bindings: &bindings, data_error: self.data_error };
-        let encode = |stream: &mut dyn Stream, slot| {
-            let mut next = 0;
-            for (range, plan) in joined.iter().flat_map(|joined| joined.iter()) {
-                self.encode(next..range.start, &frame, stream, slot)?;
-                Arc::clone(plan)
-                    .encode(stream, &Args { operands: &[], scratch: None, scalars: &[], slot })?;
-                next = range.end;
-            }
-            self.encode(next..self.steps.len(), &frame, stream, slot)
-        };
+        launch(&frame, &bindings)
+    }
+
+    fn submit(
+        &self,
+        queue: &Queue,
+        bindings: &[Binding<'_>],
+        encode: impl FnOnce(&mut dyn Stream, usize) -> Result<(), Fault>,
+    ) -> Result<()> {
+        let launch = Launch { name: self.name.clone(), bindings, data_error: self.data_error };
         queue.0.queue.launch(launch, encode).map_err(Error::from_fault)
     }
 

@@ -9,12 +9,12 @@ use hashlink::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use wootz_core::ir::trace::{self, Trace};
 use wootz_core::ir::{Arguments, StorageId, Variable};
-use wootz_core::{Array, Expr, Result, Scalar, raw};
+use wootz_core::{Array, Expr, Result, raw};
 
 use super::signature::Signature;
 use crate::arrays::{Key, Leaf, flatten, known_number, unflatten};
 use crate::schedule::Schedule;
-use crate::{Arrays, Explanation, Visitor, invalid};
+use crate::{Arrays, Explanation, Profile, Visitor, invalid};
 
 /// How many traces a function keeps. The least recently used goes.
 const CACHED_TRACES: usize = 64;
@@ -75,7 +75,7 @@ struct Traced<R> {
 struct Bound<R> {
     traced: Arc<Traced<R>>,
     variables: Vec<Array>,
-    numbers: Vec<Scalar>,
+    numbers: Arguments,
 }
 
 impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
@@ -92,10 +92,33 @@ impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
         if traced.schedule.clashes(&variables) {
             return (self.function)(argument);
         }
-        unflatten(
-            &traced.result,
-            traced.schedule.launch(&variables, Some(&Arguments { trace: traced.id, numbers }))?,
-        )
+        let results = traced
+            .schedule
+            .run(&variables, |executable, queue, slots| executable.launch(queue, slots, Some(&numbers)));
+        unflatten(&traced.result, results?)
+    }
+
+    /// Calls the function, waits, and gives the device's time for each kernel as well as the result.
+    ///
+    /// The kernels are launched one by one, so each time includes a launch: some microseconds. Call the function once
+    /// beforehand, to leave out the first use of its memory.
+    ///
+    /// # Errors
+    /// As [`call`](Self::call) and [`explain`](Self::explain), or the device cannot tell the time.
+    pub fn profile(&self, argument: &A) -> Result<(R, Profile)> {
+        let (Bound { traced, variables, numbers }, mut times) = (self.bind(argument)?, Vec::new());
+        if trace::is_tracing() || traced.schedule.clashes(&variables) {
+            return Err(invalid!(
+                "profile: this thread is tracing, or the function reaches memory through two imports"
+            ));
+        }
+        let results = traced.schedule.run(&variables, |executable, queue, slots| {
+            executable.time(queue, slots, Some(&numbers)).map(|found| times = found)
+        })?;
+        let alignments = traced.schedule.alignments(&variables);
+        let kernels =
+            Explanation::of(&traced.schedule, &alignments)?.kernels.into_iter().zip(times).collect();
+        Ok((unflatten(&traced.result, results)?, Profile { kernels }))
     }
 
     /// The kernels that a call would launch, and the memory planned for them. Nothing runs.
@@ -103,7 +126,8 @@ impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
     /// # Errors
     /// The function could not be traced, or this thread is tracing another.
     pub fn explain(&self, argument: &A) -> Result<Explanation> {
-        Explanation::of(&self.bind(argument)?.traced.schedule)
+        let Bound { traced, variables, .. } = self.bind(argument)?;
+        Explanation::of(&traced.schedule, &traced.schedule.alignments(&variables))
     }
 
     fn traces(&self) -> MutexGuard<'_, LruCache<Key, Arc<Traced<R>>, FxBuildHasher>> {
@@ -149,6 +173,7 @@ impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
             pinned
                 .extend(signature.variables.iter().zip(&traced.schedule.graph.variables).filter_map(clashes));
             if pinned.len() == before {
+                let numbers = Arguments { trace: traced.id, numbers };
                 return Ok(Bound { traced, variables: signature.variables, numbers });
             }
         }
@@ -161,8 +186,7 @@ impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
         arrays: &[Array],
         pinned: &[StorageId],
     ) -> Result<Traced<R>> {
-        let trace =
-            Trace::begin(true).ok_or_else(|| invalid!("explain: this thread is tracing another function"))?;
+        let trace = Trace::begin(true).ok_or_else(|| invalid!("this thread is tracing another function"))?;
         let argument = unflatten(argument, signature.stand_ins(&trace, arrays)?)?;
         let mut on_number = |expr: &Expr| known_number(expr).map(|number| trace.number(number));
         let argument = argument

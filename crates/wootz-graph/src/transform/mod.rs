@@ -31,5 +31,5 @@ pub fn fuse<R: Arrays>(work: impl FnOnce() -> Result<R>) -> Result<R> {
             "the function writes to memory that it also reaches through another import; write to a copy"
         ));
     }
-    unflatten(&result, schedule.launch(&[], None)?)
+    unflatten(&result, schedule.run(&[], |executable, queue, slots| executable.launch(queue, slots, None))?)
 }

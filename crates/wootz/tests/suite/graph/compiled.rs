@@ -116,6 +116,31 @@ fn a_data_error_spoils_one_call_and_not_the_next() {
 }
 
 #[test]
+fn a_profile_is_a_call_with_a_time_for_each_kernel() {
+    on_each(|device| {
+        let (table, calls) = (normal(device, F32, &[4, 4], 1)?, Array::zeros(device, I32, &[])?);
+        let function = compile(|at: &Array| {
+            calls.assign(&calls + 1)?;
+            op::sort(&table.gather(0, at)?.matmul(&table)?).axis(1).run()
+        });
+        let at = Array::full(device, I32, &[3], 2)?;
+        let (y, profile) = function.profile(&at)?;
+        assert_same(&y, &function.call(&at)?, 0.0, "the result")?;
+        assert_eq!((profile.kernels.len(), calls.item::<i32>()?), (function.explain(&at)?.kernels.len(), 2));
+        assert!(profile.to_string().contains("matmul f32[3, 4] f32[4, 4] -> f32[3, 4]"), "{profile}");
+        let trace: serde_json::Value = serde_json::from_str(&profile.to_chrome_trace()).unwrap();
+        assert!(
+            trace["traceEvents"].as_array().unwrap().iter().any(|event| event["name"] == "sort"),
+            "{trace}"
+        );
+
+        at.fill(4)?;
+        assert_refused(function.profile(&at).and_then(|(y, _)| y.to_bytes()), InvalidData, &["index"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn threads_may_share_it_and_it_may_be_nested_and_recorded() {
     on_each(|device| {
         let count = Array::zeros(device, I32, &[1000])?;
