@@ -33,6 +33,11 @@ def test_memory_may_start_at_any_element(offset: int) -> None:
 
 def test_two_imports_of_one_array_are_known_to_overlap() -> None:
     host = np.arange(100_000)
+    for source in np.zeros(99_999, np.int64), host[:-1]:
+        target = wootz.from_dlpack(host[1:])
+        target -= wootz.from_dlpack(source)
+    assert (host[1:] == 1).all()
+    host = np.arange(100_000)
     wootz.from_dlpack(host[1:])[...] = wootz.from_dlpack(host[:-1])
     assert (host[1:] == np.arange(99_999)).all()
 

@@ -51,6 +51,23 @@ def test_operators_take_numbers_on_either_side_and_work_in_place(name: str) -> N
     assert_same(view, apply(host, 2))
 
 
+def test_a_repeated_call_depends_on_everything_that_the_first_did(device: wootz.Device) -> None:
+    """Each call is like an earlier one, whose plan is kept, but for a layout, an alias, a type or a number."""
+    first, second = normal(4, 4), normal(4, 4, seed=1)
+
+    def calls(xp: Any, x: Any, y: Any) -> list[Any]:
+        results = [x - x, x - y, y - x, x - x.T, x[:2] - x[2:], x[:2] - y[2:], x[1:3] - y[2:], x @ x, x @ y, x.T @ y]
+        results += [x - 2, 2 - x, x - 3, x + 3, xp.sum(x, axis=0), xp.sum(x, axis=1), xp.max(x, axis=1)]
+        results += [1 / (x * 0.0) > 0, 1 / (x * -0.0) > 0, xp.astype(x, xp.int32) - 3, (x > 0) + True, (x > 0) + 1]
+        for source in y[:3], x[:3], x[1:], y[1:]:
+            x[1:] -= source
+        return [*results, x.copy()]
+
+    x, y = wootz.asarray(first), wootz.asarray(second)
+    for _ in range(2):
+        assert_same(calls(wootz, x, y), calls(np, first, second))
+
+
 def test_promotion_follows_the_standard() -> None:
     for first, second in itertools.product(["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"], repeat=2):
         assert wootz.result_type(first, second).name == np.result_type(first, second).name

@@ -37,6 +37,8 @@ _KINDS = {
 
 def integers(value: Shape) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
+    if type(value) is int:
+        return (value,)
     return tuple(map(operator.index, value)) if isinstance(value, tuple | list | range) else (operator.index(value),)  # type: ignore[arg-type]
 
 

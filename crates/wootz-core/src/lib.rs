@@ -19,6 +19,7 @@ mod expr;
 mod foreign;
 mod host;
 pub mod ir;
+mod key;
 mod layout;
 mod memo;
 mod methods;

@@ -94,7 +94,7 @@ impl Queue {
         })
     }
 
-    fn alloc_result(&self, operation: &dyn Describe) -> Result<Array> {
+    pub(crate) fn alloc_result(&self, operation: &dyn Describe) -> Result<Array> {
         (operation.result().and_then(|(dtype, shape)| Array::alloc(self.device(), dtype, &shape)))
             .map_err(|error| error.within(operation.name()))
     }
@@ -139,6 +139,22 @@ impl Queue {
     /// Checks `operation`, and launches it or adds it to this thread's trace.
     pub(crate) fn submit(&self, operation: &dyn Describe, outputs: &[&Array], are_new: bool) -> Result<()> {
         let (name, mut lowered) = (operation.name(), Lowered::default());
+        let application = self.check(operation, outputs, are_new, &mut lowered)?;
+        if trace::is_tracing() {
+            return self.trace(application, &lowered, outputs).map_err(|error| error.within(name));
+        }
+        Executable::run_once(self, name, &lowered, &application.inputs, outputs)
+    }
+
+    /// Checks `operation`, and adds its tasks to `lowered`.
+    #[inline]
+    pub(crate) fn check<'a>(
+        &self,
+        operation: &'a dyn Describe,
+        outputs: &[&Array],
+        are_new: bool,
+        lowered: &mut Lowered,
+    ) -> Result<Application<'a>> {
         let mut check = || {
             self.device().expect_holds("dst", outputs[0])?;
             let application = operation.apply(outputs[0])?;
@@ -150,11 +166,7 @@ impl Queue {
             }
             Ok(application)
         };
-        let application = check().map_err(|error| error.within(name))?;
-        if trace::is_tracing() {
-            return self.trace(application, &lowered, outputs).map_err(|error| error.within(name));
-        }
-        Executable::run_once(self, name, &lowered, &application.inputs, outputs)
+        check().map_err(|error| error.within(operation.name()))
     }
 
     /// Starts a copy for the host's sake, which is no part of any trace.

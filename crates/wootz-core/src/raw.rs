@@ -9,8 +9,10 @@ use wootz_queue::Fault;
 
 use crate::backend::{Backend, Region};
 use crate::error::invalid;
+pub use crate::executable::run_cached;
 pub use crate::foreign::{Loan, adopt, clash, foreign_layout};
 use crate::ir::{Layout, StorageId};
+pub use crate::key::Key;
 pub use crate::user_kernel::{Use, launch};
 use crate::{Array, DType, Device, DeviceKind, Error, Expr, Queue, Result, Scalar};
 

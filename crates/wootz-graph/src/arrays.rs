@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{Display, Write};
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 
+use wootz_core::raw::Key;
 use wootz_core::{
     Array, Combine, ConvOptions, DType, Device, Expr, PoolOptions, Result, Scalar, Transpose, raw,
 };
@@ -178,20 +179,6 @@ impl<'a> Visitor<'a> {
     pub fn setting<T: Clone + Hash>(&mut self, value: &T) -> T {
         self.settings.iter_mut().for_each(|settings| value.hash(settings));
         value.clone()
-    }
-}
-
-/// The bytes that values hash, kept whole so that different values never meet.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Key(Vec<u8>);
-
-impl Hasher for Key {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        rustc_hash::FxBuildHasher.hash_one(&self.0)
     }
 }
 

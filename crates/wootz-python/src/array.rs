@@ -5,12 +5,14 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
-use wootz::{Array, Operation, Result};
+use wootz::{Array, Result};
+use wootz_core::ir::Layout;
+use wootz_core::raw;
 
 use crate::call::{call, exception, helper};
 use crate::device::{On, PyDevice};
 use crate::dtype::Type;
-use crate::elementwise::{apart_from, binary_function, unary};
+use crate::elementwise::{apart_from, run_binary, unary};
 use crate::index::Selection;
 use crate::operand::Operand;
 use crate::ops::product;
@@ -43,21 +45,18 @@ impl PyArray {
     }
 
     fn left<'py>(&self, name: &str, other: &Object<'py>) -> PyResult<Object<'py>> {
-        self.with(other, |own, other| binary_function(name, own, other)?.run())
+        self.with(other, |own, other| run_binary(name, None, own, other))
     }
 
     fn right<'py>(&self, name: &str, other: &Object<'py>) -> PyResult<Object<'py>> {
-        self.with(other, |own, other| binary_function(name, other, own)?.run())
+        self.with(other, |own, other| run_binary(name, None, other, own))
     }
 
     fn update(&self, name: &str, other: &Object<'_>) -> PyResult<()> {
         let operand = Operand::expect(other, Some(self.0.device()))?;
         call(other.py(), || {
-            self.0.assign(binary_function(
-                name,
-                &Operand::Array(self.0.clone()),
-                &apart_from(&self.0, operand)?,
-            )?)
+            let (own, operand) = (Operand::Array(self.0.clone()), apart_from(&self.0, operand)?);
+            run_binary(name, Some(&self.0), &own, &operand).map(drop)
         })
     }
 }
@@ -144,7 +143,7 @@ methods! {
 
         /// A copy in new, packed memory.
         fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-            array(py, || self.0.copy())
+            array(py, || raw::run_cached("copy", None, &[&self.0], || Ok(&self.0)))
         }
 
         /// Itself if it is on `device`, and otherwise a copy there.
@@ -166,7 +165,7 @@ methods! {
         fn wait(&self, py: Python<'_>) -> PyResult<()> {
             call(py, || {
                 self.0.device().wait_for(&[&self.0])?;
-                let nothing = wootz_core::raw::view(&self.0, wootz_core::ir::Layout::vector(0));
+                let nothing = raw::view(&self.0, Layout::vector(0));
                 nothing.to_bytes().map(drop)
             })
         }

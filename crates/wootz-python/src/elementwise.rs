@@ -2,6 +2,7 @@
 
 use std::f64::consts::LN_2;
 
+use arrayvec::ArrayVec;
 use pyo3::prelude::*;
 use wootz::{Array, DType, Error, ErrorKind, Expr, Operation, Result, nn};
 use wootz_core::raw;
@@ -17,19 +18,21 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 #[pyfunction]
 pub fn unary(py: Python<'_>, name: &str, x: &PyArray) -> PyResult<PyArray> {
-    array(py, || unary_function(name, x.0.expr())?.run())
+    array(py, || raw::run_cached(name, None, &[&x.0], || unary_function(name, x.0.expr())))
 }
 
 #[pyfunction]
 fn binary(py: Python<'_>, name: &str, x1: &Bound<'_, PyAny>, x2: &Bound<'_, PyAny>) -> PyResult<PyArray> {
     let [a, b] = operands([x1, x2])?;
-    array(py, || binary_function(name, &a, &b)?.run())
+    array(py, || run_binary(name, None, &a, &b))
 }
 
 #[pyfunction]
 fn select(condition: &Bound<'_, PyAny>, x1: &Bound<'_, PyAny>, x2: &Bound<'_, PyAny>) -> PyResult<PyArray> {
     let [test, a, b] = operands([condition, x1, x2])?;
-    array(condition.py(), || test.expr().select(a.expr(), b.expr()).run())
+    array(condition.py(), || {
+        run("where", None, [&test, &a, &b], || Ok(test.expr().select(a.expr(), b.expr())))
+    })
 }
 
 #[pyfunction]
@@ -41,6 +44,21 @@ fn clip(py: Python<'_>, x: &PyArray, low: Option<Operand>, high: Option<Operand>
 #[pyfunction]
 fn astype(py: Python<'_>, x: &PyArray, dtype: crate::dtype::Type) -> PyResult<PyArray> {
     array(py, || if x.0.dtype() == dtype.0 { x.0.copy() } else { x.0.cast(dtype.0) })
+}
+
+/// Runs the function `name`, into `dst` or else a new array.
+fn run<const N: usize>(
+    name: &str,
+    dst: Option<&Array>,
+    operands: [&Operand; N],
+    describe: impl FnOnce() -> Result<Expr>,
+) -> Result<Array> {
+    let arrays: ArrayVec<_, N> = operands.iter().filter_map(|operand| operand.array()).collect();
+    raw::run_cached((name, operands), dst, &arrays, describe)
+}
+
+pub fn run_binary(name: &str, dst: Option<&Array>, left: &Operand, right: &Operand) -> Result<Array> {
+    run(name, dst, [left, right], || binary_function(name, left, right))
 }
 
 fn unknown(name: &str) -> Error {

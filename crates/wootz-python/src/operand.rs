@@ -1,5 +1,7 @@
 //! What may stand on either side of an operator.
 
+use std::hash::{Hash, Hasher};
+
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
@@ -95,6 +97,19 @@ impl Operand {
 
     pub fn array(&self) -> Option<&Array> {
         if let Self::Array(array) = self { Some(array) } else { None }
+    }
+}
+
+/// What a call depends on, besides its arrays.
+impl Hash for Operand {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        match self {
+            Self::Truth(truth) => truth.hash(state),
+            Self::Number(number) => number.hash(state),
+            // A symbol has a value only in a trace, where no call is cached.
+            Self::Array(_) | Self::Symbol(_) => {}
+        }
     }
 }
 

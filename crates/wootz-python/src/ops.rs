@@ -5,6 +5,7 @@ use wootz::{
     Array, Combine, ConvOptions, DType, DeviceKind, Error, ErrorKind, Expr, Operation, PoolOptions, Result,
     op,
 };
+use wootz_core::raw;
 
 use crate::add_functions;
 use crate::array::{PyArray, array};
@@ -138,17 +139,22 @@ fn reduce(
     dtype: Option<Type>,
 ) -> PyResult<PyArray> {
     let (x, axes) = (&x.0, axes.unwrap_or_else(|| (0..x.0.rank() as isize).collect()));
+    let fold = |dtype: Option<DType>| {
+        raw::run_cached((name, &axes), None, &[x], || {
+            Ok(dtype.into_iter().fold(op::reduce(combine(name)?, x).axes(&axes), op::Reduce::out_type))
+        })
+    };
     array(py, || {
         let kept = match (name, dtype) {
             ("mean", _) => x.mean(&*axes),
             ("var", _) => x.var(&*axes),
             ("any", _) => x.any(&*axes),
             ("all", _) => x.all(&*axes),
-            ("max" | "min", _) => op::reduce(combine(name)?, x).axes(&axes).run(),
+            ("max" | "min", _) => fold(None),
             (_, Some(Type(dtype))) => {
                 x.expr().cast(dtype).reduce(combine(name)?).axes(&axes).out_type(dtype).run()
             }
-            (_, None) => op::reduce(combine(name)?, x).axes(&axes).out_type(widened(x.dtype())).run(),
+            (_, None) => fold(Some(widened(x.dtype()))),
         }?;
         if keepdims { Ok(kept) } else { without_axes(&kept, Some(&axes)) }
     })
@@ -235,7 +241,7 @@ fn scatter(
     adds: bool,
 ) -> PyResult<()> {
     call(py, || {
-        let values = if wootz_core::raw::overlap(&x.0, &values.0) { &values.0.copy()? } else { &values.0 };
+        let values = if raw::overlap(&x.0, &values.0) { &values.0.copy()? } else { &values.0 };
         match adds {
             true => x.0.assign(op::scatter_add(values, &indices.0).axis(axis)),
             false => x.0.assign(op::scatter(values, &indices.0).axis(axis)),
@@ -256,7 +262,7 @@ pub fn product(a: &Operand, b: &Operand, tf32: bool) -> Result<Array> {
         return whole_product(a, b);
     }
     if a.dtype() == b.dtype() {
-        return op::matmul(a, b).tf32(tf32).run();
+        return raw::run_cached(("matmul", tf32), None, &[a, b], || Ok(op::matmul(a, b).tf32(tf32)));
     }
     let element = |array: &Array| Expr::from(0).cast(array.dtype());
     let common = (a.expr().cast(DType::Bool).select(element(a), element(b))).output()?.0;
@@ -282,7 +288,8 @@ fn whole_product(a: &Array, b: &Array) -> Result<Array> {
 
 #[pyfunction]
 fn softmax(py: Python<'_>, x: &PyArray, axis: isize, log: bool) -> PyResult<PyArray> {
-    array(py, || if log { x.0.logsoftmax(axis) } else { x.0.softmax(axis) })
+    let function = if log { op::logsoftmax } else { op::softmax };
+    array(py, || raw::run_cached(("softmax", axis, log), None, &[&x.0], || Ok(function(&x.0).axis(axis))))
 }
 
 /// Stride, padding and dilation.

@@ -37,10 +37,21 @@ impl Executable {
         inputs: &[&Array],
         outputs: &[&Array],
     ) -> Result<()> {
+        let slots: SmallVec<[_; 4]> = outputs.iter().chain(inputs).copied().map(Slot::whole).collect();
+        Self::of_call(queue.device(), name, lowered, inputs, outputs)?.launch(queue, &slots, None)
+    }
+
+    /// Plans one call. Its slots are the whole buffers of its outputs, and then of its inputs.
+    #[inline]
+    pub(super) fn of_call(
+        device: &Device,
+        name: &'static str,
+        lowered: &Lowered,
+        inputs: &[&Array],
+        outputs: &[&Array],
+    ) -> Result<Self> {
         let mut executable = Self::empty(Name::Static(name));
         let arrays = || outputs.iter().chain(inputs);
-        let slots: SmallVec<[_; 4]> =
-            arrays().map(|array| Slot { storage: &array.storage, offset: 0 }).collect();
         executable.effects.extend(outputs.iter().map(|output| Effect {
             reads: lowered.reads_dst,
             writes: true,
@@ -50,12 +61,12 @@ impl Executable {
         let slot = |storage| (arrays().position(|array| array.storage_id() == storage), 0);
         for step in &lowered.steps {
             let plan = match &step.work {
-                Work::Task(task) => queue.device().plan(task).map_err(|error| error.within(name))?,
+                Work::Task(task) => device.plan(task).map_err(|error| error.within(name))?,
                 Work::Planned(plan) => Arc::clone(plan),
             };
             executable.push(lowered, step, plan, 0, slot, &mut FxHashMap::default());
         }
-        executable.launch(queue, &slots, None)
+        Ok(executable)
     }
 
     /// Queues a plan that needs no scratch memory, with what it does to each of its operands.

@@ -1,6 +1,7 @@
 //! Planned work with its memory left open: what an eager call, a recording and a compiled function all launch.
 
 mod build;
+mod cached;
 mod joins;
 
 use std::ops::Range;
@@ -12,6 +13,7 @@ use wootz_queue::{Access, Binding, Buffer, Fault, Launch, Name, Stream};
 
 pub use self::build::Launchable;
 pub(crate) use self::build::list;
+pub use self::cached::run_cached;
 use self::joins::Joins;
 use crate::backend::{Args, Plan, Region};
 use crate::expr::Arguments;
@@ -56,6 +58,11 @@ impl<'a> Slot<'a> {
     /// The memory from the first element of `array` on.
     pub fn starting_at(array: &'a Array) -> Self {
         Self { storage: &array.storage, offset: array.byte_offset() }
+    }
+
+    /// All the memory that `array` is a view of.
+    fn whole(array: &'a Array) -> Self {
+        Self { storage: &array.storage, offset: 0 }
     }
 }
 

@@ -9,10 +9,11 @@ use hashlink::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use wootz_core::ir::trace::{self, Trace};
 use wootz_core::ir::{Arguments, StorageId, Variable};
+use wootz_core::raw::Key;
 use wootz_core::{Array, Expr, Result, raw};
 
 use super::signature::Signature;
-use crate::arrays::{Key, Leaf, flatten, known_number, unflatten};
+use crate::arrays::{Leaf, flatten, known_number, unflatten};
 use crate::schedule::Schedule;
 use crate::{Arrays, Explanation, Profile, Visitor, invalid};
 

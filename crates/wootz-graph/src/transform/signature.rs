@@ -4,9 +4,8 @@ use std::hash::Hash;
 
 use wootz_core::ir::trace::Trace;
 use wootz_core::ir::{Layout, StorageId};
+use wootz_core::raw::Key;
 use wootz_core::{Array, Result, raw};
-
-use crate::arrays::Key;
 
 pub struct Signature {
     /// One vector for each range of memory that some arrays span, with no two overlapping.
