@@ -117,6 +117,7 @@ impl Form {
     }
 
     fn kernel(&self, map: &Map, entry: &'static str) -> Kernel {
+        let map = &program::rounding_once(map.clone());
         let (first_input, first_ramp) = (map.results.len(), map.operands.len());
         let operand = |index: usize| {
             format!("{index}, {}, {}", c_type(map.operands[index].dtype), self.modes[index].name())

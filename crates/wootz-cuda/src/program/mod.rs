@@ -39,6 +39,17 @@ pub(crate) fn statements(
     values.into_iter().map(declare).collect()
 }
 
+/// The same program, but that no result is rounded to a type which storing it would round it to anyway.
+pub(crate) fn rounding_once(mut map: Map) -> Map {
+    for (result, output) in map.results.iter_mut().zip(&map.operands) {
+        match map.code[usize::from(*result)].opcode {
+            Opcode::RoundTo(dtype, exact) if dtype == output.dtype => *result = exact,
+            _ => {}
+        }
+    }
+    map
+}
+
 /// The addresses of a task's operands.
 pub(crate) fn pointers(map: &Map, b: &Builder<'_>) -> Vec<Ptr> {
     b.operands()[..map.operands.len()].iter().map(|operand| operand.start).collect()
@@ -65,7 +76,7 @@ fn expression(instruction: Instruction) -> String {
         Opcode::Scalar(scalar) => format!("from_bits<{ty}>(scalars.bits[{scalar}])"),
         Opcode::Constant(bits) => format!("from_bits<{ty}>({bits}ull)"),
         Opcode::Convert(a) => format!("convert<{ty}>(v{a})"),
-        Opcode::RoundTo(dtype, a) => format!("widen(narrow<{}>(v{a}))", c_type(dtype)),
+        Opcode::RoundTo(dtype, a) => format!("round_to<{}>(v{a})", c_type(dtype)),
         Opcode::Unary(unary, a) => format!("{}(v{a})", unary_function(unary)),
         Opcode::Binary(binary, a, b) => {
             let (function, between) = binary_form(binary);

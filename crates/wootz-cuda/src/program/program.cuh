@@ -1,6 +1,6 @@
 // The functions that generated statements call (program/mod.rs).
 #pragma once
-#include "element.cuh"
+#include "hopper.cuh"
 
 template <int Count> struct Scalars { u64 bits[Count > 0 ? Count : 1]; };
 
@@ -12,6 +12,15 @@ template <class To, class From> DEVICE To convert(From x) {
         if (x <= (From)least<To>()) return least<To>();
     }
     return (To)x;
+}
+
+// Converting a pair to bf16 runs at several times the rate of converting one, and leaves the bits where an f32 has them.
+template <class Half> DEVICE f32 round_to(f32 x) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (is_same<Half, bf16>) return __uint_as_float(pack<bf16>(0, x));
+    else
+#endif
+        return widen(narrow<Half>(x));
 }
 
 template <class Value> DEVICE Value negate(Value x) {

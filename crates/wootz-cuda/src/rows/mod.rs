@@ -31,7 +31,7 @@ use crate::program::access::Indices;
 use crate::runtime::{Builder, Grid, Kernel};
 
 fn job(rows: &Rows, b: &Builder<'_>) -> Job {
-    Job::new(rows.clone(), program::pointers(&rows.map, b))
+    Job::new(Rows { map: program::rounding_once(rows.map.clone()), ..*rows }, program::pointers(&rows.map, b))
 }
 
 pub(crate) fn declines(rows: &Rows, b: &Builder<'_>) -> Option<String> {

@@ -65,6 +65,7 @@ impl BatchNorm {
             expect_within("momentum", self.momentum, 0.0..1f64.next_up())?;
             let axes: Vec<_> = (0..x.rank() as isize).filter(|&axis| axis != 1).collect();
             fuse(|| {
+                let wide = wide.run()?.expr();
                 let (mean, variance) = moments(&wide, &axes)?;
                 for (running, new) in
                     [(&running.0, mean.expr()), (&running.1, &variance * (count / (count - 1.0)))]

@@ -127,7 +127,8 @@ impl Norm {
         type Call = (Norm, Array, Array, Option<Array>);
         static COMPILED: LazyLock<Compiled<Call, Array>> = LazyLock::new(|| {
             compile(|(norm, x, weight, bias): &Call| {
-                let wide = x.expr().cast(wide_type("x", x)?);
+                // As an array, it has the parts of its gradient added up before they are rounded.
+                let wide = x.cast(wide_type("x", x)?)?.expr();
                 let (centred, variance) = match norm.is_centred {
                     true => moments(&wide, &norm.axes).map(|(mean, variance)| (&wide - mean, variance))?,
                     false => (wide.clone(), wide.pow(2).mean(&*norm.axes)?),
