@@ -5,6 +5,7 @@ mod closures;
 mod cuda;
 #[cfg(unix)]
 mod fork;
+mod plans;
 mod process;
 mod stress;
 
