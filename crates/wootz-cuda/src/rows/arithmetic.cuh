@@ -6,6 +6,16 @@
 DEVICE f32 unfused_sum(f32 a, f32 b) { return __fadd_rn(a, b); }
 DEVICE f64 unfused_sum(f64 a, f64 b) { return __dadd_rn(a, b); }
 
+// True if any of the values is NaN, and seldom otherwise. A fold has often made the same sum.
+template <class Real, int Count> DEVICE bool may_have_nan(const Real (&values)[Count]) {
+    Real sum = values[0];
+#pragma unroll
+    for (int i = 1; i < Count; i++) sum += values[i];
+    return sum != sum;
+}
+
+template <class... Arrays> DEVICE bool any_may_have_nan(const Arrays&... arrays) { return __builtin_expect((may_have_nan(arrays) | ...), false); }
+
 // Squaring reaches the subnormal numbers, which the hardware's exponential does not.
 DEVICE f32 coarse_exp(f32 x) {
     f32 root;

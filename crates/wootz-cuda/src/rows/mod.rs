@@ -14,6 +14,7 @@ mod policy;
 mod rounding;
 mod schedule;
 mod source;
+mod speculation;
 #[cfg(test)]
 mod tests;
 mod vectors;

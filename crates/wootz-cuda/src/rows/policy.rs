@@ -32,8 +32,8 @@ pub(super) const STREAMING_RESIDENT: usize = 4;
 /// The bytes across a strip of rows that lie side by side. Twice as many did the same.
 pub(super) const STRIP_BYTES: usize = 128;
 
-/// The bytes of a row and of its column sums that a thread holds. Rows of 8,192: 163 µs, and 177 with 384.
-pub(super) const COLUMN_BYTES: usize = 512;
+/// The bytes of a row and of its column sums that a thread holds. With 512 it spilled, and took 227 µs against 180.
+pub(super) const COLUMN_BYTES: usize = 384;
 /// The registers that such a thread needs besides, and how many more for a ragged row. With 24 it spilled.
 pub(super) const SPARE_REGISTERS: usize = 56;
 pub(super) const RAGGED_REGISTERS: usize = 16;

@@ -172,7 +172,7 @@ impl Scheduler<'_> {
 }
 
 /// Roughly the machine instructions that one takes.
-fn instructions(step: &Instruction) -> usize {
+pub(super) fn instructions(step: &Instruction) -> usize {
     let narrow = match step.opcode {
         Opcode::Unary(
             Unary::Neg | Unary::Abs | Unary::Not | Unary::Floor | Unary::Ceil | Unary::Round,

@@ -7,6 +7,7 @@ use super::job::Job;
 use super::layout::ThreadLayout;
 use super::rounding::{self, Rounding};
 use super::schedule::Storage;
+use super::speculation::Speculation;
 use crate::headers::{c_combine, c_type};
 use crate::program::access::Mode;
 use crate::program::{c_kind, statements};
@@ -199,18 +200,31 @@ impl<'a> Writer<'a> {
                 .filter(|&&value| is_fetched(value))
                 .map(|v| format!("const auto old{v} = kept{v}[item]; ")),
         );
-        let code = statements(&self.map.code, values.iter().copied(), |value, opcode| match opcode {
-            _ if self.levels[value] == Level::Row => Some(format!("row{value}[lane % ROWS]")),
-            _ if is_fetched(value) => Some(format!("old{value}[lane]")),
-            Opcode::Ramp(ramp) => Some(format!("ramp{ramp}.at(item, lane)")),
-            Opcode::Load(input) => Some(format!("in{}[lane]", self.map.results.len() + input)),
-            _ => self.special_form(value, self.roundings[pass][value]),
-        });
+        let (sinks, calls): (Vec<_>, Vec<_>) = self.sinks(pass).into_iter().unzip();
         let (mut collect, mut after) = (String::new(), String::new());
-        for (index, (value, call)) in self.sinks(pass).into_iter().enumerate() {
+        for (index, (&value, call)) in sinks.iter().zip(calls).enumerate() {
             before += &format!("{} all{index}[decltype(item)::width]; ", self.kind(value));
             collect += &format!("all{index}[lane] = v{value}; ");
             after += &format!("{call}(item, all{index}); ");
+        }
+        let evaluate = |products: &[usize]| {
+            let code = statements(&self.map.code, values.iter().copied(), |value, opcode| match opcode {
+                _ if self.levels[value] == Level::Row => Some(format!("row{value}[lane % ROWS]")),
+                _ if is_fetched(value) => Some(format!("old{value}[lane]")),
+                Opcode::Ramp(ramp) => Some(format!("ramp{ramp}.at(item, lane)")),
+                Opcode::Load(input) => Some(format!("in{}[lane]", self.map.results.len() + input)),
+                Opcode::Binary(_, a, b) if products.contains(&value) => Some(format!("v{a} * v{b}")),
+                _ => self.special_form(value, self.roundings[pass][value]),
+            });
+            format!("EACH_LANE(decltype(item)::width) {{ {code}{collect}}}")
+        };
+        let is_computed = |&value: &usize| self.levels[value] == Level::Element && !is_fetched(value);
+        let computed = Vec::from_iter(values.iter().copied().filter(is_computed));
+        let Speculation { products, checked } = Speculation::new(&self.map.code, &computed, &sinks);
+        let mut code = evaluate(&products);
+        if !checked.is_empty() {
+            let arrays = Vec::from_iter(checked.iter().map(|index| format!("all{index}")));
+            code += &format!(" if (any_may_have_nan({})) {}", arrays.join(", "), evaluate(&[]));
         }
 
         let folds =
@@ -230,7 +244,7 @@ impl<'a> Writer<'a> {
                 fetches(&batched)
             ),
             before,
-            format!("EACH_LANE(decltype(item)::width) {{ {code}{collect}}}"),
+            code,
             format!("{after}}}); }}"),
         ]);
         if let Some((slot, _)) = folds.first() {

@@ -201,6 +201,30 @@ fn a_product_does_not_exceed_its_own_maximum() {
 }
 
 #[test]
+fn a_zero_gradient_hides_an_infinite_derivative_and_no_other_does() {
+    let Some(gpu) = gpu() else { return };
+    let mut draft = rows(F32, 2, 259);
+    let [gradient, first, second] = [(); 3].map(|()| draft.input());
+    let inner = draft.binary(Binary::MulNoNan, gradient, first);
+    let outer = draft.binary(Binary::MulNoNan, inner, second);
+    let sum = draft.fold(Combine::Sum, outer);
+    draft.output(outer);
+    draft.store(F32, &[1, 0], sum);
+    let rows = draft.finish();
+    for (at, infinite) in [(0, 1), (100, 2), (258, 1)] {
+        let mut inputs = [1.0, 2.0, 3.0].map(|number| vec![number; 2 * 259]);
+        (inputs[0][at], inputs[infinite][at], inputs[infinite][259 + at]) =
+            (0.0, f64::INFINITY, f64::INFINITY);
+        let mut products = vec![6.0; 2 * 259];
+        (products[at], products[259 + at]) = (0.0, f64::INFINITY);
+        let expected = [&products[..], &[6.0 * 258.0, f64::INFINITY]].map(|array| bytes(F32, array));
+        let blank = expected.each_ref().map(|array| vec![0xff; array.len()]);
+        let contents = [&blank[..], &inputs.map(|array| bytes(F32, &array))].concat();
+        assert!(run(gpu, &gpu.card, &rows, &contents, 0).unwrap() == expected, "at {at}");
+    }
+}
+
+#[test]
 fn dividing_by_a_rows_value_is_as_exact_as_any_division() {
     let Some(gpu) = gpu() else { return };
     let sizes = [0.0, 1e-45, 3e-39, 1e-30, 0.1, 1.0, 3.0, 49.0, 7e20, 3e38, f32::INFINITY, f32::NAN];
