@@ -74,7 +74,7 @@ DEVICE uint4 finish(const f32 (&sums)[PER / 2][4], int half, uint4 before, const
 #pragma unroll
     for (int e = 0; e < PER; e++) {
         values[e] = sums[e / 2][2 * half + e % 2];
-        if constexpr (SCALES) values[e] = scale.alpha.is_zero() ? 0 : scale.alpha.times(values[e]);
+        if constexpr (SCALES) values[e] = scale.alpha.times(values[e]);
         if constexpr (ADDS) values[e] += scale.beta.times(widen(old[e]));
     }
     Vec<u32, 4> words;

@@ -8,7 +8,6 @@
 struct Coefficient {
     f64 re, im;
 
-    DEVICE bool is_zero() const { return re == 0 && im == 0; }
 
     template <class Value> DEVICE Value times(Value x) const {
         if constexpr (!is_complex<Value>) return (Value)re * x;
@@ -59,8 +58,7 @@ struct Results {
 
     // The element that the caller must store at `start + at.offset`.
     template <class Value> DEVICE OUT make(const Spot& at, Value sum, const Inputs& inputs) const {
-        // As in BLAS, the factors do not matter when alpha is 0.
-        const Value scaled = !SCALES ? sum : alpha.is_zero() ? Value{} : alpha.times(sum);
+        const Value scaled = SCALES ? alpha.times(sum) : sum;
 #ifdef EPILOGUE
         EPILOGUE
 #else

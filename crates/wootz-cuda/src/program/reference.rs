@@ -46,11 +46,7 @@ impl Expectation {
                 }
             };
             let size = places[index][count - 1] + 1;
-            if index < map.results.len() {
-                vec![UNTOUCHED; size + 8]
-            } else {
-                (0..size).map(element).collect()
-            }
+            if index < map.results.len() { vec![UNTOUCHED; size] } else { (0..size).map(element).collect() }
         };
         let mut arrays: Vec<Vec<f64>> = map.operands.iter().enumerate().map(fill).collect();
         let contents =

@@ -33,6 +33,9 @@ pub(crate) struct Trial<'a> {
     pub offset: usize,
 }
 
+/// The bytes that follow each output, which must stay as they are.
+const GUARD: [u8; 256] = [0x5a; 256];
+
 impl<'a> Trial<'a> {
     /// With one output and no scalars.
     pub fn new(contents: &'a [Vec<u8>], offset: usize) -> Self {
@@ -60,7 +63,11 @@ impl<'a> Trial<'a> {
             let memory = Allocation::new(gpu, (offset + bytes.len()).next_multiple_of(16))?;
             memory.write(offset, bytes).map(|()| memory)
         };
-        let memory = contents.iter().map(|bytes| filled(offset, bytes)).collect::<Result<Vec<_>, _>>()?;
+        let guarded = |(index, bytes): (usize, &Vec<u8>)| match index < outputs {
+            true => filled(offset, &[bytes, &GUARD[..]].concat()),
+            false => filled(offset, bytes),
+        };
+        let memory = contents.iter().enumerate().map(guarded).collect::<Result<Vec<_>, _>>()?;
         let scratch = filled(0, &vec![0xff; plan.scratch_bytes + 1])?;
         let operands = &Vec::from_iter(memory.iter().map(|memory| memory.address + offset as u64));
         let mut stream = CudaStream::new(gpu)?;
@@ -79,8 +86,10 @@ impl<'a> Trial<'a> {
             return Err(Fault::new(FaultKind::Launch, "a data error"));
         }
         let read = |(memory, before): (&Allocation, &Vec<u8>)| {
-            let mut output = vec![0; before.len()];
-            memory.read(offset, &mut output).map(|()| output)
+            let mut output = vec![0; before.len() + GUARD.len()];
+            memory.read(offset, &mut output)?;
+            assert!(output.split_off(before.len()) == GUARD, "it wrote past the end of an output");
+            Ok(output)
         };
         memory.iter().zip(contents).take(outputs).map(read).collect()
     }
