@@ -72,6 +72,9 @@ impl Offer {
         if convolution.workspace > SPARE_WORKSPACE + 8 * bytes.iter().sum::<usize>() {
             return Err(Fault::new(FaultKind::Unsupported, "cuDNN's engine needs too much memory"));
         }
+        if op.pass == ConvPass::Forward && !self.keeps_what_is_not_finite(rank, bytes, b) {
+            return Err(Fault::new(FaultKind::Unsupported, "cuDNN's engine loses infinities or NaNs"));
+        }
         let ours = [results.start, inputs[0], inputs[1]];
         rearranged(op, &self.padded, self.format, b, ours, |b, operands| convolution.run(b, operands));
         // Engines are free to turn groups, strides and dilation into a dense filter with zeros in it, and to pad dy
@@ -83,11 +86,50 @@ impl Offer {
         }
         Ok(())
     }
+
+    /// Some forward engines give 0 for −∞, as number 47 of version 9.19 does on an H200. Nothing that the library
+    /// says of an engine tells those from the rest, so each is tried.
+    fn keeps_what_is_not_finite(&self, rank: usize, [x, w, y]: [usize; 3], b: &Builder) -> bool {
+        let convolve = |b: &mut Builder| {
+            let operands = [0, 1, 2].map(|index| b.operand(index));
+            self.engines.prepare(rank).map(|convolution| convolution.run(b, operands))
+        };
+        keeps_what_is_not_finite(&(self, self.padded, rank), self.padded.dtype, [y, x, w], b, convolve)
+    }
+}
+
+/// Whether −∞ and NaN both come out of a recipe, when they are here and there in the first of its two inputs and all
+/// else is positive.
+pub(super) fn keeps_what_is_not_finite(
+    subject: &impl fmt::Debug,
+    dtype: DType,
+    sizes: [usize; 3],
+    b: &Builder,
+    write: impl Fn(&mut Builder) -> Result<(), Fault>,
+) -> bool {
+    /// In elements: a prime, so that they fall in different windows.
+    const PERIOD: usize = 8191;
+    let infinity: u64 = match dtype {
+        DType::F16 => 0x7c00,
+        DType::BF16 => 0x7f80,
+        DType::F32 => f32::INFINITY.to_bits().into(),
+        _ => f64::INFINITY.to_bits(),
+    };
+    let (size, sign) = (dtype.size(), 1 << (8 * dtype.size() - 1));
+    let bits = |element: &[u8]| element.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    let is_nan = |bits: u64| bits & !sign > infinity;
+    [sign | infinity, sign - 1].into_iter().all(|special| {
+        let positive = vec![0x3c; PERIOD * size];
+        let spoiled = [&special.to_le_bytes()[..size], &positive[size..]].concat();
+        let is_kept = |found: u64| found == special || is_nan(found) && is_nan(special);
+        let passes = |output: &[u8]| output.chunks(size).map(bits).any(is_kept);
+        b.probe(&(subject, special), &sizes, &[&spoiled, &positive], &write, passes)
+    })
 }
 
 impl fmt::Debug for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.format.fmt(f)
+        (self.format, self.engines.version()).fmt(f)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wootz_backend::DType::{self, BF16, F16, F32, F64};
 use wootz_backend::task::ConvPass::{DataGrad, FilterGrad, Forward};
-use wootz_backend::task::map::Map;
+use wootz_backend::task::map::{Binary, Map};
 use wootz_backend::task::{Conv, Op, Product, Slide, WithEpilogue};
 use wootz_queue::FaultKind;
 
@@ -165,6 +165,24 @@ fn an_infinite_pixel_reaches_only_its_own_windows() {
             }
             check_on(op, &arrays, 0, 1e-5);
         }
+    }
+}
+
+#[test]
+fn a_probe_tells_a_recipe_that_clamps_from_one_that_does_not() {
+    let Some(gpu) = on_card::gpu() else { return };
+    let _current = gpu.enter().unwrap();
+    for (dtype, binary) in
+        [F16, BF16, F32, F64].into_iter().flat_map(|dtype| [(dtype, Binary::Mul), (dtype, Binary::Max)])
+    {
+        let mut draft = Draft::new(dtype, &[10_000], 1);
+        let [x, w] = [draft.input(), draft.input()];
+        let y = draft.binary(binary, x, w);
+        draft.output(y);
+        let (op, b) = (Op::Map(Arc::new(draft.finish().map)), &Builder::new(&gpu.card, Some(gpu), &[], 0));
+        let write = |b: &mut Builder| crate::backend::plan(&op, b);
+        let is_kept = library::keeps_what_is_not_finite(&op, dtype, [10_000 * dtype.size(); 3], b, write);
+        assert_eq!(is_kept, binary == Binary::Mul, "{binary:?} in {dtype}");
     }
 }
 

@@ -30,6 +30,7 @@ type Raw = *mut c_void;
 type Status = u32;
 
 functions! {
+    cudnnGetVersion() -> usize;
     cudnnGetCudartVersion() -> usize;
     cudnnCreate(*mut Raw) -> Status;
     cudnnSetStream(Raw, CUstream) -> Status;
@@ -227,6 +228,12 @@ impl Engines {
 
     pub(crate) fn count(&self) -> usize {
         self.configurations.len()
+    }
+
+    /// The library's version, on which their order depends.
+    pub(crate) fn version(&self) -> Option<usize> {
+        // SAFETY: it only returns a number.
+        LIBRARY.as_ref().map(|library| unsafe { (library.cudnnGetVersion)() })
     }
 
     /// Builds engine number `rank`.

@@ -7,18 +7,21 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use wootz_backend::task::Operand;
 use wootz_queue::{Fault, FaultKind};
 
 use super::disk_cache::{self, DiskCache, Key, hash};
-use super::timing::Autotuner;
+use super::timing::{Autotuner, noise};
 use super::{Builder, Gpu};
 
 /// How many choices a process remembers itself, in case the folder is deleted while it runs.
 const REMEMBERED: usize = 1 << 16;
 /// The share of a card's memory that a task's operands may fill, if it is to be timed on stand-ins.
 const LARGEST_SHARE: usize = 8;
+/// How much of its output a probe looks at.
+const PROBED_BYTES: usize = 64 << 10;
 
-/// For each task, the position of the winner among its candidates.
+/// For each task, the position of the winner among its candidates; and for each probe, whether it was passed.
 pub(super) struct Choices {
     remembered: Mutex<HashMap<Key, u32>>,
     disk: Option<DiskCache>,
@@ -73,9 +76,7 @@ impl Builder<'_> {
         let bytes: usize = self.operands().iter().map(|operand| operand.bytes).sum();
         let is_timed = |gpu: &&Gpu| candidates.len() > 1 && bytes <= gpu.memory_bytes / LARGEST_SHARE;
         let chosen = self.gpu().filter(is_timed).and_then(|gpu| {
-            let machine = (env!("CARGO_PKG_VERSION"), &gpu.name, self.card(), gpu.driver_version);
-            let key = hash([format!("{machine:?} {task:?} {candidates:?}").as_bytes()]);
-            gpu.choices.get(key, || self.measure(gpu, candidates, &plan))
+            gpu.choices.get(self.key(gpu, &(task, candidates)), || self.measure(gpu, candidates, &plan))
         });
         self.first_of(chosen.and_then(|at| candidates.get(at as usize)).into_iter().chain(candidates), plan)
     }
@@ -95,6 +96,35 @@ impl Builder<'_> {
         Err(Fault::new(FaultKind::Unsupported, "none of the ways takes this shape"))
     }
 
+    /// Runs the recipe that `write` gives, on aligned operands of these `sizes`: an output, and inputs that repeat
+    /// `patterns`. Says whether the start of the output `passes`, which it does not if there is no room to try.
+    ///
+    /// The answer is kept like a choice, under `subject`, which says everything that it depends on.
+    pub fn probe(
+        &self,
+        subject: &impl Debug,
+        sizes: &[usize],
+        patterns: &[&[u8]],
+        write: impl Fn(&mut Builder<'_>) -> Result<(), Fault>,
+        passes: impl Fn(&[u8]) -> bool,
+    ) -> bool {
+        let Some(gpu) = self.gpu() else { return false };
+        let operands = Vec::from_iter(sizes.iter().map(|&bytes| Operand { bytes, align: 16, aliases: None }));
+        let run = || {
+            let mut builder = Builder::new(self.card(), Some(gpu), &operands, 1);
+            let plan = write(&mut builder).and_then(|()| builder.load(gpu)).ok()?;
+            let mut output = vec![0; sizes[0].min(PROBED_BYTES)];
+            Autotuner::new(gpu, &operands, patterns).ok()?.sample(&plan, &mut output).ok()?;
+            Some(passes(&output).into())
+        };
+        gpu.choices.get(self.key(gpu, subject), run).or_else(run) == Some(1)
+    }
+
+    fn key(&self, gpu: &Gpu, subject: &impl Debug) -> Key {
+        let machine = (env!("CARGO_PKG_VERSION"), &gpu.name, self.card(), gpu.driver_version);
+        hash([format!("{machine:?} {subject:?}").as_bytes()])
+    }
+
     /// The position of the fastest candidate, unless the card had no room to time them all.
     fn measure<C>(
         &self,
@@ -103,7 +133,6 @@ impl Builder<'_> {
         plan: impl Fn(&C, &mut Builder<'_>) -> Result<(), Fault>,
     ) -> Option<u32> {
         let operands = Vec::from_iter(self.operands().iter().map(|operand| operand.stand_in()));
-        let mut tuner = Autotuner::new(gpu, &operands, self.outputs).ok()?;
         let plans: Vec<_> = std::thread::scope(|scope| {
             let load = |candidate| {
                 let mut builder = Builder::new(self.card(), Some(gpu), &operands, self.outputs);
@@ -112,6 +141,8 @@ impl Builder<'_> {
             let loading = Vec::from_iter(candidates.iter().map(load));
             loading.into_iter().map(|thread| thread?.join().expect("loading does not panic")).collect()
         });
+        let mut tuner =
+            Autotuner::new(gpu, &operands, &vec![&noise()[..]; operands.len() - self.outputs]).ok()?;
         let _alone = gpu.choices.timing.lock().unwrap_or_else(PoisonError::into_inner);
         tuner.fastest(plans).map(|position| position as u32)
     }

@@ -1,18 +1,26 @@
 //! For tests: running a recipe that the planners would not necessarily choose.
 
 use std::io::Write;
-use std::sync::LazyLock;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock};
 
 use half::{bf16, f16};
+use wootz_backend::Backend;
 use wootz_backend::DType::{self, BF16, F16, F32, I64};
 use wootz_backend::task::Operand;
-use wootz_queue::{Fault, FaultKind, Memory, Stream};
+use wootz_queue::{Fault, FaultKind, Memory, Scheduler, Stream};
 
 use super::{Allocation, Builder, Card, CudaStream, Gpu, Invocation};
+use crate::Cuda;
 
 /// The first card; or, unless `WOOTZ_TEST_DEVICES` asks for one, a visible note that there is none.
 pub(crate) fn gpu() -> Option<&'static Gpu> {
-    static GPU: LazyLock<Result<&'static Gpu, Fault>> = LazyLock::new(|| Gpu::open(0));
+    static GPU: LazyLock<Result<&'static Gpu, Fault>> = LazyLock::new(|| {
+        let cuda = Cuda(Gpu::open(0)?);
+        // Timing runs and probes borrow from the pool, which must outlive the tests.
+        cuda.attach(Box::leak(Box::new(Scheduler::new(Arc::new(Cuda(cuda.0)), NonZeroUsize::MIN))));
+        Ok(cuda.0)
+    });
     let absent = |fault: &&Fault| {
         let asked = std::env::var("WOOTZ_TEST_DEVICES").is_ok_and(|names| names.contains("cuda"));
         assert!(!asked, "a CUDA card was asked for: {fault}");

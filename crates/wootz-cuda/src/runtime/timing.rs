@@ -27,8 +27,9 @@ pub(super) struct Autotuner {
 }
 
 impl Autotuner {
-    /// For `operands` of which the first `outputs` are outputs. The card's context is current.
-    pub fn new(gpu: &'static Gpu, operands: &[Operand], outputs: usize) -> Result<Self, Fault> {
+    /// For `operands` of which the last are inputs, each of which repeats one of `patterns`. The card's context is
+    /// current.
+    pub fn new(gpu: &'static Gpu, operands: &[Operand], patterns: &[&[u8]]) -> Result<Self, Fault> {
         let pool = gpu.scheduler.get().and_then(|scheduler| scheduler.upgrade());
         let pool = pool.ok_or_else(|| Fault::new(FaultKind::Unsupported, "the card has no memory pool"))?;
         let stream = CudaStream::new(gpu)?;
@@ -37,8 +38,8 @@ impl Autotuner {
             // There is room for the stand-ins to be no better aligned than the operands.
             tuner.memory.push(tuner.pool.alloc(operand.bytes + 16)?);
             tuner.operands.push(start(&tuner.memory[index]) + u64::from(operand.align % 16));
-            if index >= outputs {
-                fill_with_noise(&tuner.stream, &tuner.memory[index])?;
+            if let Some(input) = index.checked_sub(operands.len() - patterns.len()) {
+                fill(&tuner.stream, &tuner.memory[index], patterns[input])?;
             }
         }
         Ok(tuner)
@@ -65,6 +66,12 @@ impl Autotuner {
             }
         }
         runners.iter().map(|&(least, position, _)| (least, position)).min().map(|(_, position)| position)
+    }
+
+    /// Runs `plan`, and reads the start of its first output, which is aligned.
+    pub fn sample(&mut self, plan: &Loaded, into: &mut [u8]) -> Result<(), Fault> {
+        self.time(plan, 1)?;
+        self.memory[0].memory().read(0, into)
     }
 
     /// The device time for each of `launches` launches.
@@ -102,11 +109,11 @@ fn start(buffer: &Buffer) -> u64 {
     concrete::<Allocation>(buffer.memory()).address
 }
 
-/// Makes `buffer` hold ordinary numbers of every type, with random signs and fractions, once `stream` gets that far.
+/// Ordinary numbers of every type, with random signs and fractions.
 ///
 /// Constants draw less power, and rank kernels differently: on an H200, cuBLAS's fastest two for a large bf16
 /// product of constants were 3% slower than its best on random numbers.
-fn fill_with_noise(stream: &CudaStream, buffer: &Buffer) -> Result<(), Fault> {
+pub(super) fn noise() -> Vec<u8> {
     /// In words: a prime, so that no row starts like another.
     const PERIOD: u64 = 8191;
     let word = |index: u64| {
@@ -114,9 +121,14 @@ fn fill_with_noise(stream: &CudaStream, buffer: &Buffer) -> Result<(), Fault> {
         let mixed = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         (mixed ^ mixed >> 32) & 0x83ff_83ff_83ff_83ff | 0x3c00_3c00_3c00_3c00
     };
+    (0..PERIOD).flat_map(|index| word(index).to_le_bytes()).collect()
+}
+
+/// Makes `buffer` repeat `pattern`, once `stream` gets that far.
+fn fill(stream: &CudaStream, buffer: &Buffer, pattern: &[u8]) -> Result<(), Fault> {
     let (from, bytes) = (start(buffer), buffer.len());
-    let stretch: Vec<u8> = (0..PERIOD).flat_map(|index| word(index).to_le_bytes()).take(bytes).collect();
-    buffer.memory().write(0, &stretch)?;
+    let stretch = &pattern[..pattern.len().min(bytes)];
+    buffer.memory().write(0, stretch)?;
     let mut filled = stretch.len();
     while filled < bytes {
         let more = filled.min(bytes - filled);
