@@ -105,7 +105,7 @@ def exchanges(device: wootz.Device) -> None:
     print("| Exchanges | Seconds | Peak resident, MiB | wootz, bytes | PyTorch on CUDA, bytes |\n|--:|--:|--:|--:|--:|")
     source, began = torch.ones(256, device=str(device)), time.perf_counter()
     for count in range(2, 1_000_001, 2):
-        torch.from_dlpack(wootz.from_dlpack(source.clone()) + 1)
+        torch.from_dlpack(wootz.from_dlpack(torch.to_dlpack(source.clone())) + 1)
         if count % 100_000 == 0:
             resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             held = f"{device.counters()['allocated_bytes']} | {torch.cuda.memory_reserved()}"

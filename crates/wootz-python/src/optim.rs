@@ -24,6 +24,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 pub struct Optimiser(Method);
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant)] // It lives in a Python object or in a box.
 enum Method {
     AdamW(AdamW),
     Sgd(Sgd),
