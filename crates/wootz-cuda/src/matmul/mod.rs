@@ -152,6 +152,7 @@ impl Candidate {
     }
 }
 
+/// A task never has an α of 0, for which cuBLAS would still pass on a NaN in the factors.
 pub(crate) fn plan(task: &Matmul, epilogue: Option<&Map>, b: &mut Builder) -> Result<(), Fault> {
     let first_scalar = epilogue.map_or(0, |map| map.scalars);
     let alpha = Coefficient::Scalars(first_scalar);
