@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use smallvec::SmallVec;
 
 use crate::failure::Failure;
+use crate::interrupt::uninterruptible;
 use crate::pending::{Pending, Ticket, Tickets};
 use crate::pool::{Block, Pool};
 use crate::shared::Adopted;
 use crate::sync::{Mutex, MutexGuard, lock, sleep};
-use crate::{Access, Fault, FaultKind, Memory, Scheduler, interruptible};
+use crate::{Access, Fault, FaultKind, Memory, Scheduler};
 
 /// The pending and present uses of a buffer. Locked only under the device's lock, which a fork relies on.
 #[derive(Default)]
@@ -274,7 +275,7 @@ impl<'a> Claim<'a> {
         let claim = Self { buffer, writes };
         let launched_meanwhile = buffer.conflicts(writes);
         // Whoever would interrupt this wait may need a lock that is held by a thread which waits for the claim.
-        let mut pending = interruptible(|| false, || scheduler.settle(pending, &launched_meanwhile))?;
+        let mut pending = uninterruptible(|| scheduler.settle(pending, &launched_meanwhile))?;
         waited.extend(launched_meanwhile);
         let raised = buffer.raise(&mut pending, &waited);
         let valid = if writes { Ok(()) } else { buffer.expect_unspoiled() };

@@ -15,13 +15,22 @@ thread_local! {
 /// Runs `work`, whose waits on this thread ask `is_interrupted` now and then, and fail once it says so.
 /// The work that they waited for goes on.
 pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> T) -> T {
+    asking(Some(is_interrupted), work)
+}
+
+/// Runs `work`, whose waits simply block.
+pub(crate) fn uninterruptible<T>(work: impl FnOnce() -> T) -> T {
+    asking(None, work)
+}
+
+fn asking<T>(is_interrupted: Option<fn() -> bool>, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<fn() -> bool>);
     impl Drop for Restore {
         fn drop(&mut self) {
             IS_INTERRUPTED.set(self.0);
         }
     }
-    let _restore = Restore(IS_INTERRUPTED.replace(Some(is_interrupted)));
+    let _restore = Restore(IS_INTERRUPTED.replace(is_interrupted));
     work()
 }
 
