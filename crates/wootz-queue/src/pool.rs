@@ -1,7 +1,6 @@
 //! Device memory that is free for reuse.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Memory;
@@ -35,10 +34,8 @@ pub(crate) fn capacity_for(bytes: usize) -> Option<usize> {
 /// Putting a block never frees one, since freeing may wait for the device; [`Pool::evict`] does that.
 #[derive(Default)]
 pub(crate) struct Pool {
-    /// By size, and among equals the most recently used first, as it is likeliest to be in a cache.
-    free: BTreeMap<(usize, Reverse<u64>), Block>,
-    /// The size of each free block, by when it was put.
-    ages: BTreeMap<u64, usize>,
+    /// By size, each with when it was put, the oldest first. An emptied list stays, as it will soon be filled again.
+    free: BTreeMap<usize, VecDeque<(u64, Block)>>,
     clock: u64,
     pub free_bytes: usize,
     /// Bytes in all blocks, free or not.
@@ -51,11 +48,13 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    /// The smallest free block that holds `capacity` and wastes at most a quarter more.
+    /// The smallest free block that holds `capacity` and wastes at most a quarter more. Among equals it is the most
+    /// recently used, which is likeliest to be in a cache.
     pub fn take(&mut self, capacity: usize) -> Option<Block> {
-        let fitting = (capacity, Reverse(u64::MAX))..=(capacity.saturating_add(capacity / 4), Reverse(0));
-        let &(size, Reverse(age)) = self.free.range(fitting).next()?.0;
-        self.remove(size, age)
+        let mut fitting = self.free.range_mut(capacity..=capacity.saturating_add(capacity / 4));
+        let (_, block) = fitting.find_map(|(_, blocks)| blocks.pop_back())?;
+        self.free_bytes -= block.capacity;
+        Some(block)
     }
 
     pub fn put(&mut self, block: Block) {
@@ -64,26 +63,21 @@ impl Pool {
         }
         self.clock += 1;
         self.free_bytes += block.capacity;
-        self.ages.insert(self.clock, block.capacity);
-        self.free.insert((block.capacity, Reverse(self.clock)), block);
+        self.free.entry(block.capacity).or_default().push_back((self.clock, block));
     }
 
     /// Gives up the least recently used blocks until at most `keep` bytes are free.
     /// The caller drops them once it holds no lock.
     pub fn evict(&mut self, keep: usize) -> Vec<Block> {
         let mut evicted = Vec::new();
-        while self.free_bytes > keep
-            && let Some((&age, &size)) = self.ages.first_key_value()
-        {
-            evicted.extend(self.remove(size, age));
-            self.total_bytes -= size;
+        while self.free_bytes > keep {
+            self.free.retain(|_, blocks| !blocks.is_empty());
+            let oldest = self.free.values_mut().min_by_key(|blocks| blocks[0].0);
+            let (_, block) = oldest.and_then(VecDeque::pop_front).expect("free bytes are in blocks");
+            self.free_bytes -= block.capacity;
+            self.total_bytes -= block.capacity;
+            evicted.push(block);
         }
         evicted
-    }
-
-    fn remove(&mut self, size: usize, age: u64) -> Option<Block> {
-        self.ages.remove(&age);
-        self.free_bytes -= size;
-        self.free.remove(&(size, Reverse(age)))
     }
 }

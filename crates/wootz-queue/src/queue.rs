@@ -48,14 +48,13 @@ impl Queue {
         let failure = outcome.clone().err().map(|fault| Arc::new(Failure { batch: ticket, fault }));
         let Launch { name, bindings, data_error } = launch;
         let (uses, before) = (bindings.iter().flat_map(Binding::uses), timeline.open.bound.len());
-        timeline.open.bound.extend(uses.clone().map(|(tracked, access)| (Arc::clone(tracked), access)));
+        // `for_each` makes plain loops of these nested iterators, which `for` and `extend` do not.
+        uses.clone().for_each(|(tracked, access)| timeline.open.bound.push((Arc::clone(tracked), access)));
         let bound = timeline.open.bound.len() - before;
         timeline.open.launches.push(LaunchRecord { name, data_error, bindings: bound, failure });
         let is_full = timeline.open.launches.len() >= self.scheduler.batch_limit;
         let is_in_doubt = reads_doubt || !data_error.is_empty() || outcome.is_err();
-        for (tracked, access) in uses {
-            tracked.hazards().note(ticket, access, is_in_doubt, &pending);
-        }
+        uses.for_each(|(tracked, access)| tracked.hazards().note(ticket, access, is_in_doubt, &pending));
         pending.anything_failed |= outcome.is_err();
         pending.launches += 1;
 
