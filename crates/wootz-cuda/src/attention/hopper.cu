@@ -10,11 +10,13 @@
 constexpr u32 GROUPS = ROWS / 64;
 
 // Slots that the producer fills and the consumers empty, in turn. `turn` counts from the kernel's start.
-template <u32 Slots> struct Ring {
+// With IsLoaded the lanes load from the slots, and each answers for itself: `racecheck` does not see one lane's arrival
+// as ordering the others' loads. Otherwise only the tensor cores read them.
+template <u32 Slots, bool IsLoaded> struct Ring {
     Barrier full[Slots], empty[Slots];
 
     DEVICE void init() {
-        for (u32 slot = 0; slot < Slots; slot++) full[slot].init(1), empty[slot].init(4 * GROUPS);
+        for (u32 slot = 0; slot < Slots; slot++) full[slot].init(1), empty[slot].init((IsLoaded ? 128 : 4) * GROUPS);
     }
 
     // Waits for the slot to be empty, and gives the barrier to fill it through.
@@ -26,7 +28,10 @@ template <u32 Slots> struct Ring {
     DEVICE void await(u32 turn) { full[turn % Slots].wait(turn / Slots); }
 
     // Each consuming warp calls it.
-    DEVICE void release(u32 turn) { empty[turn % Slots].arrive_as_warp(); }
+    DEVICE void release(u32 turn) {
+        if constexpr (IsLoaded) empty[turn % Slots].arrive();
+        else empty[turn % Slots].arrive_as_warp();
+    }
 };
 
 // What comes with a slot of rows.
@@ -41,8 +46,8 @@ struct Shared {
     ColumnTiles columns[STAGES];
     Record records[ROWS_ARE_KEYS ? STAGES : ROW_STAGES][ROWS_ARE_KEYS ? COLUMNS : ROWS];  // of the queries in each slot
     Work work[ROW_STAGES];
-    Ring<ROW_STAGES> row_ring;
-    Ring<STAGES> column_ring;
+    Ring<ROW_STAGES, true> row_ring;
+    Ring<STAGES, ROWS_ARE_KEYS> column_ring;
 };
 
 struct Maps {
