@@ -1,6 +1,6 @@
 //! Attention as exporters write it out, once a pass has made one node of it.
 
-use wootz_core::{Array, Expr, Result, op};
+use wootz_core::{Array, Expr, Operation, Result, op};
 
 use super::activation::SoftmaxAxis;
 use super::attention::fused;
@@ -8,6 +8,7 @@ use super::call::broadcast;
 use super::product::matmul;
 use super::{Call, Operator, one};
 use crate::attributes::Attributes;
+use crate::value::without_repeats;
 
 /// The inputs of `for_nan(softmax((q q_factor) (k k_factor) factor / divisor + bias)) v`, where `k` is transposed already.
 pub struct Scores<T> {
@@ -78,6 +79,17 @@ fn fused_scores(call: &Call<'_>, along: SoftmaxAxis) -> Result<Option<Array>> {
     if number(SLOTS.for_nan, 0.0)? != Some(0.0) {
         return Ok(None);
     }
-    let (k, bias) = (k.transpose()?, call.optional(SLOTS.bias, Call::array)?);
-    fused(bias.into_iter().fold(op::attention(q, &k, v).scale(factor / divisor), op::Attention::bias))
+    let (k, mut bias) = (k.transpose()?, call.optional(SLOTS.bias, Call::array)?.cloned());
+    if let Some(bias) = bias.as_mut().filter(|_| !call.has(SLOTS.for_nan)) {
+        *bias = with_nan_for_hidden_rows(bias)?;
+    }
+    fused(bias.iter().fold(op::attention(q, &k, v).scale(factor / divisor), op::Attention::bias))
+}
+
+/// A row of only −∞ gives NaN in a softmax, but zeros in `attention`.
+fn with_nan_for_hidden_rows(bias: &Array) -> Result<Array> {
+    let distinct = without_repeats(bias)?;
+    let shows = distinct.expr().ne(f64::NEG_INFINITY);
+    let shows_any = if bias.rank() == 0 { shows.run() } else { shows.any(-1) };
+    shows_any?.expr().select(&distinct, f64::NAN).run()?.broadcast(bias.shape())
 }
