@@ -10,8 +10,12 @@ pub(crate) const ROWS: usize = 6;
 /// The strips of rows that are checked and dispatched together.
 const STRIPS: usize = 8;
 
-/// A tile of this many terms lasts long enough for memory to be fetched behind it.
-const LONG: usize = 16;
+/// The terms between two rounds of fetching. A few lines at a time arrive behind the arithmetic, where a whole strip's
+/// would stall it: on Emerald Rapids, that takes a fifth off the convolutions of 7 × 7 images.
+const ROUND: usize = 16;
+
+/// Rows of results that are this many bytes apart are fetched before they are written, as the hardware will not.
+const FAR_BYTES: usize = 1024;
 
 /// The most bytes of a panel that are kept in the nearest cache. On Zen 3 that takes up to a tenth off a convolution.
 const PANEL_BYTES: usize = 18 << 10;
@@ -158,8 +162,14 @@ fn tiles<T: Real, V: Simd<T>, const R: usize, const C: usize>(v: V, tiles: &Tile
     let strips = tiles.starts.as_chunks::<R>().0;
     // A panel that fits in the nearest cache stays there while the strips go by. Otherwise a strip does.
     let keeps_panel = tiles.terms.len() * C * V::BYTES <= PANEL_BYTES;
-    // When the terms run along the rows of `left`, the tile before a strip's first fetches them.
-    let along_rows = tiles.terms.len() >= LONG && tiles.terms[tiles.terms.len() - 1].left < tiles.terms.len();
+    // When the terms run along the rows of `left`, a strip's first tile fetches the rows that far below its own.
+    let along_rows =
+        tiles.terms.len() >= ROUND && tiles.terms[tiles.terms.len() - 1].left < tiles.terms.len();
+    let below = tiles
+        .starts
+        .get(1)
+        .filter(|_| along_rows)
+        .map(|row| row.wrapping_sub(tiles.starts[0]).wrapping_mul(R));
     let (mut strip, mut index) = (0, 0);
     while strip < strips.len() && index < tiles.count {
         let next = match keeps_panel {
@@ -168,14 +178,10 @@ fn tiles<T: Real, V: Simd<T>, const R: usize, const C: usize>(v: V, tiles: &Tile
             false if index + 1 == tiles.count => (strip + 1, 0),
             false => (strip, index + 1),
         };
-        if along_rows && next.1 == 0 {
-            for start in strips.get(next.0).into_iter().flatten() {
-                prefetch_run(tiles.left.wrapping_add(*start), tiles.terms.len() * size_of::<T>());
-            }
-        }
         let left = strips[strip].map(|start| tiles.left.wrapping_add(start));
         let out = tiles.out.wrapping_add(strip * R * tiles.stride + index * C * V::LANES);
-        tile::<T, V, R, C>(v, tiles, left, tiles.right.wrapping_add(index * tiles.panel), out);
+        let right = tiles.right.wrapping_add(index * tiles.panel);
+        tile::<T, V, R, C>(v, tiles, left, below.filter(|_| index == 0), right, out);
         (strip, index) = next;
     }
 }
@@ -186,28 +192,36 @@ fn tile<T: Real, V: Simd<T>, const R: usize, const C: usize>(
     v: V,
     tiles: &Tiles<'_, T>,
     left: [*const T; R],
+    below: Option<usize>,
     right: *const T,
     out: *mut T,
 ) {
     let &Tiles { terms, stride, last, blend, .. } = tiles;
     let reads = blend.beta != T::ZERO;
-    if reads {
+    if reads || stride * size_of::<T>() >= FAR_BYTES {
         for r in 0..R {
             (0..C).for_each(|c| prefetch(out.wrapping_add(r * stride + c * V::LANES)));
         }
     }
     let mut sums = [[v.zero(); C]; R];
-    for term in terms {
-        let mut columns = [v.zero(); C];
-        for c in 0..C {
-            // SAFETY: `strips` checked the farthest vector of the farthest panel against `right`.
-            columns[c] = unsafe { v.read(right.add(term.right + c * V::LANES), V::LANES) };
+    for (round, terms) in terms.chunks(if below.is_some() { ROUND } else { CHAIN }).enumerate() {
+        if let Some(below) = below {
+            for row in left {
+                prefetch_run(row.wrapping_add(below).wrapping_add(round * ROUND), ROUND * size_of::<T>());
+            }
         }
-        for r in 0..R {
-            // SAFETY: `strips` checked the farthest term of each row against `left`.
-            let factor = v.splat(unsafe { *left[r].add(term.left) });
+        for term in terms {
+            let mut columns = [v.zero(); C];
             for c in 0..C {
-                sums[r][c] = factor.mul_add(columns[c], sums[r][c]);
+                // SAFETY: `strips` checked the farthest vector of the farthest panel against `right`.
+                columns[c] = unsafe { v.read(right.add(term.right + c * V::LANES), V::LANES) };
+            }
+            for r in 0..R {
+                // SAFETY: `strips` checked the farthest term of each row against `left`.
+                let factor = v.splat(unsafe { *left[r].add(term.left) });
+                for c in 0..C {
+                    sums[r][c] = factor.mul_add(columns[c], sums[r][c]);
+                }
             }
         }
     }
