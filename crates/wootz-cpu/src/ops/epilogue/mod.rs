@@ -3,6 +3,7 @@
 //! The product stores its sums in one of the outputs. Each thread then maps the patches that it makes in place, while
 //! they are in its cache.
 
+mod layer;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use wootz_backend::DType;
 use wootz_backend::task::map::{Kind, Opcode};
 use wootz_backend::task::{Operand, Product, WithEpilogue};
 
+use self::layer::Layer;
 use super::map::{Operands, PatchMap};
 use super::{conv, matmul};
 use crate::kernel::{BadData, Buffers, Input, Kernel, Outputs, Tiled};
@@ -47,19 +49,22 @@ pub(crate) fn plan(arch: Arch, threads: Threads, op: &WithEpilogue) -> Box<dyn K
         }
         Product::Conv(product) => conv::plan(arch, threads, &product),
     };
+    let (scalars, layer) = (map.scalars, Layer::of(arch, &map));
     // The sums become one more input, which is the output that holds them.
     let load = Opcode::Load(map.inputs().len());
     map.code.iter_mut().filter(|own| own.opcode == Opcode::Accumulator).for_each(|own| own.opcode = load);
     map.operands.push(sums);
     let aliases = [(map.operands.len() - 1, holder)];
-    let (scalars, map) = (map.scalars, PatchMap::new(arch, &map, product.patch_width(), &aliases));
-    Box::new(EpilogueKernel { threads, product, map, holder, scalars })
+    let map = PatchMap::new(arch, &map, product.patch_width(), &aliases);
+    Box::new(EpilogueKernel { threads, product, map, layer, holder, scalars })
 }
 
 struct EpilogueKernel {
     threads: Threads,
     product: Box<dyn Tiled>,
     map: PatchMap,
+    /// What does the same as the map, if that has the usual form.
+    layer: Option<Layer>,
     holder: usize,
     /// How many of the scalars are the map's.
     scalars: usize,
@@ -89,12 +94,14 @@ impl Kernel for EpilogueKernel {
             scalars: &scalars[self.scalars..],
             scratch,
         };
-        self.product.run_tiled(product, &|patch| {
-            own.with(|scratch| {
+        self.product.run_tiled(product, &|patch| match &self.layer {
+            // SAFETY: the product has handed this patch to this thread.
+            Some(layer) => layer.run(unsafe { outputs[0].share() }.cast(), &inputs, scalars, patch),
+            None => own.with(|scratch| {
                 // SAFETY: the product has handed this patch to this thread.
                 let operands = unsafe { Operands::share(outputs, &inputs, scalars) };
                 self.map.run(operands, patch, scratch);
-            })
+            }),
         });
         Ok(())
     }
