@@ -62,6 +62,16 @@ impl Conv2d {
     #[track_caller]
     pub fn forward(&self, x: &Array) -> Result<Array> {
         named("conv2d", || {
+            if let (&[batch, ref image @ ..], &[outputs, ref filter @ ..]) = (x.shape(), self.weight.shape())
+                && (image.len(), image, self.options) == (3, filter, ConvOptions::cross_correlation())
+                && !x.is_empty()
+            {
+                // Filters that cover the image, as in a squeeze-and-excitation block, are a quicker matrix product.
+                let len = x.len() / batch;
+                let linear =
+                    Linear { weight: self.weight.reshaped(&[outputs, len])?, bias: self.bias.clone() };
+                return linear.forward(&x.reshaped(&[batch, len])?)?.reshape(&[batch, outputs, 1, 1]);
+            }
             let y = op::conv(x, &in_type_of(x, &self.weight)?, self.options).run()?;
             with_bias(&y, self.bias.as_ref(), &[y.shape()[1], 1, 1])
         })

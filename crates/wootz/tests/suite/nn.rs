@@ -111,6 +111,19 @@ fn a_folded_batch_norm_gives_what_the_two_layers_give() {
 }
 
 #[test]
+fn filters_that_cover_the_image_are_still_a_convolution() {
+    on_each(|device| {
+        let (x, weight) = (normal(device, F32, &[2, 3, 2, 4], 1)?, normal(device, F32, &[5, 3, 2, 4], 2)?);
+        let plain = ConvOptions::cross_correlation();
+        for options in [plain, plain.padding([1; 4]), ConvOptions::convolution()] {
+            let y = nn::Conv2d { weight: weight.clone(), bias: None, options }.forward(&x)?;
+            assert_same(&y, &wootz::op::conv(&x, &weight, options).run()?, 1e-5, "covering")?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn linear_layers_take_their_inputs_type() {
     on_each(|device| {
         let (weight, bias) = (
