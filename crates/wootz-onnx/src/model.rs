@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use wootz_core::ir::trace::paused;
 use wootz_core::{Array, Device, Result};
 use wootz_file::excerpt;
-use wootz_graph::{Arrays, Compiled, Explanation, Visitor};
+use wootz_graph::{Arrays, Compiled, Explanation, Profile, Visitor};
 
 use crate::error::{declined, invalid};
 use crate::evaluate::Values;
@@ -125,11 +125,15 @@ impl Model {
     /// # Errors
     /// As [`Self::call`], or the model's shapes depend on its data, so that it runs node by node.
     pub fn explain(&self, inputs: &[Array]) -> Result<Explanation> {
-        let arguments = self.program.arguments(inputs)?;
-        if !self.program.is_compiled(&arguments) {
-            return Err(declined!("the model's shapes depend on its data, so it runs node by node"));
-        }
-        self.compiled.explain(&arguments)
+        self.compiled.explain(&self.program.compiled_arguments(inputs)?)
+    }
+
+    /// As [`Self::call`], but it waits, and gives [the time of each kernel](Compiled::profile) too.
+    ///
+    /// # Errors
+    /// As [`Self::explain`].
+    pub fn profile(&self, inputs: &[Array]) -> Result<(Vec<Array>, Profile)> {
+        self.compiled.profile(&self.program.compiled_arguments(inputs)?)
     }
 }
 
@@ -150,6 +154,11 @@ impl Program {
         };
         let elements = inputs.iter().zip(ports).zip(&self.reads.inputs).map(elements);
         Ok((inputs.into(), elements.collect::<Result<_>>()?))
+    }
+
+    fn compiled_arguments(&self, inputs: &[Array]) -> Result<Arguments> {
+        let arguments = Some(self.arguments(inputs)?).filter(|arguments| self.is_compiled(arguments));
+        arguments.ok_or_else(|| declined!("the model's shapes depend on its data, so it runs node by node"))
     }
 
     fn is_compiled(&self, (_, elements): &Arguments) -> bool {

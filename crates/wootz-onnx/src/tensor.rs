@@ -10,7 +10,7 @@ use wootz_core::{Array, DType, Device, Result};
 use crate::error::{declined, unreadable};
 
 /// A larger tensor is loaded in parts of this many bytes, so that the host never holds it twice.
-const PART: usize = 4 << 20;
+const PART: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Tensor {

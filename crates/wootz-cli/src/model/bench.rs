@@ -27,6 +27,9 @@ pub struct Command {
     /// List the kernels that a call launches, instead of timing it
     #[arg(long, conflicts_with = "json")]
     explain: bool,
+    /// Print the time of each kernel too
+    #[arg(long, conflicts_with_all = ["explain", "json"])]
+    profile: bool,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
@@ -55,7 +58,8 @@ impl Command {
             return Ok(serde_json::json!({ "microseconds": seconds * 1e6, "inputs": shapes }).to_string());
         }
         let lines = shapes.map(|(name, shape)| format!("{}: {shape:?}\n", excerpt(name)));
-        Ok(format!("{}{:.3} ms a call", lines.collect::<String>(), seconds * 1e3))
+        let profile = if self.profile { format!("{}\n", model.profile(&inputs)?.1) } else { String::new() };
+        Ok(format!("{}{profile}{:.3} ms a call", lines.collect::<String>(), seconds * 1e3))
     }
 
     /// The inputs in order: those that were given, and random ones for the rest.

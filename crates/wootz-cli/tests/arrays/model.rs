@@ -57,6 +57,7 @@ fn bench_takes_shapes_by_input_or_by_axis() {
     assert!(
         report["microseconds"].as_f64() > Some(0.0) && report["inputs"]["a"] == serde_json::json!([1, 2])
     );
+    assert!(folder.wootz("model bench m.onnx --profile").stdout.contains("in 1 kernels"));
     folder.fails("model bench m.onnx --shape batch=1,2", 2, &["one extent"]);
     folder.fails("model bench m.onnx --shape a=two", 2, &["whole numbers"]);
     folder.fails("model bench m.onnx --shape rows=2", 2, &["batch"]);
