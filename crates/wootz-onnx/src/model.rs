@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use wootz_core::ir::trace::paused;
+use wootz_core::ir::trace::{located, paused};
 use wootz_core::{Array, Device, Result};
 use wootz_file::excerpt;
 use wootz_graph::{Arrays, Compiled, Explanation, Profile, Visitor};
@@ -182,7 +182,8 @@ impl Program {
         }
         let last_uses = graph.last_uses();
         for (position, node) in graph.nodes.iter().enumerate() {
-            values.run(node)?;
+            // An error names its node. The line of the operator that met it would be of no use.
+            located(|| Ok(values.run(node)))??;
             let spent = node.reads().chain(node.makes()).filter(|&id| last_uses[id] <= Some(position));
             spent.for_each(|id| values.forget(id));
         }
