@@ -43,8 +43,12 @@ def write_cases(root: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         onnx.save(case.model, folder / "model.onnx")
         for kind, ports, values in zip(["in", "out"], [graph.input, graph.output], case.data_sets[0], strict=True):
-            arrays = [numpy_helper.to_array(v) if isinstance(v, TensorProto) else np.array(v, order="C") for v in values]
-            save_file({port.name: array for port, array in zip(ports, arrays, strict=True)}, folder / f"{kind}.safetensors")
+            arrays = [
+                numpy_helper.to_array(v) if isinstance(v, TensorProto) else np.array(v, order="C") for v in values
+            ]
+            save_file(
+                {port.name: array for port, array in zip(ports, arrays, strict=True)}, folder / f"{kind}.safetensors"
+            )
         about = {"inputs": [port.name for port in graph.input], "rtol": case.rtol, "atol": case.atol}
         (folder / "case.json").write_text(json.dumps(about))
     (root / "complete").touch()

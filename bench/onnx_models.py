@@ -59,7 +59,7 @@ def model_file(folder: Path, name: str, dynamo: bool) -> Path:
     if name == "minilm":
         from huggingface_hub import hf_hub_download
 
-        return shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+        return Path(shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path))
     batch = {"dynamic_shapes": [{0: "batch"}]} if dynamo else {"dynamic_axes": {"x": {0: "batch"}}}
     example = (torch.randn(2, 3, 224, 224),)
     torch.onnx.export(network(name), example, path, input_names=["x"], dynamo=dynamo, verbose=False, **batch)
