@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -149,10 +150,12 @@ def test_processes(method: str) -> None:
 
 
 def test_a_wait_lets_threads_run_and_ends_on_ctrl_c() -> None:
-    x = wootz.random.normal(1 << 21, seed=0)
+    # However quick the machine is, the work must outlast the signal.
+    x = wootz.ones((256, 256))
+    while min(timeit.repeat("(x @ x).wait()", number=1, repeat=2, globals={"x": x})) < 0.05:
+        x = wootz.ones((len(x) * 4 // 3,) * 2)
     with wootz.Queue("cpu") as queue:
-        for _ in range(24):
-            wootz.sort(x)
+        products = [x @ x for _ in range(24)]
         end = queue.record_event()
     # The signal comes from a thread, which can only run if the wait has let go of the interpreter.
     timer = threading.Timer(0.01, signal.raise_signal, [signal.SIGINT])
@@ -160,4 +163,4 @@ def test_a_wait_lets_threads_run_and_ends_on_ctrl_c() -> None:
         timer.start()
         end.wait()
     assert not end.is_done()
-    end.wait()
+    assert float(products[-1][0, 0]) == len(x)
