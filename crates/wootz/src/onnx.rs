@@ -9,7 +9,7 @@
 //! let images = Array::zeros(&device, DType::F32, &[8, 3, 224, 224])?;
 //!
 //! let logits = &model.run([("images", &images)])?["logits"];
-//! let saliency = wootz::grad(&images, |images| model.call(&[images.clone()])?[0].amax(..))?;
+//! let saliency = wootz::grad(&images, |images| model.call(std::slice::from_ref(images))?[0].amax(..))?;
 //! # Ok(()) }
 //! ```
 

@@ -31,12 +31,15 @@ enum Coordinates {
     Crop,
 }
 
+type Rounding = fn(f64) -> f64;
+type Choice = fn(f64, f64) -> f64;
+
 struct Resize {
     mode: Mode,
     coordinates: Coordinates,
-    round: fn(f64) -> f64,
+    round: Rounding,
     /// Chooses between two axes' scales, if all are to have the same.
-    common_scale: Option<fn(f64, f64) -> f64>,
+    common_scale: Option<Choice>,
     axes: Option<Vec<i64>>,
     antialiases: bool,
     excludes_outside: bool,
@@ -67,13 +70,13 @@ impl Resize {
             ("asymmetric", Asymmetric),
             ("tf_crop_and_resize", Crop),
         ];
-        let roundings: [(_, fn(f64) -> f64); 4] = [
+        let roundings: [(_, Rounding); 4] = [
             ("round_prefer_floor", |at| (at - 0.5).ceil()),
             ("round_prefer_ceil", |at| (at + 0.5).floor()),
             ("floor", f64::floor),
             ("ceil", f64::ceil),
         ];
-        let policies: [(_, Option<fn(f64, f64) -> f64>); 3] =
+        let policies: [(_, Option<Choice>); 3] =
             [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
         let modes = [("nearest", Mode::Nearest), ("linear", Mode::Linear), ("cubic", Mode::Cubic)];
         Ok(Self {
