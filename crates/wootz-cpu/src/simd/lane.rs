@@ -132,13 +132,14 @@ pub(crate) trait Real:
         fn equals(a: Register<Self, S>, b: Register<Self, S>) -> Mask<Self, S>;
         fn div_lanes(a: Register<Self, S>, b: Register<Self, S>) -> Register<Self, S>;
         fn mul_add_lanes(a: Register<Self, S>, b: Register<Self, S>, c: Register<Self, S>) -> Register<Self, S>;
+        fn sqrt_lanes(a: Register<Self, S>) -> Register<Self, S>;
         fn sum_lanes(a: Register<Self, S>) -> Self;
         fn largest_lane(a: Register<Self, S>) -> Self;
     }
 }
 
 macro_rules! reals {
-    ($($float:ident: $bits:ident $register:ident $equals:ident $div:ident $mul_add:ident $sum:ident $largest:ident;)*) => {$(
+    ($($float:ident: $bits:ident $register:ident $equals:ident $div:ident $mul_add:ident $sqrt:ident $sum:ident $largest:ident;)*) => {$(
         impl Real for $float {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
@@ -176,6 +177,7 @@ macro_rules! reals {
                 fn equals(a: S::$register, b: S::$register) -> Mask<Self, S> = $equals;
                 fn div_lanes(a: S::$register, b: S::$register) -> S::$register = $div;
                 fn mul_add_lanes(a: S::$register, b: S::$register, c: S::$register) -> S::$register = $mul_add;
+                fn sqrt_lanes(a: S::$register) -> S::$register = $sqrt;
                 fn sum_lanes(a: S::$register) -> Self = $sum;
                 fn largest_lane(a: S::$register) -> Self = $largest;
             }
@@ -184,6 +186,6 @@ macro_rules! reals {
 }
 
 reals! {
-    f32: u32 f32s equal_f32s div_f32s mul_add_f32s reduce_sum_f32s reduce_max_f32s;
-    f64: u64 f64s equal_f64s div_f64s mul_add_f64s reduce_sum_f64s reduce_max_f64s;
+    f32: u32 f32s equal_f32s div_f32s mul_add_f32s sqrt_f32s reduce_sum_f32s reduce_max_f32s;
+    f64: u64 f64s equal_f64s div_f64s mul_add_f64s sqrt_f64s reduce_sum_f64s reduce_max_f64s;
 }

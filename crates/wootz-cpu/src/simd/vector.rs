@@ -310,6 +310,11 @@ impl<T: Real, V: Isa> Vector<T, V> {
     }
 
     #[inline(always)]
+    pub(crate) fn sqrt(self) -> Self {
+        Self(T::sqrt_lanes(self.1.pulp(), self.0), self.1)
+    }
+
+    #[inline(always)]
     pub(crate) fn abs(self) -> Self {
         self & self.1.splat(T::with_bits((-T::ZERO).bits() - 1))
     }

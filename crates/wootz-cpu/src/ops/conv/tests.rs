@@ -139,6 +139,7 @@ fn many_channels_with_odd_sizes_and_uneven_padding() {
     let cases = [
         (DType::F32, [1, 1, 33, 35], side(31, [1, 1]), side(18, [0, 3])),
         (DType::F64, [9, 2, 32, 32], side(7, [0, 0]), side(4, [4, 1])),
+        (DType::F32, [2, 1, 32, 32], side(14, [1, 1]), side(14, [1, 1])),
         (DType::F16, [2, 1, 32, 131], side(12, [1, 1]), side(11, [1, 1])),
     ];
     for (dtype, sizes, rows, columns) in cases {
@@ -151,7 +152,7 @@ fn winograd_keeps_out_what_a_result_gives_no_weight() {
     let rng = &mut Rng(6);
     let cases = [
         (DType::F32, [2, 2, 32, 33], 13),
-        (DType::BF16, [6, 1, 140, 32], 7),
+        (DType::BF16, [5, 1, 130, 32], 7),
         (DType::F64, [1, 1, 32, 32], 27),
     ];
     for ((dtype, sizes, side), pass) in cases.into_iter().flat_map(|case| PASSES.map(|pass| (case, pass))) {

@@ -8,55 +8,107 @@ use wootz_backend::task::map::Binary;
 
 use super::kernels::MAX_ARGUMENTS;
 use super::lookahead::Fetching;
-use crate::simd::{Arch, Real, Simd, Span, Vector, sweep, vectorize};
+use crate::simd::{Arch, Real, Simd, Span, Vector, vectorize};
 
 /// The vectors that go through the links together: half of AVX2's registers.
 const ABREAST: usize = 8;
 
-/// Combines the value so far with one more argument.
-#[derive(Clone, Copy)]
-pub(super) struct Link(u8);
+/// What a link does to the value so far. In those named `Reversed`, that value is the second argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arithmetic {
+    Add,
+    Mul,
+    Sub,
+    ReversedSub,
+    Div,
+    ReversedDiv,
+    Min,
+    ReversedMin,
+    Max,
+    ReversedMax,
+    MulNoNan,
+    ReversedMulNoNan,
+    Sqrt,
+}
 
-/// What a link does, in the order of its code.
-const OPERATIONS: [Binary; 7] =
-    [Binary::Add, Binary::Mul, Binary::Sub, Binary::Div, Binary::Min, Binary::Max, Binary::MulNoNan];
-/// The bits of a code which say that the other argument is one number for the whole block, and that it comes first.
-const NUMBER: u8 = 1;
-const REVERSED: u8 = 2;
+/// The arguments that a link takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Other {
+    None,
+    Block,
+    /// One number for the whole block.
+    Number,
+    /// A block, and then a number that it is first multiplied by.
+    Scaled,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Link {
+    /// What it does, and what it would with its arguments the other way round.
+    arithmetic: [Arithmetic; 2],
+    pub other: Other,
+}
 
 impl Link {
+    pub(super) const SQRT: Self = Self { arithmetic: [Arithmetic::Sqrt; 2], other: Other::None };
+    pub(super) const SCALE: Self = Self { arithmetic: [Arithmetic::Mul; 2], other: Other::Number };
+
     /// `None` if this operation on floats cannot be one.
-    pub(super) fn new(binary: Binary, is_number: bool) -> Option<Self> {
-        let operation = OPERATIONS.iter().position(|&own| own == binary)?;
-        Some(Self(4 * operation as u8 + if is_number { NUMBER } else { 0 }))
+    pub(super) fn new(binary: Binary, other: Other) -> Option<Self> {
+        use Arithmetic::*;
+        let arithmetic = match binary {
+            Binary::Add => [Add, Add],
+            Binary::Mul => [Mul, Mul],
+            Binary::Sub => [Sub, ReversedSub],
+            Binary::Div => [Div, ReversedDiv],
+            Binary::Min => [Min, ReversedMin],
+            Binary::Max => [Max, ReversedMax],
+            Binary::MulNoNan => [MulNoNan, ReversedMulNoNan],
+            _ => return None,
+        };
+        Some(Self { arithmetic, other })
     }
 
     /// With its two arguments the other way round, if `swaps`.
-    pub(super) fn swapped(self, swaps: bool) -> Self {
-        Self(self.0 ^ if swaps { REVERSED } else { 0 })
+    pub(super) fn swapped(mut self, swaps: bool) -> Self {
+        self.arithmetic.rotate_left(swaps.into());
+        self
     }
 }
 
-/// The first argument starts it, and each link takes the next. If the first is empty, it lies where the result goes.
+/// The first argument starts it, and each link takes the next that it needs. An empty one lies where the result goes.
 #[derive(Clone, Copy)]
 pub(super) struct Chain {
-    links: [Link; MAX_ARGUMENTS - 1],
+    links: [Link; MAX_ARGUMENTS],
     len: usize,
+    arguments: usize,
+    /// A bit for each argument that is a number.
+    numbers: usize,
 }
 
 impl Chain {
     pub(super) fn new(link: Link) -> Self {
-        Self { links: [link; _], len: 1 }
+        Self { links: [link; _], len: 0, arguments: 1, numbers: 0 }.then(link).expect("one link fits")
     }
 
     pub(super) fn links(&self) -> &[Link] {
         &self.links[..self.len]
     }
 
-    /// `None` if it is as long as it can be.
+    /// Roughly the cycles for 16 elements.
+    pub(super) fn cost(&self) -> usize {
+        use Arithmetic::*;
+        let cost = |link: &Link| if matches!(link.arithmetic[0], Div | ReversedDiv | Sqrt) { 4 } else { 1 };
+        self.links().iter().map(cost).sum::<usize>() + self.arguments - self.numbers.count_ones() as usize
+    }
+
+    /// `None` if that would be too long.
     pub(super) fn then(mut self, link: Link) -> Option<Self> {
         *self.links.get_mut(self.len)? = link;
-        Some(Self { len: self.len + 1, ..self })
+        let has_number = usize::from(matches!(link.other, Other::Number | Other::Scaled));
+        self.arguments += has_number + usize::from(matches!(link.other, Other::Block | Other::Scaled));
+        self.numbers |= has_number << (self.arguments - 1);
+        (self.arguments <= MAX_ARGUMENTS).then_some(Self { len: self.len + 1, ..self })
     }
 
     /// `size` is that of a float. Memory is kept busy by `fetching` a little with each few vectors.
@@ -76,94 +128,103 @@ impl Chain {
     }
 }
 
-/// Where a chain's elements are. Only [`all`] makes one, having checked their lengths.
-struct Ends<'a, T> {
-    to: *mut T,
-    first: *const T,
-    links: &'a [Link],
-    others: &'a [&'a [u8]],
-}
-
 #[inline(always)]
 fn all<T: Real, V: Simd<T>>(v: V, chain: &Chain, to: &mut [T], from: &[&[u8]], fetching: &mut Fetching<'_>) {
-    let (len, bytes, to, others) = (to.len(), size_of_val(to), to.as_mut_ptr(), &from[1..=chain.len]);
-    let fits = |(link, other): (&Link, &&[u8])| {
-        other.len() >= if link.0 & NUMBER == 0 { bytes } else { size_of::<T>() }
-    };
-    assert!((from[0].is_empty() || from[0].len() >= bytes) && chain.links().iter().zip(others).all(fits));
-    let first = if from[0].is_empty() { to.cast_const() } else { from[0].as_ptr().cast() };
-    let (ends, rounds) = (Ends { to, first, links: chain.links(), others }, len / (ABREAST * V::LANES));
-    if len == 1 {
-        return some::<T, V, 1>(v, &ends, Span { at: 0, len });
+    let (len, bytes, to) = (to.len(), size_of_val(to), to.as_mut_ptr());
+    let mut starts = [to.cast_const(); MAX_ARGUMENTS];
+    for (index, (start, from)) in starts.iter_mut().zip(&from[..chain.arguments]).enumerate() {
+        if !from.is_empty() {
+            assert!(from.len() >= if chain.numbers >> index & 1 == 1 { size_of::<T>() } else { bytes });
+            *start = from.as_ptr().cast();
+        }
     }
-    let (mut fetching, whole) = (fetching.in_rounds(rounds), rounds * ABREAST * V::LANES);
-    for round in 0..rounds {
-        fetching.next();
-        some::<T, V, ABREAST>(v, &ends, V::at(round * ABREAST * V::LANES));
+    let (links, rounds, mut at) = (chain.links(), len / (ABREAST * V::LANES), 0);
+    let mut fetching = fetching.in_rounds(rounds);
+    // SAFETY: every argument but a number has `len` elements, as `to` has, and the spans end there.
+    unsafe {
+        for _ in 0..rounds {
+            fetching.next();
+            some::<T, V, ABREAST>(v, links, &starts, to, V::at(at));
+            at += ABREAST * V::LANES;
+        }
+        while at < len {
+            fetching.next();
+            some::<T, V, 1>(v, links, &starts, to, Span { at, len: V::LANES.min(len - at) });
+            at += V::LANES;
+        }
     }
-    sweep!(V, len - whole, |span| some::<T, V, 1>(v, &ends, Span { at: whole + span.at, ..span }));
 }
 
 /// Makes `N` vectors, of which `span` is the first.
+///
+/// # Safety
+/// `to` and each block in `from` have those elements, and each number in `from` can be read.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-fn some<T: Real, V: Simd<T>, const N: usize>(v: V, ends: &Ends<'_, T>, span: Span) {
-    macro_rules! read {
-        ($from:expr, $index:expr) => {
-            // SAFETY: `all` checked that every argument but a number has the elements that it hands out.
-            unsafe {
-                let from = $from.add(span.at + $index * V::LANES);
-                if span.len == 1 { v.splat(from.read_unaligned()) } else { v.read(from, span.len) }
-            }
-        };
-    }
-    let mut values = [v.zero(); N];
-    for i in 0..N {
-        values[i] = read!(ends.first, i);
-    }
-    for (link, other) in ends.links.iter().zip(ends.others) {
-        let other = other.as_ptr().cast::<T>();
-        macro_rules! operations {
-            ($($code:literal $(| $also:literal)?, $number:literal $(| $too:literal)? => |$a:ident, $b:ident| $body:expr;)*) => {
-                match link.0 {
-                    $($code $(| $also)? => {
-                        for i in 0..N {
-                            let ($a, $b) = (values[i], read!(other, i));
-                            values[i] = $body;
-                        }
-                    }
-                    $number $(| $too)? => {
-                        // SAFETY: `all` checked that it has an element.
-                        let $b = v.splat(unsafe { other.read_unaligned() });
-                        for i in 0..N {
-                            let $a = values[i];
-                            values[i] = $body;
-                        }
-                    })*
-                    _ => unreachable!(),
+unsafe fn some<T: Real, V: Simd<T>, const N: usize>(
+    v: V,
+    links: &[Link],
+    from: &[*const T],
+    to: *mut T,
+    span: Span,
+) {
+    // A lone element, such as a row's value, would wait a long time for a masked load after a masked store.
+    let (mut from, is_lone) = (from.iter().copied(), span.len == 1);
+    let mut next = || from.next().expect("a chain has its arguments");
+    // SAFETY: passed on to the caller. Nothing is written until all has been read.
+    unsafe {
+        macro_rules! read {
+            ($block:expr, $index:expr) => {{
+                let from = $block.add(span.at + $index * V::LANES);
+                if is_lone { v.splat(from.read_unaligned()) } else { v.read(from, span.len) }
+            }};
+        }
+        let (first, mut values) = (next(), [v.zero(); N]);
+        for i in 0..N {
+            values[i] = read!(first, i);
+        }
+        macro_rules! each {
+            (|$a:ident, $b:ident| $body:expr, |$i:ident| $other:expr) => {
+                for $i in 0..N {
+                    let ($a, $b) = (values[$i], $other);
+                    values[$i] = $body;
                 }
             };
         }
-        operations! {
-            0 | 2, 1 | 3 => |a, b| a + b;
-            4 | 6, 5 | 7 => |a, b| a * b;
-            8, 9 => |a, b| a - b;
-            10, 11 => |a, b| b - a;
-            12, 13 => |a, b| a / b;
-            14, 15 => |a, b| b / a;
-            16, 17 => |a, b| unless_nan(a, a.min(b));
-            18, 19 => |a, b| unless_nan(b, b.min(a));
-            20, 21 => |a, b| unless_nan(a, a.max(b));
-            22, 23 => |a, b| unless_nan(b, b.max(a));
-            24, 25 => |a, b| (a * b).split(a.equals(v.zero())).1;
-            26, 27 => |a, b| (a * b).split(b.equals(v.zero())).1;
+        for link in links {
+            macro_rules! apply {
+                (|$a:ident, $b:ident| $body:expr) => {{
+                    let other = next();
+                    if link.other == Other::Block {
+                        each!(|$a, $b| $body, |i| read!(other, i));
+                    } else if link.other == Other::Number {
+                        let number = v.splat(other.read_unaligned());
+                        each!(|$a, $b| $body, |i| number);
+                    } else {
+                        let number = v.splat(next().read_unaligned());
+                        each!(|$a, $b| $body, |i| read!(other, i) * number);
+                    }
+                }};
+            }
+            match link.arithmetic[0] {
+                Arithmetic::Add => apply!(|a, b| a + b),
+                Arithmetic::Mul => apply!(|a, b| a * b),
+                Arithmetic::Sub => apply!(|a, b| a - b),
+                Arithmetic::ReversedSub => apply!(|a, b| b - a),
+                Arithmetic::Div => apply!(|a, b| a / b),
+                Arithmetic::ReversedDiv => apply!(|a, b| b / a),
+                Arithmetic::Min => apply!(|a, b| unless_nan(a, a.min(b))),
+                Arithmetic::ReversedMin => apply!(|a, b| unless_nan(b, b.min(a))),
+                Arithmetic::Max => apply!(|a, b| unless_nan(a, a.max(b))),
+                Arithmetic::ReversedMax => apply!(|a, b| unless_nan(b, b.max(a))),
+                Arithmetic::MulNoNan => apply!(|a, b| (a * b).split(a.equals(v.zero())).1),
+                Arithmetic::ReversedMulNoNan => apply!(|a, b| (a * b).split(b.equals(v.zero())).1),
+                Arithmetic::Sqrt => each!(|a, _none| a.sqrt(), |i| ()),
+            }
         }
-    }
-    for i in 0..N {
-        // SAFETY: as for reading. What lies there in place has been read.
-        unsafe {
-            let to = ends.to.add(span.at + i * V::LANES);
-            if span.len == 1 { to.write(values[i].first()) } else { values[i].write(to, span.len) }
+        for i in 0..N {
+            let to = to.add(span.at + i * V::LANES);
+            if is_lone { to.write(values[i].first()) } else { values[i].write(to, span.len) }
         }
     }
 }

@@ -8,7 +8,7 @@ use super::functions;
 use crate::simd::{self, Arch, Half, vectorize};
 
 /// The most arguments of a step. Only a [chain](super::chain) has more than three.
-pub(super) const MAX_ARGUMENTS: usize = 6;
+pub(super) const MAX_ARGUMENTS: usize = 8;
 
 /// A block of an instruction's value and of its arguments, which may be longer.
 pub(super) struct Io<'a> {
@@ -152,7 +152,7 @@ fn float_unary(kind: Kind, unary: Unary) -> Loop {
         (Unary::Floor, _) => typed!(kind, float, each!(|a: T| a.floor())),
         (Unary::Ceil, _) => typed!(kind, float, each!(|a: T| a.ceil())),
         (Unary::Round, _) => typed!(kind, float, each!(|a: T| a.round_ties_even())),
-        (Unary::Sqrt, _) => typed!(kind, float, each!(|a: T| a.sqrt())),
+
         (Unary::Exp, _) => typed!(kind, float, functions::apply::<T, functions::Exp>),
         (Unary::Expm1, _) => typed!(kind, float, functions::apply::<T, functions::Expm1>),
         (Unary::Log, _) => typed!(kind, float, functions::apply::<T, functions::Log>),
@@ -170,7 +170,7 @@ fn float_unary(kind: Kind, unary: Unary) -> Loop {
         (Unary::Log10, _) => typed!(kind, float, functions::apply::<T, functions::Log10>),
         (Unary::Sigmoid, _) => typed!(kind, float, functions::apply::<T, functions::Sigmoid>),
         (Unary::Gelu, _) => typed!(kind, float, functions::apply::<T, functions::Gelu>),
-        (Unary::Not, _) => unreachable!("core flips the bits of integers only"),
+        (Unary::Not | Unary::Sqrt, _) => unreachable!("{unary:?} is for integers, or else a link of a chain"),
     }
 }
 

@@ -16,44 +16,45 @@ const AHEAD: usize = 16 << 10;
 /// The most elements in a group that is fetched whole, during all the passes over the one before.
 const WHOLE: usize = 4096;
 
-/// Cache lines of an operand, in bytes from the start of the current block.
-pub(super) struct Fetch {
-    pub operand: usize,
-    pub size: usize,
-    pub lines: Vec<usize>,
+/// A cache line: which of the program's streams it is in, and its bytes from the start of the current block.
+#[derive(Clone, Copy)]
+pub(super) struct Line {
+    stream: usize,
+    at: usize,
 }
 
-/// The lines of a [`Fetch`] that have yet to be asked for, and the block that they are counted from.
+/// The lines that a step has yet to ask for, and the current block of each stream.
 pub(super) struct Fetching<'a> {
-    pub block: *const u8,
-    pub lines: &'a [usize],
+    pub blocks: &'a [*const u8],
+    pub lines: &'a [Line],
 }
 
 impl<'a> Fetching<'a> {
     /// Takes the lines, and asks for some with each of so many calls to `next`.
     #[inline(always)]
     pub(super) fn in_rounds(&mut self, rounds: usize) -> impl Iterator<Item = ()> + use<'a> {
-        let (block, lines) = (self.block, std::mem::take(&mut self.lines));
+        let (blocks, lines) = (self.blocks, std::mem::take(&mut self.lines));
         let each = if lines.is_empty() { 1 } else { (lines.len() as u32).div_ceil(rounds.max(1) as u32) };
-        lines
-            .chunks(each as usize)
-            .map(move |lines| lines.iter().for_each(|&line| prefetch(block.wrapping_add(line))))
+        lines.chunks(each as usize).map(move |lines| Self { blocks, lines }.finish())
     }
 
     #[inline(always)]
     pub(super) fn finish(&mut self) {
-        std::mem::take(&mut self.lines).iter().for_each(|&line| prefetch(self.block.wrapping_add(line)));
+        for line in std::mem::take(&mut self.lines) {
+            prefetch(self.blocks[line.stream].wrapping_add(line.at));
+        }
     }
 }
 
-/// `sections` are the steps that run for each block: those of each pass, or all those of a plain map.
+/// `sections` are the steps that run for each block: those of each pass, or all those of a plain map. Gives the
+/// streams: the operands that they fetch, each with the size of its elements.
 pub(super) fn spread(
     map: &Map,
     blocks: &Blocks,
     aliases: &[(usize, usize)],
     scope: Scope,
     sections: &mut [Vec<BlockStep>],
-) {
+) -> Vec<(usize, usize)> {
     let is_streamed = |operand: usize| {
         let strides = map.operands[operand].strides.iter();
         let elements: usize =
@@ -67,6 +68,7 @@ pub(super) fn spread(
     let (pieces, most) = (blocks.pieces.count(), blocks.most(scope));
     let by_groups = pieces == 1 || sections.len() > 1 && pieces * most <= WHOLE;
     let (tiling, together) = if by_groups { (&blocks.groups, sections.len()) } else { (&blocks.pieces, 1) };
+    let mut streams = Vec::new();
     for sections in sections.chunks_mut(together) {
         let mut steps: Vec<&mut BlockStep> = sections.iter_mut().flatten().collect();
         let operands: Vec<usize> =
@@ -85,25 +87,29 @@ pub(super) fn spread(
             let mut own: Vec<usize> = part.offsets().map(|at| at * size(operand) / LINE).collect();
             own.sort_unstable();
             own.dedup();
-            lines.extend(own.into_iter().map(|line| (operand, line * LINE)));
-        }
-        let (each, mut left) = (lines.len().div_ceil(all.max(1)), &lines[..]);
-        for step in &mut steps {
-            let lines = left.split_off(..left.len().min(each * effort(step))).unwrap_or_default();
-            let fetch = |lines: &[(usize, usize)]| Fetch {
-                operand: lines[0].0,
-                size: size(lines[0].0),
-                lines: lines.iter().map(|&(_, line)| line).collect(),
+            let line = |(index, &line): (usize, &usize)| {
+                (index * WHOLE / own.len(), Line { stream: streams.len(), at: line * LINE })
             };
-            step.fetches = lines.chunk_by(|a, b| a.0 == b.0).map(fetch).collect();
+            lines.extend(own.iter().enumerate().map(line));
+            streams.push((operand, size(operand)));
+        }
+        // The streams advance together.
+        lines.sort_by_key(|&(progress, _)| progress);
+        let mut spent = 0;
+        for step in &mut steps {
+            let start = spent * lines.len() / all;
+            spent += effort(step);
+            step.fetches = lines[start..spent * lines.len() / all].iter().map(|&(_, line)| line).collect();
         }
     }
+    streams
 }
 
 /// How much fetching a step hides. A chain fetches as it goes, where other steps must do so all at once.
 fn effort(step: &BlockStep) -> usize {
     match step.action {
-        Action::Chain(chain) => 1 + chain.links().len(),
+        Action::Chain(chain) => chain.cost(),
+
         _ => 1,
     }
 }

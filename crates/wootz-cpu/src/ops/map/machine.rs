@@ -8,7 +8,7 @@ use wootz_backend::DType;
 
 use super::blocks::{Runs, Scope, Tile};
 use super::kernels::{Io, MAX_ARGUMENTS};
-use super::lookahead::{Fetch, Fetching};
+use super::lookahead::Fetching;
 use super::order::{Action, Over};
 use super::program::{BlockStep, Home, LINE, Program, Slot};
 use super::total::Nth;
@@ -181,19 +181,24 @@ impl<'a> Machine<'a> {
 
     fn run(&mut self, steps: &[BlockStep]) {
         let Self { program, operands, registers, spare, at, held, is_valid } = self;
-        let (&Program { arch, ref blocks, ref totals, .. }, Operands { outputs, inputs, scalars }) =
-            (*program, operands);
+        let (
+            &Program { arch, ref blocks, ref totals, ref streams, .. },
+            Operands { outputs, inputs, scalars },
+        ) = (*program, operands);
         let (outputs, offsets) = (&mut outputs[..], [&at.group.offsets[..], &at.piece.offsets[..]]);
         let offset = |walk: usize| offsets[0][walk] + offsets[1][walk];
         let part = |walk: usize| blocks.walks[walk].part(offset(walk), at.runs[blocks.scopes[walk] as usize]);
+        let mut bases: SmallVec<[*const u8; 8]> = SmallVec::new();
         for BlockStep { action, to: slot, from: slots, fetches } in steps {
-            // A chain spreads the last of its fetches over its work.
-            let mut fetching = Fetching { block: std::ptr::null(), lines: &[] };
-            for Fetch { operand, size, lines } in fetches {
-                fetching.finish();
-                let start = source(inputs, &take(outputs, 0..0).1, *operand).address();
-                fetching = Fetching { block: start.wrapping_add(offset(*operand) * size), lines };
+            if bases.is_empty() && !fetches.is_empty() {
+                let all = take(outputs, 0..0).1;
+                let base = |&(operand, size)| {
+                    source(inputs, &all, operand).address().wrapping_add(offset(operand) * size)
+                };
+                bases.extend(streams.iter().map(base));
             }
+            // A chain spreads its fetches over its work.
+            let mut fetching = Fetching { blocks: &bases, lines: fetches };
             if !matches!(action, Action::Chain(_)) {
                 fetching.finish();
             }

@@ -4,11 +4,11 @@
 //! is one of them.
 
 use smallvec::SmallVec;
-use wootz_backend::task::map::{Instruction, Kind, Map, Opcode, Value};
+use wootz_backend::task::map::{Instruction, Kind, Map, Opcode, Unary, Value};
 use wootz_backend::{Combine, DType};
 
 use super::blocks::{Blocks, Scope};
-use super::chain::{Chain, Link};
+use super::chain::{Chain, Link, Other};
 use super::facts::{Facts, analyse, passes, walk_of};
 use super::kernels::{self, Loop};
 
@@ -106,7 +106,8 @@ impl Order {
         builder.order
     }
 
-    /// Appends each chain of one link to an argument that is a chain too, and has no other use.
+    /// Appends each chain of one link to an argument that is a chain too, and has no other use. If its other
+    /// argument is just as free, and only scales a block, that goes into the link.
     fn join_chains(&mut self) {
         let Self { nodes, sections, .. } = self;
         let (mut uses, mut homes) = (vec![0; nodes.len()], vec![None; nodes.len()]);
@@ -117,18 +118,33 @@ impl Order {
                 let Node { action: Action::Chain(own), ref arguments, scope, .. } = nodes[index] else {
                     continue;
                 };
-                let joined = (0..2).find_map(|side| {
-                    let (earlier, link) = (arguments[side], own.links()[0]);
-                    let Action::Chain(chain) = nodes[earlier].action else { return None };
-                    let is_free =
-                        uses[earlier] == 1 && homes[earlier] == Some(number) && nodes[earlier].scope == scope;
-                    let chain = chain.then(link.swapped(side == 1))?;
-                    is_free.then_some((earlier, chain, arguments[1 - side]))
-                });
-                if let Some((earlier, chain, other)) = joined {
-                    let arguments = nodes[earlier].arguments.iter().copied().chain([other]).collect();
-                    (nodes[index].action, nodes[index].arguments, homes[earlier]) =
-                        (Action::Chain(chain), arguments, None);
+                let free = |node: usize| match nodes[node].action {
+                    Action::Chain(chain)
+                        if uses[node] == 1 && homes[node] == Some(number) && nodes[node].scope == scope =>
+                    {
+                        Some(chain)
+                    }
+                    _ => None,
+                };
+                let scales = |node: usize| free(node).is_some_and(|chain| chain.links() == [Link::SCALE]);
+                let joined =
+                    if scales(arguments[0]) { [1, 0] } else { [0, 1] }.into_iter().find_map(|side| {
+                        let (earlier, other) = (*arguments.get(side)?, arguments.get(1 - side).copied());
+                        let (mut link, scaling) =
+                            (own.links()[0].swapped(side == 1), other.filter(|&other| scales(other)));
+                        let mut all = nodes[earlier].arguments.clone();
+                        match scaling {
+                            Some(scaling) => {
+                                link.other = Other::Scaled;
+                                all.extend_from_slice(&nodes[scaling].arguments);
+                            }
+                            None => all.extend(other),
+                        }
+                        Some((free(earlier)?.then(link)?, all, [Some(earlier), scaling]))
+                    });
+                if let Some((chain, arguments, absorbed)) = joined {
+                    (nodes[index].action, nodes[index].arguments) = (Action::Chain(chain), arguments);
+                    absorbed.into_iter().flatten().for_each(|node| homes[node] = None);
                 }
             }
             section.retain(|&index| homes[index].is_some());
@@ -279,19 +295,24 @@ impl<'a> Builder<'a> {
         value: Value,
         arguments: &mut SmallVec<[usize; 3]>,
     ) -> Option<Action> {
-        let Instruction { kind: Kind::F32 | Kind::F64, opcode: Opcode::Binary(binary, a, b) } =
-            self.map.code[usize::from(value)]
-        else {
-            return None;
+        let (Instruction { kind, opcode }, scope) =
+            (self.map.code[usize::from(value)], self.facts(value).scope);
+        let (binary, a, b) = match opcode {
+            Opcode::Binary(binary, a, b) if kind.dtype().is_float() => (binary, a, b),
+            Opcode::Unary(Unary::Sqrt, a) => {
+                arguments.push(self.node(section, a, scope));
+                return Some(Action::Chain(Chain::new(Link::SQRT)));
+            }
+            _ => return None,
         };
-        let scope = self.facts(value).scope;
         let is_number = |value: Value| match self.facts(value).scope {
             Scope::Row => scope == Scope::Element && self.blocks.groups.most() == 1,
             lesser => lesser < scope,
         };
         let (first, other, swaps) = if is_number(a) { (b, a, true) } else { (a, b, false) };
-        let (link, its_scope) =
-            (Link::new(binary, is_number(other))?, if is_number(other) { Scope::Row } else { scope });
+        let (form, its_scope) =
+            if is_number(other) { (Other::Number, Scope::Row) } else { (Other::Block, scope) };
+        let link = Link::new(binary, form)?;
         arguments.extend([self.node(section, first, scope), self.node(section, other, its_scope)]);
         Some(Action::Chain(Chain::new(link.swapped(swaps))))
     }

@@ -5,7 +5,7 @@ use wootz_backend::task::map::Map;
 
 use super::blocks::{Blocks, Scope};
 use super::kernels::MAX_ARGUMENTS;
-use super::lookahead::{self, Fetch};
+use super::lookahead::{self, Line};
 use super::order::{Action, Fold, Node, Order, Over};
 use super::total::Total;
 use crate::simd::Arch;
@@ -19,6 +19,8 @@ pub(super) struct Program {
     pub stages: Vec<Vec<BlockStep>>,
     /// The steps for each piece of a group.
     pub passes: Vec<Vec<BlockStep>>,
+    /// The operands that steps fetch ahead, each with the size of its elements.
+    pub streams: Vec<(usize, usize)>,
     pub totals: Vec<Total>,
     /// For each total, where its running values and their errors are.
     pub carries: Vec<Slot>,
@@ -33,7 +35,7 @@ pub(super) struct BlockStep {
     pub to: Slot,
     pub from: ArrayVec<Slot, MAX_ARGUMENTS>,
     /// What it asks memory for, for a later block.
-    pub fetches: Vec<Fetch>,
+    pub fetches: Vec<Line>,
 }
 
 /// Where a value lies, and its form.
@@ -123,10 +125,10 @@ impl Program {
             };
             list.push(section.iter().filter_map(|&index| place(index)).collect());
         }
-        match passes.len() {
+        let streams = match passes.len() {
             0 => lookahead::spread(map, &blocks, aliases, Scope::Row, &mut stages),
             _ => lookahead::spread(map, &blocks, aliases, Scope::Element, &mut passes),
-        }
+        };
         let totals = folds.iter().map(|fold| Total::new(arch, fold, &blocks)).collect();
         Self {
             arch,
@@ -134,6 +136,7 @@ impl Program {
             once: once.swap_remove(0),
             stages,
             passes,
+            streams,
             totals,
             carries,
             bytes: registers.bytes,
@@ -186,20 +189,19 @@ impl<'a> Uses<'a> {
     /// The first argument of a chain, if it is from the same section and this is the last that is seen of it.
     fn overwritten(&self, node: usize) -> Option<usize> {
         let Node { action: Action::Chain(_), ref arguments, .. } = self.nodes[node] else { return None };
-        let (&first, rest) = arguments.split_first()?;
-        let is_spent = self.section[first] == self.section[node] && self.last[first] == self.time[node];
-        (is_spent && !rest.contains(&first)).then_some(first)
+        let first = arguments[0];
+        (self.section[first] == self.section[node] && self.last[first] == self.time[node]).then_some(first)
     }
 
     /// For each node, any output that it can be computed straight into: one that nothing else reads from then on.
+    /// A chain may read it itself.
     fn direct_stores(&self, map: &Map, blocks: &Blocks, aliases: &[(usize, usize)]) -> Vec<Option<usize>> {
         let mut readers = vec![Vec::new(); map.results.len()];
         for (index, node) in self.nodes.iter().enumerate() {
             if let Action::Borrow(input) | Action::Load(input, _) = node.action {
                 let is_borrowed = matches!(node.action, Action::Borrow(_));
                 for &(_, output) in aliases.iter().filter(|&&(aliased, _)| aliased == input) {
-                    readers[output]
-                        .push((index, if is_borrowed { self.last[index] } else { self.time[index] }));
+                    readers[output].push(if is_borrowed { self.last[index] } else { self.time[index] });
                 }
             }
         }
@@ -208,9 +210,9 @@ impl<'a> Uses<'a> {
             if let (Action::Store(output, _), &[value]) = (node.action, &node.arguments[..])
                 && matches!(self.nodes[value].action, Action::Compute(_) | Action::Chain(_))
                 && self.section[value] == self.section[index]
-                && (readers[output].iter()).all(|&(reader, until)| {
-                    until < self.time[value] || self.overwritten(value) == Some(reader)
-                })
+                && let end =
+                    self.time[value] + usize::from(matches!(self.nodes[value].action, Action::Chain(_)))
+                && readers[output].iter().all(|&until| until < end)
                 && blocks.lies_as_computed(map, output)
             {
                 direct[value].get_or_insert(output);

@@ -18,6 +18,7 @@ const ROUND: usize = 16;
 const FAR_BYTES: usize = 1024;
 
 /// The most bytes of a panel that are kept in the nearest cache. On Zen 3 that takes up to a tenth off a convolution.
+/// With AVX-512, on Emerald Rapids, it adds as much.
 const PANEL_BYTES: usize = 18 << 10;
 
 /// The most terms that are added in one chain, which bounds the rounding error of a long sum.
@@ -161,7 +162,7 @@ fn tiles<T: Real, V: Simd<T>, const R: usize, const C: usize>(v: V, tiles: &Tile
     }
     let strips = tiles.starts.as_chunks::<R>().0;
     // A panel that fits in the nearest cache stays there while the strips go by. Otherwise a strip does.
-    let keeps_panel = tiles.terms.len() * C * V::BYTES <= PANEL_BYTES;
+    let keeps_panel = V::BYTES < 64 && tiles.terms.len() * C * V::BYTES <= PANEL_BYTES;
     // When the terms run along the rows of `left`, a strip's first tile fetches the rows that far below its own.
     let along_rows =
         tiles.terms.len() >= ROUND && tiles.terms[tiles.terms.len() - 1].left < tiles.terms.len();

@@ -113,7 +113,7 @@ impl WinogradFilter {
             let (tile, blend) = (self.x.layout.tile(index), Blend::SET.part(index == task.tiles.start));
             let (positions, stride) = (tile.positions(), self.dy.channel_len());
             x.load(operands.inputs[0], &tile, task.x, &mut |input, staged| {
-                x_peaks[input] = greatest(arch, staged, x_peaks[input])
+                x_peaks[input] = greatest(arch, &staged[..self.x.layout.channel_len()], x_peaks[input])
             });
             dy.prepare(&tile);
             for panel in chunks(0..outputs, width) {

@@ -3,7 +3,8 @@
 //! A transform's terms cancel only to within rounding, so a huge pixel would show through a weight of zero. Each result
 //! therefore comes with the magnitude of what went into it: the sums that it was transformed from, and the greatest
 //! product of a pixel and a weight. It is kept if its own terms are not much smaller than that, and is otherwise their
-//! plain sum. Usually the result's own magnitude settles it, and else its first few terms.
+//! plain sum. Usually the result's own magnitude settles it, or that of a [`SAMPLE`] of its terms. The rest are looked
+//! at one by one.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -13,6 +14,8 @@ use crate::simd::{Arch, MAX_LANES, Real, Simd, Span, Vector, sweep, vectorize};
 /// How many times greater than a result's own terms the magnitudes that went into it may be. The error is then within
 /// about 1e-4 of those terms in `f32`; with ordinary data it is a few times 1e-7.
 const LEEWAY: f64 = 256.0;
+/// The source channels whose middle taps are added up for every result of y or dx.
+pub(super) const SAMPLE: usize = 6;
 /// One in so many of all the terms may be looked at. That takes about half as long as making them all with vectors.
 const RATION: usize = 128;
 
@@ -42,17 +45,18 @@ impl<T: Real> Doubts<T> {
         Self(Vec::new())
     }
 
-    /// Stores some results, and notes those that are small beside their `magnitude`, or not finite.
+    /// Stores some results, and notes those that are not finite, or small beside their `magnitude`. `sample` is the
+    /// magnitude of some of their own terms.
     #[inline(always)]
     pub(super) fn store<V: Simd<T>>(
         &mut self,
-        [result, magnitude]: [Vector<T, V>; 2],
+        [result, sample, magnitude]: [Vector<T, V>; 3],
         to: &mut [T],
         span: Span,
     ) {
         let (v, wanted) = (result.simd(), magnitude * result.simd().of(1.0 / LEEWAY));
         result.store(to, span);
-        let is_settled = wanted.at_most(result.abs()) & wanted.less(v.splat(T::INFINITY));
+        let is_settled = wanted.at_most(result.abs().max(sample)) & wanted.less(v.splat(T::INFINITY));
         let mut doubtful = !is_settled.bits() & ((1 << span.len) - 1);
         while doubtful != 0 {
             let (lane, mut lanes) = (doubtful.trailing_zeros() as usize, [T::ZERO; MAX_LANES]);

@@ -2,8 +2,8 @@
 
 use wootz_backend::task::ConvPass;
 
-use super::guard::{Budget, Doubts, greatest, raise};
-use super::transform::{POINTS, Planes, filters, peaks, results};
+use super::guard::{Budget, Doubts, SAMPLE, greatest, raise};
+use super::transform::{POINTS, Planes, filters, results, survey};
 use super::{Geometry, Squares, plane_len};
 use crate::kernel::MatMut;
 use crate::ops::conv::direct::Direct;
@@ -35,7 +35,7 @@ pub(super) struct WinogradImages {
     /// The distances in a block's planes between source channels and between target channels.
     strides: [usize; 2],
     terms: TermTable,
-    /// The lengths of a thread's squares; the greatest of their pixels, as staged and by window; its filters, their
+    /// The lengths of a thread's squares; the greatest of their pixels as staged, and their survey; its filters, their
     /// greatest weights; its sums, results and spare room.
     buffers: [usize; 8],
     schedule: Schedule,
@@ -75,7 +75,7 @@ impl WinogradImages {
         let buffers = [
             squares,
             layout.channel_len() + MAX_LANES,
-            4 * layout.results_len(),
+            4 * (SAMPLE + 1) * layout.results_len(),
             if keeps { 0 } else { room(block_lens(sources, bands)) },
             bands.size,
             POINTS * plane,
@@ -125,6 +125,18 @@ impl WinogradImages {
         }
     }
 
+    /// The weight that a target channel gives to a source channel and a tap.
+    fn filters_of<T: Real>(
+        &self,
+        operands: &Operands<'_, T>,
+        [group, target]: [usize; 2],
+    ) -> impl Fn(usize, usize) -> T {
+        let ([(sources, source_stride), (targets, target_stride)], is_reversed) =
+            (self.context.channels(), self.is_reversed());
+        let weights = &operands.weights()[group * sources * targets * 9 + target * target_stride..];
+        move |source, tap| weights[source * source_stride + if is_reversed { 8 - tap } else { tap }]
+    }
+
     /// The factors of the terms of one result: that of a target channel at a flat position of a tile, in one of the
     /// four phases. `None` if no result is there.
     fn factors<T: Real>(
@@ -135,8 +147,7 @@ impl WinogradImages {
         [position, phase]: [usize; 2],
     ) -> Option<impl Iterator<Item = [T; 2]>> {
         let Layout { ref rows, ref columns, pitch, image_pitch, .. } = self.geometry.layout;
-        let (Context { arch, op, .. }, [(sources, source_stride), (_, target_stride)]) =
-            (self.context, self.context.channels());
+        let (Context { arch, op, .. }, [(sources, _), _]) = (self.context, self.context.channels());
         let (down, across) = (rows.targets(&tile.rows), columns.targets(&tile.columns));
         let image = tile.images.start + position / image_pitch;
         let at = [
@@ -147,11 +158,11 @@ impl WinogradImages {
             return None;
         }
         let (first, area) = ((image * op.groups + group) * sources, rows.source * columns.source);
-        let weights = &operands.weights()[group * op.inputs * op.outputs * 9 + target * target_stride..];
+        let weight = self.filters_of(operands, [group, target]);
         Some((0..9 * sources).filter_map(move |term| {
             let (source, tap) = (term / 9, term % 9);
             let pixel = operands.inputs[0].get(arch, (first + source) * area + self.geometry.pixel(at, tap)?);
-            Some([pixel, weights[source * source_stride + if self.is_reversed() { 8 - tap } else { tap }]])
+            Some([pixel, weight(source, tap)])
         }))
     }
 
@@ -164,10 +175,10 @@ impl WinogradImages {
     ) {
         let (Context { arch, op, .. }, Geometry { layout, taps, width, .. }) = (self.context, &self.geometry);
         let ([(sources, _), (targets, _)], each) = (self.context.channels(), layout.results_len());
-        let [squares, staged_peaks, pixel_peaks, own, weight_peaks, sums, phases, spare] =
+        let [squares, staged_peaks, pixels, own, weight_peaks, sums, phases, spare] =
             carve(scratch, self.buffers);
-        let (mut squares, mut pixel_peaks) =
-            (Squares::new(&self.geometry, sources, squares), Planes::new(pixel_peaks, 4));
+        let (mut squares, mut pixels) =
+            (Squares::new(&self.geometry, sources, squares), Planes::new(pixels, 4));
         let (mut sums, mut phases, mut doubts) =
             (Planes::new(sums, POINTS), Planes::new(phases, 4), Doubts::new());
         let (counts, [planes_len, _]) =
@@ -180,9 +191,17 @@ impl WinogradImages {
             let (tile, all) =
                 (layout.tile(tile), Channels::of_group([op.groups, sources], group, 0..sources));
             let flat = layout.flat(&tile);
+            let mut note = |staged: &[T], index| {
+                vectorize!(arch, |v| survey(v, (staged, taps), flat, &mut pixels, index))
+            };
             staged_peaks.fill(T::ZERO);
-            squares.load(operands.inputs[0], &tile, all, &mut |_, staged| raise(arch, staged, staged_peaks));
-            vectorize!(arch, |v| peaks(v, (&*staged_peaks, taps), flat, &mut pixel_peaks));
+            squares.load(operands.inputs[0], &tile, all, &mut |channel, staged| {
+                raise(arch, &staged[..layout.channel_len()], staged_peaks);
+                if channel < SAMPLE {
+                    note(staged, channel);
+                }
+            });
+            note(staged_peaks, SAMPLE);
 
             for band in chunks(self.targets.part(channels), self.bands.size) {
                 weight_peaks.fill(T::ZERO);
@@ -213,12 +232,16 @@ impl WinogradImages {
                         );
                     }
                 }
-                for (row, &weight) in weight_peaks[..band.len()].iter().enumerate() {
+                for (row, target) in band.clone().enumerate() {
+                    let (mut weights, own) =
+                        ([weight_peaks[row]; SAMPLE + 1], self.filters_of(operands, [group, target]));
+                    (0..SAMPLE).for_each(|source| weights[source] = T::of(own(source, 4).to_f64().abs()));
+                    let surveyed = (&pixels, weights);
                     vectorize!(arch, |v| results(
                         v,
                         &sums,
                         [row * each, flat],
-                        (&pixel_peaks, weight),
+                        surveyed,
                         &mut phases,
                         &mut doubts
                     ));

@@ -29,14 +29,14 @@ const STAGED: usize = 4;
 /// The most source channels for y or dx, all of which are transformed at once.
 const MOST_SOURCES: usize = 512;
 
-/// Whether the saving repays the transforms. Measured on Zen 3.
+/// Whether the saving repays the transforms. Measured on Zen 3, and for AVX-512 on Emerald Rapids.
 pub(super) fn suits(context: &Context) -> bool {
     let (op, [(sources, _), _]) = (context.op, context.channels());
     let fits = |slide: Slide| (slide.kernel, slide.stride, slide.dilation) == (3, 1, 1) && slide.output >= 4;
     let windows = op.batch * op.rows.output * op.columns.output;
     let repays = match op.pass {
         ConvPass::FilterGrad => windows >= 256,
-        _ => windows >= 48 && sources <= MOST_SOURCES,
+        _ => windows >= if context.arch.lanes::<f32>() > 8 { 256 } else { 48 } && sources <= MOST_SOURCES,
     };
     fits(op.rows) && fits(op.columns) && op.inputs.min(op.outputs) >= 32 && repays
 }
@@ -113,7 +113,7 @@ impl<'a, T: Real> Squares<'a, T> {
         Self { geometry, stage, planes: Planes::new(planes, POINTS), panel: channels * geometry.width }
     }
 
-    /// Transforms some channels of a tile, and shows `inspect` each of them as it is staged.
+    /// Transforms some channels of a tile, and shows `inspect` the stage from the start of each.
     fn load(
         &mut self,
         source: Source<'_, T>,
@@ -128,7 +128,7 @@ impl<'a, T: Real> Squares<'a, T> {
             self.stage.load(source, tile, channels.part(part.clone()));
             for (staged, channel) in part.enumerate() {
                 let from = &self.stage.data()[staged * channel_len..];
-                inspect(channel, &from[..channel_len]);
+                inspect(channel, from);
                 vectorize!(arch, |v| squares(
                     v,
                     (from, taps),

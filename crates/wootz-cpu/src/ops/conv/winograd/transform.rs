@@ -1,6 +1,6 @@
 //! The transforms, each of which is a small matrix applied along both axes of a square of vectors.
 
-use super::guard::Doubts;
+use super::guard::{Doubts, SAMPLE};
 use crate::kernel::MatRef;
 use crate::primitives::transpose::load_transposed;
 use crate::simd::{Real, Simd, Span, Vector, sweep};
@@ -135,11 +135,25 @@ pub(super) fn squares<T: Real, V: Simd<T>>(
     }
 }
 
-/// The greatest pixel in each of the four windows of the squares at `len` flat positions.
+/// Notes what the guard needs of the four windows of the squares at `len` flat positions, in a plane of `to` for each.
+/// A vector of positions has a vector for each of the [`SAMPLE`]'s channels, with its middle pixels, and then one with the
+/// greatest pixels of all. This makes the one at `index`.
 #[inline(always)]
-pub(super) fn peaks<T: Real, V: Simd<T>>(v: V, staged: Staged<'_, T>, len: usize, to: &mut Planes<'_, T>) {
+pub(super) fn survey<T: Real, V: Simd<T>>(
+    v: V,
+    staged: Staged<'_, T>,
+    len: usize,
+    to: &mut Planes<'_, T>,
+    index: usize,
+) {
     for position in (0..len).step_by(V::LANES) {
-        to.store(both_axes!(window_peaks, load_square(v, staged, position), 4 => 2).as_flattened(), position);
+        let square @ [_, [_, a, b, _], [_, c, d, _], _] = load_square(v, staged, position);
+        let pixels = if index < SAMPLE {
+            [[a.abs(), b.abs()], [c.abs(), d.abs()]]
+        } else {
+            both_axes!(window_peaks, square, 4 => 2)
+        };
+        to.store(pixels.as_flattened(), (SAMPLE + 1) * position + index * V::LANES);
     }
 }
 
@@ -172,14 +186,14 @@ pub(super) fn filters<T: Real, V: Simd<T>>(
     });
 }
 
-/// Turns the sums at `len` positions from `at` on into results, in the same place of each of four planes. `peaks` has
-/// the greatest pixel of each window, and the greatest weight.
+/// Turns the sums at `len` positions from `at` on into results, in the same place of each of four planes. `pixels` is
+/// their [`survey`], and `weights` are the magnitudes that go with it.
 #[inline(always)]
 pub(super) fn results<T: Real, V: Simd<T>>(
     v: V,
     sums: &Planes<'_, T>,
     [at, len]: [usize; 2],
-    peaks: (&Planes<'_, T>, T),
+    (pixels, weights): (&Planes<'_, T>, [T; SAMPLE + 1]),
     to: &mut Planes<'_, T>,
     doubts: &mut Doubts<T>,
 ) {
@@ -187,11 +201,16 @@ pub(super) fn results<T: Real, V: Simd<T>>(
         let square = sums.load(v, V::at(at + position));
         let (results, within) =
             (both_axes!(to_target, square, 4 => 2), both_axes!(within_target, magnitudes(square), 4 => 2));
-        let pixels = peaks.0.load::<V, 2>(v, V::at(position));
         for phase in 0..4 {
-            let (i, j) = (phase / 2, phase % 2);
-            let magnitude = pixels[i][j].mul_add(v.splat(peaks.1), within[i][j]);
-            doubts.store([results[i][j], magnitude], to.data, V::at(phase * to.len + at + position));
+            let pixels =
+                &pixels.data[phase * pixels.len + (SAMPLE + 1) * position..][..(SAMPLE + 1) * V::LANES];
+            let (i, j, mut sample) = (phase / 2, phase % 2, v.zero());
+            for (index, &weight) in weights[..SAMPLE].iter().enumerate() {
+                sample = v.load(pixels, V::at(index * V::LANES)).mul_add(v.splat(weight), sample);
+            }
+            let magnitude =
+                v.load(pixels, V::at(SAMPLE * V::LANES)).mul_add(v.splat(weights[SAMPLE]), within[i][j]);
+            doubts.store([results[i][j], sample, magnitude], to.data, V::at(phase * to.len + at + position));
         }
     }
 }
@@ -237,7 +256,7 @@ pub(super) fn weights<T: Real, V: Simd<T>>(
         for tap in 0..9 {
             let (i, j, row) = (tap / 3, tap % 3, 9 * input + if reversed { 8 - tap } else { tap });
             doubts.store(
-                [filter[i][j], product + within[i][j]],
+                [filter[i][j], v.zero(), product + within[i][j]],
                 to,
                 Span { at: row * len + span.at, ..span },
             );

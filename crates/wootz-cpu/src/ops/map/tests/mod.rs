@@ -336,3 +336,41 @@ fn a_requirement_fails_wherever_it_is_broken() {
         assert_eq!(result.is_ok(), broken.is_none());
     }
 }
+
+#[test]
+fn a_chain_rounds_as_its_links_do_alone() {
+    let links: [(Binary, OfTwo<f32>); 7] = [
+        (Binary::Add, |a, b| a + b),
+        (Binary::Sub, |a, b| a - b),
+        (Binary::Mul, |a, b| a * b),
+        (Binary::Div, |a, b| a / b),
+        (Binary::Min, f32::min),
+        (Binary::Max, f32::max),
+        (Binary::MulNoNan, |a, b| a * b),
+    ];
+    let (rng, len) = (&mut Rng(7), BLOCK + 145);
+    let [x, y] = [(); 2].map(|()| Vec::from_iter((0..len).map(|_| (1 + rng.below(999)) as f32 / 77.0)));
+    let bits = |values: &[f32]| Vec::from_iter(values.iter().map(|value| u64::from(value.to_bits())));
+    // Each link joins `sqrt(x) * 0.3` with `y`, with 0.3 or with their product, on either side, and writes over `y`.
+    for ((binary, link), form) in links.into_iter().flat_map(|link| (0..6).map(move |form| (link, form))) {
+        let (other, swaps) = (form / 2, form % 2 == 1);
+        let (mul, theirs) = (|a, b| Opcode::Binary(Binary::Mul, a, b), [1, 2, 5][other]);
+        let [a, b] = if swaps { [theirs, 4] } else { [4, theirs] };
+        let (root, last) = (Opcode::Unary(Unary::Sqrt, 0), Opcode::Binary(binary, a, b));
+        let code = [Opcode::Load(0), Opcode::Load(1), Opcode::Scalar(0), root, mul(3, 2), mul(2, 1), last];
+        let op = Map {
+            scalars: 1,
+            ..map(&[len], &vec![(DType::F32, vec![1]); 3], &code.map(|own| (Kind::F32, own)))
+        };
+        let want = x.iter().zip(&y).map(|(x, &y)| {
+            let (ours, theirs) = (x.sqrt() * 0.3, [y, 0.3, 0.3 * y][other]);
+            if swaps { link(theirs, ours) } else { link(ours, theirs) }
+        });
+        let (x, want) = (Bytes::pack(4, &bits(&x)), bits(&Vec::from_iter(want)));
+        for setup in setups() {
+            let mut out = Bytes::pack(4, &bits(&y));
+            run(setup, &op, &mut out, &[Some(&x), None], &bits(&[0.3])).unwrap();
+            assert_same(&out.unpack(4), &want, &(binary, form, setup));
+        }
+    }
+}
