@@ -140,10 +140,20 @@ pub(crate) fn map<S: Copy, D>(arch: Arch, src: &[S], dst: &mut [D], f: impl Fn(S
 /// of arrays beyond the caches ran at a third of the speed of a copy without this.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
+    prefetch_to::<1, T>(address);
+}
+
+/// [`prefetch`] into the first or the second level of cache. The second can have more lines on their way.
+#[inline(always)]
+pub(crate) fn prefetch_to<const LEVEL: usize, T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match LEVEL {
+            1 => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+            _ => _mm_prefetch::<_MM_HINT_T1>(address.cast()),
+        }
     }
     let _ = address;
 }

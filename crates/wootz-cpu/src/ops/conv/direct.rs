@@ -17,8 +17,8 @@ use crate::threads::{Cut, Schedule, carve, coordinates, room};
 const POSITIONS: (usize, usize) = (512, 4096);
 /// The elements that are staged at a time.
 const STAGED: usize = 64 << 10;
-/// The most terms in one product. On Zen 3, a panel of this many stays in L1.
-const DEPTH: usize = 288;
+/// The most terms in one product, and with AVX-512. On Zen 3, a panel of the first stays in L1.
+const DEPTH: (usize, usize) = (288, 576);
 /// The most terms whose products are added up in one plain chain.
 const CHAIN: usize = 64 << 10;
 /// The most results in a task.
@@ -64,7 +64,8 @@ impl Direct {
         };
         let layout = Layout::choose(rows, columns, tiling);
 
-        let most = (STAGED / layout.channel_len().max(1)).min(DEPTH * phases / context.op.taps());
+        let depth = if arch.lanes::<f32>() > 8 { DEPTH.1 } else { DEPTH.0 };
+        let most = (STAGED / layout.channel_len().max(1)).min(depth * phases / context.op.taps());
         let most = if context.op.taps() > CHAIN { 1 } else { most };
         let sources = Cut::at_most(sources, most, 1);
         let mut targets = Cut::at_most(targets, RESULTS / (phases * layout.results_len()), ROWS);
@@ -82,7 +83,7 @@ impl Direct {
         let is_half = Half::of(op.dtype).is_some();
         let terms = terms(&context, &layout, sources.size);
         let taps = Cut::at_most(terms.iter().map(|&(taps, _)| taps).max().unwrap_or(1), CHAIN, 1);
-        let chain = [taps, Cut::at_most(sources.count(), CHAIN / (sources.size * taps.size).max(DEPTH), 1)];
+        let chain = [taps, Cut::at_most(sources.count(), CHAIN / (sources.size * taps.size).max(depth), 1)];
         let is_long = chain.iter().any(|cut| cut.count() > 1);
         let in_place = !is_half && !is_long && layout.matches_target() && layout.phases() == 1;
         let results = if in_place { 0 } else { phases * targets.size * layout.results_len() };

@@ -7,12 +7,12 @@ use wootz_backend::task::map::Map;
 use super::blocks::{Blocks, Scope};
 use super::order::Action;
 use super::program::{BlockStep, Home, LINE};
-use crate::simd::prefetch;
+use crate::simd::prefetch_to;
 
 /// An operand with fewer bytes is likely to be in a cache, and fetching it only takes time.
 const DISTANT: usize = 1 << 19;
 /// The bytes that are fetched ahead, of all the operands together, unless one block has more.
-const AHEAD: usize = 16 << 10;
+const AHEAD: usize = 64 << 10;
 /// The most elements in a group that is fetched whole, during all the passes over the one before.
 const WHOLE: usize = 4096;
 
@@ -41,7 +41,7 @@ impl<'a> Fetching<'a> {
     #[inline(always)]
     pub(super) fn finish(&mut self) {
         for line in std::mem::take(&mut self.lines) {
-            prefetch(self.blocks[line.stream].wrapping_add(line.at));
+            prefetch_to::<2, _>(self.blocks[line.stream].wrapping_add(line.at));
         }
     }
 }
