@@ -2,10 +2,19 @@
 
 use std::num::NonZeroU32;
 
-use crate::{AttributesId, MetadataId, TypeId};
+use crate::{AttributesId, TypeId};
 
 /// An index into [`Body::blocks`].
 pub type BlockId = usize;
+
+/// The number of a piece of module-level metadata.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MetadataId(pub(crate) u32);
+
+impl MetadataId {
+    /// Ids from here on count through `Module::inline_metadata`.
+    pub(crate) const INLINE: u32 = 1 << 31;
+}
 
 /// The code of a function.
 #[derive(Clone, Debug, Default)]

@@ -35,10 +35,10 @@ pub use attributes::{ArgumentAttributes, AttributesId};
 pub use bitstream::MAX_MODULE_BYTES;
 pub use error::{Error, ErrorKind};
 pub use instruction::{
-    BinaryOp, BlockId, Body, CastOp, Constant, Instruction, Op, Predicate, SourceLine, Value, ValueId,
-    ValueKind,
+    BinaryOp, BlockId, Body, CastOp, Constant, Instruction, MetadataId, Op, Predicate, SourceLine, Value,
+    ValueId, ValueKind,
 };
-pub use module::{Function, Global, Metadata, MetadataId, Module};
+pub use module::{Function, Global, Metadata, Module};
 pub use nesting::MAX_NESTING;
 pub use strip::{Strip, strip};
 pub use types::{Layout, Type, TypeId, Types};

@@ -1,7 +1,9 @@
 //! A parsed module: its globals, functions, constants and metadata.
 
 use crate::attributes::AttributeTable;
-use crate::{ArgumentAttributes, AttributesId, Body, Constant, TypeId, Types, Value, ValueId, ValueKind};
+use crate::{
+    ArgumentAttributes, AttributesId, Body, Constant, MetadataId, TypeId, Types, Value, ValueId, ValueKind,
+};
 
 /// One LLVM module.
 #[derive(Clone, Debug, Default)]
@@ -51,15 +53,6 @@ pub struct Function {
     pub ty: TypeId,
     /// Its code, unless it is only declared.
     pub body: Option<Body>,
-}
-
-/// The number of a piece of module-level metadata.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct MetadataId(pub(crate) u32);
-
-impl MetadataId {
-    /// Ids from here on count through `Module::inline_metadata`.
-    pub(crate) const INLINE: u32 = 1 << 31;
 }
 
 /// A piece of metadata.

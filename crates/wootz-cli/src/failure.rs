@@ -4,8 +4,6 @@ use std::fmt::Display;
 
 use wootz::ErrorKind;
 
-use crate::print;
-
 /// The exit statuses other than success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -33,11 +31,6 @@ impl Failure {
 
     pub fn bad_input(message: impl Display) -> Self {
         Self::new(Status::BadInput, message)
-    }
-
-    pub fn report(self) -> u8 {
-        print::note(&self.message);
-        self.status as u8
     }
 }
 

@@ -55,5 +55,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Model(command) => command.run(),
         Command::Lib(command) => command.run(),
     };
-    outcome.map_or_else(failure::Failure::report, |()| 0)
+    let Err(failure) = outcome else { return 0 };
+    print::note(&failure.message);
+    failure.status as u8
 }
