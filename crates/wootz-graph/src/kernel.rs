@@ -42,6 +42,9 @@ pub struct Written {
     pub walk: Walk,
 }
 
+/// A program with its inputs and outputs.
+type Shaped = (Program, SmallVec<[View; 2]>, SmallVec<[Output; 1]>);
+
 impl Kernel {
     /// `node` as a kernel, if it can be fused.
     pub fn of(graph: &Graph, node: &Node) -> Option<Self> {
@@ -79,7 +82,7 @@ impl Kernel {
     }
 
     /// Its program, inputs and outputs over `shape`, if its walks have strides along that.
-    pub fn over(&self, shape: &Dims) -> Option<(Program, SmallVec<[View; 2]>, SmallVec<[Output; 1]>)> {
+    pub fn over(&self, shape: &Dims) -> Option<Shaped> {
         let rows = self.rows.as_ref().map_or(Some(Dims::new()), |rows| rows.strides_over(shape))?;
         let program = Program {
             shape: shape.clone(),

@@ -154,6 +154,18 @@ fn a_gradient_keeps_only_a_norms_input_and_statistics() {
 }
 
 #[test]
+fn a_gradient_keeps_only_a_rectifiers_result() {
+    let found = explain(&[(F32, &[64, 64]), (F32, &[64])], |a| {
+        grad(&a[0], |x| {
+            let y = (x.matmul(x)? + &a[1]).run()?;
+            y.expr().le(0).select(0, &y).run()?.matmul(x)?.expr().pow(2).sum(..)
+        })
+    });
+    assert_eq!((found.kernels[0].name, found.kernels[0].writes.len()), ("matmul", 1), "{found}");
+    assert!(found.kernels[0].fused.len() > 1, "{found}");
+}
+
+#[test]
 fn views_and_copies_fold_into_their_users() {
     let found = explain(&[(F32, &[8, 6]), (F32, &[6, 8])], |a| {
         let transposed = stop_gradient(&(&a[0] + 1).run()?.transpose()?.copy()?)?;

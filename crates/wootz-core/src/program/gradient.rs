@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E};
 
-use super::{Program, ProgramBuilder};
+use super::{Literal, Program, ProgramBuilder};
 use crate::error::invalid;
 use crate::ir::{Backward, Gradients};
 use crate::layout::Dims;
@@ -35,7 +35,18 @@ impl Program {
             let Some(g) = sums[value].filter(|_| instruction.kind.dtype().is_float()) else { continue };
             match instruction.opcode {
                 Opcode::Load(input) if node.wanted[input] => found.push((input, g)),
-                opcode => {
+                mut opcode => {
+                    // A rectifier's result tells where it cut, so that its input need not be kept.
+                    if let Opcode::Select(condition, zero, _) = &mut opcode
+                        && self.is_rectifier(instruction.opcode)
+                        && let Some(output) =
+                            self.results.iter().position(|&result| usize::from(result) == value)
+                    {
+                        let y = builder.load(arrays.len(), node.outputs[output].dtype());
+                        arrays.push(&node.outputs[output]);
+                        let y = builder.convert(y, instruction.kind);
+                        *condition = builder.compare(Compare::LessOrEqual, y, *zero);
+                    }
                     for (argument, term) in builder.reverse(opcode, value as Value, g).into_iter().flatten() {
                         add(&mut builder, &mut sums[usize::from(argument)], term);
                     }
@@ -62,6 +73,14 @@ impl Program {
             }
         }
         Ok(gradients)
+    }
+
+    /// Whether it is `x <= 0 ? 0 : x`.
+    fn is_rectifier(&self, select: Opcode) -> bool {
+        let opcode = |value: Value| self.code[usize::from(value)].opcode;
+        let is_zero = |value| matches!(opcode(value), Opcode::Scalar(scalar) if self.literals[scalar] == Literal::Bits(0));
+        let Opcode::Select(condition, then, x) = select else { return false };
+        matches!(opcode(condition), Opcode::Compare(Compare::LessOrEqual, a, b) if a == x && is_zero(b) && is_zero(then))
     }
 
     /// Runs it into new arrays of these types.

@@ -82,11 +82,11 @@ fn source_of(graph: &Graph, uses: &Uses, position: usize, input: usize) -> Optio
 pub fn write_through(mut graph: Graph) -> Graph {
     let mut uses = Uses::of(&graph);
     let mut is_gone = vec![false; graph.nodes.len()];
-    for position in 0..graph.nodes.len() {
+    for (position, is_gone) in is_gone.iter_mut().enumerate() {
         if let Some(changed) = redirected(&graph, &uses, position) {
             uses.maker[graph.nodes[position].outputs[0].view.value] = Some(changed[0].0);
             changed.into_iter().for_each(|(position, node)| graph.nodes[position] = node);
-            is_gone[position] = true;
+            *is_gone = true;
         }
     }
     let mut is_gone = is_gone.into_iter();

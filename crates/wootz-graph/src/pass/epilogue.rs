@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use wootz_backend::task::Product;
-use wootz_backend::task::map::{Binary, Opcode};
-use wootz_core::ir::{self, Dims, Graph, Literal, Node, Program, WithEpilogue};
+use wootz_backend::task::map::Opcode;
+use wootz_core::ir::{self, Dims, Graph, Node, WithEpilogue};
 
 use super::Uses;
 use crate::kernel::{Assembly, Kernel, Written};
@@ -59,12 +59,7 @@ fn with_first_user(graph: &Graph, uses: &Uses, position: usize) -> Option<(usize
     }
     let (epilogue, mut inputs, outputs) = whole.finish()?.over(&axes(&product))?;
     inputs.extend(node.inputs.iter().cloned());
-    let primitive = WithEpilogue {
-        name: node.primitive.name(),
-        product,
-        scalars,
-        epilogue: with_plain_rectifiers(epilogue),
-    };
+    let primitive = WithEpilogue { name: node.primitive.name(), product, scalars, epilogue };
     let sources = node.sources.iter().chain(&kernel.sources).copied().collect();
     let fused = Node { primitive: Arc::new(primitive), inputs, outputs, reads_base: false, sources };
     ir::single_task(graph, &fused).map(|_| (user, fused))
@@ -75,17 +70,4 @@ fn axes(product: &Product) -> Dims {
         Product::Matmul(op) => [op.batch * op.outer.map_or(1, |outer| outer.count), op.m, op.n],
         Product::Conv(op) => [op.batch, op.groups * op.outputs, op.rows.output * op.columns.output],
     })
-}
-
-/// Puts the 0 of `max(x, 0)` in the code, where a back end can match it to its library's rectifier.
-fn with_plain_rectifiers(mut program: Program) -> Program {
-    for position in 0..program.code.len() {
-        if let Opcode::Binary(Binary::Max, _, floor) = program.code[position].opcode
-            && let Opcode::Scalar(scalar) = program.code[usize::from(floor)].opcode
-            && program.literals[scalar] == Literal::Bits(0)
-        {
-            program.code[usize::from(floor)].opcode = Opcode::Constant(0);
-        }
-    }
-    program
 }

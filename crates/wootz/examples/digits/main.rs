@@ -37,8 +37,7 @@ impl Model {
 
     fn forward(&self, images: &Array) -> Result<Array> {
         let x = nn::relu(self.first.forward(images)?).run()?;
-        let x = nn::relu(self.second.forward(&x)?).run()?;
-        let x = op::maxpool(&x, PoolOptions::new([2, 2])).run()?;
+        let x = nn::relu(op::maxpool(&self.second.forward(&x)?, PoolOptions::new([2, 2])).run()?).run()?;
         self.dense.forward(&x.reshape(&[images.shape()[0], 512])?)
     }
 }
