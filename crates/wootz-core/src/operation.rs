@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use crate::call::Lowered;
 use crate::error::invalid;
+use crate::executable::CallKey;
 use crate::ir::Primitive;
 use crate::layout::Dims;
 use crate::{Array, DType, Device, Result};
@@ -65,6 +66,12 @@ pub trait Describe {
     /// What it is when it writes to `dst`.
     #[doc(hidden)]
     fn apply(&self, dst: &Array) -> Result<Application<'_>>;
+
+    /// Adds all that it depends on to `call`, if it can.
+    #[doc(hidden)]
+    fn identify<'a>(&'a self, _call: &mut CallKey<'a>) -> Option<()> {
+        None
+    }
 }
 
 /// The arrays that an operation reads.
@@ -106,7 +113,7 @@ macro_rules! operation {
 
         impl<'a> $name<'a> {
             fn new(options: $options, inputs: &[&'a $crate::Array]) -> Self {
-                Self { options, inputs: inputs.into() }
+                Self { options, inputs: smallvec::SmallVec::from_slice(inputs) }
             }
         }
 
@@ -123,9 +130,14 @@ macro_rules! operation {
                 self.options.result(&self.inputs)
             }
 
+            fn identify<'a>(&'a self, call: &mut $crate::executable::CallKey<'a>) -> Option<()> {
+                call.add((std::any::TypeId::of::<$options>(), &self.options), &self.inputs);
+                Some(())
+            }
+
             fn apply(&self, _: &$crate::Array) -> $crate::Result<$crate::operation::Application<'_>> {
                 let primitive = $crate::operation::Held::Borrowed(&self.options);
-                Ok($crate::operation::Application { primitive, inputs: self.inputs.as_slice().into() })
+                Ok($crate::operation::Application { primitive, inputs: smallvec::SmallVec::from_slice(&self.inputs) })
             }
         }
     };
@@ -150,6 +162,10 @@ impl<T: Describe + ?Sized> Describe for &T {
 
     fn apply(&self, dst: &Array) -> Result<Application<'_>> {
         T::apply(self, dst)
+    }
+
+    fn identify<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
+        T::identify(self, call)
     }
 }
 

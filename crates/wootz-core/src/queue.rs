@@ -8,7 +8,7 @@ use wootz_queue::Buffer;
 
 use crate::call::Lowered;
 use crate::error::invalid;
-use crate::executable::Executable;
+use crate::executable::{CallKey, Executable};
 use crate::ir::trace::{self, located};
 use crate::operation::{Application, Describe, Held};
 use crate::{Array, Device, Error, Operation, Result};
@@ -64,6 +64,10 @@ impl Queue {
     /// As [`Array::assign`], or `dst` is on another device.
     #[track_caller]
     pub fn assign(&self, dst: &Array, operation: impl Operation) -> Result<()> {
+        let mut call = CallKey::default();
+        if operation.identify(&mut call).and_then(|()| call.finish(self, Some(dst))).is_some() {
+            return call.assign(self, dst, || Ok(&operation));
+        }
         located(|| self.submit(&operation, &[dst], false))
     }
 
@@ -73,6 +77,10 @@ impl Queue {
     /// As [`Operation::run`].
     #[track_caller]
     pub fn run(&self, operation: impl Operation) -> Result<Array> {
+        let mut call = CallKey::default();
+        if operation.identify(&mut call).and_then(|()| call.finish(self, None)).is_some() {
+            return call.run(self, || Ok(&operation));
+        }
         located(|| {
             let dst = self.alloc_result(&operation)?;
             self.submit(&operation, &[&dst], true)?;

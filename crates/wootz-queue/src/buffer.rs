@@ -31,7 +31,7 @@ pub(crate) struct Hazards {
 impl Hazards {
     /// The batches that must end before an access. Readers do not wait for each other.
     pub fn conflicts(&self, writes: bool) -> impl Iterator<Item = Ticket> {
-        self.writer.into_iter().chain(self.readers.iter().copied().filter(move |_| writes))
+        self.writer.into_iter().chain(if writes { &self.readers[..] } else { &[] }.iter().copied())
     }
 
     /// Whether a host copy that is under way rules out an access.
@@ -56,6 +56,7 @@ impl Hazards {
     }
 
     /// Notes an access by `batch`, which has been ordered after all that conflicts with it.
+    #[inline]
     pub fn note(&mut self, batch: Ticket, access: Access, is_in_doubt: bool, pending: &Pending) {
         if access.writes() {
             self.writer = Some(batch);
@@ -85,6 +86,7 @@ pub(crate) struct Tracked {
 }
 
 impl Tracked {
+    #[inline]
     pub fn hazards(&self) -> MutexGuard<'_, Hazards> {
         lock(&self.hazards)
     }
@@ -227,8 +229,13 @@ impl Buffer {
     }
 
     /// Those who track its uses: itself, and its peers if it is adopted.
-    pub(crate) fn parts(&self) -> impl Iterator<Item = &Arc<Tracked>> + Clone {
-        std::iter::once(&self.tracked).chain(self.adopted.as_ref().map_or(&[][..], |adopted| &adopted.peers))
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Arc<Tracked>> {
+        std::iter::once(&self.tracked).chain(self.peers())
+    }
+
+    #[inline]
+    pub(crate) fn peers(&self) -> &[Arc<Tracked>] {
+        self.adopted.as_ref().map_or(&[], |adopted| &adopted.peers)
     }
 
     /// Whether it spans all of one of its parts.

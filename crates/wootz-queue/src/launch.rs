@@ -25,13 +25,19 @@ pub struct Binding<'a> {
     pub access: Access,
 }
 
-impl Binding<'_> {
-    /// What it does to each part of the buffer. Overwriting that may leave some of a peer as it was.
-    pub(crate) fn uses(&self) -> impl Iterator<Item = (&Arc<Tracked>, Access)> + Clone {
-        self.buffer.parts().map(|part| match self.access {
-            Access::Overwrite if !self.buffer.covers(part) => (part, Access::Write),
-            access => (part, access),
-        })
+impl Launch<'_> {
+    /// Shows `visit` what it does to each part of each buffer. Overwriting one may leave some of a peer as it was.
+    #[inline]
+    pub(crate) fn for_each_use(&self, mut visit: impl FnMut(&Arc<Tracked>, Access)) {
+        for &Binding { buffer, access } in self.bindings {
+            visit(&buffer.tracked, access);
+            for peer in buffer.peers() {
+                visit(
+                    peer,
+                    if access == Access::Overwrite && !buffer.covers(peer) { Access::Write } else { access },
+                );
+            }
+        }
     }
 }
 

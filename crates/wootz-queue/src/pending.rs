@@ -131,6 +131,7 @@ impl Pending {
     }
 
     /// The timeline of a queue that is alive or has pending work.
+    #[inline]
     pub fn timeline(&mut self, queue: u64) -> &mut Timeline {
         self.timelines.get_mut(&queue).expect("a timeline outlives its queue and its batches")
     }

@@ -6,7 +6,7 @@ use crate::failure::Failure;
 use crate::pending::{LaunchRecord, Pending, Ticket, Tickets};
 use crate::scheduler::Guard;
 use crate::sync::sleep;
-use crate::{Binding, Buffer, Event, Fault, Launch, Scheduler, Stream};
+use crate::{Buffer, Event, Fault, Launch, Scheduler, Stream};
 
 /// A sequence of launches that run in order. Threads may share one. Dropping it loses no work and no error.
 pub struct Queue {
@@ -34,7 +34,7 @@ impl Queue {
         if let Some(foreign) = self.scheduler.driver.foreign_streams() {
             foreign.redirect(pending.timeline(self.id).stream(), is_shared)?;
         }
-        for batch in earlier {
+        for &batch in &earlier {
             pending.order_after(self.id, batch);
         }
         let timeline = pending.timeline(self.id);
@@ -46,15 +46,14 @@ impl Queue {
         });
 
         let failure = outcome.clone().err().map(|fault| Arc::new(Failure { batch: ticket, fault }));
-        let Launch { name, bindings, data_error } = launch;
-        let (uses, before) = (bindings.iter().flat_map(Binding::uses), timeline.open.bound.len());
-        // `for_each` makes plain loops of these nested iterators, which `for` and `extend` do not.
-        uses.clone().for_each(|(tracked, access)| timeline.open.bound.push((Arc::clone(tracked), access)));
-        let bound = timeline.open.bound.len() - before;
+        let before = timeline.open.bound.len();
+        launch.for_each_use(|tracked, access| timeline.open.bound.push((Arc::clone(tracked), access)));
+        let (bound, name, data_error) =
+            (timeline.open.bound.len() - before, launch.name.clone(), launch.data_error);
         timeline.open.launches.push(LaunchRecord { name, data_error, bindings: bound, failure });
         let is_full = timeline.open.launches.len() >= self.scheduler.batch_limit;
         let is_in_doubt = reads_doubt || !data_error.is_empty() || outcome.is_err();
-        uses.for_each(|(tracked, access)| tracked.hazards().note(ticket, access, is_in_doubt, &pending));
+        launch.for_each_use(|tracked, access| tracked.hazards().note(ticket, access, is_in_doubt, &pending));
         pending.anything_failed |= outcome.is_err();
         pending.launches += 1;
 
@@ -63,7 +62,7 @@ impl Queue {
             pending.commit(self.id, false);
         }
         if is_shared && outcome.is_ok() {
-            return self.scheduler.finish_shared(pending, ticket, bindings, is_in_doubt);
+            return self.scheduler.finish_shared(pending, ticket, launch.bindings, is_in_doubt);
         }
         outcome
     }
@@ -74,12 +73,15 @@ impl Queue {
         let mut pending = self.scheduler.pending();
         loop {
             pending = self.make_room(pending);
-            let (mut earlier, mut reads_doubt) = (Tickets::new(), false);
-            let is_claimed = launch.bindings.iter().flat_map(Binding::uses).any(|(tracked, access)| {
+            let (mut earlier, mut reads_doubt, mut is_claimed) = (Tickets::new(), false, false);
+            launch.for_each_use(|tracked, access| {
                 let (hazards, writes) = (tracked.hazards(), access.writes());
                 reads_doubt |= !writes && hazards.is_in_doubt(&pending);
-                earlier.extend(hazards.conflicts(writes).filter(|batch| batch.queue != self.id));
-                hazards.is_claimed_against(writes)
+                hazards
+                    .conflicts(writes)
+                    .filter(|batch| batch.queue != self.id)
+                    .for_each(|batch| earlier.push(batch));
+                is_claimed |= hazards.is_claimed_against(writes);
             });
             if !is_claimed {
                 return (pending, earlier, reads_doubt);

@@ -1,5 +1,4 @@
-//! Eager calls that are checked and planned only the first time. A binding knows a call by a name and a few options,
-//! which is far less to look up than an operation is to describe, check and lower.
+//! Eager calls, which are checked and planned only the first time: a call is far less to look up than to lower.
 
 use std::cell::RefCell;
 use std::hash::Hash;
@@ -13,14 +12,22 @@ use crate::call::Lowered;
 use crate::ir::trace;
 use crate::key::Key;
 use crate::layout::Dims;
+use crate::operation::{Describe, Inputs};
 use crate::storage::MAX_ALIGN;
-use crate::{Array, DType, Operation, Result};
+use crate::{Array, DType, Operation, Queue, Result};
 
 /// A thread forgets its calls when it knows so many.
 const KNOWN_CALLS: usize = 1024;
 
 thread_local! {
     static KNOWN: RefCell<FxHashMap<Key, Rc<Planned>>> = RefCell::default();
+}
+
+/// What a call depends on, and the arrays that it reads.
+#[derive(Default)]
+pub struct CallKey<'a> {
+    key: Key,
+    arrays: Inputs<'a>,
 }
 
 struct Planned {
@@ -31,7 +38,7 @@ struct Planned {
 }
 
 /// Runs the operation from `describe`, into `dst` or else a new array, and gives that. The operation must depend only
-/// on `settings` and on `arrays`, which are all that it reads.
+/// on `settings` and on `arrays`, which are all that it reads. A binding is spared even building it.
 ///
 /// # Errors
 /// As [`Operation::run`] or [`Array::assign`].
@@ -42,29 +49,98 @@ pub fn run_cached<O: Operation>(
     arrays: &[&Array],
     describe: impl FnOnce() -> Result<O>,
 ) -> Result<Array> {
-    let Some(mut key) = key_of(dst, arrays) else {
-        let operation = describe()?;
-        return dst.map_or_else(|| operation.run(), |dst| dst.assign(&operation).map(|()| dst.clone()));
-    };
-    settings.hash(&mut key);
-    let queue = dst.unwrap_or(arrays[0]).device().default_queue()?;
-    let known = KNOWN.try_with(|known| known.borrow().get(&key).cloned()).ok().flatten();
-    let (planned, output) = if let Some(planned) = known {
-        let (dtype, shape) = &planned.result;
-        let alloc = || Array::alloc(queue.device(), *dtype, shape);
-        let output = dst.cloned().map_or_else(alloc, Ok);
-        let output = output.map_err(|error| error.within(planned.executable.name.as_str()))?;
-        (planned, output)
-    } else {
-        let (operation, mut lowered) = (describe()?, Lowered::default());
-        let output = dst.cloned().map_or_else(|| queue.alloc_result(&operation), Ok)?;
-        let inputs = queue.check(&operation, &[&output], dst.is_none(), &mut lowered)?.inputs;
+    let mut call = CallKey::default();
+    call.add((std::any::TypeId::of::<Planned>(), settings), arrays);
+    let queue = dst.or(arrays.first().copied()).map(|array| array.device().default_queue()).transpose()?;
+    match (queue.filter(|queue| call.finish(queue, dst).is_some()), dst) {
+        (Some(queue), Some(dst)) => call.assign(&queue, dst, describe).map(|()| dst.clone()),
+        (Some(queue), None) => call.run(&queue, describe),
+        (None, Some(dst)) => dst.assign(describe()?).map(|()| dst.clone()),
+        (None, None) => describe()?.run(),
+    }
+}
+
+impl<'a> CallKey<'a> {
+    #[inline]
+    pub(crate) fn add(&mut self, settings: impl Hash, arrays: &[&'a Array]) -> &mut Self {
+        settings.hash(&mut self.key);
+        arrays.iter().for_each(|array| self.arrays.push(array));
+        self
+    }
+
+    /// Whether it has room for more. Comparing its arrays takes quadratic time.
+    pub(crate) fn is_short(&self) -> bool {
+        self.key.len() < 256
+    }
+
+    /// Adds all that the checks and the plans can tell of the arrays, unless the call must go the long way.
+    pub(crate) fn finish(&mut self, queue: &Queue, dst: Option<&Array>) -> Option<()> {
+        let Self { key, arrays } = self;
+        (!trace::is_tracing()).then_some(())?;
+        (queue.device(), dst.is_some(), arrays.len()).hash(key);
+        let mut add = |array: &Array| {
+            // Whether an import overlaps the destination depends on its address.
+            let buffer =
+                array.storage.buffer().ok().filter(|buffer| dst.is_none() || !buffer.is_adopted())?;
+            let first = arrays.iter().position(|other| other.storage_id() == array.storage_id());
+            let (layout, start) = (&array.layout, buffer.address().unwrap_or(0) % MAX_ALIGN);
+            (array.device(), array.dtype(), first.unwrap_or(usize::MAX), start, layout.offset, array.rank())
+                .hash(key);
+            layout.shape.iter().zip(&layout.strides).for_each(|axis| axis.hash(key));
+            Some(())
+        };
+        dst.map_or(Some(()), &mut add)?;
+        arrays.iter().try_for_each(|array| add(array))
+    }
+
+    /// Queues the finished call into `dst`.
+    pub(crate) fn assign<O: Describe>(
+        &self,
+        queue: &Queue,
+        dst: &Array,
+        describe: impl FnOnce() -> Result<O>,
+    ) -> Result<()> {
+        let planned = self.known().map_or_else(|| self.plan(queue, &describe()?, dst, false), Ok)?;
+        self.launch(queue, &planned, dst)
+    }
+
+    /// Queues the finished call into a new array.
+    pub(crate) fn run<O: Describe>(
+        &self,
+        queue: &Queue,
+        describe: impl FnOnce() -> Result<O>,
+    ) -> Result<Array> {
+        let (output, planned) = if let Some(planned) = self.known() {
+            let output = Array::alloc(queue.device(), planned.result.0, &planned.result.1);
+            (output.map_err(|error| error.within(planned.executable.name.as_str()))?, planned)
+        } else {
+            let operation = describe()?;
+            let output = queue.alloc_result(&operation)?;
+            let planned = self.plan(queue, &operation, &output, true)?;
+            (output, planned)
+        };
+        self.launch(queue, &planned, &output).map(|()| output)
+    }
+
+    fn known(&self) -> Option<Rc<Planned>> {
+        KNOWN.try_with(|known| known.borrow().get(&self.key).cloned()).ok().flatten()
+    }
+
+    fn plan(
+        &self,
+        queue: &Queue,
+        operation: &dyn Describe,
+        output: &Array,
+        is_new: bool,
+    ) -> Result<Rc<Planned>> {
+        let mut lowered = Lowered::default();
+        let inputs = queue.check(operation, &[output], is_new, &mut lowered)?.inputs;
         let position = |input: &&Array| {
-            let found = arrays.iter().position(|array| array.storage_id() == input.storage_id());
-            found.expect("the operation reads only the arrays that its caller names")
+            let found = self.arrays.iter().position(|array| array.storage_id() == input.storage_id());
+            found.expect("the operation reads only the arrays that its key names")
         };
         let planned = Rc::new(Planned {
-            executable: Executable::of_call(queue.device(), operation.name(), &lowered, &inputs, &[&output])?,
+            executable: Executable::of_call(queue.device(), operation.name(), &lowered, &inputs, &[output])?,
             result: (output.dtype(), output.layout.shape.clone()),
             inputs: inputs.iter().map(position).collect(),
         });
@@ -73,33 +149,16 @@ pub fn run_cached<O: Operation>(
             if known.len() == KNOWN_CALLS {
                 known.clear();
             }
-            known.insert(key, Rc::clone(&planned));
+            known.insert(self.key.clone(), Rc::clone(&planned));
         });
-        (planned, output)
-    };
-    let inputs = planned.inputs.iter().map(|&input| arrays[input]);
-    let slots: SmallVec<[_; 4]> = [&output].into_iter().chain(inputs).map(Slot::whole).collect();
-    planned.executable.launch(&queue, &slots, None)?;
-    drop(slots);
-    Ok(output)
-}
+        Ok(planned)
+    }
 
-/// All that the checks and the plans can tell of the arrays, unless the call must go the long way.
-fn key_of(dst: Option<&Array>, arrays: &[&Array]) -> Option<Key> {
-    if arrays.is_empty() || trace::is_tracing() {
-        return None;
+    fn launch(&self, queue: &Queue, planned: &Planned, output: &Array) -> Result<()> {
+        // On the path of every launch, lists are filled with `push`: `collect` and `extend` take five times as long.
+        let mut slots = SmallVec::<[_; 4]>::new();
+        slots.push(Slot::whole(output));
+        planned.inputs.iter().for_each(|&input| slots.push(Slot::whole(self.arrays[input])));
+        planned.executable.launch(queue, &slots, None)
     }
-    let (mut key, all) = (Key::default(), || dst.into_iter().chain(arrays.iter().copied()));
-    (dst.is_some(), arrays.len()).hash(&mut key);
-    for array in all() {
-        let buffer = array.storage.buffer().ok()?;
-        // Whether an import overlaps the destination depends on its address.
-        if dst.is_some() && buffer.is_adopted() {
-            return None;
-        }
-        let first = all().position(|other| other.storage_id() == array.storage_id());
-        let start = buffer.address().unwrap_or(0) % MAX_ALIGN;
-        (array.device(), array.dtype(), &array.layout, first, start).hash(&mut key);
-    }
-    Some(key)
 }

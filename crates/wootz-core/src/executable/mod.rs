@@ -13,7 +13,7 @@ use wootz_queue::{Access, Binding, Buffer, Fault, Launch, Name, Stream};
 
 pub use self::build::Launchable;
 pub(crate) use self::build::list;
-pub use self::cached::run_cached;
+pub use self::cached::{CallKey, run_cached};
 use self::joins::Joins;
 use crate::backend::{Args, Plan, Region};
 use crate::expr::Arguments;
@@ -166,8 +166,11 @@ impl Executable {
         launch: impl FnOnce(&Frame<'_>, &[Binding<'_>]) -> Result<()>,
     ) -> Result<()> {
         let refuse = |error: Error| error.within(self.name.as_str());
-        let late =
-            self.late.iter().map(|number| number.bits(arguments)).collect::<Result<_>>().map_err(refuse)?;
+        let mut late = Vec::new();
+        self.late
+            .iter()
+            .try_for_each(|number| number.bits(arguments).map(|bits| late.push(bits)))
+            .map_err(refuse)?;
         let scratch = queue.scratch(self.scratch_bytes).map_err(refuse)?;
         let mut frame = Frame { slots: SmallVec::new(), scratch: scratch.as_deref(), late };
         let mut bindings = SmallVec::<[Binding<'_>; 6]>::new();
@@ -190,7 +193,10 @@ impl Executable {
             return Ok(());
         }
         recording::note(queue.device(), self, slots, &frame).map_err(refuse)?;
-        bindings.extend(frame.scratch.map(|buffer| Binding { buffer, access: Access::Overwrite }));
+        frame
+            .scratch
+            .into_iter()
+            .for_each(|buffer| bindings.push(Binding { buffer, access: Access::Overwrite }));
         launch(&frame, &bindings)
     }
 
@@ -226,8 +232,11 @@ impl<'a> Frame<'a> {
         Region { memory: buffer.memory(), offset: start + offset, bytes }
     }
 
+    #[inline]
     fn operands(&self, step: &Step) -> SmallVec<[Region<'a>; MAX_OPERANDS]> {
-        step.operands.iter().map(|&extent| self.region(extent)).collect()
+        let mut regions = SmallVec::new();
+        step.operands.iter().for_each(|&extent| regions.push(self.region(extent)));
+        regions
     }
 
     fn scratch_of(&self, step: &Step) -> Option<Region<'a>> {
@@ -235,6 +244,7 @@ impl<'a> Frame<'a> {
         (bytes > 0).then(|| self.region(Extent { slot: None, offset: step.scratch_offset, bytes }))
     }
 
+    #[inline]
     pub(crate) fn scalars(&self, step: &Step) -> SmallVec<[u64; 4]> {
         let mut scalars = SmallVec::from_slice(&step.scalars);
         step.late.iter().for_each(|&(position, number)| scalars[position] = self.late[number]);

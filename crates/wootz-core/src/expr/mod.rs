@@ -7,6 +7,7 @@ mod operators;
 mod random;
 mod types;
 
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use self::number::Function;
 pub use self::number::{Arguments, Number};
 use self::types::Type;
 use crate::error::{invalid, mismatch};
+use crate::executable::CallKey;
 use crate::layout::{Dims, broadcast_shapes};
 use crate::operation::{Application, Describe, Held};
 use crate::task::map::{Binary, Compare, Unary};
@@ -162,6 +164,25 @@ impl Expr {
         Self::new(Form::Require(otherwise), [self, holds])
     }
 
+    /// Adds its parts to `call`, unless they are many or wrong.
+    fn add_parts<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
+        let Part { form, children, ty, .. } = &*self.0;
+        let is_quotient = ty.as_ref().ok().filter(|_| call.is_short())?.is_quotient;
+        call.add(std::mem::discriminant(form), &[]);
+        match form {
+            Form::Array(array) => call.add((), &[array]),
+            Form::Number(number) => call.add((number, is_quotient), &[]),
+            Form::Index(axis) => call.add(axis, &[]),
+            Form::Cast(dtype) => call.add(dtype, &[]),
+            Form::Unary(unary) => call.add(unary, &[]),
+            Form::Binary(binary) => call.add(binary, &[]),
+            Form::Compare(compare) => call.add(compare, &[]),
+            Form::Require(otherwise) => call.add(otherwise, &[]),
+            Form::Select | Form::Random | Form::Uniform => call,
+        };
+        children.iter().try_for_each(|child| child.add_parts(call))
+    }
+
     /// The different shapes of its arrays.
     fn shapes(&self) -> Vec<&[usize]> {
         let (mut shapes, mut seen, mut left) = (Vec::new(), FxHashSet::default(), vec![self]);
@@ -192,6 +213,10 @@ impl Describe for Expr {
     fn apply(&self, dst: &Array) -> Result<Application<'_>> {
         let (program, inputs) = self.compile(dst.dtype(), dst.shape())?;
         Ok(Application { primitive: Held::Owned(Arc::new(program)), inputs })
+    }
+
+    fn identify<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
+        self.add_parts(call.add(TypeId::of::<Self>(), &[]))
     }
 }
 

@@ -54,7 +54,7 @@ impl ArgReduce<'_> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     combine: Combine,
     axis: Option<isize>,

@@ -12,7 +12,7 @@ use crate::layout::Dims;
 use crate::operation::operation;
 use crate::task::map::Kind;
 use crate::task::{self, Bias, Heads, Op};
-use crate::{Array, DType, Result};
+use crate::{Array, DType, Result, Scalar};
 
 /// `softmax(scale q kᵀ + bias) v`, in memory that is linear in the tokens.
 ///
@@ -98,7 +98,7 @@ impl<'a> Attention<'a> {
 
     /// The factor of the scores, 1 / √width by default.
     pub fn scale(mut self, scale: impl Into<f64>) -> Self {
-        self.options.scale = Some(scale.into());
+        self.options.scale = Some(scale.into().into());
         self
     }
 
@@ -139,12 +139,12 @@ impl AttentionGrad<'_> {
 }
 
 /// The inputs are q, k and v; for the gradient y, lse and dy; then the bounds and the bias, if it has them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 struct Options {
     has_bounds: bool,
     causal: bool,
     window: Option<usize>,
-    scale: Option<f64>,
+    scale: Option<Scalar>,
     is_grad: bool,
 }
 
@@ -190,7 +190,7 @@ impl Options {
         if self.window.is_some_and(|window| window == 0 || !self.causal) {
             return Err(invalid!("`window` must be at least 1, and needs `causal`"));
         }
-        if let Some(scale) = self.scale.filter(|&scale| !(scale as f32).is_finite()) {
+        if let Some(scale) = self.scale.map(Scalar::real).filter(|&scale| !(scale as f32).is_finite()) {
             return Err(invalid!("`scale` is {scale}, expected a finite f32"));
         }
         if self.is_grad {
@@ -331,7 +331,7 @@ impl Primitive for Options {
                 window: self.window.filter(|&window| window < keys),
                 bias,
             };
-            let scale = self.scale.unwrap_or((width as f64).sqrt().recip());
+            let scale = self.scale.map_or((width as f64).sqrt().recip(), Scalar::real);
             let outputs: Vec<_> = outputs.iter().map(Place::of).collect();
             call.step(Op::Attention(Arc::new(op)), &outputs, &places, [Literal::Bits(scale.to_bits())]);
             Ok(())

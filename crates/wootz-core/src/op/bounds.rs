@@ -46,7 +46,7 @@ impl SequenceBounds<'_> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     out_type: Option<DType>,
 }

@@ -150,7 +150,7 @@ operation! {
     Conv(Options)
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     pass: ConvPass,
     /// A gradient's shape, which its inputs do not settle.

@@ -1,8 +1,11 @@
 //! Copying and filling.
 
+use std::any::TypeId;
+
 use super::rules::{expect_same_dtype, sum_to};
 use crate::call::Call;
 use crate::error::invalid;
+use crate::executable::CallKey;
 use crate::ir::{Backward, Gradients, Literal, Primitive, Program, ProgramBuilder, Strides};
 use crate::layout::Dims;
 use crate::operation::{Application, Describe, Held, Inputs};
@@ -30,6 +33,11 @@ impl Describe for Array {
 
     fn apply(&self, _: &Array) -> Result<Application<'_>> {
         Ok(Application { primitive: Held::Borrowed(&Copy), inputs: Inputs::from_slice(&[self]) })
+    }
+
+    fn identify<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
+        call.add(TypeId::of::<Self>(), &[self]);
+        Some(())
     }
 }
 
@@ -69,7 +77,7 @@ impl Primitive for Copy {
 }
 
 /// Sets every element of the destination.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Fill(pub(crate) Scalar);
 
 impl Describe for Fill {
@@ -87,6 +95,11 @@ impl Describe for Fill {
 
     fn apply(&self, _: &Array) -> Result<Application<'_>> {
         Ok(Application { primitive: Held::Borrowed(self), inputs: Inputs::new() })
+    }
+
+    fn identify<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
+        call.add((TypeId::of::<Self>(), self), &[]);
+        Some(())
     }
 }
 

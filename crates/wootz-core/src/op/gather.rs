@@ -120,7 +120,7 @@ impl By<'_> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     axis: Option<isize>,
 }

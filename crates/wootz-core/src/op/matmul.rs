@@ -108,7 +108,7 @@ impl Matmul<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 struct Options {
     ta: Transpose,
     tb: Transpose,

@@ -145,7 +145,7 @@ operation! {
 }
 
 /// The input is x; or for a gradient dy and, if that is a maximum's, x.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     kind: PoolKind,
     grad: bool,

@@ -1,5 +1,6 @@
 //! Reductions.
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
@@ -9,6 +10,7 @@ use super::rules::expect_real;
 use crate::call::Call;
 use crate::dtype::stored;
 use crate::error::{invalid, mismatch};
+use crate::executable::CallKey;
 use crate::ir::{Backward, Gradients, Literal, Primitive, Program, ProgramBuilder, Strides};
 use crate::layout::{Dims, checked_axis};
 use crate::operation::{Application, Describe, Held, Inputs};
@@ -120,6 +122,10 @@ impl Describe for Reduce<'_> {
         Ok((self.options.result_type(dtype)?, self.options.result_shape(shape)?))
     }
 
+    fn identify<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
+        self.source().identify(call.add((TypeId::of::<Options>(), &self.options), &[]))
+    }
+
     fn apply(&self, _: &Array) -> Result<Application<'_>> {
         let plain = |src| {
             Ok(Application { primitive: Held::Borrowed(&self.options), inputs: Inputs::from_slice(&[src]) })
@@ -161,7 +167,7 @@ fn combined_in(own: DType, result: DType) -> DType {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(super) struct Options {
     combine: Combine,
     axes: Option<smallvec::SmallVec<[isize; 4]>>,

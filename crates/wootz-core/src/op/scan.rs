@@ -59,7 +59,7 @@ impl Accumulate<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 struct Options {
     combine: Combine,
     axis: Option<isize>,

@@ -83,7 +83,7 @@ impl ScatterAdd<'_> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     adds: bool,
     axis: Option<isize>,

@@ -63,7 +63,7 @@ impl SegmentSoftmax<'_> {
 }
 
 /// The inputs are x, or for the gradient dy and y; then the bounds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     causal: bool,
     grad: bool,

@@ -86,7 +86,7 @@ impl Softmax<'_> {
 }
 
 /// The input is x, or for a gradient dy and y.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     log: bool,
     grad: bool,

@@ -96,7 +96,7 @@ impl Sortperm<'_> {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 struct Options {
     axis: Option<isize>,
     reverse: bool,

@@ -57,7 +57,7 @@ impl TopK<'_> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 struct Options {
     k: usize,
     axis: isize,

@@ -39,33 +39,37 @@ pub(super) struct Launch {
 
 impl Launch {
     pub fn new(plan: Arc<Planned>, args: &Args<'_>) -> Self {
-        let operands = args.operands.iter().map(RawBytes::of).collect();
+        let mut operands = SmallVec::new();
+        args.operands.iter().for_each(|region| operands.push(RawBytes::of(region)));
         let scratch = args.scratch.as_ref().map_or(RawBytes::EMPTY, RawBytes::of);
-        Self { plan, operands, scratch, scalars: args.scalars.into() }
+        Self { plan, operands, scratch, scalars: SmallVec::from_slice(args.scalars) }
     }
 
     pub fn run(self) -> Result<(), BadData> {
         let (outputs, inputs) = self.operands.split_at(self.plan.outputs);
-        let inputs = || inputs.iter().zip(&self.plan.aliases);
         // An input whose elements lie between an output's cannot be lent as a slice, so it is copied.
         let interleaves = |input: &RawBytes| outputs.iter().any(|output| output.overlaps(*input));
+        let inputs = inputs.iter().zip(&self.plan.aliases);
         // SAFETY: the batch keeps the buffers alive, and the queue has ordered it after all that conflicts with it.
         // The scratch is this launch's own, outputs share no element, and no input that is lent overlaps one.
         unsafe {
-            let copy = |(input, alias): (&RawBytes, &Option<u16>)| {
-                (alias.is_none() && interleaves(input))
-                    .then(|| pod_collect_to_vec::<u8, u64>(input.as_slice()))
-            };
-            let copies: SmallVec<[_; MAX_OPERANDS]> = inputs().map(copy).collect();
-            let inputs = inputs().zip(&copies).map(|((input, alias), copy)| match (alias, copy) {
-                (Some(output), _) => Input::Output((*output).into()),
-                (None, Some(copy)) => Input::Apart(&cast_slice(copy)[..input.len()]),
-                (None, None) => Input::Apart(input.as_slice()),
-            });
-            let inputs: SmallVec<[_; MAX_OPERANDS]> = inputs.collect();
-            let mut outputs: SmallVec<[_; 2]> = outputs.iter().map(|output| output.as_disjoint()).collect();
-            let (outputs, scratch) = (Outputs::new(&mut outputs), self.scratch.as_mut_slice());
-            self.plan.kernel.run(Buffers { outputs, inputs: &inputs, scalars: &self.scalars, scratch })
+            let copied = inputs.clone().filter(|(input, alias)| alias.is_none() && interleaves(input));
+            let copies: Vec<Vec<u64>> =
+                copied.map(|(input, _)| pod_collect_to_vec(input.as_slice())).collect();
+            let (mut copies, mut lent) = (copies.iter(), SmallVec::<[_; MAX_OPERANDS]>::new());
+            for (input, alias) in inputs {
+                lent.push(match alias {
+                    Some(output) => Input::Output((*output).into()),
+                    None if interleaves(input) => {
+                        Input::Apart(&cast_slice(copies.next().expect("it was copied"))[..input.len()])
+                    }
+                    None => Input::Apart(input.as_slice()),
+                });
+            }
+            let mut written = SmallVec::<[_; 2]>::new();
+            outputs.iter().for_each(|output| written.push(output.as_disjoint()));
+            let (outputs, scratch) = (Outputs::new(&mut written), self.scratch.as_mut_slice());
+            self.plan.kernel.run(Buffers { outputs, inputs: &lent, scalars: &self.scalars, scratch })
         }
     }
 }

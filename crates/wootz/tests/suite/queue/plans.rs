@@ -44,6 +44,39 @@ impl Backend for Counting {
 }
 
 #[test]
+fn a_repeated_call_is_told_from_every_call_that_differs_a_little() {
+    crate::harness::on_each(|device| {
+        let all = Array::from_slice(device, &[8], &[1f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0])?;
+        let square = |start| all.slice(0, start..start + 4)?.reshape(&[2, 2]);
+        let (x, y) = (square(0)?, square(4)?.copy()?);
+        for _ in 0..2 {
+            let found = [
+                (&x - &y).run()?,
+                (&y - &x).run()?,
+                (&x - &x).run()?,
+                (&x - square(1)?).run()?,
+                (&x - x.transpose()?).run()?,
+                (&x - 1).run()?,
+                (&x - 2).run()?,
+                (&x + 2).run()?,
+                x.sum(0)?,
+                x.sum(1)?,
+                x.amax(1)?,
+            ];
+            let last =
+                found.iter().map(|array| Ok(array.to_vec::<f32>()?[1])).collect::<wootz::Result<Vec<_>>>()?;
+            assert_eq!(last, [-4.0, 4.0, 0.0, -1.0, -1.0, 1.0, 0.0, 4.0, 6.0, 7.0, 4.0]);
+            // The same layouts, in another buffer and then in the one that is read.
+            all.copy()?.slice(0, 1..5)?.reshape(&[2, 2])?.assign(&x + 1)?;
+            assert!(square(1)?.assign(&x + 1).is_err());
+            (&x + wootz::Expr::from(3)).run().map(drop)?;
+            assert!((&x + wootz::Expr::from(7) / 2).run().is_err());
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_new_number_makes_no_new_plan() -> Result<()> {
     let backend = Arc::new(Counting::default());
     let device = wootz_core::raw::open(DeviceKind::Cpu, 1, "counting".into(), backend.clone());
