@@ -66,9 +66,9 @@ mod fork {
 
     pub fn watch() {
         static ONCE: Once = Once::new();
-        // SAFETY: the handlers take no arguments, and touch only statics and leaked devices.
         ONCE.call_once(|| {
-            _ = unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) }
+            // SAFETY: the handlers take no arguments, and touch only statics and leaked devices.
+            unsafe { libc::pthread_atfork(Some(prepare), Some(in_parent), Some(in_child)) };
         });
     }
 

@@ -10,6 +10,8 @@ use crate::graph::{assert_matches_differences, assert_refused};
 use crate::harness::numbers::{assert_close, assert_same, normal, values, vector};
 use crate::harness::on_each;
 
+type Layer<'a> = &'a dyn Fn(&Array) -> Result<Array>;
+
 fn mean(numbers: impl Iterator<Item = f64> + Clone) -> f64 {
     numbers.clone().sum::<f64>() / numbers.count() as f64
 }
@@ -49,7 +51,7 @@ fn norms_follow_their_formulas_even_where_halves_would_overflow() {
                 at / 6 % 6
             });
 
-            let norms: [&dyn Fn(&Array) -> Result<Array>; 4] =
+            let norms: [Layer<'_>; 4] =
                 [&|x| layer.forward(x), &|x| rms.forward(x), &|x| group.forward(x), &|x| {
                     batch.forward(x, false)
                 }];

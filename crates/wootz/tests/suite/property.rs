@@ -200,7 +200,7 @@ fn pool() {
 #[test]
 fn copy() {
     holds(8, |random| {
-        Case::new(Call::Copy, [operand(random.pick(&DType::ALL), &shape(random), Values::Bits)])
+        Case::new(Call::Copy, [operand(random.pick(DType::ALL), &shape(random), Values::Bits)])
     });
 }
 
