@@ -150,6 +150,8 @@ def test_processes(method: str) -> None:
 
 
 def test_a_wait_lets_threads_run_and_ends_on_ctrl_c() -> None:
+    # A background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # However quick the machine is, the work must outlast the signal.
     x = wootz.ones((256, 256))
     while min(timeit.repeat("(x @ x).wait()", number=1, repeat=2, globals={"x": x})) < 0.05:
