@@ -130,7 +130,9 @@ fn shared_sums(device: &Device, offset: usize) -> Result<Vec<(String, Vec<u8>)>>
     let mut keep = |name: &str, result: Array| {
         result.to_bytes().map(|bytes| results.push((format!("{name} {:?}", result.shape()), bytes)))
     };
-    for (shape, axis) in [([1, 300_003], 1), ([3, 140_001], 1), ([20_011, 19], 0), ([301, 1001], 1)] {
+    for (shape, axis) in
+        [([1, 300_003], 1), ([3, 140_001], 1), ([20_011, 19], 0), ([301, 1001], 1), ([260, 2051], 0)]
+    {
         let x = noise(&shape)?;
         for combine in [Sum, Max] {
             keep("reduce", op::reduce(combine, &x).axes(&[axis]).run()?)?;

@@ -29,6 +29,8 @@ const TILE: usize = 32 << 10;
 const TINY: usize = 48;
 /// With fewer tiles than this in a strip, sharing it is not worth the second reading. A guess.
 const MIN_TILES: usize = 4;
+/// The fewest words to which a strip is narrowed, to give each thread one. A guess.
+const NARROWEST: usize = 128;
 
 pub(crate) fn plan(arch: Arch, threads: Threads, op: &Scan) -> Box<dyn Kernel> {
     if op.combine == Combine::Product && op.dtype.is_float() {
@@ -91,18 +93,24 @@ struct Shape {
 impl Shape {
     fn new(op: &Scan, threads: Threads) -> Self {
         let (len, width) = (op.lines.len, op.lines.inner * fold::element_words(op.dtype));
-        let strip = fold::strip_width(width, MAX_LANES);
-        let strips = op.lines.outer * width.div_ceil(strip);
+        let (mut strip, strips) =
+            (fold::strip_width(width, MAX_LANES), |strip| op.lines.outer * width.div_ceil(strip));
         // Tiles change the order of floating-point sums, and which zero or NaN is the greatest.
-        let threads = if op.dtype.is_float() { threads.nominal() } else { threads };
+        let deciding = if op.dtype.is_float() { threads.nominal() } else { threads };
         let strategy = if len * width <= BLOCK && width <= STRIP {
             Strategy::ShortLines
-        } else if len * strip < MIN_TILES * TILE || threads.is_balanced(strips, usize::MAX) {
+        } else if len * strip < MIN_TILES * TILE || deciding.is_balanced(strips(strip), usize::MAX) {
+            Strategy::Strips
+        } else if strip < width && strips(NARROWEST) >= deciding.useful(usize::MAX) {
+            // Part of a row is scanned a row at a time, so narrower strips give the same bits.
+            while strip >= 2 * NARROWEST && !threads.is_balanced(strips(strip), usize::MAX) {
+                strip = (strip / 2).next_multiple_of(MAX_LANES);
+            }
             Strategy::Strips
         } else {
             Strategy::Tiles
         };
-        Self { strategy, len, width, strip, strips }
+        Self { strategy, len, width, strip, strips: strips(strip) }
     }
 
     /// The word at which a strip starts, and its width.

@@ -94,6 +94,7 @@ fn each_strategy_beside_its_thresholds() {
         ([2, long / 3 + 1, 3], 3, Strategy::Tiles),
         ([1, long / 19 + 1, 19], 2, Strategy::Tiles),
         ([1, 260, STRIP + 3], 16, Strategy::Tiles),
+        ([1, 260, 2 * STRIP + 3], 16, Strategy::Strips),
     ];
     let (rng, all) = (&mut Rng(2), Plain::all());
     for (shape, threads, strategy) in cases {
