@@ -1,0 +1,48 @@
+//! Generates text with GPT-2, and fine-tunes it.
+//!
+//!     cargo run --release -- generate "The first thing to know about steel is"
+//!     cargo run --release -- train notes.txt --output tuned
+//!
+//! It runs on the best device present, or the one that `WOOTZ_DEVICE` names.
+
+mod files;
+mod generate;
+mod model;
+mod text;
+mod train;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Generate text with GPT-2, and fine-tune it.
+#[derive(Parser)]
+struct Arguments {
+    /// A folder with config.json, tokenizer.json and model.safetensors, or a name on Hugging Face.
+    #[arg(long, global = true, default_value = "openai-community/gpt2")]
+    model: String,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Continue a text.
+    Generate(generate::Options),
+    /// Fine-tune on a text file.
+    Train(train::Options),
+}
+
+fn run(Arguments { model, command }: &Arguments) -> anyhow::Result<()> {
+    let (device, files) = (wootz::default_device()?, files::Files::open(model)?);
+    match command {
+        Command::Generate(options) => generate::generate(&device, &files, options),
+        Command::Train(options) => train::train(&device, &files, options),
+    }
+}
+
+fn main() -> ExitCode {
+    run(&Arguments::parse())
+        .inspect_err(|error| eprintln!("gpt2: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
