@@ -47,7 +47,11 @@ def generation(model: GPT2LMHeadModel, tokenizer: AutoTokenizer, work: pathlib.P
 
 
 def pytorch_losses(model: GPT2LMHeadModel, tokenizer: AutoTokenizer) -> list[float]:
-    """The example's training, with each document of a batch run alone."""
+    """The example's training, with each document of a batch run alone.
+
+    It is in float64, from which PyTorch's own float32 drifts by over 2% on a CPU.
+    """
+    model.double()
     documents = [tokenizer.encode(text) for text in re.split(r"\n\s*\n", TEXT.read_text().strip("\n"))]
     corpus = [
         (number, token, label)
