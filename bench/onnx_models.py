@@ -20,8 +20,9 @@ import numpy as np
 import onnxruntime
 import torch
 import torchvision
-from examples import microseconds
 from safetensors.numpy import load_file, save_file
+
+from examples import microseconds
 
 MODELS = ["minilm", "resnet50", "mobilenet_v3_large", "vit_b_16"]
 TOKENS = 128
