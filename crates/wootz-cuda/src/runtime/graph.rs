@@ -90,7 +90,7 @@ impl Plan for Graph {
         // SAFETY: the context is current, and the launch binds all the memory that the graph names but our own.
         self.gpu.check(unsafe { sys::cuGraphLaunch(self.exec.0, stream.raw()) })?;
         if let Some(status) = &self.status {
-            let word = stream.status_address(args.slot)?;
+            let word = stream.new_status_address(args.slot)?;
             // SAFETY: both are live words; the driver tells host from device memory by the address.
             self.gpu.check(unsafe { sys::cuMemcpyAsync(word, status.address, 4, stream.raw()) })?;
         }
