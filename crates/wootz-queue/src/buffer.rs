@@ -105,6 +105,10 @@ impl Tracked {
         start..start + self.block().capacity
     }
 
+    pub fn memory(&self) -> &dyn Memory {
+        &*self.block().memory
+    }
+
     fn block(&self) -> &Block {
         self.block.as_ref().expect("the block stays until the drop")
     }
@@ -158,7 +162,7 @@ impl Buffer {
 
     /// The allocation, for a launch that binds this buffer.
     pub fn memory(&self) -> &dyn Memory {
-        &*self.tracked.block().memory
+        self.tracked.memory()
     }
 
     /// Where it starts, on a device whose memory other libraries can share.

@@ -20,6 +20,11 @@ pub struct Callback {
 pub(crate) struct CallbackId(usize);
 
 impl Callback {
+    /// One that counts as running for good.
+    pub(crate) fn running() -> Self {
+        Self { is_running: true.into() }
+    }
+
     /// Runs `code` on this thread. Any wait in it that could end only after this batch is then refused.
     pub fn run<T>(&self, code: impl FnOnce() -> T) -> T {
         struct Running<'a>(&'a Callback, Option<CallbackId>);

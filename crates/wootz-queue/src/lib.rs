@@ -15,6 +15,7 @@ mod driver;
 mod event;
 mod failure;
 mod interrupt;
+mod joint;
 mod launch;
 #[cfg(test)]
 mod model_check;
@@ -31,6 +32,7 @@ pub use callback::Callback;
 pub use driver::{Driver, Fault, FaultKind, Fence, Limits, Memory, Stream, concrete, concrete_mut};
 pub use event::Event;
 pub use interrupt::interruptible;
+pub use joint::{Held, Turn};
 pub use launch::{Access, Binding, Launch, Name};
 pub use process::Frozen;
 pub use queue::Queue;

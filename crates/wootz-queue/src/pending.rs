@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::buffer::Tracked;
 use crate::callback::WaitGraph;
 use crate::failure::{Failure, Unraised};
+use crate::joint::Joint;
 use crate::{Access, Fault, Fence, Name, Stream};
 
 /// Names a batch. Numbers count up along a queue, and a queue's id is never reused.
@@ -38,6 +39,8 @@ pub(crate) struct Batch {
     pub bound: Vec<(Arc<Tracked>, Access)>,
     /// The batches of other queues that it waits for. Each was committed before this one, so there is no cycle.
     pub after: Tickets,
+    /// Present if its only launch is a joint one. It then ends later than the device's own fence.
+    pub joint: Option<Arc<Joint>>,
 }
 
 impl Batch {
@@ -176,6 +179,10 @@ impl Pending {
         let timeline = self.timeline(queue);
         let ticket = Ticket { queue, number: timeline.open_number() };
         let fence = timeline.stream().commit(timed);
+        let fence = match &timeline.open.joint {
+            Some(joint) => joint.with(fence),
+            None => fence,
+        };
         let batch = std::mem::replace(&mut timeline.open, take(&mut timeline.spare));
         timeline.in_flight += batch.weight();
         timeline.committed.push_back((batch, fence));
@@ -213,7 +220,8 @@ impl Pending {
         }
         self.start(batch);
         let other = self.timeline(batch.queue);
-        let fence = Arc::clone(&other.committed[(batch.number - other.retired) as usize].1);
+        let (awaited, fence) = &other.committed[(batch.number - other.retired) as usize];
+        let fence = Arc::clone(awaited.joint.as_ref().map_or(fence, |joint| joint.on_device()));
         let timeline = self.timeline(queue);
         timeline.stream().after(&fence);
         timeline.open.after.retain(|known| known.queue != batch.queue);
@@ -261,9 +269,10 @@ impl Pending {
         let Some((mut batch, _)) = timeline.committed.pop_front() else { return };
         timeline.retired += 1;
         timeline.in_flight -= batch.weight();
-        self.anything_failed |= !outcome.as_ref().is_ok_and(Vec::is_empty);
+        let verdict = batch.joint.take().and_then(|joint| joint.fault());
+        self.anything_failed |= verdict.is_some() || !outcome.as_ref().is_ok_and(Vec::is_empty);
         if self.anything_failed {
-            self.trace_failures(ticket, &batch, outcome);
+            self.trace_failures(ticket, &batch, outcome, verdict);
         }
         batch.launches.clear();
         batch.bound.clear();
@@ -302,7 +311,13 @@ impl Pending {
     }
 
     /// Follows the batch's launches in order, spoiling what failed ones wrote and what was computed from that.
-    fn trace_failures(&mut self, ticket: Ticket, batch: &Batch, outcome: Result<Vec<usize>, Fault>) {
+    fn trace_failures(
+        &mut self,
+        ticket: Ticket,
+        batch: &Batch,
+        outcome: Result<Vec<usize>, Fault>,
+        mut verdict: Option<Fault>,
+    ) {
         let (bad_slots, whole) = match outcome {
             Ok(slots) => (slots, None),
             Err(cause) => {
@@ -320,10 +335,14 @@ impl Pending {
                 || bound.iter().filter(|(_, access)| !access.writes()).find_map(|(b, _)| b.spoiler());
             // A launch that read spoiled data may well trip over it; that is not a second error.
             let mut spoiler = whole.clone().or_else(|| launch.failure.clone()).or_else(inherited);
-            if spoiler.is_none() && bad_slots.contains(&slot) {
-                let failure = Failure::of_data(ticket, &launch.name, launch.data_error);
-                self.unraised.push(Arc::clone(&failure));
-                spoiler = Some(failure);
+            if spoiler.is_none() {
+                spoiler = match verdict.take() {
+                    Some(fault) => Some(Arc::new(Failure { batch: ticket, fault })),
+                    None => bad_slots
+                        .contains(&slot)
+                        .then(|| Failure::of_data(ticket, &launch.name, launch.data_error)),
+                };
+                spoiler.iter().for_each(|failure| self.unraised.push(Arc::clone(failure)));
             }
             for (buffer, access) in bound {
                 if *access == Access::Overwrite || (access.writes() && spoiler.is_some()) {

@@ -14,6 +14,15 @@ pub struct Queue {
     pub(crate) id: u64,
 }
 
+/// What became of a launch that was added to the open batch.
+pub(crate) struct Appended {
+    ticket: Ticket,
+    is_shared: bool,
+    is_in_doubt: bool,
+    is_full: bool,
+    pub outcome: Result<(), Fault>,
+}
+
 impl Queue {
     /// Orders a launch after other queues' conflicting work, and has `encode` append it to the open batch.
     /// `encode` gets the stream and the launch's slot in the batch.
@@ -29,12 +38,34 @@ impl Queue {
         encode: impl FnOnce(&mut dyn Stream, usize) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let (mut pending, earlier, reads_doubt) = self.admit(&launch);
-        self.ensure_stream(&mut pending)?;
+        let Appended { ticket, is_shared, is_in_doubt, is_full, outcome } =
+            self.append(&mut pending, &launch, &earlier, reads_doubt, encode)?;
+        pending.prune(self.id);
+        if is_full || pending.timeline(self.id).is_idle() {
+            pending.commit(self.id, false);
+        }
+        if is_shared && outcome.is_ok() {
+            return self.scheduler.finish_shared(pending, ticket, launch.bindings, is_in_doubt);
+        }
+        outcome
+    }
+
+    /// Adds an admitted launch to the open batch, after `earlier`.
+    #[inline]
+    pub(crate) fn append(
+        &self,
+        pending: &mut Pending,
+        launch: &Launch<'_>,
+        earlier: &[Ticket],
+        reads_doubt: bool,
+        encode: impl FnOnce(&mut dyn Stream, usize) -> Result<(), Fault>,
+    ) -> Result<Appended, Fault> {
+        self.ensure_stream(pending)?;
         let is_shared = launch.bindings.iter().any(|binding| binding.buffer.is_shared());
         if let Some(foreign) = self.scheduler.driver.foreign_streams() {
             foreign.redirect(pending.timeline(self.id).stream(), is_shared)?;
         }
-        for &batch in &earlier {
+        for &batch in earlier {
             pending.order_after(self.id, batch);
         }
         let timeline = pending.timeline(self.id);
@@ -53,23 +84,15 @@ impl Queue {
         timeline.open.launches.push(LaunchRecord { name, data_error, bindings: bound, failure });
         let is_full = timeline.open.launches.len() >= self.scheduler.batch_limit;
         let is_in_doubt = reads_doubt || !data_error.is_empty() || outcome.is_err();
-        launch.for_each_use(|tracked, access| tracked.hazards().note(ticket, access, is_in_doubt, &pending));
+        launch.for_each_use(|tracked, access| tracked.hazards().note(ticket, access, is_in_doubt, pending));
         pending.anything_failed |= outcome.is_err();
         pending.launches += 1;
-
-        pending.prune(self.id);
-        if is_full || pending.timeline(self.id).is_idle() {
-            pending.commit(self.id, false);
-        }
-        if is_shared && outcome.is_ok() {
-            return self.scheduler.finish_shared(pending, ticket, launch.bindings, is_in_doubt);
-        }
-        outcome
+        Ok(Appended { ticket, is_shared, is_in_doubt, is_full, outcome })
     }
 
     /// Takes the lock once the queue has room and no host copy conflicts with `launch`.
     /// Also gives the batches of other queues that conflict with it, and whether it reads something that is in doubt.
-    fn admit(&self, launch: &Launch<'_>) -> (Guard<'_>, Tickets, bool) {
+    pub(crate) fn admit(&self, launch: &Launch<'_>) -> (Guard<'_>, Tickets, bool) {
         let mut pending = self.scheduler.pending();
         loop {
             pending = self.make_room(pending);

@@ -321,6 +321,57 @@ mod failures {
     }
 }
 
+mod joint {
+    use wootz_queue::{Access, Buffer, Turn};
+
+    use super::*;
+
+    fn launch_joint(queue: &Queue, output: &Buffer, input: &Buffer) -> Turn {
+        let bindings =
+            &[Binding { buffer: input, access: Access::Read }, Binding { buffer: output, access: Overwrite }];
+        queue
+            .launch_joint(Launch { name: Name::Static("joint"), bindings, data_error: "" }, |_, _| Ok(()))
+            .unwrap()
+    }
+
+    #[test]
+    fn its_verdict_spoils_what_it_writes_and_what_follows_from_that() {
+        let (_, scheduler, queue, other) = device();
+        let [a, b, derived, apart] = buffers(&scheduler);
+        launch(&queue, &a, &[]);
+        let turn = launch_joint(&queue, &b, &a);
+        launch(&other, &derived, &[&b]);
+        launch(&queue, &apart, &[&a]);
+        assert_eq!(turn.begin(), Ok(()));
+        assert!(!turn.fence().is_done());
+        let fault = Fault::new(FaultKind::Data, "another rank failed");
+        turn.end(Err(fault.clone()));
+        assert_eq!((read(&apart), read(&derived)), (Ok(2), Err(fault)));
+        assert!(read(&b).is_err() && scheduler.wait_all().is_ok());
+    }
+
+    #[test]
+    fn its_turn_sees_a_spoiled_input_even_if_that_is_overwritten_later() {
+        let (_, scheduler, queue, other) = device();
+        let [a, b] = buffers(&scheduler);
+        launch_as(&other, "faulty", (&a, Overwrite), &[], Ends::WithBadData);
+        let turn = launch_joint(&queue, &b, &a);
+        launch(&other, &a, &[]);
+        let fault = Fault::new(FaultKind::Data, "faulty: bad data");
+        assert_eq!(turn.begin(), Err(fault.clone()));
+        turn.end(Err(Fault::new(FaultKind::Data, "a second error")));
+        assert_eq!((read(&a), read(&b), scheduler.wait_all()), (Ok(1), Err(fault), Ok(())));
+    }
+
+    #[test]
+    fn a_dropped_turn_fails_its_launch() {
+        let (_, scheduler, queue, _) = device();
+        let [a, b] = buffers(&scheduler);
+        drop(launch_joint(&queue, &b, &a));
+        assert!(read(&b).unwrap_err().message.contains("abandoned"));
+    }
+}
+
 mod memory {
     use super::*;
 
