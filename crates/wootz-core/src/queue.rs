@@ -1,7 +1,7 @@
 //! The public face of queues and events, and the step that turns a checked call into a launch.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use wootz_queue::Buffer;
@@ -205,24 +205,40 @@ impl Queue {
         )
     }
 
+    fn kept_scratch(&self) -> MutexGuard<'_, Option<Arc<Buffer>>> {
+        self.0.scratch.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn scratch(&self, bytes: usize) -> Result<Option<Arc<Buffer>>> {
         if bytes == 0 {
             return Ok(None);
         }
-        let kept = || self.0.scratch.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(buffer) = kept().as_ref().filter(|buffer| buffer.len() >= bytes) {
+        if let Some(buffer) = self.kept_scratch().as_ref().filter(|buffer| buffer.len() >= bytes) {
             return Ok(Some(Arc::clone(buffer)));
         }
-        self.release_scratch();
+        Ok(self.take_scratch(bytes)?.inspect(|buffer| self.keep_scratch(buffer)))
+    }
+
+    /// Scratch memory that no other launch gets, until it is [kept](Self::keep_scratch).
+    pub(crate) fn take_scratch(&self, bytes: usize) -> Result<Option<Arc<Buffer>>> {
+        if bytes == 0 {
+            return Ok(None);
+        }
+        let kept = self.kept_scratch().take();
         // Allocating may wait for the device, so the lock is not held.
-        let buffer = Arc::new(self.device().0.scheduler.alloc(bytes).map_err(Error::from_fault)?);
-        *kept() = Some(Arc::clone(&buffer));
-        Ok(Some(buffer))
+        let fresh = || self.device().0.scheduler.alloc(bytes).map(Arc::new).map_err(Error::from_fault);
+        kept.filter(|buffer| buffer.len() >= bytes && Arc::strong_count(buffer) == 1)
+            .map_or_else(fresh, Ok)
+            .map(Some)
+    }
+
+    pub(crate) fn keep_scratch(&self, buffer: &Arc<Buffer>) {
+        *self.kept_scratch() = Some(Arc::clone(buffer));
     }
 
     /// Lets the scratch memory go back to the pool, once the work that uses it has ended.
     pub(crate) fn release_scratch(&self) {
-        self.0.scratch.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.kept_scratch().take();
     }
 }
 

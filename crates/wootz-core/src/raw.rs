@@ -27,6 +27,11 @@ pub fn backend<B: Backend>(device: &Device) -> Result<Option<&'static B>> {
     Ok((&*device.0.backend as &dyn Any).downcast_ref())
 }
 
+/// The device's back end, whichever it is.
+pub fn any_backend(device: &Device) -> Arc<dyn Backend> {
+    Arc::clone(&device.0.backend)
+}
+
 /// Its number among the devices of its kind.
 pub fn device_index(device: &Device) -> usize {
     device.0.index

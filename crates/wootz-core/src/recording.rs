@@ -166,6 +166,7 @@ impl Recorder {
             ..step.clone()
         }));
         executable.scratch_bytes = executable.scratch_bytes.max(launched.scratch_bytes);
+        executable.has_collectives |= launched.has_collectives;
         executable.add_data_error(launched.data_error);
         self.names.push(launched.name.clone());
         Ok(())

@@ -165,6 +165,7 @@ impl Executable {
             scalars,
             late,
         });
+        self.has_collectives |= self.steps.last().and_then(Step::collective).is_some();
     }
 
     pub(crate) fn add_data_error(&mut self, meaning: &'static str) {

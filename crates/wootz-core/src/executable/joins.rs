@@ -18,7 +18,8 @@ const SHORTEST_RUN: usize = 3;
 const SCRATCH_BUFFERS: usize = 4;
 
 /// Runs of steps in order, each with the plan that stands for it.
-type Joined = Arc<[(Range<usize>, Arc<dyn Plan>)]>;
+pub(super) type Runs = [(Range<usize>, Arc<dyn Plan>)];
+type Joined = Arc<Runs>;
 
 #[derive(Default)]
 pub struct Joins(Mutex<State>);

@@ -3,10 +3,10 @@
 mod build;
 mod cached;
 mod joins;
+mod parts;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use smallvec::SmallVec;
 use wootz_queue::{Access, Binding, Buffer, Fault, Launch, Name, Stream};
@@ -14,15 +14,17 @@ use wootz_queue::{Access, Binding, Buffer, Fault, Launch, Name, Stream};
 pub use self::build::Launchable;
 pub(crate) use self::build::list;
 pub use self::cached::{CallKey, run_cached};
-use self::joins::Joins;
+use self::joins::{Joins, Runs};
 use crate::backend::{Args, Plan, Region};
 use crate::expr::Arguments;
+use crate::op::collective::Span;
 use crate::program::LateNumber;
 use crate::storage::Storage;
 use crate::task::MAX_OPERANDS;
 use crate::{Array, Error, Queue, Result, recording};
 
-/// Steps that are one launch to the queue. They work on numbered slots of memory, and on the queue's scratch.
+/// Steps that are one launch to the queue, unless some are collectives. They work on numbered slots of memory, and on
+/// the queue's scratch.
 pub struct Executable {
     pub(crate) name: Name,
     pub(crate) data_error: &'static str,
@@ -34,6 +36,7 @@ pub struct Executable {
     late: Vec<Arc<LateNumber>>,
     /// Present if it is launched more than once.
     pub(crate) joins: Option<Box<Joins>>,
+    pub(crate) has_collectives: bool,
 }
 
 /// What an executable does to a slot.
@@ -95,7 +98,16 @@ pub(crate) struct Frame<'a> {
 impl Executable {
     pub(crate) fn empty(name: Name) -> Self {
         let (steps, effects, late) = Default::default();
-        Self { name, data_error: "", steps, effects, scratch_bytes: 0, late, joins: None }
+        Self {
+            name,
+            data_error: "",
+            steps,
+            effects,
+            scratch_bytes: 0,
+            late,
+            joins: None,
+            has_collectives: false,
+        }
     }
 
     /// The bytes of scratch memory that a launch takes: the arena, and what the kernels need beside it.
@@ -108,53 +120,25 @@ impl Executable {
     /// # Errors
     /// A number does not suit its use, a slot is traced, memory ran out, or the device is lost.
     pub fn launch(&self, queue: &Queue, slots: &[Slot<'_>], arguments: Option<&Arguments>) -> Result<()> {
-        self.bound(queue, slots, arguments, |frame, bindings| {
+        self.bound(queue, slots, arguments, self.has_collectives, |frame, bindings| {
             let joined = self.joins.as_ref().map(|joins| joins.find(queue.device(), &self.steps, frame));
             let joined = joined
                 .transpose()
                 .map_err(|fault| Error::from_fault(fault).within(self.name.as_str()))?
                 .flatten();
-            self.submit(queue, bindings, |stream, slot| {
-                let mut next = 0;
-                for (range, plan) in joined.iter().flat_map(|joined| joined.iter()) {
-                    self.encode(next..range.start, frame, stream, slot)?;
-                    Arc::clone(plan)
-                        .encode(stream, &Args { operands: &[], scratch: None, scalars: &[], slot })?;
-                    next = range.end;
-                }
-                self.encode(next..self.steps.len(), frame, stream, slot)
-            })
+            let joined = joined.as_deref().unwrap_or_default();
+            if self.has_collectives {
+                return self.launch_parts(
+                    queue,
+                    frame,
+                    bindings,
+                    joined,
+                    |step| step.collective().is_some(),
+                    || (),
+                );
+            }
+            self.submit(queue, frame, bindings, joined, 0..self.steps.len())
         })
-    }
-
-    /// As [`launch`](Self::launch), a step at a time. It waits, and gives the device's time for each.
-    ///
-    /// # Errors
-    /// As that, or as [`Event::elapsed_since`](crate::Event::elapsed_since).
-    pub fn time(
-        &self,
-        queue: &Queue,
-        slots: &[Slot<'_>],
-        arguments: Option<&Arguments>,
-    ) -> Result<Vec<Duration>> {
-        let mut events = Vec::new();
-        self.bound(queue, slots, arguments, |frame, bindings| {
-            // What spoils one step must stay for the rest.
-            let later: Vec<_> = (bindings.iter())
-                .map(|binding| match binding.access {
-                    Access::Overwrite => Binding { buffer: binding.buffer, access: Access::Write },
-                    access => Binding { buffer: binding.buffer, access },
-                })
-                .collect();
-            events.push(queue.record_event());
-            (0..self.steps.len()).try_for_each(|step| {
-                let encode = |stream: &mut dyn Stream, slot| self.encode(step..step + 1, frame, stream, slot);
-                self.submit(queue, if step == 0 { bindings } else { &later }, encode)?;
-                events.push(queue.record_event());
-                Ok(())
-            })
-        })?;
-        events.windows(2).map(|pair| pair[1].elapsed_since(&pair[0])).collect()
     }
 
     /// Calls `launch` with the memory and the numbers of one run, unless there are no steps.
@@ -163,6 +147,7 @@ impl Executable {
         queue: &Queue,
         slots: &[Slot<'_>],
         arguments: Option<&Arguments>,
+        is_in_parts: bool,
         launch: impl FnOnce(&Frame<'_>, &[Binding<'_>]) -> Result<()>,
     ) -> Result<()> {
         let refuse = |error: Error| error.within(self.name.as_str());
@@ -171,7 +156,13 @@ impl Executable {
             .iter()
             .try_for_each(|number| number.bits(arguments).map(|bits| late.push(bits)))
             .map_err(refuse)?;
-        let scratch = queue.scratch(self.scratch_bytes).map_err(refuse)?;
+        // Between the parts, other threads may launch on the queue.
+        let scratch = if is_in_parts {
+            queue.take_scratch(self.scratch_bytes)
+        } else {
+            queue.scratch(self.scratch_bytes)
+        };
+        let scratch = scratch.map_err(refuse)?;
         let mut frame = Frame { slots: SmallVec::new(), scratch: scratch.as_deref(), late };
         let mut bindings = SmallVec::<[Binding<'_>; 6]>::new();
         for (slot, effect) in slots.iter().zip(&self.effects) {
@@ -197,16 +188,32 @@ impl Executable {
             .scratch
             .into_iter()
             .for_each(|buffer| bindings.push(Binding { buffer, access: Access::Overwrite }));
-        launch(&frame, &bindings)
+        launch(&frame, &bindings)?;
+        scratch.iter().filter(|_| is_in_parts).for_each(|buffer| queue.keep_scratch(buffer));
+        Ok(())
     }
 
+    /// Queues `steps` as one launch, with the `joined` plans that stand for runs of them.
+    #[inline]
     fn submit(
         &self,
         queue: &Queue,
+        frame: &Frame<'_>,
         bindings: &[Binding<'_>],
-        encode: impl FnOnce(&mut dyn Stream, usize) -> Result<(), Fault>,
+        joined: &Runs,
+        steps: Range<usize>,
     ) -> Result<()> {
         let launch = Launch { name: self.name.clone(), bindings, data_error: self.data_error };
+        let encode = |stream: &mut dyn Stream, slot| {
+            let mut next = steps.start;
+            for (run, plan) in joined.iter().filter(|(run, _)| steps.contains(&run.start)) {
+                self.encode(next..run.start, frame, stream, slot)?;
+                Arc::clone(plan)
+                    .encode(stream, &Args { operands: &[], scratch: None, scalars: &[], slot })?;
+                next = run.end;
+            }
+            self.encode(next..steps.end, frame, stream, slot)
+        };
         queue.0.queue.launch(launch, encode).map_err(Error::from_fault)
     }
 
@@ -226,10 +233,16 @@ impl Executable {
 }
 
 impl<'a> Frame<'a> {
-    fn region(&self, Extent { slot, offset, bytes }: Extent) -> Region<'a> {
+    #[inline]
+    fn span(&self, Extent { slot, offset, bytes }: Extent) -> Span<'a> {
         let scratch = || (self.scratch.expect("the scratch that a step asks for is provided"), 0);
         let (buffer, start) = slot.map_or_else(scratch, |slot| self.slots[slot]);
-        Region { memory: buffer.memory(), offset: start + offset, bytes }
+        (buffer, start + offset..start + offset + bytes)
+    }
+
+    fn region(&self, extent: Extent) -> Region<'a> {
+        let (buffer, range) = self.span(extent);
+        Region { memory: buffer.memory(), offset: range.start, bytes: extent.bytes }
     }
 
     #[inline]

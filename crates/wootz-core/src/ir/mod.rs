@@ -19,6 +19,7 @@ pub use self::primitive::{Backward, Gradients, Primitive, Strides, no_rule};
 pub use crate::executable::{Effect, Executable, Launchable, Slot};
 pub use crate::expr::Arguments;
 pub use crate::layout::{Dims, Layout, broadcast_shapes};
+pub use crate::op::collective::{Collective, Exchange, Phase, Span};
 pub use crate::op::copy::Copy;
 pub use crate::op::fused::{ProgramBatch, WithEpilogue};
 pub use crate::op::identity::Identity;

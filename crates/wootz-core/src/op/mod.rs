@@ -27,6 +27,7 @@
 mod arg_reduce;
 mod attention;
 mod bounds;
+pub(crate) mod collective;
 pub(crate) mod conv;
 pub(crate) mod copy;
 pub(crate) mod fused;

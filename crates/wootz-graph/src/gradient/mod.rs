@@ -10,6 +10,7 @@ use wootz_core::ir::{Backward, Identity, Node, Value, View, no_rule};
 use wootz_core::{Array, Result};
 
 use self::cotangent::Cotangent;
+use crate::pass::starts_collective;
 
 /// The gradients for `inputs`, which are whole values, through the `nodes` of this thread's trace, from `seeds`: some
 /// views with the gradient for each. An input that no seed depends on has none.
@@ -19,6 +20,8 @@ pub fn reverse(nodes: Range<usize>, inputs: &[View], seeds: &[(View, Array)]) ->
     for (view, seed) in seeds.iter().filter(|(view, _)| active.contains(&view.value)) {
         cotangents.entry(view.value).or_default().add(&view.layout, seed)?;
     }
+    let joint = joint_values(nodes.clone(), &active);
+    joint.into_iter().for_each(|value| _ = cotangents.entry(value).or_default());
     for position in nodes.rev() {
         let node = with_graph(|graph| {
             let node = &graph.nodes[position];
@@ -58,6 +61,26 @@ fn dependents(nodes: Range<usize>, inputs: &[View]) -> FxHashSet<Value> {
         }
     });
     active
+}
+
+/// The results of the collectives whose rules run even with no gradient here, since other processes may have one. Those
+/// that lead to a `stop_gradient`, or are inside a `custom_vjp`, are not among them.
+fn joint_values(nodes: Range<usize>, active: &FxHashSet<Value>) -> Vec<Value> {
+    with_graph(|graph| {
+        let nodes = &graph.nodes[nodes];
+        let first = nodes.iter().position(starts_collective).unwrap_or(nodes.len());
+        let (mut ended, mut found) = (FxHashSet::default(), Vec::new());
+        for node in nodes[first..].iter().rev() {
+            if node.as_a::<Identity>().is_some() {
+                ended.extend(node.inputs[..node.outputs.len()].iter().map(|input| input.value));
+            } else if node.outputs.iter().any(|output| ended.contains(&output.view.value)) {
+                ended.extend(node.reads());
+            } else if starts_collective(node) {
+                found.extend(Some(node.outputs[0].view.value).filter(|value| active.contains(value)));
+            }
+        }
+        found
+    })
 }
 
 /// Passes the gradients for a node's outputs on to what it read.

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use wootz_core::ir::{Graph, Node, Program};
+use wootz_core::ir::{Exchange, Graph, Node, Program};
 
 pub fn remove(mut graph: Graph) -> Graph {
     let mut is_needed = vec![false; graph.values.len()];
     graph.roots().for_each(|value| is_needed[value] = true);
     let keep = |node: Node| {
         let needed = node.outputs.iter().filter(|output| is_needed[output.view.value]).count();
-        let node =
-            (needed > 0).then(|| if needed < node.outputs.len() { trim(node, &is_needed) } else { node })?;
+        // Other processes wait for a collective, whether or not this one needs its result.
+        let node = (needed > 0 || node.as_a::<Exchange>().is_some())
+            .then(|| if needed < node.outputs.len() { trim(node, &is_needed) } else { node })?;
         node.reads().for_each(|value| is_needed[value] = true);
         Some(node)
     };

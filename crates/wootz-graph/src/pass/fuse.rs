@@ -11,8 +11,8 @@ use std::collections::BTreeSet;
 use smallvec::SmallVec;
 use wootz_core::ir::{Graph, Node, Value};
 
-use super::Uses;
 use super::order::Order;
+use super::{Uses, starts_collective};
 use crate::kernel::{Assembly, Kernel, Written};
 use crate::walk::Walk;
 
@@ -93,8 +93,12 @@ impl Groups<'_> {
 }
 
 /// A node comes after the makers of what it reads, and stays after the earlier readers of what it overwrites.
+/// Collectives keep their order.
 fn dependencies(graph: &Graph, uses: &Uses) -> Order {
     let mut order = Order::new(graph.nodes.len());
+    let collectives =
+        Vec::from_iter((0..graph.nodes.len()).filter(|&node| starts_collective(&graph.nodes[node])));
+    collectives.windows(2).for_each(|pair| order.keep(pair[0], pair[1]));
     for (value, readers) in uses.readers.iter().enumerate() {
         for &reader in readers {
             uses.maker[value].into_iter().for_each(|maker| order.keep(maker, reader));

@@ -8,10 +8,12 @@ mod epilogue;
 mod fuse;
 mod inline;
 mod order;
+mod overlap;
 mod uses;
 
 use wootz_core::ir::Graph;
 
+pub use self::overlap::starts_collective;
 pub use self::uses::Uses;
 
 pub fn optimise(graph: Graph) -> Graph {
@@ -21,6 +23,7 @@ pub fn optimise(graph: Graph) -> Graph {
         copies::read_through,
         cse::share,
         dead_code::remove,
+        overlap::hoist,
         copies::write_through,
         inline::inline,
         dead_code::remove,
