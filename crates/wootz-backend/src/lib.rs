@@ -6,6 +6,7 @@
 mod combine;
 mod dtype;
 mod error;
+pub mod link;
 pub mod task;
 
 use std::any::Any;
@@ -16,6 +17,7 @@ use wootz_queue::{Driver, Fault, Memory, Scheduler, Stream};
 pub use crate::combine::Combine;
 pub use crate::dtype::{DType, MATMUL_TYPES};
 pub use crate::error::{Error, ErrorKind, Result};
+use crate::link::{Introduce, Link};
 use crate::task::Task;
 
 /// The most axes that an array can have.
@@ -41,6 +43,12 @@ pub trait Backend: Driver + Any {
     /// Joins launches of this back end's plans into one plan that takes no operands, where that is quicker
     /// than encoding them in turn. Their memory outlives it. No lock is held.
     fn join(&self, _steps: &[(Arc<dyn Plan>, Args<'_>)]) -> Result<Option<Arc<dyn Plan>>, Fault> {
+        Ok(None)
+    }
+
+    /// Connects it to one device of its kind in each of the other `size - 1` processes, which all make this call. With
+    /// no link of its own, its data goes by way of the host.
+    fn link(&self, _rank: usize, _size: usize, _: Introduce<'_>) -> Result<Option<Box<dyn Link>>, Fault> {
         Ok(None)
     }
 }

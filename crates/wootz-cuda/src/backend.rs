@@ -3,10 +3,12 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use wootz_backend::link::{Introduce, Link};
 use wootz_backend::task::{Op, Product, Task};
 use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, ForeignStreams, Limits, Memory, Scheduler, Stream, concrete_mut};
 
+use crate::libraries::nccl::Nccl;
 use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, UserKernel};
 use crate::{
     attention, bounds, conv, copy, fill, index, map, matmul, pool, program, reduce, rows, scan, segments,
@@ -149,5 +151,14 @@ impl Backend for Cuda {
 
     fn join(&self, steps: &[(Arc<dyn Plan>, Args<'_>)]) -> Result<Option<Arc<dyn Plan>>, Fault> {
         Ok(Some(Arc::new(Graph::capture(self.0, steps)?)))
+    }
+
+    fn link(
+        &self,
+        rank: usize,
+        size: usize,
+        introduce: Introduce<'_>,
+    ) -> Result<Option<Box<dyn Link>>, Fault> {
+        Ok(Some(Box::new(Nccl::connect(self.0, rank, size, introduce)?)))
     }
 }

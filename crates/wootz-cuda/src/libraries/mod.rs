@@ -2,6 +2,7 @@
 
 pub(crate) mod cublas;
 pub(crate) mod cudnn;
+pub(crate) mod nccl;
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};

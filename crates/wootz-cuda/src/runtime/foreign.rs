@@ -15,7 +15,11 @@ impl Gpu {
     ///
     /// # Safety
     /// Both are live streams of this card's context.
-    unsafe fn order(&'static self, earlier: sys::CUstream, later: sys::CUstream) -> Result<(), Fault> {
+    pub(crate) unsafe fn order(
+        &'static self,
+        earlier: sys::CUstream,
+        later: sys::CUstream,
+    ) -> Result<(), Fault> {
         let _current = self.enter()?;
         let event = Event::take(self, false)?;
         // SAFETY: the context is current and the event is alive; the caller promises the rest.

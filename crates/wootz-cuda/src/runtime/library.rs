@@ -35,6 +35,7 @@ pub(crate) enum Library {
     Nvrtc,
     CublasLt,
     Cudnn,
+    Nccl,
 }
 
 impl Library {
@@ -69,6 +70,9 @@ impl Library {
             (Self::CublasLt, 12) => "nvidia-cublas-cu12".into(),
             (Self::CublasLt, _) => format!("\"nvidia-cublas=={major}.*\""),
             (Self::Cudnn, _) => format!("nvidia-cudnn-cu{major}"),
+            (Self::Nccl, _) => {
+                return format!("install NVIDIA's `libnccl2`, or `pip install nvidia-nccl-cu{major}`");
+            }
         };
         format!("install the CUDA {major} toolkit, or `pip install {package}`")
     }
@@ -130,6 +134,7 @@ impl Search {
             (Library::CublasLt, true) => format!("cublasLt64_{major}.dll"),
             (Library::Cudnn, false) => "libcudnn.so.9".into(),
             (Library::Cudnn, true) => "cudnn64_9.dll".into(),
+            (Library::Nccl, _) => "libnccl.so.2".into(),
         }
     }
 
@@ -152,9 +157,11 @@ impl Search {
         let toolkits = self.prefixes.iter().flat_map(|prefix| {
             ["lib64", "lib", "bin", "bin/x64", "Library/bin"].map(|folder| prefix.join(folder))
         });
-        // cuDNN's file is named alike for every major, but its wheel is not.
-        let suits = move |packages: &PathBuf| {
-            library != Library::Cudnn || !children(packages, &format!("nvidia_cudnn_cu{major}")).is_empty()
+        // These files are named alike for every major, but their wheels are not.
+        let suits = move |packages: &PathBuf| match library {
+            Library::Cudnn => !children(packages, &format!("nvidia_cudnn_cu{major}")).is_empty(),
+            Library::Nccl => !children(packages, &format!("nvidia_nccl_cu{major}")).is_empty(),
+            _ => true,
         };
         let wheels = (self.prefixes.iter().flat_map(|prefix| python_packages(prefix)).filter(suits))
             .flat_map(|packages| children(&packages.join("nvidia"), ""))

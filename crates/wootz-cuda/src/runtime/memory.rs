@@ -61,7 +61,7 @@ impl Allocation {
 }
 
 /// Where a region starts on the device.
-pub(super) fn address(region: &Region<'_>) -> u64 {
+pub(crate) fn address(region: &Region<'_>) -> u64 {
     concrete::<Allocation>(region.memory).address_of(region.offset, region.bytes)
 }
 

@@ -30,17 +30,24 @@ pub(crate) struct CudaStream {
 
 impl CudaStream {
     pub fn new(gpu: &'static Gpu) -> Result<Self, Fault> {
+        Self::with_priority(gpu, 0)
+    }
+
+    /// One whose blocks go before those of other streams that are waiting for a multiprocessor.
+    pub fn urgent(gpu: &'static Gpu) -> Result<Self, Fault> {
+        Self::with_priority(gpu, -1)
+    }
+
+    fn with_priority(gpu: &'static Gpu, priority: i32) -> Result<Self, Fault> {
         let _current = gpu.enter()?;
-        let mut stream = std::ptr::null_mut();
+        let (mut stream, flags) = (std::ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
         // SAFETY: the context is current and `stream` outlives the call.
-        gpu.check(unsafe {
-            sys::cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
-        })?;
+        gpu.check(unsafe { sys::cuStreamCreateWithPriority(&mut stream, flags, priority) })?;
         let (own, current) = (Handle(stream), Handle(stream));
         Ok(Self { gpu, own, current, watched: Vec::new(), fault: None, graphs: Vec::new() })
     }
 
-    pub(super) fn raw(&self) -> sys::CUstream {
+    pub fn raw(&self) -> sys::CUstream {
         self.current.0
     }
 
