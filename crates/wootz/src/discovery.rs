@@ -27,29 +27,43 @@ pub fn cpu() -> Device {
 /// [`ErrorKind::InvalidArgument`] for any other name, and [`ErrorKind::DeviceAbsent`], with the reason, if
 /// the device is not there.
 pub fn device(name: &str) -> Result<Device> {
-    let (kind, index) = name.trim().split_once(':').unwrap_or((name.trim(), "0"));
+    let (kind, index) = parse(name)?;
+    open(kind, index.unwrap_or(0))
+}
+
+fn parse(name: &str) -> Result<(DeviceKind, Option<usize>)> {
+    let (kind, index) =
+        name.trim().split_once(':').map_or((name.trim(), None), |(kind, index)| (kind, Some(index)));
     let kind = KINDS.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(kind));
-    let (kind, index) = kind.zip(index.parse().ok()).ok_or_else(|| {
+    kind.zip(index.map(str::parse).transpose().ok()).ok_or_else(|| {
         let message = format!("`{name}` is not a device; use cpu, cuda or wgpu, with :N for one of several");
         Error::new(ErrorKind::InvalidArgument, message)
-    })?;
-    open(kind, index)
+    })
 }
 
 /// The device that `WOOTZ_DEVICE` names, or else the first that works of CUDA, a hardware wgpu adapter and
-/// the CPU.
+/// the CPU. Processes that `mpirun` or `srun` has started on one machine take its devices of that kind in turn, unless
+/// the name has a number.
 ///
 /// # Errors
 /// Only when `WOOTZ_DEVICE` is set, as [`device`].
 pub fn default_device() -> Result<Device> {
-    match std::env::var_os("WOOTZ_DEVICE").filter(|name| !name.is_empty()) {
-        Some(name) => device(&name.to_string_lossy())
-            .map_err(|error| Error::new(error.kind(), format!("WOOTZ_DEVICE: {error}"))),
-        None => Ok(devices()
-            .filter(|found| !found.is_software)
-            .find_map(|found| found.device.ok())
-            .unwrap_or_else(cpu)),
-    }
+    let Some(name) = std::env::var_os("WOOTZ_DEVICE").filter(|name| !name.is_empty()) else {
+        let first_working = |kind| hardware(kind).into_iter().find_map(|index| open(kind, index).ok());
+        return Ok(KINDS.into_iter().find_map(first_working).unwrap_or_else(cpu));
+    };
+    let own = |kind| hardware(kind).first().copied().unwrap_or(0);
+    (parse(&name.to_string_lossy()).and_then(|(kind, index)| open(kind, index.unwrap_or_else(|| own(kind)))))
+        .map_err(|error| Error::new(error.kind(), format!("WOOTZ_DEVICE: {error}")))
+}
+
+/// The numbers of the devices of `kind` that are not emulated, from the one whose turn it is for this process.
+fn hardware(kind: DeviceKind) -> Vec<usize> {
+    let adapters = adapters(kind).unwrap_or_default();
+    let mut found = Vec::from_iter((0..adapters.len()).filter(|&index| !adapters[index]));
+    let turn = wootz_collective::local_rank().checked_rem(found.len());
+    found.rotate_left(turn.unwrap_or(0));
+    found
 }
 
 /// A device that [`devices`] found, or why a back end has none.

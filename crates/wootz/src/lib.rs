@@ -19,7 +19,7 @@
 //! - [`grad`] differentiates any function on arrays, and [`compile`] fuses one. [`nn`] and [`optim`] build models.
 //! - A [`Queue`] orders the work. Each thread has a default one, so most programs never name it.
 //! - [`kernel`] runs your own kernels on the same queue, and [`metal`] runs those of a `.metallib`.
-//! - [`dlpack`] shares arrays with other libraries.
+//! - [`dlpack`] shares arrays with other libraries, and [`distributed`] with other processes.
 //! - Bad input gives an [`Error`] and writes nothing.
 //!
 //! The features `cuda` and `wgpu`, both on by default, add those back ends. Neither needs anything installed
@@ -29,6 +29,7 @@
 //! `bytemuck` 1.
 
 mod discovery;
+pub mod distributed;
 pub mod dlpack;
 pub mod io;
 pub mod kernel;

@@ -13,6 +13,7 @@ mod attention;
 mod bounds;
 mod conv;
 mod copy;
+mod distributed;
 mod errors;
 mod expressions;
 mod foreign;
