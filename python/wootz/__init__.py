@@ -197,7 +197,7 @@ newaxis = None
 
 def __getattr__(name: str) -> ModuleType:
     """Imports the larger modules on first use."""
-    if name in ("metal", "onnx", "torch"):
+    if name in ("distributed", "metal", "onnx", "torch"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

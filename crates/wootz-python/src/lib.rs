@@ -6,6 +6,7 @@
 mod array;
 mod call;
 mod device;
+mod distributed;
 mod dtype;
 mod elementwise;
 mod index;
@@ -48,6 +49,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     [
         call::register,
         device::register,
+        distributed::register,
         elementwise::register,
         io::register,
         kernel::register,

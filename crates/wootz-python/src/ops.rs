@@ -103,7 +103,7 @@ fn stop_gradient(py: Python<'_>, x: &PyArray) -> PyResult<PyArray> {
 }
 
 /// The type in which the standard sums elements of `dtype`.
-fn widened(dtype: DType) -> DType {
+pub fn widened(dtype: DType) -> DType {
     match dtype {
         _ if dtype.is_unsigned() => DType::U64,
         _ if dtype.is_integer() || dtype == DType::Bool => DType::I64,
@@ -111,7 +111,7 @@ fn widened(dtype: DType) -> DType {
     }
 }
 
-fn combine(name: &str) -> Result<Combine> {
+pub fn combine(name: &str) -> Result<Combine> {
     match name {
         "sum" => Ok(Combine::Sum),
         "prod" => Ok(Combine::Product),
