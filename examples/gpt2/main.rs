@@ -3,7 +3,7 @@
 //!     cargo run --release -- generate "The first thing to know about steel is"
 //!     cargo run --release -- train notes.txt --output tuned
 //!
-//! It runs on the best device present, or the one that `WOOTZ_DEVICE` names.
+//! It runs on the best device present, or the one that `WOOTZ_DEVICE` names. Under `mpirun`, the ranks train together.
 
 mod files;
 mod generate;
@@ -34,10 +34,11 @@ enum Command {
 }
 
 fn run(Arguments { model, command }: &Arguments) -> anyhow::Result<()> {
-    let (device, files) = (wootz::default_device()?, files::Files::open(model)?);
+    let (world, files) = (wootz::distributed::world()?, files::Files::open(model)?);
     match command {
-        Command::Generate(options) => generate::generate(&device, &files, options),
-        Command::Train(options) => train::train(&device, &files, options),
+        Command::Generate(_) if world.rank() > 0 => Ok(()),
+        Command::Generate(options) => generate::generate(world.device(), &files, options),
+        Command::Train(options) => train::train(&world, &files, options),
     }
 }
 

@@ -3,7 +3,7 @@
 //!     cargo run --release --example digits
 //!
 //! It runs on the best device present, or the one that `WOOTZ_DEVICE` names. The data's credit is in `CREDITS.md`;
-//! an argument names another file with the same tensors.
+//! an argument names another file with the same tensors. Under `mpirun`, each rank takes a batch of its own.
 
 use std::time::Instant;
 
@@ -43,26 +43,32 @@ impl Model {
 }
 
 fn main() -> Result<()> {
-    let device = wootz::default_device()?;
-    let data = io::load_all(&device, std::env::args_os().nth(1).unwrap_or(DATA.into()))?;
+    let world = wootz::distributed::world()?;
+    let (device, is_first, batch) = (world.device(), world.rank() == 0, world.size() * BATCH);
+    let data = io::load_all(device, std::env::args_os().nth(1).unwrap_or(DATA.into()))?;
     let (images, labels) = ((&data["train.images"] / 16.0).run()?, data["train.labels"].squeeze(1)?);
-    println!("Training on {} digits, on {device} ({})", labels.len(), device.name());
+    if is_first {
+        println!("Training on {} digits, on {device} ({})", labels.len(), device.name());
+    }
 
-    let model = Model::new(&nn::Init::new(&device, 0))?;
+    let model = Model::new(&nn::Init::new(device, 0))?;
     let optimiser = optim::Sgd::new(&model, MOMENTUM)?;
-    let (seed, loss) = (Array::full(&device, I32, &[], 100)?, Array::zeros(&device, images.dtype(), &[])?);
+    let (seed, loss) = (Array::full(device, I32, &[], 100)?, Array::zeros(device, images.dtype(), &[])?);
     let step = wootz::compile(|(): &()| {
         seed.assign(&seed + 1)?;
-        let rows = Array::full(&device, I32, &[BATCH], (Expr::random_bits(&seed) % labels.len()).cast(I32))?;
+        let rows = Array::full(device, I32, &[batch], (Expr::random_bits(&seed) % labels.len()).cast(I32))?;
+        let rows = rows.slice(0, world.rank() * BATCH..(world.rank() + 1) * BATCH)?;
         let (images, labels) = (images.gather(0, &rows)?, labels.gather(0, &rows)?);
-        let (value, gradients) =
+        let own =
             wootz::value_and_grad(&model, |model| nn::cross_entropy(&model.forward(&images)?, &labels))?;
+        let (value, gradients) = world.average_gradients(&own)?;
         optimiser.update(&model, &gradients, RATE)?;
         loss.assign(value)
     });
 
     let style = ProgressStyle::with_template("{bar:40} {percent}% {msg}").expect("a valid template");
-    let (progress, mut times) = (ProgressBar::new(ROUNDS).with_style(style), Vec::new());
+    let progress = if is_first { ProgressBar::new(ROUNDS).with_style(style) } else { ProgressBar::hidden() };
+    let mut times = Vec::new();
     for _ in 0..ROUNDS {
         let start = Instant::now();
         (0..STEPS_PER_ROUND).try_for_each(|_| step.call(&()))?;
@@ -71,8 +77,11 @@ fn main() -> Result<()> {
         progress.inc(1);
     }
     progress.finish();
+    if !is_first {
+        return Ok(());
+    }
     times.sort();
-    println!("A step of {BATCH} digits took {:.1?}", times[times.len() / 2]);
+    println!("A step of {batch} digits took {:.1?}", times[times.len() / 2]);
 
     let (images, labels) = ((&data["test.images"] / 16.0).run()?, &data["test.labels"]);
     let accuracy: f32 = model.forward(&images)?.argmax(1)?.expr().eq(labels).mean(..)?.item()?;
