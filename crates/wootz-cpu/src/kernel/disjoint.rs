@@ -49,6 +49,13 @@ impl<'a, T> Disjoint<'a, T> {
         self.start.wrapping_add(index)
     }
 
+    /// Where some elements start, which must be in bounds.
+    #[inline(always)]
+    pub(crate) fn start_of(&self, range: Range<usize>) -> *mut T {
+        assert!(range.start <= range.end && range.end <= self.len);
+        self.address(range.start)
+    }
+
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.start.max(other.start) < self.address(self.len).min(other.address(other.len))
     }

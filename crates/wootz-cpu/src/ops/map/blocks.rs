@@ -89,12 +89,16 @@ impl Blocks {
             let room = BLOCK / groups.most();
             return Self::new(map, scopes, groups, Tiling::new(map, &along, room, room), true);
         }
-        let room = (BLOCK / len).max(1);
+        // Where short runs of neighbouring rows alternate, as small images' channels do, a block is one run of each.
+        let alternates = matches!(axes[..], [.., outer, inner] if outer < kept && inner >= kept && moves(largest, outer))
+            && map.shape[innermost] <= BLOCK / 2;
+        let (room, runs) =
+            if alternates { (BLOCK / map.shape[innermost], 1) } else { ((BLOCK / len).max(1), BLOCK) };
         Self::new(
             map,
             scopes,
             Tiling::new(map, &across, room, room),
-            Tiling::new(map, &along, BLOCK, BLOCK),
+            Tiling::new(map, &along, BLOCK, runs),
             false,
         )
     }

@@ -1,9 +1,10 @@
 //! Arithmetic on floats. A run of it in which each value feeds only the next is one loop, and stays in registers.
 //!
 //! The loop takes a few vectors through every link before it moves on, so choosing the link costs little. Each
-//! operation rounds as it does alone, so chaining changes no result.
+//! operation rounds as it does alone, so chaining changes no result. Chains that follow each other share the loop, so
+//! that one's wait for memory overlaps another's for the divider.
 
-use bytemuck::cast_slice_mut;
+use arrayvec::ArrayVec;
 use wootz_backend::task::map::Binary;
 
 use super::kernels::MAX_ARGUMENTS;
@@ -76,7 +77,10 @@ impl Link {
     }
 }
 
-/// The first argument starts it, and each link takes the next that it needs. An empty one lies where the result goes.
+/// The most chains that share a loop.
+pub(super) const MAX_CHAINS: usize = 8;
+
+/// The first argument starts it, and each link takes the next that it needs.
 #[derive(Clone, Copy)]
 pub(super) struct Chain {
     links: [Link; MAX_ARGUMENTS],
@@ -98,7 +102,7 @@ impl Chain {
     /// Roughly the cycles for 16 elements.
     pub(super) fn cost(&self) -> usize {
         use Arithmetic::*;
-        let cost = |link: &Link| if matches!(link.arithmetic[0], Div | ReversedDiv | Sqrt) { 4 } else { 1 };
+        let cost = |link: &Link| if matches!(link.arithmetic[0], Div | ReversedDiv | Sqrt) { 8 } else { 1 };
         self.links().iter().map(cost).sum::<usize>() + self.arguments - self.numbers.count_ones() as usize
     }
 
@@ -111,45 +115,59 @@ impl Chain {
         (self.arguments <= MAX_ARGUMENTS).then_some(Self { len: self.len + 1, ..self })
     }
 
-    /// `size` is that of a float. Memory is kept busy by `fetching` a little with each few vectors.
-    #[inline]
-    pub(super) fn run(
-        &self,
-        arch: Arch,
-        size: usize,
-        to: &mut [u8],
-        from: &[&[u8]],
-        fetching: &mut Fetching<'_>,
-    ) {
+    /// Whether an argument is one number rather than a block.
+    #[inline(always)]
+    pub(super) fn is_number(&self, argument: usize) -> bool {
+        self.numbers >> argument & 1 == 1
+    }
+}
+
+/// A chain's links, with the places of its arguments and of its result.
+pub(super) struct Bound<'a> {
+    pub links: &'a [Link],
+    pub from: ArrayVec<*const u8, MAX_ARGUMENTS>,
+    pub to: *mut u8,
+}
+
+/// Runs chains in turn on `len` floats of `size` bytes. Memory is kept busy by `fetching` a little with each few vectors.
+///
+/// # Safety
+/// Each result can be written and each argument read, for `len` floats or for its one number.
+#[inline]
+pub(super) unsafe fn run(
+    arch: Arch,
+    [len, size]: [usize; 2],
+    chains: &[Bound<'_>],
+    fetching: &mut Fetching<'_>,
+) {
+    // SAFETY: passed on to the caller.
+    unsafe {
         match size {
-            4 => vectorize!(arch, |v| all::<f32, _>(v, self, cast_slice_mut(to), from, fetching)),
-            _ => vectorize!(arch, |v| all::<f64, _>(v, self, cast_slice_mut(to), from, fetching)),
+            4 => vectorize!(arch, |v| all::<f32, _>(v, len, chains, fetching)),
+            _ => vectorize!(arch, |v| all::<f64, _>(v, len, chains, fetching)),
         }
     }
 }
 
+/// # Safety
+/// As for [`run`].
 #[inline(always)]
-fn all<T: Real, V: Simd<T>>(v: V, chain: &Chain, to: &mut [T], from: &[&[u8]], fetching: &mut Fetching<'_>) {
-    let (len, bytes, to) = (to.len(), size_of_val(to), to.as_mut_ptr());
-    let mut starts = [to.cast_const(); MAX_ARGUMENTS];
-    for (index, (start, from)) in starts.iter_mut().zip(&from[..chain.arguments]).enumerate() {
-        if !from.is_empty() {
-            assert!(from.len() >= if chain.numbers >> index & 1 == 1 { size_of::<T>() } else { bytes });
-            *start = from.as_ptr().cast();
-        }
-    }
-    let (links, rounds, mut at) = (chain.links(), len / (ABREAST * V::LANES), 0);
-    let mut fetching = fetching.in_rounds(rounds);
-    // SAFETY: every argument but a number has `len` elements, as `to` has, and the spans end there.
+unsafe fn all<T: Real, V: Simd<T>>(v: V, len: usize, chains: &[Bound<'_>], fetching: &mut Fetching<'_>) {
+    let (rounds, mut at) = (len / (ABREAST * V::LANES), 0);
+    // SAFETY: the spans end at `len`.
     unsafe {
-        for _ in 0..rounds {
-            fetching.next();
-            some::<T, V, ABREAST>(v, links, &starts, to, V::at(at));
+        for round in 0..rounds {
+            for (index, chain) in chains.iter().enumerate() {
+                fetching.round((rounds - round) * chains.len() - index);
+                some::<T, V, ABREAST>(v, chain, V::at(at));
+            }
             at += ABREAST * V::LANES;
         }
+        fetching.finish();
         while at < len {
-            fetching.next();
-            some::<T, V, 1>(v, links, &starts, to, Span { at, len: V::LANES.min(len - at) });
+            for chain in chains {
+                some::<T, V, 1>(v, chain, Span { at, len: V::LANES.min(len - at) });
+            }
             at += V::LANES;
         }
     }
@@ -158,18 +176,14 @@ fn all<T: Real, V: Simd<T>>(v: V, chain: &Chain, to: &mut [T], from: &[&[u8]], f
 /// Makes `N` vectors, of which `span` is the first.
 ///
 /// # Safety
-/// `to` and each block in `from` have those elements, and each number in `from` can be read.
+/// The result and each block have those elements, and each number can be read.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn some<T: Real, V: Simd<T>, const N: usize>(
-    v: V,
-    links: &[Link],
-    from: &[*const T],
-    to: *mut T,
-    span: Span,
-) {
+unsafe fn some<T: Real, V: Simd<T>, const N: usize>(v: V, chain: &Bound<'_>, span: Span) {
+    let (links, to, mut from) =
+        (chain.links, chain.to.cast::<T>(), chain.from.iter().map(|from| from.cast::<T>()));
     // A lone element, such as a row's value, would wait a long time for a masked load after a masked store.
-    let (mut from, is_lone) = (from.iter().copied(), span.len == 1);
+    let is_lone = span.len == 1;
     let mut next = || from.next().expect("a chain has its arguments");
     // SAFETY: passed on to the caller. Nothing is written until all has been read.
     unsafe {
@@ -224,7 +238,7 @@ unsafe fn some<T: Real, V: Simd<T>, const N: usize>(
         }
         for i in 0..N {
             let to = to.add(span.at + i * V::LANES);
-            if is_lone { to.write(values[i].first()) } else { values[i].write(to, span.len) }
+            if is_lone { to.write_unaligned(values[i].first()) } else { values[i].write(to, span.len) }
         }
     }
 }

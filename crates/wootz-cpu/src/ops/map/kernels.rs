@@ -13,7 +13,7 @@ pub(super) const MAX_ARGUMENTS: usize = 8;
 /// A block of an instruction's value and of its arguments, which may be longer.
 pub(super) struct Io<'a> {
     pub to: &'a mut [u8],
-    pub from: &'a [&'a [u8]; MAX_ARGUMENTS],
+    pub from: &'a [&'a [u8]; 3],
     pub len: usize,
 }
 

@@ -4,6 +4,7 @@
 
 use wootz_backend::task::map::Map;
 
+use super::MAX_OPERANDS;
 use super::blocks::{Blocks, Scope};
 use super::order::Action;
 use super::program::{BlockStep, Home, LINE};
@@ -16,10 +17,15 @@ const AHEAD: usize = 64 << 10;
 /// The most elements in a group that is fetched whole, during all the passes over the one before.
 const WHOLE: usize = 4096;
 
+/// The neighbouring lines that are asked for together, where there are so many.
+const BURST: usize = 4;
+
 /// A cache line: which of the program's streams it is in, and its bytes from the start of the current block.
 #[derive(Clone, Copy)]
 pub(super) struct Line {
-    stream: usize,
+    stream: u32,
+    /// Whether it stands for a [`BURST`] that starts with it.
+    is_burst: bool,
     at: usize,
 }
 
@@ -29,19 +35,26 @@ pub(super) struct Fetching<'a> {
     pub lines: &'a [Line],
 }
 
-impl<'a> Fetching<'a> {
-    /// Takes the lines, and asks for some with each of so many calls to `next`.
+impl Fetching<'_> {
+    /// Asks for an even share of the lines, when so many `rounds` are left.
     #[inline(always)]
-    pub(super) fn in_rounds(&mut self, rounds: usize) -> impl Iterator<Item = ()> + use<'a> {
-        let (blocks, lines) = (self.blocks, std::mem::take(&mut self.lines));
-        let each = if lines.is_empty() { 1 } else { (lines.len() as u32).div_ceil(rounds.max(1) as u32) };
-        lines.chunks(each as usize).map(move |lines| Self { blocks, lines }.finish())
+    pub(super) fn round(&mut self, rounds: usize) {
+        if !self.lines.is_empty() {
+            let (lines, later) =
+                self.lines.split_at((self.lines.len() as u32).div_ceil(rounds as u32) as usize);
+            Self { blocks: self.blocks, lines }.finish();
+            self.lines = later;
+        }
     }
 
     #[inline(always)]
     pub(super) fn finish(&mut self) {
         for line in std::mem::take(&mut self.lines) {
-            prefetch_to::<2, _>(self.blocks[line.stream].wrapping_add(line.at));
+            let first = self.blocks[line.stream as usize].wrapping_add(line.at);
+            prefetch_to::<2, _>(first);
+            if line.is_burst {
+                (1..BURST).for_each(|later| prefetch_to::<2, _>(first.wrapping_add(later * LINE)));
+            }
         }
     }
 }
@@ -65,6 +78,7 @@ pub(super) fn spread(
             && elements.saturating_mul(map.operands[operand].dtype.size()) >= DISTANT
     };
     let mut left: Vec<usize> = (0..map.operands.len()).filter(|&operand| is_streamed(operand)).collect();
+    left.truncate(MAX_OPERANDS);
     let (pieces, most) = (blocks.pieces.count(), blocks.most(scope));
     let by_groups = pieces == 1 || sections.len() > 1 && pieces * most <= WHOLE;
     let (tiling, together) = if by_groups { (&blocks.groups, sections.len()) } else { (&blocks.pieces, 1) };
@@ -87,10 +101,15 @@ pub(super) fn spread(
             let mut own: Vec<usize> = part.offsets().map(|at| at * size(operand) / LINE).collect();
             own.sort_unstable();
             own.dedup();
-            let line = |(index, &line): (usize, &usize)| {
-                (index * WHOLE / own.len(), Line { stream: streams.len(), at: line * LINE })
-            };
-            lines.extend(own.iter().enumerate().map(line));
+            let mut index = 0;
+            while let Some(&line) = own.get(index) {
+                let is_burst = own.get(index + BURST - 1) == Some(&(line + BURST - 1));
+                lines.push((
+                    index * WHOLE / own.len(),
+                    Line { stream: streams.len() as u32, is_burst, at: line * LINE },
+                ));
+                index += if is_burst { BURST } else { 1 };
+            }
             streams.push((operand, size(operand)));
         }
         // The streams advance together.
@@ -109,7 +128,6 @@ pub(super) fn spread(
 fn effort(step: &BlockStep) -> usize {
     match step.action {
         Action::Chain(chain) => chain.cost(),
-
         _ => 1,
     }
 }

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::{SmallVec, smallvec};
 use wootz_backend::DType;
 
+use super::MAX_OPERANDS;
 use super::blocks::{Runs, Scope, Tile};
-use super::kernels::{Io, MAX_ARGUMENTS};
+use super::chain::{self, Bound, MAX_CHAINS};
+use super::kernels::Io;
 use super::lookahead::Fetching;
 use super::order::{Action, Over};
 use super::program::{BlockStep, Home, LINE, Program, Slot};
@@ -61,14 +64,24 @@ struct Position {
 }
 
 impl Position {
-    /// A value's bytes in its home, given the offset of an operand's block.
+    /// The first element of the block in an operand or a ramp.
     #[inline(always)]
-    fn bytes(&self, slot: &Slot, offset: impl FnOnce(usize) -> usize) -> Range<usize> {
-        let start = match slot.home {
+    fn offset(&self, walk: usize) -> usize {
+        self.group.offsets[walk] + self.piece.offsets[walk]
+    }
+
+    /// A value's first byte in its home.
+    #[inline(always)]
+    fn start(&self, slot: &Slot) -> usize {
+        match slot.home {
             Home::Register { at, stride } => at + stride * self.piece_index,
-            Home::Operand(operand) => offset(operand) * slot.size,
-        };
-        start..start + self.counts[slot.scope as usize] * slot.size
+            Home::Operand(operand) => self.offset(operand) * slot.size,
+        }
+    }
+
+    #[inline(always)]
+    fn bytes(&self, slot: &Slot) -> Range<usize> {
+        self.start(slot)..self.start(slot) + self.counts[slot.scope as usize] * slot.size
     }
 }
 
@@ -157,13 +170,13 @@ impl<'a> Machine<'a> {
 
     /// A fold's totals so far, for this group or piece.
     pub(super) fn totals(&self, fold: usize) -> &[u8] {
-        let carry = &self.registers[self.at.bytes(&self.program.carries[fold], |_| 0)];
+        let carry = &self.registers[self.at.bytes(&self.program.carries[fold])];
         &carry[..carry.len() / 2]
     }
 
     /// Takes in the `nth` of the partial totals of a fold, which `partial` starts with.
     pub(super) fn merge(&mut self, fold: usize, nth: Nth, partial: &[u8]) {
-        let carry = &mut self.registers[self.at.bytes(&self.program.carries[fold], |_| 0)];
+        let carry = &mut self.registers[self.at.bytes(&self.program.carries[fold])];
         self.program.totals[fold].merge(nth, partial, carry);
     }
 
@@ -171,106 +184,118 @@ impl<'a> Machine<'a> {
     pub(super) fn store_totals(&mut self, fold: usize, output: usize, dtype: DType) {
         let carry = self.program.carries[fold];
         let from = [Slot { size: carry.size / 2, ..carry }].into_iter().collect();
-        self.run(&[BlockStep {
-            action: Action::Store(output, dtype),
-            to: Slot::NONE,
-            from,
-            fetches: Vec::new(),
-        }]);
+        self.run(&[BlockStep::new(Action::Store(output, dtype), Slot::NONE, from)]);
     }
 
     fn run(&mut self, steps: &[BlockStep]) {
-        let Self { program, operands, registers, spare, at, held, is_valid } = self;
-        let (
-            &Program { arch, ref blocks, ref totals, ref streams, .. },
-            Operands { outputs, inputs, scalars },
-        ) = (*program, operands);
-        let (outputs, offsets) = (&mut outputs[..], [&at.group.offsets[..], &at.piece.offsets[..]]);
-        let offset = |walk: usize| offsets[0][walk] + offsets[1][walk];
-        let part = |walk: usize| blocks.walks[walk].part(offset(walk), at.runs[blocks.scopes[walk] as usize]);
-        let mut bases: SmallVec<[*const u8; 8]> = SmallVec::new();
-        for BlockStep { action, to: slot, from: slots, fetches } in steps {
-            if bases.is_empty() && !fetches.is_empty() {
-                let all = take(outputs, 0..0).1;
-                let base = |&(operand, size)| {
-                    source(inputs, &all, operand).address().wrapping_add(offset(operand) * size)
-                };
-                bases.extend(streams.iter().map(base));
+        let mut bases = ArrayVec::<*const u8, MAX_OPERANDS>::new();
+        for steps in steps.split_inclusive(|step| !step.joins_next) {
+            let last = &steps[steps.len() - 1];
+            if bases.is_empty() && !last.fetches.is_empty() {
+                let outputs = take(&mut self.operands.outputs, 0..0).1;
+                for &(operand, size) in &self.program.streams {
+                    let start = source(self.operands.inputs, &outputs, operand).start_of(0..0);
+                    bases.push(start.wrapping_add(self.at.offset(operand) * size));
+                }
             }
-            // A chain spreads its fetches over its work.
-            let mut fetching = Fetching { blocks: &bases, lines: fetches };
-            if !matches!(action, Action::Chain(_)) {
+            let mut fetching = Fetching { blocks: &bases, lines: &last.fetches };
+            if matches!(last.action, Action::Chain(_)) {
+                self.run_chains(steps, &mut fetching);
+            } else {
                 fetching.finish();
+                self.run_step(last);
             }
-            // What the step writes is taken out, and it may read all the rest.
-            let (register, output) = match (slot.home, *action) {
-                (Home::Operand(output), _) | (_, Action::Store(output, _)) => (0..0, output..output + 1),
-                _ => (at.bytes(slot, offset), 0..0),
+        }
+    }
+
+    #[inline(always)]
+    fn run_chains(&mut self, steps: &[BlockStep], fetching: &mut Fetching<'_>) {
+        let (at, registers, Operands { outputs, inputs, .. }) =
+            (&self.at, Disjoint::new(self.registers), &mut self.operands);
+        let (outputs, Slot { size, scope, .. }) = (take(outputs, 0..0).1, steps[0].to);
+        let (len, mut chains) = (at.counts[scope as usize], ArrayVec::<Bound<'_>, MAX_CHAINS>::new());
+        let bytes = |slot: &Slot, count: usize| at.start(slot)..at.start(slot) + count * size;
+        for BlockStep { action, to, from, .. } in steps {
+            let Action::Chain(chain) = action else { unreachable!("only chains share a loop") };
+            let to = match to.home {
+                Home::Register { .. } => registers.start_of(bytes(to, len)),
+                Home::Operand(output) => outputs.after[output].start_of(bytes(to, len)),
             };
-            let first_input = outputs.len();
-            let is_written = |operand: usize| {
-                let input = operand.checked_sub(first_input).map(|input| inputs[input]);
-                matches!(input, Some(Input::Output(own)) if slot.home == Home::Operand(own))
+            chains.push(Bound { links: chain.links(), from: ArrayVec::new(), to });
+            let bound = chains.last_mut().expect("it was just added");
+            for (index, slot) in from.iter().enumerate() {
+                let bytes = bytes(slot, if chain.is_number(index) { 1 } else { len });
+                bound.from.push(match slot.home {
+                    Home::Register { .. } => registers.start_of(bytes),
+                    Home::Operand(operand) => source(inputs, &outputs, operand).start_of(bytes),
+                });
+            }
+        }
+        // SAFETY: each place was checked, and results go to this machine's registers or to its block of an output.
+        unsafe { chain::run(self.program.arch, [len, size], &chains, fetching) }
+    }
+
+    #[inline(always)]
+    fn run_step(&mut self, BlockStep { action, to: slot, from: slots, .. }: &BlockStep) {
+        let Self { program, operands, registers, spare, at, held, is_valid } = self;
+        let (&Program { arch, ref blocks, ref totals, .. }, Operands { outputs, inputs, scalars }) =
+            (*program, operands);
+        let part =
+            |walk: usize| blocks.walks[walk].part(at.offset(walk), at.runs[blocks.scopes[walk] as usize]);
+        // What the step writes is taken out, and it may read all the rest.
+        let (register, output) = match (slot.home, *action) {
+            (Home::Operand(output), _) | (_, Action::Store(output, _)) => (0..0, output..output + 1),
+            _ => (at.bytes(slot), 0..0),
+        };
+        let ((register, registers), (output, outputs)) = (take(registers, register), take(outputs, output));
+        let mut from: [&[u8]; 3] = [&[]; _];
+        for (from, own) in from.iter_mut().zip(slots) {
+            *from = match own.home {
+                Home::Register { .. } => registers.get(at.bytes(own)),
+                Home::Operand(operand) => source(inputs, &outputs, operand).bytes(at.bytes(own)),
             };
-            let ((register, registers), (output, outputs)) =
-                (take(registers, register), take(outputs, output));
-            let mut from: [&[u8]; MAX_ARGUMENTS] = [&[]; _];
-            for (from, own) in from.iter_mut().zip(slots) {
-                *from = match own.home {
-                    // Only a chain reads what it writes, and it finds that itself.
-                    home if home == slot.home && slot.size > 0 => &[],
-                    Home::Register { .. } => registers.get(at.bytes(own, offset)),
-                    Home::Operand(operand) if is_written(operand) => &[],
-                    Home::Operand(operand) => source(inputs, &outputs, operand).bytes(at.bytes(own, offset)),
+        }
+        match *action {
+            Action::Compute(kernel) => {
+                let to = if let [output] = output { output.slice(at.bytes(slot)) } else { register };
+                kernel(arch, Io { to, from: &from, len: at.counts[slot.scope as usize] })
+            }
+            Action::Scalar(index) => transfer::splat(arch, scalars[index], slot.size, register),
+            Action::Constant(bits) => transfer::splat(arch, bits, slot.size, register),
+            Action::Load(walk, _) | Action::Ramp(walk) => {
+                let block = Some((at.offset(walk), at.runs[slot.scope as usize]));
+                match *action {
+                    _ if blocks.walks[walk].is_broadcast
+                        && std::mem::replace(&mut held[walk], block) == block => {}
+                    Action::Load(_, dtype) => transfer::load(
+                        arch,
+                        dtype,
+                        source(inputs, &outputs, walk),
+                        part(walk),
+                        spare,
+                        register,
+                    ),
+                    _ => transfer::ramp(arch, part(walk), cast_slice_mut(register)),
+                }
+            }
+            Action::Broadcast => {
+                transfer::broadcast(arch, from[0], slot.size, blocks.is_interleaved, register)
+            }
+            Action::Check => {
+                *is_valid &= cast_slice::<u8, u32>(from[0]).iter().fold(1, |all, holds| all & holds) == 1
+            }
+            Action::Accumulate(fold) => {
+                let (nth, across) = match totals[fold].over {
+                    Over::Positions(_) => (at.nth[0], Scope::Column),
+                    Over::Rows(_) => (at.nth[1], Scope::Row),
                 };
+                totals[fold].add(nth, from[0], at.counts[across as usize], spare, register);
             }
-            match *action {
-                Action::Compute(_) | Action::Chain(_) => {
-                    let to =
-                        if let [output] = output { output.slice(at.bytes(slot, offset)) } else { register };
-                    match action {
-                        Action::Chain(chain) => chain.run(arch, slot.size, to, &from, &mut fetching),
-                        Action::Compute(kernel) => {
-                            kernel(arch, Io { to, from: &from, len: at.counts[slot.scope as usize] })
-                        }
-                        _ => unreachable!(),
-                    }
-                }
-                Action::Scalar(index) => transfer::splat(arch, scalars[index], slot.size, register),
-                Action::Constant(bits) => transfer::splat(arch, bits, slot.size, register),
-                Action::Load(walk, _) | Action::Ramp(walk) => {
-                    let block = Some((offset(walk), at.runs[slot.scope as usize]));
-                    match *action {
-                        _ if blocks.walks[walk].is_broadcast
-                            && std::mem::replace(&mut held[walk], block) == block => {}
-                        Action::Load(_, dtype) => transfer::load(
-                            arch,
-                            dtype,
-                            source(inputs, &outputs, walk),
-                            part(walk),
-                            spare,
-                            register,
-                        ),
-                        _ => transfer::ramp(arch, part(walk), cast_slice_mut(register)),
-                    }
-                }
-                Action::Broadcast => {
-                    transfer::broadcast(arch, from[0], slot.size, blocks.is_interleaved, register)
-                }
-                Action::Check => {
-                    *is_valid &= cast_slice::<u8, u32>(from[0]).iter().fold(1, |all, holds| all & holds) == 1
-                }
-                Action::Accumulate(fold) => {
-                    let (nth, across) = match totals[fold].over {
-                        Over::Positions(_) => (at.nth[0], Scope::Column),
-                        Over::Rows(_) => (at.nth[1], Scope::Row),
-                    };
-                    totals[fold].add(nth, from[0], at.counts[across as usize], spare, register);
-                }
-                Action::Store(walk, dtype) => {
-                    transfer::store(arch, dtype, from[0], part(walk), spare, &mut output[0])
-                }
-                Action::Borrow(_) | Action::Total(_) => unreachable!("these only name a place"),
+            Action::Store(walk, dtype) => {
+                transfer::store(arch, dtype, from[0], part(walk), spare, &mut output[0])
+            }
+            Action::Chain(_) | Action::Borrow(_) | Action::Total(_) => {
+                unreachable!("these are not run alone")
             }
         }
     }

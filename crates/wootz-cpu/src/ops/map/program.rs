@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 use wootz_backend::task::map::Map;
 
 use super::blocks::{Blocks, Scope};
+use super::chain::MAX_CHAINS;
 use super::kernels::MAX_ARGUMENTS;
 use super::lookahead::{self, Line};
 use super::order::{Action, Fold, Node, Order, Over};
@@ -36,6 +37,27 @@ pub(super) struct BlockStep {
     pub from: ArrayVec<Slot, MAX_ARGUMENTS>,
     /// What it asks memory for, for a later block.
     pub fetches: Vec<Line>,
+    /// Whether it is a chain that shares its loop with the next step, and leaves the fetching to that.
+    pub joins_next: bool,
+}
+
+impl BlockStep {
+    pub(super) fn new(action: Action, to: Slot, from: ArrayVec<Slot, MAX_ARGUMENTS>) -> Self {
+        Self { action, to, from, fetches: Vec::new(), joins_next: false }
+    }
+}
+
+/// Has neighbouring chains on blocks of one form share a loop. Each element still meets them in order.
+fn share_loops(steps: &mut [BlockStep]) {
+    let form =
+        |step: &BlockStep| matches!(step.action, Action::Chain(_)).then_some((step.to.scope, step.to.size));
+    let runs = steps.chunk_by_mut(|a, b| form(a).is_some() && form(a) == form(b));
+    for run in runs.flat_map(|run| run.chunks_mut(MAX_CHAINS)) {
+        let fetches = run.iter_mut().flat_map(|step| std::mem::take(&mut step.fetches)).collect();
+        let (last, earlier) = run.split_last_mut().expect("a chunk is not empty");
+        last.fetches = fetches;
+        earlier.iter_mut().for_each(|step| step.joins_next = true);
+    }
 }
 
 /// Where a value lies, and its form.
@@ -108,10 +130,8 @@ impl Program {
             match action {
                 Action::Borrow(_) | Action::Total(_) => None,
                 Action::Store(output, _) if from[0].home == Home::Operand(output) => None,
-                Action::Accumulate(fold) => {
-                    Some(BlockStep { action, to: carries[fold], from, fetches: Vec::new() })
-                }
-                _ => Some(BlockStep { action, to: slots[index], from, fetches: Vec::new() }),
+                Action::Accumulate(fold) => Some(BlockStep::new(action, carries[fold], from)),
+                _ => Some(BlockStep::new(action, slots[index], from)),
             }
         };
         let [mut once, mut stages, mut passes] = [(); 3].map(|()| Vec::<Vec<BlockStep>>::new());
@@ -129,6 +149,7 @@ impl Program {
             0 => lookahead::spread(map, &blocks, aliases, Scope::Row, &mut stages),
             _ => lookahead::spread(map, &blocks, aliases, Scope::Element, &mut passes),
         };
+        stages.iter_mut().chain(&mut passes).for_each(|steps| share_loops(steps));
         let totals = folds.iter().map(|fold| Total::new(arch, fold, &blocks)).collect();
         Self {
             arch,

@@ -163,11 +163,11 @@ impl RowsKernel {
             }
             machine.stage(passes);
         };
-        let passes = self.program.passes.len();
+        let (passes, groups) = (self.program.passes.len(), self.program.blocks.groups.count());
         for pass in 0..passes {
             phase(0, &|machine, partials, tasks| {
                 for task in tasks {
-                    let (group, part) = (task / parts.count(), task % parts.count());
+                    let (part, group) = (task / groups, task % groups);
                     machine.seek_group(group);
                     resume(machine, partials, group, pass);
                     machine.pass(pass, parts.part(part), Nth::ONLY);

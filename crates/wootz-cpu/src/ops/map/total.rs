@@ -58,7 +58,7 @@ impl Total {
             cast_slice(&block[..terms * bytes]),
             if self.is_contiguous { self.kind.dtype().size() } else { bytes } / 4,
         );
-        let block = Block {
+        let mut block = Block {
             words,
             rows: terms,
             width,
@@ -69,8 +69,9 @@ impl Total {
         let (spare, transposed) = spare.split_at_mut(spare.len() / 2);
         // Terms that fill half a vector or less are quicker to add up as columns.
         let is_short = self.is_contiguous && width == 1 && 2 * terms <= self.folder.arch.lanes::<u32>();
-        let block =
-            if is_short { block.side_by_side(self.folder.arch, cast_slice_mut(transposed)) } else { block };
+        if is_short {
+            block = block.side_by_side(self.folder.arch, cast_slice_mut(transposed));
+        }
         let totals = if nth.index == 0 { &mut carry[..bytes] } else { &mut spare[..bytes] };
         self.folder.fold(block, self.folder.identity, cast_slice_mut(totals));
         if nth.index > 0 {

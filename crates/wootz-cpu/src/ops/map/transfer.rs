@@ -31,11 +31,12 @@ pub(super) enum From<'a> {
 }
 
 impl<'a> From<'a> {
+    /// Where some bytes start, which must be in bounds.
     #[inline(always)]
-    pub(super) fn address(self) -> *const u8 {
+    pub(super) fn start_of(self, range: Range<usize>) -> *const u8 {
         match self {
-            Self::Input(input) => input.as_ptr(),
-            Self::Output(output) => output.address(0),
+            Self::Input(input) => input[range].as_ptr(),
+            Self::Output(output) => output.start_of(range),
         }
     }
 

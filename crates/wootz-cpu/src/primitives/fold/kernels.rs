@@ -14,7 +14,7 @@ const GROUPED_LINE: usize = 256;
 
 /// One call of a kernel; the [`Folder`] method of the same name describes it.
 pub(super) enum Call<'a> {
-    Fold { block: Block<'a>, seed: Pair, out: &'a mut [u32] },
+    Fold { block: &'a Block<'a>, seed: Pair, out: &'a mut [u32] },
     Scan { block: Block<'a>, scan: Scan<'a> },
     Advance { carry: &'a mut [u32], totals: &'a [u32] },
 }
@@ -82,7 +82,7 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
     #[inline(always)]
     fn run(self, call: Call<'_>) {
         match call {
-            Call::Fold { block, seed, out } => match block.ladder {
+            Call::Fold { block: &block, seed, out } => match block.ladder {
                 Some(ladder) => {
                     let (block, out) = self.fold_in_groups(block, splat(self.v, seed), out);
                     self.fold_along(block, ladder, splat(self.v, seed), out)

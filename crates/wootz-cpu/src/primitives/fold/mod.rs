@@ -166,8 +166,9 @@ impl Folder {
     }
 
     /// Folds each line, and `seed`, into a row of `out`.
+    #[inline(always)]
     pub(crate) fn fold(&self, block: Block<'_>, seed: Pair, out: &mut [u32]) {
-        (self.kernel)(self, Call::Fold { block, seed, out });
+        (self.kernel)(self, Call::Fold { block: &block, seed, out });
     }
 
     /// Scans each line into `out`, combining every result with its column of the row `base`.
