@@ -35,7 +35,7 @@ pub(crate) use self::pool::spin_for;
 use self::pool::{Claiming, lock, share_out};
 
 /// The least work, in processor cycles, that is worth handing to another thread.
-const GRAIN: usize = 40_000;
+const GRAIN: usize = 16_000;
 /// The number of threads that sums are cut for, whatever the machine has.
 const NOMINAL: usize = 16;
 

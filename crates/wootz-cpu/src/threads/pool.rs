@@ -1,13 +1,17 @@
 //! The helper threads, and how they claim work. The calling thread always takes part.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
+
+/// How long the threads of a launch poll for each other, and helpers for the next launch, before they sleep.
+const PATIENCE: Duration = Duration::from_micros(200);
 
 /// How many threads a launch can use. Fixed for the process.
 pub(super) fn count() -> usize {
@@ -106,12 +110,26 @@ fn with_helpers(pool: &ThreadPool, helpers: usize, work: &(dyn Fn() + Sync)) {
     let closing = Closing(&loan);
     for _ in 0..helpers {
         let loan = Arc::clone(&loan);
-        pool.spawn(move || loan.help());
+        pool.spawn(move || {
+            loan.help();
+            drop(loan);
+            linger();
+        });
     }
     work();
     drop(closing);
     if let Some(panic) = lock(&loan.panic).take() {
         resume_unwind(panic);
+    }
+}
+
+/// Keeps a helper awake for the next launch, which usually follows at once. Waking it takes as long as a small one runs.
+fn linger() {
+    thread_local!(static IS_LINGERING: Cell<bool> = const { Cell::new(false) });
+    if !IS_LINGERING.replace(true) {
+        let help = || rayon::yield_now().filter(|&found| found == Yield::Executed);
+        while poll_for(PATIENCE, help).is_some() {}
+        IS_LINGERING.set(false);
     }
 }
 
@@ -141,20 +159,23 @@ struct Closing<'a>(&'a Loan);
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
         let work = &self.0.work;
-        let open = spin_for(|| work.try_write().ok());
+        let open = poll_for(PATIENCE, || work.try_write().ok());
         *open.unwrap_or_else(|| work.write().unwrap_or_else(PoisonError::into_inner)) = None;
     }
 }
 
 /// Polls for about as long as waking a thread takes, before the caller gives up and sleeps.
-pub(crate) fn spin_for<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
-    const SPIN: Duration = Duration::from_micros(40);
+pub(crate) fn spin_for<T>(poll: impl FnMut() -> Option<T>) -> Option<T> {
+    poll_for(Duration::from_micros(40), poll)
+}
+
+fn poll_for<T>(limit: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
         if let Some(value) = poll() {
             return Some(value);
         }
-        if start.elapsed() > SPIN {
+        if start.elapsed() > limit {
             return None;
         }
         std::hint::spin_loop();
