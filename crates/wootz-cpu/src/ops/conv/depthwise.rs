@@ -9,9 +9,10 @@ use wootz_backend::task::{Conv, ConvPass};
 
 use super::blocks::Blocks;
 use super::{Context, Method, Operands};
-use crate::kernel::{MatRef, Patch, Source};
+use crate::kernel::{MatRef, Source};
+use crate::primitives::fetch::Fetcher;
 use crate::primitives::transpose::transpose;
-use crate::primitives::window::{Axis, Fetcher, INTERLEAVE_SPARE, Interleaver, PlaneRuns};
+use crate::primitives::window::{Axis, INTERLEAVE_SPARE, Interleaver, PlaneRuns};
 use crate::simd::{Real, Simd, vectorize};
 use crate::threads::{Cut, Schedule, carve, coordinates, room};
 
@@ -197,7 +198,8 @@ impl Depthwise {
         let (lanes, gaps) = (arch.lanes::<T>(), self.rows.has_gaps() || self.columns.has_gaps());
         let (terms, groups) = (&self.phases, Cut { len: op.groups, size: lanes });
         let task = |index: usize| {
-            let [image, channels, band] = coordinates(index, [op.batch, groups.count(), self.bands.count()]);
+            // A thread's tasks then cover the pixels that it has in the layers before and after.
+            let [image, band, channels] = coordinates(index, [op.batch, self.bands.count(), groups.count()]);
             (groups.part(channels), self.place(image * self.bands.count() + band, &groups.part(channels)))
         };
         schedule.run(scratch, &|scratch, tasks| {
@@ -213,8 +215,10 @@ impl Depthwise {
                 let weights =
                     PlaneRuns { at: channels.start * taps, len: taps, planes: channels.len(), area: taps };
                 let calls = (place.source.len + place.target.len) / lanes + place.target.len / ABREAST;
-                let wanted =
-                    [(operands.inputs[0].memory(), next.source), (operands.out.memory(), next.target)];
+                let wanted = [
+                    next.source.within(operands.inputs[0].memory()),
+                    next.target.within(operands.out.memory()),
+                ];
                 let interleaver = &mut Interleaver { arch, spare, fetcher: Fetcher::new(&wanted, calls) };
                 weights.interleave(interleaver, operands.inputs[1], filters, [usize::MAX, 0]);
                 self.load(interleaver, operands.inputs[0], &place, band);
@@ -231,11 +235,7 @@ impl Depthwise {
                     ));
                 }
                 place.target.deinterleave(interleaver, results, &mut out);
-                let PlaneRuns { at, len, planes, area } = place.target;
-                (operands.finished)(Patch {
-                    rows: at / area..at / area + planes,
-                    columns: at % area..at % area + len,
-                });
+                (operands.finished)(place.target.patch());
             }
         });
     }
@@ -251,8 +251,10 @@ impl Depthwise {
                 let (place, next) = (self.place(tile, &channels), self.place(tile + 1, &channels));
                 let calls = (place.source.len + place.target.len) / lanes
                     + place.target.len / CHAIN * taps.len().div_ceil(ABREAST);
-                let wanted =
-                    [(operands.inputs[0].memory(), next.source), (operands.inputs[1].memory(), next.target)];
+                let wanted = [
+                    next.source.within(operands.inputs[0].memory()),
+                    next.target.within(operands.inputs[1].memory()),
+                ];
                 let interleaver = &mut Interleaver { arch, spare, fetcher: Fetcher::new(&wanted, calls) };
                 self.load(interleaver, operands.inputs[0], &place, band);
                 place.target.interleave(interleaver, operands.inputs[1], dy, [usize::MAX, 0]);

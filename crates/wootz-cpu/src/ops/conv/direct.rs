@@ -3,12 +3,14 @@
 //! A row of the product is a target channel, a column is a flat position, and a term is one tap of one source
 //! channel. With few channels the tile is made large, and its taps share a copy.
 
+use wootz_backend::task::ConvPass;
+
 use super::{Context, Method, Operands};
 use crate::kernel::MatMut;
 use crate::primitives::long_sum::add_chains;
 use crate::primitives::product::{Blend, Product, ROWS, Term, TermTable, panel_width};
 use crate::primitives::window::{Channels, Layout, Results, Stage, Tiling};
-use crate::simd::{Half, Real};
+use crate::simd::{Half, MAX_LANES, Real};
 use crate::threads::{Cut, Schedule, carve, coordinates, room};
 
 // The sizes below were measured on Zen 5, with 48 KiB of L1 and 1 MiB of L2.
@@ -34,12 +36,14 @@ pub(super) struct Direct {
     groups: Cut,
     /// Whether products go straight to the output.
     in_place: bool,
+    /// Up to so many positions beyond a whole number of vectors are made by dot products, as the last of 7 × 7 is.
+    tail: usize,
     /// For each phase, how many taps it has, and the terms for a block of source channels.
     phases: Vec<(usize, TermTable)>,
     /// The taps, and the blocks of source channels, in a chain.
     chain: [Cut; 2],
-    /// The lengths of a thread's stage, its results, its room for chains of them, and its room for rounding them.
-    buffers: [usize; 4],
+    /// The lengths of a thread's stage, its results, its room for chains of them and for rounding them, and its tail.
+    buffers: [usize; 5],
     schedule: Schedule,
 }
 
@@ -55,16 +59,20 @@ impl Direct {
         let positions = positions
             .min((RESULTS / ROWS / phases).max(64))
             .min((op.groups * all / threads.nominal().useful(cycles)).max(256));
+        let depth = if arch.lanes::<f32>() > 8 { DEPTH.1 } else { DEPTH.0 };
+        let has_dots =
+            op.pass == ConvPass::Forward && op.taps() <= depth && targets.min(sources * op.taps()) >= 64;
+        let tail = if has_dots { lanes / 4 } else { 0 };
         let tiling = Tiling {
             images: op.batch,
             positions,
             lanes,
             cycles: context.op.taps() * (targets / 2).max(1),
+            tail,
             dense: false,
         };
         let layout = Layout::choose(rows, columns, tiling);
 
-        let depth = if arch.lanes::<f32>() > 8 { DEPTH.1 } else { DEPTH.0 };
         let most = (STAGED / layout.channel_len().max(1)).min(depth * phases / context.op.taps());
         let most = if context.op.taps() > CHAIN { 1 } else { most };
         let sources = Cut::at_most(sources, most, 1);
@@ -92,9 +100,40 @@ impl Direct {
             results,
             if is_long { 2 * results } else { 0 },
             if is_half { layout.scatter_len() } else { 0 },
+            tail * depth.next_multiple_of(MAX_LANES),
         ];
         let schedule = threads.schedule(tasks(groups, targets), cycles, room(buffers));
-        Self { context, layout, sources, targets, groups, in_place, phases: terms, chain, buffers, schedule }
+        Self {
+            context,
+            layout,
+            sources,
+            targets,
+            groups,
+            in_place,
+            tail,
+            phases: terms,
+            chain,
+            buffers,
+            schedule,
+        }
+    }
+
+    fn multiply<T: Real>(
+        &self,
+        product: Product<'_, T>,
+        blend: Blend<T>,
+        mut out: MatMut<'_, T>,
+        spare: &mut [T],
+    ) {
+        let (arch, [_, (_, stride)]) = (self.context.arch, self.context.channels());
+        let (rows, columns) = (out.rows(), out.columns());
+        let tail = Some(columns % arch.lanes::<T>()).filter(|&tail| tail <= self.tail && tail < columns);
+        let whole = columns - tail.unwrap_or(0);
+        product.run(arch, |row| row * stride, blend, out.part(0..rows, 0..whole));
+        if whole < columns {
+            let product = Product { right: &product.right[whole..], ..product };
+            product.run_as_dots(arch, stride, blend, out.part(0..rows, whole..columns), spare);
+        }
     }
 }
 
@@ -131,7 +170,7 @@ impl<T: Real> Method<T> for Direct {
             ([self.groups.count(), layout.tiles(), self.targets.count()], self.targets.size * each);
         let group_len = op.inputs * op.outputs * self.context.op.taps();
         self.schedule.run(scratch, &|scratch, tasks| {
-            let [stage, results, spare, unrounded] = carve(scratch, self.buffers);
+            let [stage, results, spare, unrounded, tail] = carve(scratch, self.buffers);
             // SAFETY: a tile of a block of target channels belongs to one task.
             let (mut stage, mut target) =
                 (Stage::new(arch, layout, stage, T::ZERO), unsafe { operands.out.share() });
@@ -166,12 +205,7 @@ impl<T: Real> Method<T> for Direct {
                                     panel,
                                     terms,
                                 };
-                                product.run(
-                                    arch,
-                                    |row| row * target_stride,
-                                    Blend::SET.part(index == 0),
-                                    out,
-                                );
+                                self.multiply(product, Blend::SET.part(index == 0), out, tail);
                             }
                         }
                     });

@@ -43,9 +43,11 @@ impl Filter {
         let tiling = match dots {
             true => {
                 let positions = (POSITIONS.1 / op.outputs).min(STAGED / taps).max(64);
-                Tiling { images: op.batch, positions, lanes, cycles: taps * op.outputs, dense: true }
+                Tiling { images: op.batch, positions, lanes, cycles: taps * op.outputs, tail: 0, dense: true }
             }
-            false => Tiling { images: op.batch, positions: POSITIONS.0, lanes, cycles: 0, dense: false },
+            false => {
+                Tiling { images: op.batch, positions: POSITIONS.0, lanes, cycles: 0, tail: 0, dense: false }
+            }
         };
         let (rows, columns) = context.axes();
         let x = Layout::choose(rows, columns, tiling);

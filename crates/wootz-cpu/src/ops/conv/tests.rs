@@ -100,6 +100,8 @@ fn several_tiles_and_blocks() {
         ([2, 35, 1, 1], same(7), same(7)),
         ([1, 1, 600, 7], point(3), point(5)),
         ([1, 1, 5, 270], point(23), point(23)),
+        ([1, 2, 70, 65], point(7), point(7)),
+        ([4, 1, 75, 64], slide(13, 3, 2, 1, [1, 1]), slide(14, 3, 2, 1, [1, 1])),
         ([2, 1, 70, 13], same(3), slide(6, 3, 2, 1, [1, 1])),
         ([1, 1, 2, 9], point(1), slide(1200, 1100, 1, 1, [0, 0])),
         ([2, 1, 2, 3], far, far),
@@ -140,6 +142,8 @@ fn many_channels_with_odd_sizes_and_uneven_padding() {
         (DType::F32, [1, 1, 33, 35], side(31, [1, 1]), side(18, [0, 3])),
         (DType::F64, [9, 2, 32, 32], side(7, [0, 0]), side(4, [4, 1])),
         (DType::F32, [2, 1, 32, 32], side(14, [1, 1]), side(14, [1, 1])),
+        (DType::F32, [1, 1, 32, 32], side(2, [4, 0]), side(203, [2, 5])),
+        (DType::F32, [3, 1, 17, 70], side(9, [7, 1]), side(8, [1, 1])),
         (DType::F16, [2, 1, 32, 131], side(12, [1, 1]), side(11, [1, 1])),
     ];
     for (dtype, sizes, rows, columns) in cases {

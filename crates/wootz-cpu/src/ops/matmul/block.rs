@@ -1,5 +1,6 @@
 //! Computes one block of a real product, by each of the methods.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use wootz_backend::task::Matmul;
@@ -7,10 +8,18 @@ use wootz_backend::task::Matmul;
 use super::factor::Factor;
 use super::plan::{BAND, MatmulKernel, Method, STREAMS, TINY, dot_band, extent};
 use crate::kernel::{MatMut, MatRef};
-use crate::primitives::product::{Blend, Dots, Product, SHORT_ROW, ShortDots, Term, TermTable, panel_width};
+use crate::primitives::fetch::{Fetcher, Stripes};
+use crate::primitives::product::{
+    Blend, Dots, Product, SHORT_ROW, ShortDots, Term, TermTable, fetcher, panel_width,
+};
 use crate::primitives::transpose::transpose;
 use crate::simd::{Arch, Real, Simd, Span, sweep, vectorize};
 use crate::threads::{carve, chunks};
+
+thread_local! {
+    /// What the last [`Multiplier`] left. The next usually needs the same.
+    static TABLES: Cell<[TermTable; 2]> = Cell::default();
+}
 
 /// One thread's buffers.
 pub(super) struct Multiplier<'a, T> {
@@ -21,11 +30,27 @@ pub(super) struct Multiplier<'a, T> {
     right: &'a mut [T],
     /// For B where it lies, and for B in a buffer.
     tables: [TermTable; 2],
+    /// The first stretch of B in the block that is likely to come after this one.
+    pub following: Stripes,
+}
+
+impl<T> Drop for Multiplier<'_, T> {
+    fn drop(&mut self) {
+        TABLES.set(std::mem::take(&mut self.tables));
+    }
 }
 
 impl<'a, T: Real> Multiplier<'a, T> {
     pub(super) fn new(plan: &'a MatmulKernel, [packed, left, right]: [&'a mut [T]; 3]) -> Self {
-        Self { arch: plan.arch, plan, packed, left, right, tables: Default::default() }
+        Self {
+            arch: plan.arch,
+            plan,
+            packed,
+            left,
+            right,
+            tables: TABLES.take(),
+            following: Stripes::default(),
+        }
     }
 
     /// Blends into `out` the product of `depth` columns of `a` with as many rows of `b`, and calls `finished` on
@@ -41,6 +66,10 @@ impl<'a, T: Real> Multiplier<'a, T> {
     ) {
         for stretch in chunks(0..depth, self.plan.stretch) {
             let finished = if stretch.end == depth { finished } else { &|_| {} };
+            let next = match self.plan.stretch.min(depth - stretch.end) {
+                0 => self.following,
+                len => b.from(stretch.end, 0).stripes([len, out.columns()]),
+            };
             let (a, b, depth) = (a.from(0, stretch.start), b.from(stretch.start, 0), stretch.len());
             let (blend, out) = (blend.part(stretch.start == 0), &mut out);
             match self.plan.method {
@@ -48,7 +77,7 @@ impl<'a, T: Real> Multiplier<'a, T> {
                 Method::FewColumns => self.dots(a, b.transpose(), depth, blend, out),
                 Method::FewRows => self.dots(b.transpose(), a, depth, blend, out),
                 Method::Streamed | Method::Packed => {
-                    self.outer(a, b, depth, blend, out, finished);
+                    self.outer([a, b], depth, blend, out, next, finished);
                     continue;
                 }
             }
@@ -112,13 +141,14 @@ impl<'a, T: Real> Multiplier<'a, T> {
         }
     }
 
+    /// The last bands fetch the `next` stretch of B. With few rows, waiting for it would take as long as they do.
     fn outer(
         &mut self,
-        a: Factor<'_, T>,
-        b: Factor<'_, T>,
+        [a, b]: [Factor<'_, T>; 2],
         depth: usize,
         blend: Blend<T>,
         out: &mut MatMut<'_, T>,
+        next: Stripes,
         finished: &dyn Fn(Range<usize>),
     ) {
         let (arch, columns, width) = (self.arch, out.columns(), panel_width::<T>(self.arch));
@@ -133,7 +163,11 @@ impl<'a, T: Real> Multiplier<'a, T> {
         } else {
             (b.copy(arch, [depth, columns], self.right), width, &mut self.tables[1])
         };
+        let (mut fetching, fetches_from) = (Fetcher::default(), (out.rows() / BAND).saturating_sub(1) * BAND);
         for band in chunks(0..out.rows(), BAND) {
+            if band.start == fetches_from {
+                fetching = fetcher::<T>(arch, &[next], [out.rows() - band.start, columns, depth]);
+            }
             let a = a.from(band.start, 0);
             // The stored rows of a large transposed A are far apart, and would crowd into a few cache sets.
             let in_place = a.in_place().filter(|rows| !a.is_transposed() || rows.stride <= BAND);
@@ -141,7 +175,13 @@ impl<'a, T: Real> Multiplier<'a, T> {
             let [down, along] = strides(a.is_transposed(), left.stride);
             let terms = table.strided(depth, Term { left: along, right: right.stride });
             let product = Product { left: left.data, right: right.data, panel, terms };
-            product.run(arch, |row| row * down, blend, out.part(band.clone(), 0..columns));
+            product.run_fetching(
+                arch,
+                |row| row * down,
+                blend,
+                out.part(band.clone(), 0..columns),
+                &mut fetching,
+            );
             finished(band);
         }
     }

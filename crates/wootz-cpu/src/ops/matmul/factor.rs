@@ -4,6 +4,7 @@ use wootz_backend::DType;
 use wootz_backend::task::Matrix;
 
 use crate::kernel::{MatMut, MatRef, Source};
+use crate::primitives::fetch::Stripes;
 use crate::primitives::transpose::transpose;
 use crate::simd::{Arch, MAX_LANES, Real, vectorize};
 
@@ -58,6 +59,13 @@ impl<'a, T: Real> Factor<'a, T> {
 
     fn stored(self, [row, column]: [usize; 2]) -> [usize; 2] {
         if self.layout.transposed { [column, row] } else { [row, column] }
+    }
+
+    /// The memory of the first `shape` elements.
+    pub(super) fn stripes(self, shape: [usize; 2]) -> Stripes {
+        let (array, size) = self.source.memory();
+        let size = if self.part.is_some() { 2 * size } else { size };
+        Stripes::new((array, size), self.start, self.stored(shape), self.layout.leading)
     }
 
     /// The stored rows where they lie, if they need no conversion.

@@ -100,7 +100,13 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>, finished: &Finis
         let mut multiplier = Multiplier::new(plan, [packed, left, right]);
         // SAFETY: a block belongs to one task: in C if the sums are uncut, or else in its piece's copy of C.
         let (mut c, mut pieces) = unsafe { (c.share(), pieces.share()) };
-        for task in tasks.map(|index| plan.portion(index)) {
+        for index in tasks {
+            let task = plan.portion(index);
+            if plan.method == Method::Packed {
+                let next = plan.portion(index + 1);
+                multiplier.following =
+                    plan.locate(factors, &next)[1].stripes([plan.stretch, next.columns.len()]);
+            }
             let ([a, b], stride) = (plan.locate(factors, &task), plan.columns.len);
             let (shape, depth) = ([task.rows.len(), task.columns.len()], task.depth.len());
             let (at, area) = (

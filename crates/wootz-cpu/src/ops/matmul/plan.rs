@@ -30,8 +30,8 @@ const NARROW: usize = 4;
 const SUMS: usize = 128 << 10;
 /// The stretches that are added up in one plain chain.
 const CHAIN: usize = 256;
-/// Half of a usual last-level cache. A guess.
-const CACHED_BYTES: usize = 16 << 20;
+/// A usual second-level cache.
+const CACHED_BYTES: usize = 1 << 20;
 /// With up to this many elements from the start of each matrix to its end, a batch is spread over the lanes.
 pub(super) const TINY: usize = 128;
 
@@ -159,7 +159,17 @@ impl MatmulKernel {
         let native = is_native(op.input) && is_native(op.output);
         let [.., depth] = cut(threads.nominal(), native, Cut { len: k, size: k }, true);
         let is_direct = native && depth.count() == 1 && k <= chain;
-        let [rows, columns, _] = cut(threads, is_direct, depth, false);
+        let [mut rows, mut columns, _] = cut(threads, is_direct, depth, false);
+        // Dot products share nothing worth keeping, so many small tasks cost no more, and a late thread holds up less.
+        let finely = |cut: Cut, unit| Cut {
+            size: cut.size.min(threads.cut(cut.len, cycles / shape[0], unit).size),
+            ..cut
+        };
+        match method {
+            Method::FewColumns => rows = finely(rows, MAX_LANES),
+            Method::FewRows => columns = finely(columns, MAX_LANES),
+            _ => {}
+        }
 
         let sums = if is_direct { 0 } else { parts(op.input) * rows.size * columns.size };
         let [packed, left, right] = match method {
@@ -192,7 +202,7 @@ impl MatmulKernel {
         }
     }
 
-    /// Whether the larger factor is too large to have stayed in a cache.
+    /// Whether the larger factor is too large to have stayed in a core's own caches.
     pub(super) fn outgrows_caches(&self) -> bool {
         let Matmul { batch, m, n, k, input, .. } = self.op;
         (m.max(n) * k).saturating_mul(batch * input.size()) > CACHED_BYTES

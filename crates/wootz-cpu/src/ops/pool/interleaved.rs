@@ -5,7 +5,8 @@ use std::ops::Range;
 use wootz_backend::task::{Pool, PoolKind, Slide};
 
 use super::{Operands, cycles};
-use crate::primitives::window::{Fetcher, INTERLEAVE_SPARE, Interleaver, PlaneRuns};
+use crate::primitives::fetch::Fetcher;
+use crate::primitives::window::{INTERLEAVE_SPARE, Interleaver, PlaneRuns};
 use crate::simd::{Arch, Real, Simd, Vector, vectorize};
 use crate::threads::{Cut, Schedule, Threads, carve, coordinates, room};
 
@@ -106,9 +107,9 @@ impl Interleaved {
             let (task, next) =
                 (self.task(index), self.task((index + 1).min(self.planes.count() * self.bands.count() - 1)));
             let wanted = [
-                (operands.out.memory(), next.out),
-                (operands.last.memory(), next.x),
-                (operands.first.memory(), next.y),
+                next.out.within(operands.out.memory()),
+                next.x.within(operands.last.memory()),
+                next.y.within(operands.first.memory()),
             ];
             let (wanted, moved) = match (op.grad, reads_x) {
                 (false, _) => (&wanted[..2], task.x.len + task.y.len),

@@ -45,7 +45,7 @@ impl Staged {
         let layout = Layout::choose(
             axis(&rows),
             axis(&columns),
-            Tiling { images, positions, lanes, cycles: taps, dense: false },
+            Tiling { images, positions, lanes, cycles: taps, tail: 0, dense: false },
         );
 
         let [images, _, across] = layout.cuts.map(|cut| cut.size);

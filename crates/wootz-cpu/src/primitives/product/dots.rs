@@ -2,12 +2,12 @@
 
 use super::Blend;
 use crate::kernel::{MatMut, MatRef};
-use crate::simd::{Arch, Real, Simd, prefetch, sweep, vectorize};
+use crate::simd::{Arch, Real, Simd, prefetch_to, sweep, vectorize};
 
 /// The rows of `many` that are read side by side.
 const ABREAST: usize = 4;
-/// How many bytes ahead each is fetched. On Zen 3 this saves a fifth, and so does twice as far.
-const AHEAD: usize = 1024;
+/// How many bytes ahead each is fetched. That saves a fifth on Zen 3, and an eighth on Emerald Rapids.
+const AHEAD: usize = 3072;
 
 /// The dot products of `many[row(r)..][..len]` with the rows of `few`.
 #[derive(Clone, Copy)]
@@ -73,11 +73,15 @@ fn dots<T: Real, V: Simd<T>, const N: usize>(
     let mut sums = [[v.zero(); ABREAST]; N];
     // From the end of a row to the start of the one that takes its place, if rows are evenly spaced.
     let stride = many[1].as_ptr().addr().wrapping_sub(many[0].as_ptr().addr()) / size_of::<T>();
-    let (ahead, jump) = (AHEAD / size_of::<T>(), stride.wrapping_mul(ABREAST).wrapping_sub(len));
+    let (ahead, jump) = ((AHEAD / size_of::<T>()).min(len), stride.wrapping_mul(ABREAST).wrapping_sub(len));
     sweep!(V, len, |span| for i in 0..ABREAST {
         if distant {
             let far = span.at + ahead;
-            prefetch(many[i].as_ptr().wrapping_add(if far < len { far } else { far.wrapping_add(jump) }));
+            prefetch_to::<2, T>(many[i].as_ptr().wrapping_add(if far < len {
+                far
+            } else {
+                far.wrapping_add(jump)
+            }));
         }
         // SAFETY: every row has `len` elements, and the span lies within them.
         unsafe {

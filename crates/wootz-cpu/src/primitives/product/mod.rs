@@ -12,7 +12,7 @@ mod short;
 use std::ops::Range;
 
 pub(crate) use dots::Dots;
-pub(crate) use outer::{Product, ROWS, panel_width};
+pub(crate) use outer::{Product, ROWS, fetcher, panel_width};
 pub(crate) use short::{SHORT_ROW, ShortDots};
 
 use crate::simd::Real;
@@ -52,7 +52,7 @@ pub(crate) struct TermTable {
     list: Vec<Term>,
     /// The largest offsets so far, so that bounds are checked once for a product.
     reach: Vec<Term>,
-    /// The distance between neighbours, if it is constant.
+    /// The distance between neighbours, if it is constant. It wraps if it is negative.
     stride: Option<Term>,
 }
 
@@ -64,14 +64,20 @@ impl TermTable {
             most = Term { left: most.left.max(term.left), right: most.right.max(term.right) };
             most
         });
-        Self { reach: reach.collect(), list, stride: None }
+        let step = |pair: &[Term]| Term {
+            left: pair[1].left.wrapping_sub(pair[0].left),
+            right: pair[1].right.wrapping_sub(pair[0].right),
+        };
+        let stride =
+            list.windows(2).map(step).next().filter(|&first| list.windows(2).all(|pair| step(pair) == first));
+        Self { reach: reach.collect(), list, stride }
     }
 
     /// `len` terms of one size. The list is rebuilt only if it does not hold them already.
     pub(crate) fn strided(&mut self, len: usize, stride: Term) -> Terms<'_> {
         if self.stride != Some(stride) || self.list.len() < len {
             let terms = (0..len).map(|i| Term { left: i * stride.left, right: i * stride.right });
-            *self = Self { stride: Some(stride), ..Self::new(terms) };
+            *self = Self::new(terms);
         }
         self.first(len)
     }
@@ -85,7 +91,7 @@ impl TermTable {
     /// Some of the terms. The range may be empty, but does not end at zero.
     #[inline]
     pub(crate) fn range(&self, range: Range<usize>) -> Terms<'_> {
-        Terms { reach: self.reach[range.end - 1], list: &self.list[range] }
+        Terms { reach: self.reach[range.end - 1], list: &self.list[range], stride: self.stride }
     }
 }
 
@@ -94,4 +100,5 @@ impl TermTable {
 pub(crate) struct Terms<'a> {
     list: &'a [Term],
     reach: Term,
+    stride: Option<Term>,
 }

@@ -85,21 +85,6 @@ impl Axis {
         Self { source: slide.output, step: 1, target: slide.input, spread: slide.stride, positions, ..axis }
     }
 
-    /// An unstrided window of three taps, the first at `first`, taken two targets at a time as one window of four.
-    pub(crate) fn pairs(source: usize, target: usize, first: isize) -> Self {
-        Self {
-            source,
-            step: 2,
-            target,
-            spread: 2,
-            positions: target.div_ceil(2),
-            taps: (0..4).map(|t| tap(t, first + t as isize, 0)).collect(),
-            phases: smallvec![0, 1],
-            copies: SmallVec::new(),
-            reach: 0,
-        }
-    }
-
     /// The axis that reads this one's target, with a tap and a copy for each phase.
     pub(super) fn of_target(&self) -> Self {
         let taps = self.phases.iter().enumerate().map(|(index, &phase)| tap(index, phase as isize, 0));

@@ -3,8 +3,8 @@
 //! When planes do not mix, as in pooling and depthwise filters, a vector then stands for one element. Kernels look
 //! like scalar code, and waste no lanes however small or strided the images are.
 
-use super::Fetcher;
-use crate::kernel::{MatMut, MatRef, Sink, Source};
+use crate::kernel::{MatMut, MatRef, Patch, Sink, Source};
+use crate::primitives::fetch::{Fetcher, Stripes};
 use crate::primitives::transpose::{load_transposed, store_square};
 use crate::simd::{Arch, MAX_LANES, Real, Simd, Span, sweep, vectorize};
 use crate::threads::chunks;
@@ -36,6 +36,19 @@ pub(crate) struct PlaneRuns {
 }
 
 impl PlaneRuns {
+    /// Where they lie in an array, given as its start and element size.
+    #[inline]
+    pub(crate) fn within(self, array: (*const u8, usize)) -> Stripes {
+        Stripes::new(array, self.at, [self.planes, self.len], self.area)
+    }
+
+    /// The same, as a part of a product's results.
+    #[inline]
+    pub(crate) fn patch(self) -> Patch {
+        let (plane, pixel) = (self.at / self.area, self.at % self.area);
+        Patch { rows: plane..plane + self.planes, columns: pixel..pixel + self.len }
+    }
+
     /// Makes a vector of each element. `to` has `gap` vectors, which are left alone, after every `width`.
     pub(crate) fn interleave<T: Real>(
         self,

@@ -18,6 +18,8 @@ pub(crate) struct Tiling {
     pub lanes: usize,
     /// The cycles that the kernel spends on one vector of positions, for each staged channel.
     pub cycles: usize,
+    /// So many positions beyond a whole number of vectors cost next to nothing.
+    pub tail: usize,
     /// Whether every flat position must be a real one.
     pub dense: bool,
 }
@@ -50,19 +52,8 @@ pub(crate) struct Layout {
 impl Layout {
     /// The layout that makes staging and computing a tile cheapest.
     pub(crate) fn choose(rows: Axis, columns: Axis, tiling: Tiling) -> Self {
-        let across = Cut::at_most(columns.positions, tiling.positions, 4 * MAX_LANES);
-        let down = Cut::at_most(
-            rows.positions,
-            if across.count() > 1 { 1 } else { tiling.positions / across.size },
-            1,
-        );
-        let whole = across.count() == 1 && down.count() == 1;
-        let images = Cut::at_most(
-            tiling.images,
-            if whole { tiling.positions / (down.size * across.size) } else { 1 },
-            1,
-        );
-
+        let extents = [tiling.images, rows.positions, columns.positions];
+        let [images, down, across] = Tile::cuts(extents, tiling.positions, MAX_LANES);
         let options =
             |axis: Axis, size: usize| [axis.clone().sharing(2 * size.max(axis.taps.len())), axis.sharing(0)];
         let (rows, columns) = (options(rows, down.size), options(columns, across.size));
@@ -72,7 +63,11 @@ impl Layout {
             let run = 3 + if columns[c].step > 2 { pitch } else { 2 * pitch.div_ceil(tiling.lanes) };
             let flat = ((images.size - 1) * lines + down.size - 1) * pitch + across.size;
             let unfit = tiling.dense && flat > images.size * down.size * across.size;
-            (unfit, (runs * pitch).max(MOST_STAGED), runs * run + flat.div_ceil(tiling.lanes) * tiling.cycles)
+            (
+                unfit,
+                (runs * pitch).max(MOST_STAGED),
+                runs * run + flat.saturating_sub(tiling.tail).div_ceil(tiling.lanes).max(1) * tiling.cycles,
+            )
         };
         let (r, c) = [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().min_by_key(cost).unwrap_or_default();
         Self::new(rows[r].clone(), columns[c].clone(), [images, down, across])
@@ -95,12 +90,7 @@ impl Layout {
 
     #[inline]
     pub(crate) fn tile(&self, index: usize) -> Tile {
-        let [images, rows, columns] = coordinates(index, self.cuts.map(Cut::count));
-        Tile {
-            images: self.cuts[0].part(images),
-            rows: self.cuts[1].part(rows),
-            columns: self.cuts[2].part(columns),
-        }
+        Tile::of(self.cuts, index)
     }
 
     /// The flat positions from a tile's first real one to its last.
@@ -149,6 +139,20 @@ impl Layout {
 }
 
 impl Tile {
+    /// Cuts so many images, rows and columns into tiles of about `most` positions, and rows into multiples of `unit`.
+    pub(crate) fn cuts([images, rows, columns]: [usize; 3], most: usize, unit: usize) -> [Cut; 3] {
+        let across = Cut::at_most(columns, most, unit);
+        let down = Cut::at_most(rows, if across.count() > 1 { 1 } else { most / across.size }, 1);
+        let whole = across.count() == 1 && down.count() == 1;
+        [Cut::at_most(images, if whole { most / (down.size * across.size) } else { 1 }, 1), down, across]
+    }
+
+    #[inline]
+    pub(crate) fn of(cuts: [Cut; 3], index: usize) -> Self {
+        let [images, rows, columns] = coordinates(index, cuts.map(Cut::count));
+        Self { images: cuts[0].part(images), rows: cuts[1].part(rows), columns: cuts[2].part(columns) }
+    }
+
     /// How many real positions it has.
     pub(crate) fn positions(&self) -> usize {
         self.images.len() * self.rows.len() * self.columns.len()
@@ -156,6 +160,6 @@ impl Tile {
 }
 
 /// An odd number of cache lines, so that the same place in many such buffers is spread over the cache's sets.
-fn padded(len: usize) -> usize {
+pub(crate) fn padded(len: usize) -> usize {
     (len.div_ceil(MAX_LANES) | 1) * MAX_LANES
 }

@@ -10,7 +10,6 @@
 //! Where there are many planes that do not mix, [`interleave`] is the better way.
 
 mod axis;
-mod fetch;
 mod interleave;
 mod layout;
 mod scatter;
@@ -19,9 +18,8 @@ mod stage;
 use std::ops::Range;
 
 pub(crate) use axis::Axis;
-pub(crate) use fetch::Fetcher;
 pub(crate) use interleave::{INTERLEAVE_SPARE, Interleaver, PlaneRuns};
-pub(crate) use layout::{Layout, Tile, Tiling};
+pub(crate) use layout::{Layout, Tile, Tiling, padded};
 pub(crate) use scatter::Results;
 pub(crate) use stage::Stage;
 

@@ -61,7 +61,19 @@ impl<'a, T: Real> Stage<'a, T> {
         let covers = |piece: &Piece| (piece.copy, piece.staged, piece.count);
         let same = |old: &Pieces, new: &Pieces| old.iter().map(covers).eq(new.iter().map(covers));
         if !(self.images == tile.images.len() && same(&self.rows, &rows) && same(&self.columns, &columns)) {
-            vectorize!(self.arch, |v| fill(v, self.data, self.padding));
+            // Where each copy is filled from its start with no gap, as for 1 × 1 filters, only the rest needs writing.
+            let Layout { pitch, image_pitch, copy_len, .. } = *self.layout;
+            let fills = |pieces: &Pieces, axis: &Axis, len: usize| {
+                pieces.iter().filter(|piece| piece.count == len).count() == axis.copies.len()
+            };
+            let is_dense = fills(&rows, &self.layout.rows, image_pitch / pitch)
+                && fills(&columns, &self.layout.columns, pitch);
+            let (each, kept) =
+                if is_dense { (copy_len, tile.images.len() * image_pitch) } else { (usize::MAX, 0) };
+            vectorize!(self.arch, |v| for copy in self.data.chunks_mut(each) {
+                let start = if copy.len() < each { 0 } else { kept };
+                fill(v, &mut copy[start..], self.padding);
+            });
         }
         (self.images, self.rows, self.columns) = (tile.images.len(), rows, columns);
     }

@@ -1,65 +1,55 @@
 //! dw: the transformed squares of x times those of dy, summed over positions and transformed back.
 
-use super::guard::{Budget, Doubts, greatest};
-use super::transform::{POINTS, Planes, gradients, weights};
-use super::{Geometry, Squares, plane_len};
+use super::guard::{Budget, Doubts, raise_lanes};
+use super::squares::{Band, Geometry};
+use super::transform::{POINTS, Planes, planes_len, squares, weights};
 use crate::kernel::{MatMut, MatRef};
 use crate::ops::conv::blocks::{Blocks, WeightBlock};
 use crate::ops::conv::filter::Filter;
 use crate::ops::conv::{Context, Method, Operands};
-use crate::primitives::product::{Blend, Product, Term, TermTable};
+use crate::primitives::fetch::Fetcher;
+use crate::primitives::product::{Blend, Product, Term, TermTable, fetcher, panel_width};
 use crate::primitives::transpose::transpose;
-use crate::primitives::window::{Layout, Stage};
-use crate::simd::{Real, vectorize};
+use crate::primitives::window::{INTERLEAVE_SPARE, Interleaver};
+use crate::simd::{MAX_LANES, Real, vectorize};
 use crate::threads::{Cut, carve, chunks, room};
 
-// The sizes below were measured on Zen 5, with 48 KiB of L1 and 1 MiB of L2.
+// The sizes below were measured on Emerald Rapids, with 48 KiB of L1 and 2 MiB of L2.
 
 /// The squares in a tile.
-const POSITIONS: usize = 128;
+const SQUARES: usize = 64;
 /// The most input and output channels in a task.
 const CHANNELS: usize = 128;
 
 pub(super) struct WinogradFilter {
-    x: Geometry,
-    dy: Layout,
+    geometry: Geometry,
     blocks: Blocks,
-    /// The lengths of a thread's squares of x; its dy staged, transposed and transformed; its sums and its transposed
-    /// weights; and the greatest element of each channel of x and of dy.
-    buffers: [usize; 8],
+    /// The lengths of a thread's spare room; its bands, squares and greatest elements, each of x and of dy; its sums and
+    /// its transposed weights.
+    buffers: [usize; 9],
     terms: TermTable,
     plain: Filter,
 }
 
 impl WinogradFilter {
     pub(super) fn new<T: Real>(context: Context) -> Self {
-        let (op, x) = (context.op, Geometry::new::<T>(context, POSITIONS, 0));
-        let (dy, width, positions) = (x.layout.of_target(), x.width, x.layout.tile(0).positions());
+        let (Context { arch, op, .. }, geometry) = (context, Geometry::new(context, SQUARES));
+        let (lanes, width, squares) = (arch.lanes::<T>(), panel_width::<T>(arch), geometry.squares());
         let buffers = |[inputs, outputs]: [usize; 2]| {
-            let (panels, sums) = (4 * plane_len(positions * width), POINTS * plane_len(inputs * outputs));
-            [
-                x.scratch(inputs),
-                dy.stage_len(width),
-                panels,
-                panels,
-                sums,
-                9 * inputs * outputs,
-                inputs,
-                outputs,
-            ]
+            let (band, whole) = (geometry.band()[1] * lanes, inputs.next_multiple_of(lanes));
+            let [x, dy, sums] = [whole * squares, width * squares, inputs * outputs].map(planes_len);
+            [INTERLEAVE_SPARE, band, band, x, dy, whole, outputs + lanes, sums, 9 * inputs * outputs]
         };
-        let channels = [Cut::at_most(op.inputs, CHANNELS, 1), Cut::at_most(op.outputs, CHANNELS, width)];
-        let cycles = context.cycles(context.arch.lanes::<T>()) / 2;
-        let blocks = Blocks::new(context, [x.layout.tiles(), positions], channels, width, cycles, |sizes| {
+        let channels =
+            [Cut::at_most(op.inputs, CHANNELS, MAX_LANES), Cut::at_most(op.outputs, CHANNELS, width)];
+        let cycles = context.cycles(lanes) / 2;
+        let blocks = Blocks::new(context, [geometry.tiles(), squares], channels, width, cycles, |sizes| {
             room(buffers(sizes))
         });
         let buffers = buffers([blocks.inputs.size, blocks.outputs.size]);
-        let term = |(index, flat): (usize, usize)| Term {
-            left: flat / width * blocks.inputs.size * width + flat % width,
-            right: index * width,
-        };
-        let terms = TermTable::new(x.layout.real_positions().enumerate().map(term));
-        Self { x, dy, blocks, buffers, terms, plain: Filter::new::<T>(context) }
+        let terms =
+            TermTable::new((0..squares).map(|square| Term { left: square * lanes, right: square * width }));
+        Self { geometry, blocks, buffers, terms, plain: Filter::new::<T>(context) }
     }
 
     /// The factors of a task's terms for one weight.
@@ -69,21 +59,21 @@ impl WinogradFilter {
         task: &WeightBlock,
         [input, output, tap]: [usize; 3],
     ) -> impl Iterator<Item = [T; 2]> {
-        let (layout @ Layout { rows, columns, .. }, arch, [x, dy]) =
-            (&self.x.layout, self.x.arch, operands.inputs);
+        let (&Geometry { source, target, .. }, arch, [x, dy]) =
+            (&self.geometry, self.blocks.context.arch, operands.inputs);
         let lines = task.tiles.clone().flat_map(move |tile| {
-            let tile = layout.tile(tile);
-            let (down, across) = (rows.targets(&tile.rows), columns.targets(&tile.columns));
+            let tile = self.geometry.tile(tile);
+            let [down, across] = target.pixels(&tile);
             (0..tile.images.len() * down.len()).map(move |line| {
                 (tile.images.start + line / down.len(), down.start + line % down.len(), across.clone())
             })
         });
         lines.flat_map(move |(image, row, across)| {
-            let pixels = task.x.plane(image, input) * rows.source * columns.source;
-            let gradients = (task.dy.plane(image, output) * rows.target + row) * columns.target;
+            let pixels = task.x.plane(image, input) * source.shape[0] * source.shape[1];
+            let gradients = (task.dy.plane(image, output) * target.shape[0] + row) * target.shape[1];
             across.filter_map(move |column| {
                 Some([
-                    x.get(arch, pixels + self.x.pixel([row, column], tap)?),
+                    x.get(arch, pixels + source.under([row, column], tap)?),
                     dy.get(arch, gradients + column),
                 ])
             })
@@ -98,56 +88,65 @@ impl WinogradFilter {
         scratch: &mut [T],
         out: MatMut<'_, T>,
     ) {
-        let (Context { arch, op, .. }, width) = (self.blocks.context, self.x.width);
-        let [squares, dy, transposed, transformed, sums, filters, x_peaks, dy_peaks] =
+        let (Context { arch, op, .. }, geometry) = (self.blocks.context, &self.geometry);
+        let (lanes, width, [x, dy]) = (arch.lanes::<T>(), panel_width::<T>(arch), operands.inputs);
+        let [spare, x_band, dy_band, x_squares, dy_squares, x_peaks, dy_peaks, sums, filters] =
             carve(scratch, self.buffers);
-        let (mut x, mut dy) = (
-            Squares::new(&self.x, self.blocks.inputs.size, squares),
-            Stage::new(arch, &self.dy, dy, T::ZERO),
-        );
-        let [mut transposed, mut transformed] = [transposed, transformed].map(|data| Planes::new(data, 4));
-        let (mut sums, inputs, outputs) = (Planes::new(sums, POINTS), task.x.count, task.dy.count);
+        let interleaver = &mut Interleaver { arch, spare, fetcher: Fetcher::default() };
+        let (mut x_band, mut dy_band) =
+            (Band::new(geometry, geometry.source, x_band), Band::new(geometry, geometry.target, dy_band));
+        let [mut x_squares, mut dy_squares, mut sums] = [x_squares, dy_squares, sums].map(Planes::new);
+        let (inputs, outputs) = (task.x.count, task.dy.count);
         x_peaks.fill(T::ZERO);
         dy_peaks.fill(T::ZERO);
         for index in task.tiles.clone() {
-            let (tile, blend) = (self.x.layout.tile(index), Blend::SET.part(index == task.tiles.start));
-            let (positions, stride) = (tile.positions(), self.dy.channel_len());
-            x.load(operands.inputs[0], &tile, task.x, &mut |input, staged| {
-                x_peaks[input] = greatest(arch, &staged[..self.x.layout.channel_len()], x_peaks[input])
-            });
-            dy.prepare(&tile);
-            for panel in chunks(0..outputs, width) {
-                dy.load(operands.inputs[1], &tile, task.dy.part(panel.clone()));
-                for (peak, staged) in dy_peaks[panel.clone()].iter_mut().zip(dy.data().chunks(stride)) {
-                    *peak = greatest(arch, staged, *peak);
-                }
-                for phase in 0..4 {
-                    let from = MatRef { data: &dy.data()[phase * self.dy.copy_len..], stride };
-                    transpose(
-                        arch,
-                        from,
-                        MatMut::new(transposed.plane(phase), [positions, panel.len()], width),
+            let (tile, next) = (&geometry.tile(index), &geometry.tile(index + 1));
+            let images = tile.images.clone().zip((0..).step_by(tile.rows.len() * tile.columns.len()));
+            for (image, square) in images.clone() {
+                for some in chunks(0..inputs, lanes) {
+                    x_band.load(
+                        interleaver,
+                        x,
+                        tile,
+                        task.x.plane(image, some.start)..task.x.plane(image, some.end),
                     );
+                    let place = [some.start * geometry.squares() + square * lanes, lanes];
+                    vectorize!(arch, |v| {
+                        raise_lanes(v, x_band.data, &mut x_peaks[some.start..]);
+                        squares::<T, _, false>(v, &x_band, tile, &mut x_squares, place);
+                    });
                 }
-                for point in 0..POINTS {
-                    if point % 4 == 0 {
-                        vectorize!(arch, |v| gradients(
-                            v,
-                            &transposed,
-                            point / 4,
-                            positions * width,
-                            &mut transformed
-                        ));
+            }
+            let wanted = [
+                geometry.source.stripes(x.memory(), next, task.x),
+                geometry.target.stripes(dy.memory(), next, task.dy),
+            ];
+            let mut fetching = fetcher::<T>(arch, &wanted, [POINTS * inputs, outputs, tile.positions()]);
+            for panel in chunks(0..outputs, width) {
+                for (image, square) in images.clone() {
+                    for some in chunks(panel.clone(), lanes) {
+                        dy_band.load(
+                            interleaver,
+                            dy,
+                            tile,
+                            task.dy.plane(image, some.start)..task.dy.plane(image, some.end),
+                        );
+                        let place = [square * width + some.start - panel.start, width];
+                        vectorize!(arch, |v| {
+                            raise_lanes(v, dy_band.data, &mut dy_peaks[some.start..]);
+                            squares::<T, _, true>(v, &dy_band, tile, &mut dy_squares, place);
+                        });
                     }
-                    let (left, right) = (&*x.planes.plane(point), &*transformed.plane(point % 4));
+                }
+                let (blend, apart) = (Blend::SET.part(index == task.tiles.start), geometry.squares());
+                let row = |input: usize| (input & !(lanes - 1)) * apart + (input & (lanes - 1));
+                for point in 0..POINTS {
+                    let (left, right) = (&*x_squares.plane(point), &*dy_squares.plane(point));
                     let out =
                         MatMut::new(&mut sums.plane(point)[panel.start..], [inputs, panel.len()], outputs);
-                    Product { left, right, panel: 0, terms: self.terms.first(positions) }.run(
-                        arch,
-                        |row| row * width,
-                        blend,
-                        out,
-                    );
+                    let product =
+                        Product { left, right, panel: 0, terms: self.terms.first(tile.positions()) };
+                    product.run_fetching(arch, row, blend, out, &mut fetching);
                 }
             }
         }
@@ -158,11 +157,7 @@ impl WinogradFilter {
         }
         doubts.settle(budget, filters, |at| {
             let (input, stored) = (at / outputs / 9, at / outputs % 9);
-            Some(self.factors(
-                operands,
-                task,
-                [input, at % outputs, if op.flip { 8 - stored } else { stored }],
-            ))
+            self.factors(operands, task, [input, at % outputs, if op.flip { 8 - stored } else { stored }])
         });
         transpose(arch, MatRef { data: filters, stride: outputs }, out);
     }

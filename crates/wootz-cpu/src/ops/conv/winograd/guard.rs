@@ -9,7 +9,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Context;
-use crate::simd::{Arch, MAX_LANES, Real, Simd, Span, Vector, sweep, vectorize};
+use crate::simd::{MAX_LANES, Real, Simd, Span, Vector};
 
 /// How many times greater than a result's own terms the magnitudes that went into it may be. The error is then within
 /// about 1e-4 of those terms in `f32`; with ordinary data it is a few times 1e-7.
@@ -57,27 +57,37 @@ impl<T: Real> Doubts<T> {
         let (v, wanted) = (result.simd(), magnitude * result.simd().of(1.0 / LEEWAY));
         result.store(to, span);
         let is_settled = wanted.at_most(result.abs().max(sample)) & wanted.less(v.splat(T::INFINITY));
-        let mut doubtful = !is_settled.bits() & ((1 << span.len) - 1);
-        while doubtful != 0 {
-            let (lane, mut lanes) = (doubtful.trailing_zeros() as usize, [T::ZERO; MAX_LANES]);
+        let doubtful = !is_settled.bits() & ((1 << span.len) - 1);
+        if doubtful != 0 {
+            let mut lanes = [T::ZERO; MAX_LANES];
             wanted.store(&mut lanes, V::at(0));
-            self.0.push((span.at + lane, lanes[lane]));
-            doubtful &= doubtful - 1;
+            self.note(span.at, doubtful, &lanes);
         }
     }
 
-    /// Settles them all, given the factors of the terms of the result at each place, if there is one.
+    #[cold]
+    fn note(&mut self, at: usize, mut lanes: u32, wanted: &[T]) {
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros() as usize;
+            self.0.push((at + lane, wanted[lane]));
+            lanes &= lanes - 1;
+        }
+    }
+
+    /// Settles them all, given the factors of the terms of the result at each place.
     pub(super) fn settle<I: Iterator<Item = [T; 2]>>(
         &mut self,
         budget: &Budget,
         results: &mut [T],
-        terms: impl Fn(usize) -> Option<I>,
+        terms: impl Fn(usize) -> I,
     ) {
         let mut spent = 0;
         for (at, wanted) in self.0.drain(..) {
-            let Some(mut terms) = terms(at).filter(|_| spent <= budget.most) else { continue };
+            if spent > budget.most {
+                break;
+            }
             let (mut sum, mut magnitude) = (0.0, 0.0);
-            let is_kept = terms.any(|[a, b]| {
+            let is_kept = terms(at).any(|[a, b]| {
                 let term = a.to_f64() * b.to_f64();
                 (sum, magnitude, spent) = (sum + term, magnitude + term.abs(), spent + 1);
                 magnitude > wanted.to_f64()
@@ -86,30 +96,27 @@ impl<T: Real> Doubts<T> {
                 results[at] = T::of(sum);
             }
         }
-        budget.spent.fetch_add(spent, Ordering::Relaxed);
+        if spent > 0 {
+            budget.spent.fetch_add(spent, Ordering::Relaxed);
+        }
     }
 }
 
 /// Raises each of `peaks` to the magnitude of its element of `values`.
-pub(super) fn raise<T: Real>(arch: Arch, values: &[T], peaks: &mut [T]) {
-    #[inline(always)]
-    fn each<T: Real, V: Simd<T>>(v: V, values: &[T], peaks: &mut [T]) {
-        sweep!(V, values.len(), |span| v
-            .load(values, span)
-            .abs()
-            .max(v.load(peaks, span))
-            .store(peaks, span));
+#[inline(always)]
+pub(super) fn raise<T: Real, V: Simd<T>>(v: V, values: &[T], peaks: &mut [T]) {
+    for (values, peaks) in values.chunks_exact(V::LANES).zip(peaks.chunks_exact_mut(V::LANES)) {
+        v.load(values, V::at(0)).abs().max(v.load(peaks, V::at(0))).store(peaks, V::at(0));
     }
-    vectorize!(arch, |v| each(v, values, peaks));
 }
 
-/// The greatest of `peak` and the magnitudes of `values`.
-pub(super) fn greatest<T: Real>(arch: Arch, values: &[T], peak: T) -> T {
-    #[inline(always)]
-    fn all<T: Real, V: Simd<T>>(v: V, values: &[T], peak: T) -> T {
-        let mut peak = v.splat(peak);
-        sweep!(V, values.len(), |span| peak = v.load(values, span).abs().max(peak));
-        peak.largest()
+/// Raises the first vector of `peaks` to the magnitude of each vector of `values`.
+#[inline(always)]
+pub(super) fn raise_lanes<T: Real, V: Simd<T>>(v: V, values: &[T], peaks: &mut [T]) {
+    // A band has an even number of pixels.
+    let [mut even, mut odd] = [v.load(peaks, V::at(0)); 2];
+    for pair in values.chunks_exact(2 * V::LANES) {
+        (even, odd) = (v.load(pair, V::at(0)).abs().max(even), v.load(pair, V::at(V::LANES)).abs().max(odd));
     }
-    vectorize!(arch, |v| all(v, values, peak))
+    even.max(odd).store(peaks, V::at(0));
 }

@@ -1,268 +1,388 @@
-//! y or dx.
+//! y or dx: for each point, the transformed squares as rows, times panels of the transformed filters.
+
+use std::ops::Range;
 
 use wootz_backend::task::ConvPass;
 
-use super::guard::{Budget, Doubts, SAMPLE, greatest, raise};
-use super::transform::{POINTS, Planes, filters, results, survey};
-use super::{Geometry, Squares, plane_len};
-use crate::kernel::MatMut;
+use super::guard::{Budget, Doubts, SAMPLE, raise};
+use super::squares::{Band, Geometry};
+use super::transform::{
+    POINTS, Planes, Survey, filters, planes_len, results, squares, survey_peaks, survey_sample,
+};
+use crate::kernel::{MatMut, MatRef, Sink};
 use crate::ops::conv::direct::Direct;
 use crate::ops::conv::{Context, Method, Operands};
-use crate::primitives::product::{Blend, Product, ROWS, Term, TermTable};
-use crate::primitives::window::{Channels, Layout, Results, Tile};
-use crate::simd::{MAX_LANES, Real, vectorize};
+use crate::primitives::fetch::{Fetcher, Stripes};
+use crate::primitives::product::{Blend, Product, Term, TermTable, fetcher, panel_width};
+use crate::primitives::transpose::transpose;
+use crate::primitives::window::{Channels, INTERLEAVE_SPARE, Interleaver, Tile};
+use crate::simd::{MAX_LANES, Real, Span, vectorize};
 use crate::threads::{Cut, Schedule, carve, chunks, coordinates, room};
 
-// The sizes below were measured on Zen 3, with 32 KiB of L1 and 512 KiB of L2.
+// The sizes below were measured on Emerald Rapids, with 48 KiB of L1 and 2 MiB of L2.
 
-/// The squares in a tile.
-const POSITIONS: usize = 128;
-/// The source and target channels in a block of filters, which are transformed together.
-const BLOCK: [usize; 2] = [128, 48];
+/// The squares in a tile, and the target channels in a task, for each lane of a vector.
+const TASK: [usize; 2] = [6, 8];
+/// The source channels that are transformed at a time.
+const SOURCES: usize = 64;
+/// The source channels whose filters are transposed at a time: their taps all but fill whole squares of vectors.
+const TRANSPOSED: usize = 7;
 /// The most filters whose transforms are kept for all tiles. More would not stay in cache, so each tile makes its own.
 const KEPT: usize = 256 * 128;
 
 pub(super) struct WinogradImages {
     context: Context,
     geometry: Geometry,
-    /// The channels of a block.
+    /// A block of filters is a part of the sources by a panel of the targets.
     sources: Cut,
-    bands: Cut,
+    panels: Cut,
     /// The target channels of a task.
     targets: Cut,
     /// Whether the transformed filters are kept.
     keeps: bool,
-    /// The distances in a block's planes between source channels and between target channels.
-    strides: [usize; 2],
     terms: TermTable,
-    /// The lengths of a thread's squares; the greatest of their pixels as staged, and their survey; its filters, their
-    /// greatest weights; its sums, results and spare room.
-    buffers: [usize; 8],
+    /// The lengths of a thread's [`Room`].
+    buffers: [usize; 9],
     schedule: Schedule,
     plain: Direct,
 }
 
-/// The room for a block: its 16 planes, and then the greatest weight of each target channel.
-fn block_lens(sources: Cut, bands: Cut) -> [usize; 2] {
-    let bands = bands.size.next_multiple_of(MAX_LANES);
-    [POINTS * plane_len(bands * sources.size.next_multiple_of(MAX_LANES)), bands]
+/// A thread's buffers.
+struct Room<'a, T> {
+    interleaver: Interleaver<'a, T>,
+    band: Band<'a, T>,
+    /// For each image of a tile, a band of the greatest pixels in each lane.
+    peaks: &'a mut [T],
+    surveys: &'a mut [Survey<T>],
+    /// For each square, the source channels.
+    squares: Planes<'a, T>,
+    /// For each panel and square, the target channels.
+    sums: Planes<'a, T>,
+    /// The weights that go with a survey, for each target channel.
+    weights: &'a mut [T],
+    results: &'a mut [T],
+    doubts: Doubts<T>,
+}
+
+struct Task {
+    group: usize,
+    tile: Tile,
+    targets: Range<usize>,
 }
 
 impl WinogradImages {
     pub(super) fn new<T: Real>(context: Context) -> Self {
         let (Context { arch, threads, op }, [(sources, _), (targets, _)]) = (context, context.channels());
-
-        let (geometry, lanes) = (Geometry::new::<T>(context, POSITIONS, targets), arch.lanes::<T>());
-        let (layout, cycles) = (&geometry.layout, context.cycles(lanes) / 2);
-        let squares = geometry.scratch(sources);
-        let (sources, bands) =
-            (Cut::at_most(sources, BLOCK[0], MAX_LANES), Cut::at_most(targets, BLOCK[1], ROWS));
-        let tasks = |targets: Cut| op.groups * layout.tiles() * targets.count();
-        let mut targets = Cut { len: targets, size: targets };
-        while let Some(finer) =
-            targets.finer(bands.size).filter(|_| !threads.is_balanced(tasks(targets), cycles))
+        let (lanes, width) = (arch.lanes::<T>(), panel_width::<T>(arch));
+        let (geometry, cycles) = (Geometry::new(context, TASK[0] * lanes.max(8)), context.cycles(lanes) / 2);
+        let (sources, panels) =
+            (Cut::at_most(sources, SOURCES, MAX_LANES), Cut { len: targets, size: width });
+        let tasks = |targets: Cut| op.groups * geometry.tiles() * targets.count();
+        let mut targets = Cut::at_most(targets.next_multiple_of(width), TASK[1] * lanes.max(8), width);
+        while let Some(finer) = targets.finer(width).filter(|_| !threads.is_balanced(tasks(targets), cycles))
         {
             targets = finer;
         }
-        let keeps = layout.tiles() > 2 && context.weights() <= 9 * KEPT;
-        let strides = match op.pass {
-            ConvPass::DataGrad => [bands.size.next_multiple_of(lanes), 1],
-            _ => [1, sources.size.next_multiple_of(lanes)],
-        };
-        let term = |channel| Term { left: channel * strides[0], right: channel * geometry.width };
-        let (terms, plane) =
-            (TermTable::new((0..sources.size).map(term)), plane_len(bands.size * layout.results_len()));
+        let (squares, band) = (geometry.squares(), geometry.band()[1] * lanes);
+        let term = |channel| Term { left: channel, right: channel * width };
         let buffers = [
-            squares,
-            layout.channel_len() + MAX_LANES,
-            4 * (SAMPLE + 1) * layout.results_len(),
-            if keeps { 0 } else { room(block_lens(sources, bands)) },
-            bands.size,
-            POINTS * plane,
-            4 * plane,
-            layout.scatter_len(),
+            INTERLEAVE_SPARE,
+            band,
+            geometry.tile(0).images.len() * band,
+            4 * (SAMPLE + 1) * squares,
+            planes_len(SOURCES * squares),
+            planes_len(targets.size * squares),
+            (SAMPLE + 1) * targets.size,
+            band,
+            room(block_lens(sources, panels)),
         ];
-        let (schedule, plain) =
-            (threads.schedule(tasks(targets), cycles, room(buffers)), Direct::new::<T>(context));
-        Self { context, geometry, sources, bands, targets, keeps, strides, terms, buffers, schedule, plain }
+        Self {
+            context,
+            sources,
+            panels,
+            targets: Cut { len: panels.len, ..targets },
+            keeps: geometry.tiles() > 2 && context.weights() <= 9 * KEPT,
+            terms: TermTable::new((0..sources.size).map(term)),
+            buffers,
+            schedule: threads.schedule(tasks(targets), cycles, room(buffers)),
+            plain: Direct::new::<T>(context),
+            geometry,
+        }
     }
 
-    /// There is a block for each group, band of the targets and part of the sources.
+    /// There is a block for each group, panel of the targets and part of the sources.
     fn blocks(&self) -> [usize; 3] {
-        [self.context.op.groups, self.bands.count(), self.sources.count()]
+        [self.context.op.groups, self.panels.count(), self.sources.count()]
     }
 
     fn block_len(&self) -> usize {
-        room(block_lens(self.sources, self.bands))
+        room(block_lens(self.sources, self.panels))
     }
 
     fn kept_len(&self) -> usize {
         if self.keeps { self.blocks().iter().product::<usize>() * self.block_len() } else { 0 }
     }
 
-    /// Whether the taps are stored last first.
-    fn is_reversed(&self) -> bool {
-        self.context.op.flip != (self.context.op.pass == ConvPass::DataGrad)
+    fn kept_at(&self, [group, panel, part]: [usize; 3]) -> usize {
+        ((group * self.panels.count() + panel) * self.sources.count() + part) * self.block_len()
     }
 
-    /// Makes a block, in which filters keep the order that they are stored in.
-    fn transform_filters<T: Real>(&self, weights: &[T], [group, band, part]: [usize; 3], to: &mut [T]) {
-        let (Context { arch, op, .. }, backward) = (self.context, self.context.op.pass == ConvPass::DataGrad);
-        let (sources, targets) = (self.sources.part(part), self.bands.part(band));
-        let [outputs, inputs] = if backward { [sources, targets] } else { [targets, sources] };
-        let [planes, peaks] = carve(to, block_lens(self.sources, self.bands));
-        let (planes, stride) = (&mut Planes::new(planes, POINTS), self.strides[usize::from(!backward)]);
+    fn is_backward(&self) -> bool {
+        self.context.op.pass == ConvPass::DataGrad
+    }
+
+    /// Where the filter from a source channel to a target channel is stored.
+    fn filter_at(&self, [group, source, target]: [usize; 3]) -> usize {
+        let [(sources, source_stride), (targets, target_stride)] = self.context.channels();
+        group * sources * targets * 9 + source * source_stride + target * target_stride
+    }
+
+    /// The memory that a block comes from.
+    fn block_stripes<T: Real>(
+        &self,
+        weights: &[T],
+        kept: &[T],
+        block @ [group, panel, part]: [usize; 3],
+    ) -> Stripes {
+        let memory = |array: &[T]| (array.as_ptr().cast(), size_of::<T>());
+        if self.keeps {
+            return Stripes::new(memory(kept), self.kept_at(block), [1, self.block_len()], 0);
+        }
+        let (sources, targets) = (self.sources.part(part), self.panels.part(panel));
+        let at = self.filter_at([group, sources.start, targets.start]);
+        let [outputs, inputs] = if self.is_backward() { [sources, targets] } else { [targets, sources] };
+        Stripes::new(memory(weights), at, [outputs.len(), 9 * inputs.len()], 9 * self.context.op.inputs)
+    }
+
+    fn transform_filters<T: Real>(&self, weights: &[T], [group, panel, part]: [usize; 3], to: &mut [T]) {
+        let (Context { arch, op, .. }, width) = (self.context, self.panels.size);
+        let (sources, targets) = (self.sources.part(part), self.panels.part(panel));
+        let [planes, peaks, taps] = carve(to, block_lens(self.sources, self.panels));
+        let (planes, is_reversed) = (&mut Planes::new(planes), op.flip != self.is_backward());
         peaks.fill(T::ZERO);
-        for (index, output) in outputs.enumerate() {
-            let row = &weights[((group * op.outputs + output) * op.inputs + inputs.start) * 9..]
-                [..inputs.len() * 9];
-            let mut own = [T::ZERO; BLOCK[0]];
-            let each = if backward { &mut *peaks } else { &mut own[..] };
-            vectorize!(arch, |v| filters(v, row, self.is_reversed(), (planes, index * stride), each));
-            if !backward {
-                peaks[index] = greatest(arch, &own[..inputs.len()], T::ZERO);
+        if targets.len() < width {
+            // What the idle lanes held might be subnormal, and so slow to multiply.
+            taps.fill(T::ZERO);
+        }
+        for some in chunks(sources.clone(), TRANSPOSED) {
+            // Backwards, the targets' filters lie side by side, and forwards the sources' do.
+            for run in chunks(some.clone(), if self.is_backward() { 1 } else { TRANSPOSED }) {
+                let data = &weights[self.filter_at([group, run.start, targets.start])..];
+                let to = MatMut::new(
+                    &mut taps[9 * (run.start - some.start) * width..],
+                    [9 * run.len(), targets.len()],
+                    width,
+                );
+                transpose(arch, MatRef { data, stride: self.context.channels()[1].1 }, to);
+            }
+            let (taps, at) = (&taps[..9 * some.len() * width], (some.start - sources.start) * width);
+            vectorize!(arch, |v| filters(v, taps, is_reversed, (planes, at), peaks));
+        }
+    }
+
+    fn task(&self, index: usize) -> Task {
+        let [group, tile, targets] =
+            coordinates(index, [self.context.op.groups, self.geometry.tiles(), self.targets.count()]);
+        Task { group, tile: self.geometry.tile(tile), targets: self.targets.part(targets) }
+    }
+
+    fn source_channels(&self, task: &Task, part: usize) -> Channels {
+        Channels::of_group([self.context.op.groups, self.sources.len], task.group, self.sources.part(part))
+    }
+
+    /// Transforms and surveys a part of the source channels.
+    fn transform_squares<T: Real>(
+        &self,
+        operands: &Operands<'_, T>,
+        task: &Task,
+        part: usize,
+        room: &mut Room<'_, T>,
+    ) {
+        let (arch, tile, channels) = (self.context.arch, &task.tile, self.source_channels(task, part));
+        let (lanes, each) = (arch.lanes::<T>(), tile.rows.len() * tile.columns.len());
+        for (slot, peaks) in room.peaks.chunks_mut(room.band.data.len()).take(tile.images.len()).enumerate() {
+            let (first, surveys) =
+                (channels.plane(tile.images.start + slot, 0), &mut room.surveys[slot * each..]);
+            if part == 0 {
+                peaks.fill(T::ZERO);
+            }
+            for some in chunks(0..channels.count, lanes) {
+                room.band.load(
+                    &mut room.interleaver,
+                    operands.inputs[0],
+                    tile,
+                    first + some.start..first + some.end,
+                );
+                let (band, at) = (&room.band, slot * each * SOURCES + some.start);
+                vectorize!(arch, |v| {
+                    raise(v, band.data, peaks);
+                    for channel in some.clone().filter(|&channel| part == 0 && channel < SAMPLE) {
+                        survey_sample(v, band, tile, channel, surveys);
+                    }
+                    squares::<T, _, false>(v, band, tile, &mut room.squares, [at, SOURCES]);
+                });
+            }
+            if part + 1 == self.sources.count() {
+                vectorize!(arch, |v| survey_peaks(v, (peaks, room.band.pitch), tile, surveys));
             }
         }
     }
 
-    /// The weight that a target channel gives to a source channel and a tap.
-    fn filters_of<T: Real>(
+    /// Adds the products with a block of filters to the sums of the panel that is `offset` channels into a task.
+    fn multiply<T: Real>(
         &self,
-        operands: &Operands<'_, T>,
-        [group, target]: [usize; 2],
-    ) -> impl Fn(usize, usize) -> T {
-        let ([(sources, source_stride), (targets, target_stride)], is_reversed) =
-            (self.context.channels(), self.is_reversed());
-        let weights = &operands.weights()[group * sources * targets * 9 + target * target_stride..];
-        move |source, tap| weights[source * source_stride + if is_reversed { 8 - tap } else { tap }]
+        task: &Task,
+        [offset, part]: [usize; 2],
+        block: &[T],
+        next: &[Stripes],
+        room: &mut Room<'_, T>,
+    ) {
+        let (arch, width, [planes, ..]) =
+            (self.context.arch, self.panels.size, block_lens(self.sources, self.panels));
+        let (lanes, depth) = (arch.lanes::<T>(), self.sources.part(part).len());
+        let shape = [task.tile.positions(), (task.targets.len() - offset).min(width).next_multiple_of(lanes)];
+        let mut fetching = fetcher::<T>(arch, next, [POINTS * shape[0], shape[1], depth]);
+        for (point, right) in block[..planes].chunks(planes / POINTS).enumerate() {
+            let out =
+                MatMut::new(&mut room.sums.plane(point)[offset * self.geometry.squares()..], shape, width);
+            let product =
+                Product { left: room.squares.plane(point), right, panel: 0, terms: self.terms.first(depth) };
+            product.run_fetching(
+                arch,
+                |square| square * SOURCES,
+                Blend::SET.part(part == 0),
+                out,
+                &mut fetching,
+            );
+        }
+        let peaks = &mut room.weights[SAMPLE * self.targets.size + offset..];
+        vectorize!(arch, |v| raise(v, &block[planes..][..width], peaks));
     }
 
-    /// The factors of the terms of one result: that of a target channel at a flat position of a tile, in one of the
-    /// four phases. `None` if no result is there.
-    fn factors<T: Real>(
+    /// Makes, checks and stores the results.
+    fn finish<T: Real>(
         &self,
         operands: &Operands<'_, T>,
-        tile: &Tile,
-        [group, target]: [usize; 2],
-        [position, phase]: [usize; 2],
-    ) -> Option<impl Iterator<Item = [T; 2]>> {
-        let Layout { ref rows, ref columns, pitch, image_pitch, .. } = self.geometry.layout;
-        let (Context { arch, op, .. }, [(sources, _), _]) = (self.context, self.context.channels());
-        let (down, across) = (rows.targets(&tile.rows), columns.targets(&tile.columns));
-        let image = tile.images.start + position / image_pitch;
-        let at = [
-            down.start + position % image_pitch / pitch * 2 + phase / 2,
-            across.start + position % pitch * 2 + phase % 2,
-        ];
-        if image >= tile.images.end || at[0] >= down.end || at[1] >= across.end {
-            return None;
+        task: &Task,
+        budget: &Budget,
+        out: &mut Sink<'_, T>,
+        room: &mut Room<'_, T>,
+    ) {
+        let (Context { arch, op, .. }, &Task { group, ref tile, ref targets }) = (self.context, task);
+        let (Geometry { source, target, .. }, weights) = (&self.geometry, operands.weights());
+        let ([down, across], lanes, width) = (target.pixels(tile), arch.lanes::<T>(), self.panels.size);
+        for (channel, row) in room.weights.chunks_mut(self.targets.size).take(SAMPLE).enumerate() {
+            targets
+                .clone()
+                .zip(row)
+                .for_each(|(target, to)| *to = weights[self.filter_at([group, channel, target]) + 4]);
         }
-        let (first, area) = ((image * op.groups + group) * sources, rows.source * columns.source);
-        let weight = self.filters_of(operands, [group, target]);
-        Some((0..9 * sources).filter_map(move |term| {
-            let (source, tap) = (term / 9, term % 9);
-            let pixel = operands.inputs[0].get(arch, (first + source) * area + self.geometry.pixel(at, tap)?);
-            Some([pixel, weight(source, tap)])
-        }))
+        for (slot, image) in tile.images.clone().enumerate() {
+            let square = slot * tile.rows.len() * tile.columns.len();
+            for some in chunks(targets.clone(), lanes) {
+                let offset = some.start - targets.start;
+                let at = (offset / width * self.geometry.squares() + square) * width + offset % width;
+                let sums = (&room.sums, Span { at, len: some.len() }, width);
+                let guard = (
+                    &room.surveys[square..],
+                    MatRef { data: &room.weights[offset..], stride: self.targets.size },
+                );
+                let to = ([down.len(), across.len()], &mut *room.results);
+                vectorize!(arch, |v| results(v, sums, guard, to, &mut room.doubts));
+                room.doubts.settle(budget, room.results, |at| {
+                    let (pixel, channel) = (at / lanes, some.start + at % lanes);
+                    let place = [down.start + pixel / across.len(), across.start + pixel % across.len()];
+                    (0..9 * self.sources.len).filter_map(move |term| {
+                        let (from, tap) = (term / 9, term % 9);
+                        let plane = (image * op.groups + group) * self.sources.len + from;
+                        let pixel = plane * source.shape[0] * source.shape[1] + source.under(place, tap)?;
+                        let tap = if op.flip != self.is_backward() { 8 - tap } else { tap };
+                        Some([
+                            operands.inputs[0].get(arch, pixel),
+                            weights[self.filter_at([group, from, channel]) + tap],
+                        ])
+                    })
+                });
+                let first = (image * op.groups + group) * self.targets.len;
+                for (row, runs) in target.runs(tile, first + some.start..first + some.end) {
+                    runs.deinterleave(
+                        &mut room.interleaver,
+                        &room.results[row * across.len() * lanes..],
+                        out,
+                    );
+                    (operands.finished)(runs.patch());
+                }
+            }
+        }
     }
 
     fn run_tasks<T: Real>(
         &self,
         operands: &Operands<'_, T>,
         (kept, budget): (&[T], &Budget),
-        tasks: std::ops::Range<usize>,
+        tasks: Range<usize>,
         scratch: &mut [T],
     ) {
-        let (Context { arch, op, .. }, Geometry { layout, taps, width, .. }) = (self.context, &self.geometry);
-        let ([(sources, _), (targets, _)], each) = (self.context.channels(), layout.results_len());
-        let [squares, staged_peaks, pixels, own, weight_peaks, sums, phases, spare] =
+        let [spare, band, peaks, surveys, squares, sums, weights, results, own] =
             carve(scratch, self.buffers);
-        let (mut squares, mut pixels) =
-            (Squares::new(&self.geometry, sources, squares), Planes::new(pixels, 4));
-        let (mut sums, mut phases, mut doubts) =
-            (Planes::new(sums, POINTS), Planes::new(phases, 4), Doubts::new());
-        let (counts, [planes_len, _]) =
-            ([op.groups, layout.tiles(), self.targets.count()], block_lens(self.sources, self.bands));
+        let room = &mut Room {
+            interleaver: Interleaver { arch: self.context.arch, spare, fetcher: Fetcher::default() },
+            band: Band::new(&self.geometry, self.geometry.source, band),
+            peaks,
+            surveys: surveys.as_chunks_mut().0.as_chunks_mut().0,
+            squares: Planes::new(squares),
+            sums: Planes::new(sums),
+            weights,
+            results,
+            doubts: Doubts::new(),
+        };
         // SAFETY: a tile of some target channels belongs to one task.
-        let mut out = unsafe { operands.out.share() };
-        for [group, tile, channels] in
-            tasks.map(|task| coordinates(task, counts)).take_while(|_| !budget.is_spent())
-        {
-            let (tile, all) =
-                (layout.tile(tile), Channels::of_group([op.groups, sources], group, 0..sources));
-            let flat = layout.flat(&tile);
-            let mut note = |staged: &[T], index| {
-                vectorize!(arch, |v| survey(v, (staged, taps), flat, &mut pixels, index))
-            };
-            staged_peaks.fill(T::ZERO);
-            squares.load(operands.inputs[0], &tile, all, &mut |channel, staged| {
-                raise(arch, &staged[..layout.channel_len()], staged_peaks);
-                if channel < SAMPLE {
-                    note(staged, channel);
-                }
-            });
-            note(staged_peaks, SAMPLE);
-
-            for band in chunks(self.targets.part(channels), self.bands.size) {
-                weight_peaks.fill(T::ZERO);
-                for (index, part) in self.sources.parts().enumerate() {
-                    let ([_, bands, parts], which) = (self.blocks(), band.start / self.bands.size);
+        let (mut out, width) = (unsafe { operands.out.share() }, self.panels.size);
+        for index in tasks.take_while(|_| !budget.is_spent()) {
+            let (task, following) = (self.task(index), self.task(index + 1));
+            room.weights.fill(T::ZERO);
+            for part in 0..self.sources.count() {
+                self.transform_squares(operands, &task, part, room);
+                for panel in chunks(task.targets.clone(), width) {
+                    let which = [task.group, panel.start / width, part];
                     let block = if self.keeps {
-                        &kept[((group * bands + which) * parts + index) * self.block_len()..]
+                        &kept[self.kept_at(which)..]
                     } else {
-                        self.transform_filters(operands.weights(), [group, which, index], own);
+                        self.transform_filters(operands.weights(), which, own);
                         &*own
                     };
-                    raise(arch, &block[planes_len..][..band.len()], weight_peaks);
-                    for (point, left) in block[..planes_len].chunks(planes_len / POINTS).enumerate() {
-                        let (right, terms) = (
-                            &squares.planes.plane(point)[part.start * width..],
-                            self.terms.first(part.len()),
-                        );
-                        let out = MatMut::new(
-                            sums.plane(point),
-                            [band.len(), flat.next_multiple_of(arch.lanes::<T>())],
-                            each,
-                        );
-                        Product { left, right, panel: squares.panel, terms }.run(
-                            arch,
-                            |row| row * self.strides[1],
-                            Blend::SET.part(index == 0),
-                            out,
+                    // The next block is fetched meanwhile, with the pixels that go with it and those that are written.
+                    let (mut next, is_last) = ([Stripes::default(); 3], part + 1 == self.sources.count());
+                    let mut which = [task.group, which[1] + 1, part];
+                    if panel.end == task.targets.end {
+                        let (task, part) = if is_last { (&following, 0) } else { (&task, part + 1) };
+                        which = [task.group, task.targets.start / width, part];
+                        next[1] = self.geometry.source.stripes(
+                            operands.inputs[0].memory(),
+                            &task.tile,
+                            self.source_channels(task, part),
                         );
                     }
+                    if is_last {
+                        let channels = Channels::of_group(
+                            [self.context.op.groups, self.targets.len],
+                            task.group,
+                            panel.clone(),
+                        );
+                        next[2] = self.geometry.target.stripes(out.memory(), &task.tile, channels);
+                    }
+                    next[0] = self.block_stripes(operands.weights(), kept, which);
+                    self.multiply(&task, [panel.start - task.targets.start, part], block, &next, room);
                 }
-                for (row, target) in band.clone().enumerate() {
-                    let (mut weights, own) =
-                        ([weight_peaks[row]; SAMPLE + 1], self.filters_of(operands, [group, target]));
-                    (0..SAMPLE).for_each(|source| weights[source] = T::of(own(source, 4).to_f64().abs()));
-                    let surveyed = (&pixels, weights);
-                    vectorize!(arch, |v| results(
-                        v,
-                        &sums,
-                        [row * each, flat],
-                        surveyed,
-                        &mut phases,
-                        &mut doubts
-                    ));
-                }
-                let plane = phases.len;
-                doubts.settle(budget, phases.data, |at| {
-                    let (row, position) = (at % plane / each, at % plane % each);
-                    self.factors(operands, &tile, [group, band.start + row], [position, at / plane])
-                });
-                let to = Channels::of_group([op.groups, targets], group, band);
-                layout.scatter(
-                    arch,
-                    Results { data: phases.data, channel: each, phase: plane },
-                    (&mut out, spare),
-                    &tile,
-                    to,
-                );
-                layout.patches(&tile, to).for_each(operands.finished);
             }
+            self.finish(operands, &task, budget, &mut out, room);
         }
     }
+}
+
+/// The room for a block of filters: its planes, the greatest weight of each target channel, and some taps on their way.
+fn block_lens(sources: Cut, panels: Cut) -> [usize; 3] {
+    [planes_len(sources.size * panels.size), panels.size, 9 * TRANSPOSED * panels.size]
 }
 
 impl<T: Real> Method<T> for WinogradImages {
@@ -271,7 +391,8 @@ impl<T: Real> Method<T> for WinogradImages {
     }
 
     fn patch_width(&self) -> usize {
-        self.geometry.layout.patch_width().min(Method::<T>::patch_width(&self.plain))
+        let own = self.geometry.target.runs(&self.geometry.tile(0), 0..1).map(|(_, runs)| runs.len);
+        own.fold(Method::<T>::patch_width(&self.plain), usize::min)
     }
 
     fn run(&self, operands: &Operands<'_, T>, scratch: &mut [T]) {

@@ -1,23 +1,28 @@
 //! The transforms, each of which is a small matrix applied along both axes of a square of vectors.
 
 use super::guard::{Doubts, SAMPLE};
+use super::squares::Band;
 use crate::kernel::MatRef;
-use crate::primitives::transpose::load_transposed;
+use crate::primitives::window::{Tile, padded};
 use crate::simd::{Real, Simd, Span, Vector, sweep};
-use crate::threads::cover;
 
 /// The numbers in a transformed square.
 pub(super) const POINTS: usize = 16;
 
+/// The room for [`Planes`] of so many elements.
+pub(super) fn planes_len(elements: usize) -> usize {
+    POINTS * padded(elements)
+}
+
 /// Equal planes, one for each element of a square.
 pub(super) struct Planes<'a, T> {
-    pub data: &'a mut [T],
-    pub len: usize,
+    data: &'a mut [T],
+    len: usize,
 }
 
 impl<'a, T: Real> Planes<'a, T> {
-    pub(super) fn new(data: &'a mut [T], count: usize) -> Self {
-        Self { len: data.len() / count, data }
+    pub(super) fn new(data: &'a mut [T]) -> Self {
+        Self { len: data.len() / POINTS, data }
     }
 
     #[inline(always)]
@@ -26,25 +31,35 @@ impl<'a, T: Real> Planes<'a, T> {
     }
 
     #[inline(always)]
-    fn load<V: Simd<T>, const N: usize>(&self, v: V, span: Span) -> [[Vector<T, V>; N]; N] {
-        let data = &self.data[span.at..][..(N * N - 1) * self.len + span.len];
-        let mut square = [[v.zero(); N]; N];
-        for (index, vector) in square.as_flattened_mut().iter_mut().enumerate() {
-            // SAFETY: `data` reaches the end of the span in the last plane.
-            *vector = unsafe { v.read(data.as_ptr().add(index * self.len), span.len) };
-        }
-        square
+    fn load<V: Simd<T>>(&self, v: V, span: Span) -> [[Vector<T, V>; 4]; 4] {
+        load_square(v, &self.data[span.at..], [4 * self.len, self.len], span.len)
     }
 
     /// Stores whole vectors.
     #[inline(always)]
-    fn store<V: Simd<T>>(&mut self, vectors: &[Vector<T, V>], at: usize) {
-        let data = &mut self.data[at..][..(vectors.len() - 1) * self.len + V::LANES];
-        for (index, vector) in vectors.iter().enumerate() {
+    fn store<V: Simd<T>>(&mut self, square: [[Vector<T, V>; 4]; 4], at: usize) {
+        let data = &mut self.data[at..][..(POINTS - 1) * self.len + V::LANES];
+        for (index, vector) in square.as_flattened().iter().enumerate() {
             // SAFETY: `data` reaches the end of the vector in the last plane.
             unsafe { vector.write(data.as_mut_ptr().add(index * self.len), V::LANES) };
         }
     }
+}
+
+/// A square of vectors of `len` elements, whose rows and columns lie so far apart.
+#[inline(always)]
+fn load_square<T: Real, V: Simd<T>, const N: usize>(
+    v: V,
+    data: &[T],
+    [down, across]: [usize; 2],
+    len: usize,
+) -> [[Vector<T, V>; N]; N] {
+    let (data, mut square) = (&data[..(N - 1) * (down + across) + len], [[v.zero(); N]; N]);
+    for (index, vector) in square.as_flattened_mut().iter_mut().enumerate() {
+        // SAFETY: `data` reaches the end of the last vector.
+        *vector = unsafe { v.read(data.as_ptr().add(index / N * down + index % N * across), len) };
+    }
+    square
 }
 
 /// Defines transforms along one axis.
@@ -68,6 +83,11 @@ lines! {
     within_filter[a, b, c, d; 4] -> 3 { [a + halve(b + c), halve(b + c), halve(b + c) + d] }
     /// The greatest in each of the two windows.
     window_peaks[a, b, c, d; 4] -> 2 { [a.max(b.max(c)), b.max(c).max(d)] }
+}
+
+#[inline(always)]
+fn greatest_of<T: Real, V: Simd<T>>([a, b, c]: [Vector<T, V>; 3]) -> Vector<T, V> {
+    a.abs().max(b.abs()).max(c.abs())
 }
 
 #[inline(always)]
@@ -104,135 +124,138 @@ fn magnitudes<T: Real, V: Simd<T>>(mut square: [[Vector<T, V>; 4]; 4]) -> [[Vect
     square
 }
 
-/// A staged channel, and where the pixels of its first square are.
-type Staged<'a, T> = (&'a [T], &'a [usize; POINTS]);
-
-#[inline(always)]
-fn load_square<T: Real, V: Simd<T>>(
-    v: V,
-    (staged, taps): Staged<'_, T>,
-    at: usize,
-) -> [[Vector<T, V>; 4]; 4] {
-    let mut square = [[v.zero(); 4]; 4];
-    for (vector, tap) in square.as_flattened_mut().iter_mut().zip(taps) {
-        *vector = v.load(staged, V::at(tap + at));
-    }
-    square
+/// Runs `body` for each of a band's squares, with its number and its first element.
+macro_rules! each_square {
+    ($tile:expr, $pitch:expr, |$index:ident, $corner:ident| $body:expr) => {
+        for row in 0..$tile.rows.len() {
+            for column in 0..$tile.columns.len() {
+                let ($index, $corner) =
+                    (row * $tile.columns.len() + column, 2 * (row * $pitch + column) * V::LANES);
+                $body;
+            }
+        }
+    };
 }
 
-/// Transforms the squares at `len` flat positions, into rows of `width` that start at `at` and lie `apart`.
+/// Transforms the squares of a source, or with `DY` those of a gradient, into `to` from `at` on and `apart`.
 #[inline(always)]
-pub(super) fn squares<T: Real, V: Simd<T>>(
+pub(super) fn squares<T: Real, V: Simd<T>, const DY: bool>(
     v: V,
-    staged: Staged<'_, T>,
-    len: usize,
+    band: &Band<'_, T>,
+    tile: &Tile,
     to: &mut Planes<'_, T>,
-    [at, width, apart]: [usize; 3],
+    [at, apart]: [usize; 2],
 ) {
-    for position in (0..len).step_by(V::LANES) {
-        let place = at + (position >> width.ilog2()) * apart + (position & (width - 1));
-        to.store(both_axes!(of_source, load_square(v, staged, position), 4 => 4).as_flattened(), place);
-    }
-}
-
-/// Notes what the guard needs of the four windows of the squares at `len` flat positions, in a plane of `to` for each.
-/// A vector of positions has a vector for each of the [`SAMPLE`]'s channels, with its middle pixels, and then one with the
-/// greatest pixels of all. This makes the one at `index`.
-#[inline(always)]
-pub(super) fn survey<T: Real, V: Simd<T>>(
-    v: V,
-    staged: Staged<'_, T>,
-    len: usize,
-    to: &mut Planes<'_, T>,
-    index: usize,
-) {
-    for position in (0..len).step_by(V::LANES) {
-        let square @ [_, [_, a, b, _], [_, c, d, _], _] = load_square(v, staged, position);
-        let pixels = if index < SAMPLE {
-            [[a.abs(), b.abs()], [c.abs(), d.abs()]]
-        } else {
-            both_axes!(window_peaks, square, 4 => 2)
+    let strides = [band.pitch * V::LANES, V::LANES];
+    each_square!(tile, band.pitch, |index, corner| {
+        let pixels = &band.data[corner..];
+        let square = match DY {
+            true => both_axes!(of_target, load_square(v, pixels, strides, V::LANES), 2 => 4),
+            false => both_axes!(of_source, load_square(v, pixels, strides, V::LANES), 4 => 4),
         };
-        to.store(pixels.as_flattened(), (SAMPLE + 1) * position + index * V::LANES);
-    }
+        to.store(square, at + index * apart);
+    });
 }
 
-/// Transforms a row of filters into `to` from `at` on, and raises `peaks` to the greatest weight of each. Both are
-/// written in whole vectors.
+/// What the guard needs of a square's four windows: the magnitudes of the middle pixels in each of the [`SAMPLE`]'s
+/// channels, and then of the greatest pixels of all.
+pub(super) type Survey<T> = [[T; 4]; SAMPLE + 1];
+
+/// Notes the middle pixels in one lane of a band, as those of a channel of the sample.
+#[inline(always)]
+pub(super) fn survey_sample<T: Real, V: Simd<T>>(
+    _: V,
+    band: &Band<'_, T>,
+    tile: &Tile,
+    channel: usize,
+    to: &mut [Survey<T>],
+) {
+    let middles = [1, 2, band.pitch + 1, band.pitch + 2]
+        .map(|pixel| (band.pitch + pixel) * V::LANES + channel % V::LANES);
+    each_square!(tile, band.pitch, |index, corner| for (to, middle) in
+        to[index][channel].iter_mut().zip(middles)
+    {
+        *to = T::of(band.data[corner + middle].to_f64().abs());
+    });
+}
+
+/// Notes the greatest pixels, given those of each lane.
+#[inline(always)]
+pub(super) fn survey_peaks<T: Real, V: Simd<T>>(
+    v: V,
+    (peaks, pitch): (&[T], usize),
+    tile: &Tile,
+    to: &mut [Survey<T>],
+) {
+    each_square!(tile, pitch, |index, corner| {
+        let square = load_square(v, &peaks[corner..], [pitch * V::LANES, V::LANES], V::LANES);
+        for (to, peak) in
+            to[index][SAMPLE].iter_mut().zip(both_axes!(window_peaks, square, 4 => 2).as_flattened())
+        {
+            *to = peak.largest();
+        }
+    });
+}
+
+/// Transforms filters into `to` from `at` on. Each has nine rows of `taps`, as wide as `peaks`, which are raised to the
+/// greatest weight in each column.
 #[inline(always)]
 pub(super) fn filters<T: Real, V: Simd<T>>(
     v: V,
-    row: &[T],
+    taps: &[T],
     reversed: bool,
     (to, at): (&mut Planes<'_, T>, usize),
     peaks: &mut [T],
 ) {
-    sweep!(V, row.len() / 9, |span| {
-        let (mut taps, count) = ([v.zero(); 9], V::LANES.min(9));
-        for first in cover(9, V::LANES) {
-            let square =
-                load_transposed(v, MatRef { data: row, stride: 9 }, span, Span { at: first, len: count });
-            taps[first..first + count].copy_from_slice(&square[..count]);
-        }
-        let mut peak = v.load(peaks, V::at(span.at));
-        for tap in taps {
-            peak = tap.abs().max(peak);
-        }
-        peak.store(peaks, V::at(span.at));
-        let [a, b, c, d, e, f, g, h, i] = taps;
-        let filter =
-            if reversed { [[i, h, g], [f, e, d], [c, b, a]] } else { [[a, b, c], [d, e, f], [g, h, i]] };
-        to.store(both_axes!(of_filter, filter, 3 => 4).as_flattened(), at + span.at);
-    });
-}
-
-/// Turns the sums at `len` positions from `at` on into results, in the same place of each of four planes. `pixels` is
-/// their [`survey`], and `weights` are the magnitudes that go with it.
-#[inline(always)]
-pub(super) fn results<T: Real, V: Simd<T>>(
-    v: V,
-    sums: &Planes<'_, T>,
-    [at, len]: [usize; 2],
-    (pixels, weights): (&Planes<'_, T>, [T; SAMPLE + 1]),
-    to: &mut Planes<'_, T>,
-    doubts: &mut Doubts<T>,
-) {
-    for position in (0..len).step_by(V::LANES) {
-        let square = sums.load(v, V::at(at + position));
-        let (results, within) =
-            (both_axes!(to_target, square, 4 => 2), both_axes!(within_target, magnitudes(square), 4 => 2));
-        for phase in 0..4 {
-            let pixels =
-                &pixels.data[phase * pixels.len + (SAMPLE + 1) * position..][..(SAMPLE + 1) * V::LANES];
-            let (i, j, mut sample) = (phase / 2, phase % 2, v.zero());
-            for (index, &weight) in weights[..SAMPLE].iter().enumerate() {
-                sample = v.load(pixels, V::at(index * V::LANES)).mul_add(v.splat(weight), sample);
-            }
-            let magnitude =
-                v.load(pixels, V::at(SAMPLE * V::LANES)).mul_add(v.splat(weights[SAMPLE]), within[i][j]);
-            doubts.store([results[i][j], sample, magnitude], to.data, V::at(phase * to.len + at + position));
+    let width = peaks.len();
+    for (row, taps) in taps.chunks_exact(9 * width).enumerate() {
+        for column in (0..width).step_by(V::LANES) {
+            let filter = load_square::<T, V, 3>(v, &taps[column..], [3 * width, width], V::LANES);
+            let [[a, b, c], [d, e, f], [g, h, i]] = filter;
+            let greatest =
+                greatest_of([greatest_of([a, b, c]), greatest_of([d, e, f]), greatest_of([g, h, i])]);
+            greatest.max(v.load(peaks, V::at(column))).store(peaks, V::at(column));
+            let filter = if reversed { [[i, h, g], [f, e, d], [c, b, a]] } else { filter };
+            to.store(both_axes!(of_filter, filter, 3 => 4), at + row * width + column);
         }
     }
 }
 
-/// One row of the transform of `len` squares of dy.
+/// Turns the sums of an image's squares, which lie `apart` from `lanes` on, into a vector of `to` for each of its
+/// `[height, width]` pixels. `weights` has the magnitudes that go with a [`Survey`], in rows of that stride.
 #[inline(always)]
-pub(super) fn gradients<T: Real, V: Simd<T>>(
+pub(super) fn results<T: Real, V: Simd<T>>(
     v: V,
-    dy: &Planes<'_, T>,
-    row: usize,
-    len: usize,
-    to: &mut Planes<'_, T>,
+    (sums, lanes, apart): (&Planes<'_, T>, Span, usize),
+    (surveys, weights): (&[Survey<T>], MatRef<'_, T>),
+    ([height, width], to): ([usize; 2], &mut [T]),
+    doubts: &mut Doubts<T>,
 ) {
-    for at in (0..len).step_by(V::LANES) {
-        let [[a, b], [c, d]] = dy.load::<V, 2>(v, V::at(at));
-        let pair = match row {
-            0 => [a, b],
-            1 => [a + c, b + d],
-            2 => [a - c, b - d],
-            _ => [c, d],
-        };
-        to.store(&of_target(pair), at);
+    let mut factors = [v.zero(); SAMPLE + 1];
+    for (index, factor) in factors.iter_mut().enumerate() {
+        *factor = v.load(weights.data, V::at(index * weights.stride)).abs();
+    }
+    let mut index = 0;
+    for row in (0..height).step_by(2) {
+        for column in (0..width).step_by(2) {
+            let (square, survey) = (sums.load(v, V::at(lanes.at + index * apart)), &surveys[index]);
+            let (results, within) = (
+                both_axes!(to_target, square, 4 => 2),
+                both_axes!(within_target, magnitudes(square), 4 => 2),
+            );
+            for (i, j) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+                let mut sample = v.zero();
+                for (pixels, factor) in survey.iter().zip(factors).take(SAMPLE) {
+                    sample = v.splat(pixels[2 * i + j]).mul_add(factor, sample);
+                }
+                let magnitude = v.splat(survey[SAMPLE][2 * i + j]).mul_add(factors[SAMPLE], within[i][j]);
+                if row + i < height && column + j < width {
+                    let at = ((row + i) * width + column + j) * V::LANES;
+                    doubts.store([results[i][j], sample, magnitude], to, Span { at, ..lanes });
+                }
+            }
+            index += 1;
+        }
     }
 }
 
