@@ -59,6 +59,7 @@ def measure(machine: Machine, program: Program, arguments: argparse.Namespace) -
     found["error"] = float(torch.tensor(errors).max())
     if not found["error"] <= (program.tolerance or machine.tolerance):
         return found | {"speed_up": 0.0}
+    time.sleep(0.2)  # Lets the threads of the reference stop spinning.
     found["wootz"] = microseconds(spellings.Timed(program.ours, lambda _: wootz.synchronize()))
     if arguments.profile:
         print(program.ours.profile()[1])
