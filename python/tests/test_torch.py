@@ -93,3 +93,10 @@ def test_mistakes_raise(sharing: wootz.Device) -> None:
         ours.sequence_bounds(torch.tensor([1, -1], device=x.device))
     with pytest.raises(NotImplementedError, match="bias"):
         ours.attention(x, x, x, bias=x[..., :6]).sum().backward()
+
+
+@pytest.mark.parametrize("name", [name for name in PAIRS if name != "argsort"])
+def test_forward_mode_is_refused_and_never_zero(device: wootz.Device, name: str) -> None:
+    x = images(device).detach()
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(PAIRS[name][0], (x,), (x,))

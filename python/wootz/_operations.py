@@ -48,6 +48,8 @@ def log_softmax(x: Array, axis: int = -1) -> Array:
 
 def pair(name: str, value: Pair) -> tuple[int, ...]:
     """A height and a width, from one number or two."""
+    if type(value) is int and value >= 0:
+        return value, value
     numbers = extents(value)
     if len(numbers) not in (1, 2):
         raise ValueError(f"`{name}` is {value}, expected one number or two")
@@ -61,6 +63,11 @@ def window(stride: Pair, padding: Pair, dilation: Pair) -> Window:
         height, width = pair("padding", sides)
         sides = height, height, width, width
     return pair("stride", stride), sides, pair("dilation", dilation)
+
+
+def pooling(kernel_size: Pair, stride: Pair | None, padding: Pair, dilation: Pair) -> tuple[tuple[int, ...], Window]:
+    """A pool's kernel and window. By default the windows do not overlap."""
+    return pair("kernel_size", kernel_size), window(kernel_size if stride is None else stride, padding, dilation)
 
 
 def conv2d(
@@ -96,8 +103,7 @@ def conv_transpose2d(
 
 def max_pool2d(x: Array, kernel_size: Pair, stride: Pair | None = None, padding: Pair = 0, dilation: Pair = 1) -> Array:
     """The maximum of each window of `[batch, channels, height, width]`. By default the windows do not overlap."""
-    moves = window(kernel_size if stride is None else stride, padding, dilation)
-    return _native.pool(x, None, True, pair("kernel_size", kernel_size), moves, False)
+    return _native.pool(x, None, True, *pooling(kernel_size, stride, padding, dilation), False)
 
 
 def avg_pool2d(
@@ -110,8 +116,7 @@ def avg_pool2d(
     count_include_pad: bool = True,
 ) -> Array:
     """The mean of each window of `[batch, channels, height, width]`. By default the windows do not overlap."""
-    moves = window(kernel_size if stride is None else stride, padding, dilation)
-    return _native.pool(x, None, False, pair("kernel_size", kernel_size), moves, not count_include_pad)
+    return _native.pool(x, None, False, *pooling(kernel_size, stride, padding, dilation), not count_include_pad)
 
 
 def sequence_bounds(ids: Array, /, *, dtype: DTypeLike | None = None) -> Array:

@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from . import _native
 from ._native import Array
-from ._operations import Pair, pair, window
+from ._operations import Pair, pooling
 
 __all__ = [
     "argsort",
@@ -28,14 +29,13 @@ __all__ = [
 ]
 
 _LIBRARY = torch.library.Library("wootz", "DEF")
-_ops = torch.ops.wootz
 
 
-def _operator(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
-    """Defines an operator from a function on arrays, whose first argument is one."""
+def _operator(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Defines an operator from a function on arrays, whose first argument is one, and gives its caller."""
     name = schema.partition("(")[0]
 
-    def define(function: Callable[..., Any]) -> None:
+    def define(function: Callable[..., Any]) -> Callable[..., Any]:
         def on_tensors(*args: Any) -> Any:
             stream = _enter_stream(args[0])
             results = function(*(_imported(arg) if isinstance(arg, Tensor) else arg for arg in args))
@@ -47,6 +47,15 @@ def _operator(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., 
         for key in ("CPU", "CUDA"):
             _LIBRARY.impl(name, on_tensors, key)
         torch.library.register_fake(f"wootz::{name}", fake, lib=_LIBRARY)
+        operator = getattr(torch.ops.wootz, name).default
+
+        def call(*args: Any) -> Any:
+            # PyTorch would take the tangent of a Python operator to be zero.
+            if any(isinstance(arg, Tensor) and unpack_dual(arg).tangent is not None for arg in args):
+                raise NotImplementedError(f"wootz's `{name}` has no forward-mode derivative")
+            return operator(*args)
+
+        return call
 
     return define
 
@@ -55,10 +64,10 @@ def _enter_stream(x: Tensor) -> int:
     """Puts the current stream's work before the default stream's, which wootz follows, and gives its handle."""
     if not x.is_cuda:
         return 0
-    if torch.cuda.is_current_stream_capturing():
-        raise RuntimeError("wootz's operators cannot be captured in a CUDA graph")
-    stream = torch.cuda.current_stream(x.device)
+    stream = torch.cuda.current_stream(x.get_device())
     if stream.cuda_stream:
+        if torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("wootz's operators cannot be captured in a CUDA graph")
         torch.cuda.default_stream(x.device).wait_stream(stream)
     return int(stream.cuda_stream)
 
@@ -87,7 +96,7 @@ def _fake_attention(q: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
 
 
 @_operator(f"attention(Tensor q, Tensor k, Tensor v, {_MASK}) -> (Tensor, Tensor)", _fake_attention)
-def _(q: Array, k: Array, v: Array, *mask: Any) -> Sequence[Array]:
+def _attention_op(q: Array, k: Array, v: Array, *mask: Any) -> Sequence[Array]:
     return _native.attention(q, k, v, mask, True)
 
 
@@ -96,7 +105,7 @@ def _(q: Array, k: Array, v: Array, *mask: Any) -> Sequence[Array]:
     " -> (Tensor, Tensor, Tensor)",
     lambda q, k, v, *_: (_like(q), _like(k), _like(v)),
 )
-def _(*args: Any) -> Sequence[Array]:
+def _attention_backward_op(*args: Any) -> Sequence[Array]:
     # These lie as their inputs do, and the operator promises contiguous ones.
     return [_native.packed(gradient) for gradient in _native.attention_grad(args[:6], args[6:])]
 
@@ -111,7 +120,7 @@ def _attention_backward(ctx: Any, dy: Tensor, _: Tensor) -> tuple[Tensor | None,
     *arrays, bounds, bias = ctx.saved_tensors
     if bias is not None and bias.requires_grad:
         raise NotImplementedError("wootz's attention has no gradient for `bias`; detach it")
-    return *_ops.attention_backward(*arrays, dy, bounds, *ctx.options, bias), *[None] * 5
+    return *_attention_backward_op(*arrays, dy, bounds, *ctx.options, bias), *[None] * 5
 
 
 _gradient("attention", _attention_backward, _keep_attention)
@@ -129,26 +138,26 @@ def attention(
     bias: Tensor | None = None,
 ) -> Tensor:
     """`wootz.attention`, of `[…, heads, tokens, width]`."""
-    return _ops.attention(q, k, v, bounds, causal, window, scale, bias)[0]
+    return _attention_op(q, k, v, bounds, causal, window, scale, bias)[0]
 
 
 @_operator("sequence_bounds(Tensor ids) -> Tensor", lambda ids: ids.new_empty((*ids.shape[:-1], 2, ids.shape[-1])))
-def _(ids: Array) -> Array:
+def _sequence_bounds_op(ids: Array) -> Array:
     return _native.sequence_bounds(ids, None)
 
 
 def sequence_bounds(ids: Tensor, /) -> Tensor:
     """`wootz.sequence_bounds`."""
-    return _ops.sequence_bounds(ids.detach())
+    return _sequence_bounds_op(ids.detach())
 
 
 @_operator("sort(Tensor x, int axis, bool descending) -> Tensor", lambda x, *_: _like(x))
-def _(x: Array, axis: int, descending: bool) -> Array:
+def _sort_op(x: Array, axis: int, descending: bool) -> Array:
     return _native.sort(x, axis, descending, False)
 
 
 @_operator("argsort(Tensor x, int axis, bool descending) -> Tensor", lambda x, *_: _like(x, torch.int64))
-def _(x: Array, axis: int, descending: bool) -> Array:
+def _argsort_op(x: Array, axis: int, descending: bool) -> Array:
     return _native.sort(x, axis, descending, True)
 
 
@@ -158,7 +167,7 @@ def _keep_input(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 
 def _sort_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    order = _ops.argsort(ctx.saved_tensors[0].detach(), *ctx.options)
+    order = _argsort_op(ctx.saved_tensors[0].detach(), *ctx.options)
     return torch.zeros_like(dy).scatter(ctx.options[0], order, dy), None, None
 
 
@@ -167,12 +176,12 @@ _gradient("sort", _sort_backward, _keep_input)
 
 def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False) -> Tensor:
     """`wootz.sort`."""
-    return _ops.sort(x, axis, descending)
+    return _sort_op(x, axis, descending)
 
 
 def argsort(x: Tensor, /, *, axis: int = -1, descending: bool = False) -> Tensor:
     """`wootz.argsort`."""
-    return _ops.argsort(x.detach(), axis, descending)
+    return _argsort_op(x.detach(), axis, descending)
 
 
 def _fake_top_k(x: Tensor, k: int, axis: int, _: bool) -> tuple[Tensor, Tensor]:
@@ -182,7 +191,7 @@ def _fake_top_k(x: Tensor, k: int, axis: int, _: bool) -> tuple[Tensor, Tensor]:
 
 
 @_operator("top_k(Tensor x, SymInt k, int axis, bool largest) -> (Tensor, Tensor)", _fake_top_k)
-def _(x: Array, k: int, axis: int, largest: bool) -> Sequence[Array]:
+def _top_k_op(x: Array, k: int, axis: int, largest: bool) -> Sequence[Array]:
     return _native.top_k(x, k, axis, not largest)
 
 
@@ -200,7 +209,7 @@ _gradient("top_k", _top_k_backward, _keep_top_k)
 
 def top_k(x: Tensor, k: int, /, *, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
     """`wootz.top_k`: the elements, and their positions."""
-    return _ops.top_k(x, k, axis, largest)
+    return _top_k_op(x, k, axis, largest)
 
 
 _SCAN = "str combine, int axis, bool reverse, bool exclusive"
@@ -213,20 +222,20 @@ def _fake_scan(x: Tensor, combine: str, *_: Any) -> Tensor:
 
 
 @_operator(f"scan(Tensor x, {_SCAN}) -> Tensor", _fake_scan)
-def _(x: Array, combine: str, axis: int, reverse: bool, exclusive: bool) -> Array:
+def _scan_op(x: Array, combine: str, axis: int, reverse: bool, exclusive: bool) -> Array:
     return _native.scan(combine, x, axis, None, reverse, exclusive)
 
 
 @_operator(f"scan_backward(Tensor x, Tensor dy, {_SCAN}) -> Tensor", lambda x, *_: _like(x))
-def _(x: Array, dy: Array, combine: str, axis: int, reverse: bool, exclusive: bool) -> Array:
+def _scan_backward_op(x: Array, dy: Array, combine: str, axis: int, reverse: bool, exclusive: bool) -> Array:
     return _native.packed(_native.vjp(lambda x: _native.scan(combine, x, axis, None, reverse, exclusive), x, dy)[1])
 
 
 def _scan_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     combine, axis, reverse, exclusive = ctx.options
     if combine == "sum":
-        return _ops.scan(dy, combine, axis, not reverse, exclusive), *[None] * 4
-    return _ops.scan_backward(ctx.saved_tensors[0], dy, *ctx.options), *[None] * 4
+        return _scan_op(dy, combine, axis, not reverse, exclusive), *[None] * 4
+    return _scan_backward_op(ctx.saved_tensors[0], dy, *ctx.options), *[None] * 4
 
 
 def _keep_scan(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -239,7 +248,7 @@ _gradient("scan", _scan_backward, _keep_scan)
 
 def scan(x: Tensor, combine: str, /, *, axis: int = -1, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """`wootz.scan`: the running "sum", "prod", "max" or "min"."""
-    return _ops.scan(x, combine, axis, reverse, exclusive)
+    return _scan_op(x, combine, axis, reverse, exclusive)
 
 
 def cumulative_sum(x: Tensor, /, *, axis: int = -1) -> Tensor:
@@ -261,16 +270,16 @@ def _fake_pool(x: Tensor, _: bool, kernel: Any, stride: Any, padding: Any, dilat
 
 
 @_operator(f"pool(Tensor x, {_POOL}) -> Tensor", _fake_pool)
-def _(x: Array, is_max: bool, kernel: Any, *options: Any) -> Array:
+def _pool_op(x: Array, is_max: bool, kernel: Any, *options: Any) -> Array:
     return _native.pool(x, None, is_max, kernel, options[:3], options[3])
 
 
 @_operator(f"pool_backward(Tensor x, Tensor dy, {_POOL}) -> Tensor", lambda x, *_: _like(x))
-def _(x: Array, dy: Array, is_max: bool, kernel: Any, *options: Any) -> Array:
+def _pool_backward_op(x: Array, dy: Array, is_max: bool, kernel: Any, *options: Any) -> Array:
     return _native.pool(x, dy, is_max, kernel, options[:3], options[3])
 
 
-_gradient("pool", lambda ctx, dy: (_ops.pool_backward(*ctx.saved_tensors, dy, *ctx.options), *[None] * 6), _keep_input)
+_gradient("pool", lambda ctx, dy: (_pool_backward_op(*ctx.saved_tensors, dy, *ctx.options), *[None] * 6), _keep_input)
 
 
 def _refuse_second_gradient(ctx: Any, *_: Tensor) -> None:
@@ -285,8 +294,8 @@ def max_pool2d(
     x: Tensor, kernel_size: Pair, stride: Pair | None = None, padding: Pair = 0, dilation: Pair = 1
 ) -> Tensor:
     """`wootz.max_pool2d`."""
-    moves = window(kernel_size if stride is None else stride, padding, dilation)
-    return _ops.pool(x, True, pair("kernel_size", kernel_size), *moves, False)
+    kernel, moves = pooling(kernel_size, stride, padding, dilation)
+    return _pool_op(x, True, kernel, *moves, False)
 
 
 def avg_pool2d(
@@ -299,5 +308,5 @@ def avg_pool2d(
     count_include_pad: bool = True,
 ) -> Tensor:
     """`wootz.avg_pool2d`."""
-    moves = window(kernel_size if stride is None else stride, padding, dilation)
-    return _ops.pool(x, False, pair("kernel_size", kernel_size), *moves, not count_include_pad)
+    kernel, moves = pooling(kernel_size, stride, padding, dilation)
+    return _pool_op(x, False, kernel, *moves, not count_include_pad)
