@@ -13,14 +13,14 @@ import argparse
 import functools
 import json
 import pathlib
-import statistics
-import time
 from collections import OrderedDict
 from collections.abc import Callable
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from compare import microseconds
+from spellings import Timed
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
@@ -41,30 +41,19 @@ def load_safetensors(path: pathlib.Path) -> dict[str, Tensor]:
     return tensors
 
 
-def microseconds(call: Callable[[], object], device: str) -> float:
-    def run(calls: int) -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - start) / calls
-
-    run(3)
-    calls = max(1, int(0.1 / run(1)))
-    return 1e6 * statistics.median(run(calls) for _ in range(5))
-
-
 def report(name: str, call: Callable[[], object], device: str) -> None:
-    line = f"{name}: eager {microseconds(call, device):.1f} us"
+    def each(call: Callable[[], object]) -> float:
+        return microseconds(Timed(call, lambda _: device == "cuda" and torch.cuda.synchronize()))
+
+    line = f"{name}: eager {each(call):.1f} us"
     if device == "cuda":
         # A capture needs its warm-up on a stream other than the default.
         with torch.cuda.stream(torch.cuda.Stream()):
-            microseconds(call, device)
+            each(call)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             call()
-        line += f", CUDA graph {microseconds(graph.replay, device):.1f} us"
+        line += f", CUDA graph {each(graph.replay):.1f} us"
     print(line, flush=True)
 
 
