@@ -4,21 +4,22 @@ use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys;
+use wootz_backend::task::Operand;
 use wootz_backend::{Args, Plan, Region};
-use wootz_queue::{Fault, Stream, concrete_mut};
+use wootz_queue::{Fault, Memory, Stream, concrete_mut};
 
 use super::gpu::Handle;
 use super::memory::address;
 use super::plan::Loaded;
 use super::written::Written;
-use super::{Allocation, CudaStream, Gpu};
+use super::{Allocation, Builder, CudaStream, Gpu, Grid, Kernel, params};
 
 pub(crate) struct Graph {
     gpu: &'static Gpu,
     exec: Handle<sys::CUgraphExec>,
-    /// A graph's addresses are fixed, so its kernels report data errors here, and each launch copies that to
+    /// A graph's addresses are fixed, so its kernels report data errors here, and each launch moves that to
     /// its own status word. Launches never overlap, since they write the same arrays.
-    status: Option<Allocation>,
+    status: Option<(Allocation, Loaded)>,
     /// Its kernels must stay loaded.
     _plans: Vec<Arc<Loaded>>,
 }
@@ -30,9 +31,8 @@ impl Graph {
             |plan: &Arc<dyn Plan>| (Arc::clone(plan) as Arc<dyn Any + Send + Sync>).downcast::<Loaded>();
         let plans: Vec<_> =
             steps.iter().map(|(plan, _)| loaded(plan).expect("a device joins its own plans")).collect();
-        let word = || gpu.graphs.spare_words().pop().map_or_else(|| Allocation::new(gpu, 4), Ok);
-        let status = plans.iter().any(|plan| plan.uses_status).then(word).transpose()?;
-        let status_address = status.as_ref().map_or(0, |word| word.address);
+        let status = plans.iter().any(|plan| plan.uses_status).then(|| status_and_mover(gpu)).transpose()?;
+        let status_address = status.as_ref().map_or(0, |(word, _)| word.address);
         let _current = gpu.enter()?;
         let mut stream = CudaStream::new(gpu)?;
         let raw = stream.raw();
@@ -43,10 +43,6 @@ impl Graph {
         // SAFETY: the context is current and the stream is ours. The capture is ended below, whatever happens.
         gpu.check(unsafe { sys::cuStreamBeginCapture_v2(raw, mode) })?;
         let mut encode = || {
-            if status.is_some() {
-                // SAFETY: the context is current, and the word is ours.
-                gpu.check(unsafe { sys::cuMemsetD32Async(status_address, 0, 1, raw) })?;
-            }
             // A graph starts once all earlier work has ended, so only its own writes can be under way.
             let mut written = Written::default();
             let range = |region: &Region<'_>| address(region)..address(region) + region.bytes as u64;
@@ -78,6 +74,17 @@ impl Graph {
     }
 }
 
+/// A word that holds zero, and the plan that empties it into a launch's status word.
+fn status_and_mover(gpu: &'static Gpu) -> Result<(Allocation, Loaded), Fault> {
+    let mut b = Builder::new(&gpu.card, Some(gpu), &[Operand { bytes: 4, align: 4, aliases: None }], 1);
+    let params = params![b.status(), b.output(0)];
+    b.launch(Kernel::new(include_str!("status.cu"), "move_status"), Grid::new(1, 1), params);
+    let spare = gpu.graphs.spare_words().pop();
+    let word = spare.map_or_else(|| Allocation::new(gpu, 4), Ok)?;
+    word.write(0, &[0; 4])?;
+    Ok((word, b.load(gpu)?))
+}
+
 impl Plan for Graph {
     fn scratch_bytes(&self) -> usize {
         0
@@ -89,18 +96,16 @@ impl Plan for Graph {
         stream.graphs.push(Arc::clone(&self));
         // SAFETY: the context is current, and the launch binds all the memory that the graph names but our own.
         self.gpu.check(unsafe { sys::cuGraphLaunch(self.exec.0, stream.raw()) })?;
-        if let Some(status) = &self.status {
-            let word = stream.new_status_address(args.slot)?;
-            // SAFETY: both are live words; the driver tells host from device memory by the address.
-            self.gpu.check(unsafe { sys::cuMemcpyAsync(word, status.address, 4, stream.raw()) })?;
-        }
-        Ok(())
+        let Some((word, mover)) = &self.status else { return Ok(()) };
+        let (operands, status) =
+            (&[Region { memory: word, offset: 0, bytes: 4 }], stream.status_address(args.slot)?);
+        mover.run_on(stream, &Args { operands, ..*args }, status, &[])
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        self.gpu.graphs.spare_words().extend(self.status.take());
+        self.gpu.graphs.spare_words().extend(self.status.take().map(|(word, _)| word));
         if let Ok(_current) = self.gpu.enter() {
             // SAFETY: we own the graph, and the batches that launched it have ended.
             unsafe { sys::cuGraphExecDestroy(self.exec.0) };
@@ -130,8 +135,7 @@ impl Graphs {
 #[test]
 fn thousands_of_steps_join() {
     use wootz_backend::Backend;
-    use wootz_backend::task::{Fill, Op, Operand, Task};
-    use wootz_queue::Memory;
+    use wootz_backend::task::{Fill, Op, Task};
 
     const STEPS: usize = 5000;
     let Some(gpu) = super::on_card::gpu() else { return };

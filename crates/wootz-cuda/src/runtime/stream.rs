@@ -53,15 +53,9 @@ impl CudaStream {
 
     /// The address of the status word of the launch in `slot`, which is the newest.
     pub(super) fn status_address(&mut self, slot: usize) -> Result<u64, Fault> {
-        match self.watched.last() {
-            Some((last, word)) if *last == slot => Ok(word.address()),
-            _ => self.new_status_address(slot),
+        if self.watched.last().is_none_or(|(last, _)| *last != slot) {
+            self.watched.push((slot, StatusWord::take(self.gpu)?));
         }
-    }
-
-    /// As that, for a further word, which may be overwritten without losing what the launch has reported so far.
-    pub(super) fn new_status_address(&mut self, slot: usize) -> Result<u64, Fault> {
-        self.watched.push((slot, StatusWord::take(self.gpu)?));
         Ok(self.watched[self.watched.len() - 1].1.address())
     }
 
