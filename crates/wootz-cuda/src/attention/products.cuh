@@ -99,25 +99,13 @@ DEVICE void accumulate(Sums& sums, Weights& weights, Tile<COLUMNS>& columns) {
 
 #elif ENGINE == WGMMA
 
-// The descriptors of a tile's parts, from one of its tokens on.
-struct Descriptors {
-    u32 low;
-
-    template <u32 Count> DEVICE Descriptors(Tile<Count>& tile, u32 token)
-        : low(operand(shared_address(tile.bytes[0][token]), Count * 128, 0)) {}
-
-    DEVICE u64 at(u32 bytes) const {
-        constexpr u32 BETWEEN_EIGHTS = 8 * 128 / 16, SWIZZLE_128 = 1 << 30;
-        u64 whole;
-        asm("mov.b64 %0, {%1, %2};" : "=l"(whole) : "r"(low + bytes / 16), "n"(BETWEEN_EIGHTS | SWIZZLE_128));
-        return whole;
-    }
-};
+// Those of a tile's parts, from one of its tokens on.
+template <u32 Count> DEVICE Descriptors descriptors(Tile<Count>& tile, u32 token) { return {tile.bytes[0][token], Count * 128}; }
 
 // The planner writes the statements in capitals, which name each of their sums (launch.rs).
 DEVICE void multiply(Scores& scores, Tile<ROWS>& rows, Tile<COLUMNS>& columns) {
     // The shuffle tells the compiler that the lanes agree, so that it works these out once for the warp.
-    const Descriptors of_rows(rows, shuffle(threadIdx.x / 128 * 64, 0)), of_columns(columns, 0);
+    const Descriptors of_rows = descriptors(rows, shuffle(threadIdx.x / 128 * 64, 0)), of_columns = descriptors(columns, 0);
     f32* sums = scores.at;
     constexpr u32 keep = true;
 #pragma unroll
@@ -130,7 +118,7 @@ DEVICE void multiply(Scores& scores, Tile<ROWS>& rows, Tile<COLUMNS>& columns) {
 }
 
 DEVICE void accumulate(Sums& total, Weights& weights, Tile<COLUMNS>& columns) {
-    const Descriptors of_columns(columns, 0);
+    const Descriptors of_columns = descriptors(columns, 0);
     f32* sums = total.at;
 #pragma unroll
     for (u32 token = 0; token < COLUMNS; token += 16) {

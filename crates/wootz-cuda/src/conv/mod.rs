@@ -101,7 +101,7 @@ fn in_own_type(
         write(b, results);
         Ok(())
     };
-    if results.dtype == op.dtype { write(b, results) } else { results.unfused(b, op.dtype, write) }
+    if results.dtype == op.dtype { write(b, results) } else { results.unfused(b, write) }
 }
 
 /// The ways that may be fastest, likeliest first. All but the direct one need operands that start on 16 bytes.
@@ -138,12 +138,12 @@ impl Candidate<'_> {
             Self::Shifted(tiles) => {
                 in_own_type(op, results, b, |b, results| shifted::plan(op, tiles, b, results, inputs))?
             }
-            Self::ShiftedUnfused(tiles) => results.unfused(b, op.dtype, |b, results| {
+            Self::ShiftedUnfused(tiles) => results.unfused(b, |b, results| {
                 shifted::plan(op, tiles, b, results, inputs);
                 Ok(())
             })?,
             Self::Library(offer, rank) => {
-                results.unfused(b, op.dtype, |b, results| offer.plan(op, *rank, b, results, inputs))?
+                results.unfused(b, |b, results| offer.plan(op, *rank, b, results, inputs))?
             }
             Self::Pointwise(product) => matmul::multiply(product, b, results, [second, first])?,
             Self::Unfolded(chunks) => unfolded::plan(op, chunks, b, results, inputs)?,

@@ -13,6 +13,15 @@ template <class Value> DEVICE void cluster_send(Value* slot, u32 rank, Value val
     *slot = value;
 }
 
+// One arrival for the whole warp, at this barrier in each of the cluster's `Blocks`.
+template <u32 Blocks> DEVICE void arrive_in_cluster(Barrier& barrier) {
+    if constexpr (Blocks == 1) return barrier.arrive_as_warp();
+    __syncwarp();
+    asm volatile("{ .reg .pred sends; .reg .b32 remote; setp.lt.u32 sends, %1, %2; @sends mapa.shared::cluster.u32 remote, %0, %1; "
+                 "@sends mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
+                 :: "r"(shared_address(&barrier)), "r"(lane_index()), "n"(Blocks) : "memory");
+}
+
 // Counts the bytes that the cluster's blocks deliver to this one, once. That spares them `cluster_sync`, whose fence
 // waits for all of a thread's earlier accesses.
 struct Mailbox {

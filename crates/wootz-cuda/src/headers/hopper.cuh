@@ -55,11 +55,15 @@ struct Barrier {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(shared_address(this)), "r"(bytes) : "memory");
     }
 
-    // Starts a copy of the box at `corner` into shared memory that is aligned to 1,024 bytes.
-    DEVICE void copy_box(void* shared, const TensorMap& map, uint4 corner) {
-        asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2];"
-                     :: "r"(shared_address(shared)), "l"(&map), "r"(shared_address(this)),
-                        "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w) : "memory");
+    // Starts a copy of the box at `corner` into shared memory that is aligned to 1,024 bytes. It goes to the same place,
+    // and the same barrier, in each of a cluster's `Blocks`.
+    template <u32 Blocks = 1> DEVICE void copy_box(void* shared, const TensorMap& map, uint4 corner) {
+#define COPY_BOX(how, mask)                                                                                            \
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" how                     \
+                 " [%0], [%1, {%3, %4, %5, %6}], [%2]" mask ";" :: "r"(shared_address(shared)), "l"(&map), "r"(shared_address(this)), \
+                 "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w), "h"((u16)((1 << Blocks) - 1)) : "memory")
+        if constexpr (Blocks == 1) COPY_BOX("", "");
+        else COPY_BOX(".multicast::cluster", ", %7");
     }
 };
 
@@ -69,6 +73,20 @@ DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" :::
 // An unswizzled operand is made of 8 x 8 blocks of 128 contiguous bytes. `along` is the distance between
 // blocks in the direction of the sum, and `across` in the other. Adding 1 moves it on by 16 bytes.
 DEVICE u64 operand(u32 address, u32 along, u32 across) { return (address >> 4 & 0x3fff) | along >> 4 << 16 | (u64)(across >> 4) << 32; }
+
+// The operands in panels of swizzled 128-byte lines, as `copy_box` leaves them.
+struct Descriptors {
+    u32 low;
+
+    DEVICE Descriptors(const void* start, u32 panel_bytes) : low(operand(shared_address(start), panel_bytes, 0)) {}
+
+    DEVICE u64 at(u32 bytes) const {
+        constexpr u32 BETWEEN_EIGHTS = 8 * 128 / 16, SWIZZLE_128 = 1 << 30;
+        u64 whole;
+        asm("mov.b64 %0, {%1, %2};" : "=l"(whole) : "r"(low + bytes / 16), "n"(BETWEEN_EIGHTS | SWIZZLE_128));
+        return whole;
+    }
+};
 
 DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 

@@ -23,3 +23,9 @@ template <bool Transposed> DEVICE Vec<u32, 4> load_matrices(const void* line) {
     else LOAD_MATRICES("");
     return words;
 }
+
+// The reverse, from Hopper on.
+DEVICE void store_matrices(void* line, const Vec<u32, 4>& words) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                 :: "r"(shared_address(line)), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+}

@@ -9,6 +9,8 @@ pub(crate) enum Wgmma {
     Overwrite,
     /// The same, plus `sums` if `keep`.
     Keep,
+    /// The same, where `b` runs across the sum.
+    KeepAcross,
     /// `sums += a b`, where `a` is four registers and `b` runs across the sum.
     FromRegisters,
 }
@@ -22,7 +24,10 @@ impl Wgmma {
         let [r0, r1, r2, r3, r4] = std::array::from_fn(|i| format!("%{}", count + i));
         let (keep, rest, inputs) = match self {
             Self::Overwrite => ("0", format!("{r0}, {r1}, p, 1, 1, 0, 0"), r#""l"(a), "l"(b)"#),
-            Self::Keep => (&*r2, format!("{r0}, {r1}, p, 1, 1, 0, 0"), r#""l"(a), "l"(b), "r"(keep)"#),
+            Self::Keep | Self::KeepAcross => {
+                let across = u8::from(self == Self::KeepAcross);
+                (&*r2, format!("{r0}, {r1}, p, 1, 1, 0, {across}"), r#""l"(a), "l"(b), "r"(keep)"#)
+            }
             Self::FromRegisters => (
                 "1",
                 format!("{{{r0}, {r1}, {r2}, {r3}}}, {r4}, p, 1, 1, 1"),

@@ -117,36 +117,33 @@ impl Form {
     }
 
     fn kernel(&self, map: &Map, entry: &'static str) -> Kernel {
-        let map = &program::rounding_once(map.clone());
-        let (first_input, first_ramp) = (map.results.len(), map.operands.len());
-        let operand = |index: usize| {
-            format!("{index}, {}, {}", c_type(map.operands[index].dtype), self.modes[index].name())
-        };
-        let outputs: String = map
-            .results
-            .iter()
-            .enumerate()
-            .map(|(index, value)| format!(" X({}, v{value})", operand(index)))
-            .collect();
-        let inputs: String =
-            (first_input..first_ramp).map(|index| format!(" X({})", operand(index))).collect();
-        let ramps: String = (first_ramp..walks(map).count()).map(|index| format!(" X({index})")).collect();
-        let statements = program::statements(&map.code, 0..map.code.len(), |_, opcode| match opcode {
-            Opcode::Load(input) => Some(format!("in{}", first_input + input)),
-            Opcode::Ramp(ramp) => Some(format!("ramp{}", first_ramp + ramp)),
-            _ => None,
-        });
-        let text = format!(
-            "#define OUTPUTS(X){outputs}\n#define INPUTS(X){inputs}\n#define RAMPS(X){ramps}\n\
-             #define EVALUATE {statements}\n{}",
-            include_str!("map.cu")
-        );
         Indices::new(map)
-            .define(Kernel::new(text, entry))
+            .define(Kernel::new(lists(map, &self.modes) + include_str!("map.cu"), entry))
             .define("WIDTH", self.width)
             .define("WRAPS", u8::from(self.wraps))
             .define("TILE", self.tile)
             .define("UNROLL", self.unroll)
             .define("THREADS", THREADS)
     }
+}
+
+/// The macros that `map.cu` lists at its top, for operands in these `modes`.
+pub(crate) fn lists(map: &Map, modes: &[Mode]) -> String {
+    let map = &program::rounding_once(map.clone());
+    let (first_input, first_ramp) = (map.results.len(), map.operands.len());
+    let operand =
+        |index: usize| format!("{index}, {}, {}", c_type(map.operands[index].dtype), modes[index].name());
+    let output = |(index, value)| format!(" X({}, v{value})", operand(index));
+    let outputs: String = map.results.iter().enumerate().map(output).collect();
+    let inputs: String = (first_input..first_ramp).map(|index| format!(" X({})", operand(index))).collect();
+    let ramps: String = (first_ramp..walks(map).count()).map(|index| format!(" X({index})")).collect();
+    let statements = program::statements(&map.code, 0..map.code.len(), |_, opcode| match opcode {
+        Opcode::Load(input) => Some(format!("in{}", first_input + input)),
+        Opcode::Ramp(ramp) => Some(format!("ramp{}", first_ramp + ramp)),
+        Opcode::Accumulator => Some("accumulator".into()),
+        _ => None,
+    });
+    format!(
+        "#define OUTPUTS(X){outputs}\n#define INPUTS(X){inputs}\n#define RAMPS(X){ramps}\n#define EVALUATE {statements}\n"
+    )
 }

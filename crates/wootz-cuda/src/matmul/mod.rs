@@ -1,17 +1,19 @@
 //! Matrix products.
 //!
 //! - With one row or one column of results, the time goes into reading the matrix, and [`matvec`] does it.
-//! - Short sums of small or thin matrices get a thread for each result ([`small`]): cuBLAS's tiles would be
-//!   nearly empty, and a launch of our own is quicker.
+//! - Tiny products, and short sums of thin matrices, get a thread or a few for each result ([`small`]):
+//!   cuBLAS's tiles would be nearly empty, and a launch of our own is quicker.
 //! - A few rows times a small transposed matrix, in half precision, have [`skinny`].
 //! - Short sums in half precision with unaligned rows have a tensor-core kernel of our own, [`ragged`].
 //! - The rest goes to cuBLAS through [`library`], which converts or pads what the library cannot take as it is.
 //!   Very long sums and two batch axes go there in [`pieces`].
 //!
 //! The first two take every pair of types as it is, and index with 64 bits. The first three run any epilogue
-//! ([`results`]); cuBLAS has only a few ([`fusion`]).
+//! ([`results`]); cuBLAS has only a few ([`fusion`]). On Hopper a large product in half precision has [`hopper`],
+//! which runs any, and is timed against those.
 
 mod fusion;
+mod hopper;
 mod library;
 mod matvec;
 mod pieces;
@@ -70,9 +72,10 @@ fn multiplications(op: &Matmul) -> usize {
 fn strategy(op: &Matmul, card: &Card) -> Strategy {
     let Matmul { m, n, k, .. } = *op;
     let thin = k * m.min(n) <= 64 || m.max(n).max(k) <= 16;
+    let is_tiny = multiplications(op) <= TINY_PRODUCT && (k <= SHORT_SUM || !skinny::suits(op, card));
     if m.min(n) == 1 && k > 1 {
         Strategy::Matvec
-    } else if k == 1 || (k <= SHORT_SUM && (thin || multiplications(op) <= TINY_PRODUCT)) {
+    } else if k == 1 || (k <= SHORT_SUM && thin) || (is_tiny && k <= SHORT_SUM * small::lanes(op, card)) {
         Strategy::Small
     } else if skinny::suits(op, card) {
         Strategy::Skinny
@@ -88,11 +91,18 @@ fn without_library(op: &Matmul) -> Strategy {
     if op.k <= SHORT_SUM || op.m.min(op.n) > SHORT_SUM { Strategy::Small } else { Strategy::Matvec }
 }
 
+/// Whether our own kernel is worth timing against the library, for a product of type `sums`.
+fn suits_hopper(op: &Matmul, sums: DType, card: &Card) -> bool {
+    multiplications(op) >= TIMED_WAYS && sums == op.input && hopper::can_do(op, card)
+}
+
 /// Why the product cannot be done here, if it cannot.
 pub(crate) fn declines(op: &Matmul, epilogue: Option<&Map>, card: &Card) -> Option<String> {
     if strategy(op, card) != Strategy::Library {
         None
-    } else if epilogue.is_some_and(|map| Fusion::find(op, map).is_none()) {
+    } else if epilogue.is_some_and(|map| Fusion::find(op, map).is_none())
+        && !suits_hopper(op, op.output, card)
+    {
         Some("cuBLAS has no such epilogue".into())
     } else {
         cublas::missing()
@@ -103,6 +113,7 @@ pub(crate) fn declines(op: &Matmul, epilogue: Option<&Map>, card: &Card) -> Opti
 #[derive(Clone, Copy, Debug)]
 enum Candidate {
     Ragged,
+    Hopper(hopper::Tiles),
     Library(Way),
     /// The library's suggestion of this rank, with its own epilogue.
     Fused(Fusion, usize),
@@ -120,7 +131,11 @@ fn candidates(op: &Matmul, card: &Card, results: Results<'_>, [left, right]: [Pt
         }
         None => ranks.map(|rank| Candidate::Library(Way { rank, ..likeliest })).collect(),
     };
-    if library::unaligned_elements(op, operands) != [0; 3] {
+    if library::unaligned_elements(op, operands) == [0; 3] {
+        if results.epilogue.is_some() && suits_hopper(op, results.sums, card) {
+            candidates.splice(..0, hopper::Tiles::candidates(op, card).map(Candidate::Hopper));
+        }
+    } else {
         candidates.push(Candidate::Library(Way { realign: !likeliest.realign, ..likeliest }));
         if ragged::can_do(op, card) {
             let place = if ragged::suits(op, card, operands) { 0 } else { candidates.len() };
@@ -141,7 +156,11 @@ impl Candidate {
         if let Self::Fused(fusion, rank) = self {
             return library::plan_fused(op, b, results, factors, fusion, rank);
         }
-        results.unfused(b, accumulator(op.input), |b, results| {
+        if let Self::Hopper(tiles) = self {
+            tiles.plan(op, b, results, factors);
+            return Ok(());
+        }
+        results.unfused(b, |b, results| {
             let op = &Matmul { output: results.dtype, ..*op };
             match self {
                 Self::Library(way) => library::plan(op, b, results, factors, way)?,
@@ -158,7 +177,10 @@ pub(crate) fn plan(task: &Matmul, epilogue: Option<&Map>, b: &mut Builder) -> Re
     let alpha = Coefficient::Scalars(first_scalar);
     let beta = if task.accumulates { Coefficient::Scalars(first_scalar + 2) } else { Coefficient::Zero };
     let shape = [matrices(task), task.m, task.n];
-    let results = |b: &Builder| Results { alpha, beta, ..Results::of_task(b, task.output, shape, epilogue) };
+    // Beside our kernel the library's sums are rounded too, so that the faster of them gives the same accuracy.
+    let sums = if suits_hopper(task, task.output, b.card()) { task.output } else { accumulator(task.input) };
+    let results =
+        |b: &Builder| Results { alpha, beta, sums, ..Results::of_task(b, task.output, shape, epilogue) };
     let mut op = Matmul { output: results(b).dtype, ..*task };
     if strategy(&op, b.card()) != Strategy::Library {
         return multiply(&op, b, results(b), factors(b, epilogue));

@@ -91,7 +91,7 @@ pub(super) fn over_outer(
         }
         return multiply(&Matmul { batch: outer.count * op.batch, ..inner }, b, results, factors);
     }
-    results.unfused(b, accumulator(op.input), |b, results| {
+    results.unfused(b, |b, results| {
         (0..outer.count).try_for_each(|index| {
             let starts = [0, 1].map(|side| factors[side].add(index * outer.strides[side] * size));
             let inner = Matmul { output: results.dtype, ..inner };

@@ -16,6 +16,8 @@ use crate::{map, program};
 pub(crate) struct Results<'a> {
     pub start: Ptr,
     pub dtype: DType,
+    /// The type in which the sums may wait for an epilogue.
+    pub sums: DType,
     /// How many matrices, and the rows and columns of each.
     pub shape: [usize; 3],
     pub alpha: Coefficient,
@@ -28,7 +30,15 @@ pub(crate) struct Results<'a> {
 impl<'a> Results<'a> {
     /// The sums themselves.
     pub fn plain(start: Ptr, dtype: DType, shape: [usize; 3]) -> Self {
-        Self { start, dtype, shape, alpha: Coefficient::One, beta: Coefficient::Zero, epilogue: None }
+        Self {
+            start,
+            dtype,
+            sums: dtype,
+            shape,
+            alpha: Coefficient::One,
+            beta: Coefficient::Zero,
+            epilogue: None,
+        }
     }
 
     pub fn scratch(b: &mut Builder, dtype: DType, shape: [usize; 3]) -> Self {
@@ -37,8 +47,8 @@ impl<'a> Results<'a> {
 
     /// The task's output, which holds `dtype` unless an epilogue writes it.
     pub fn of_task(b: &Builder, dtype: DType, shape: [usize; 3], epilogue: Option<&'a Map>) -> Self {
-        let dtype = epilogue.map_or(dtype, |map| map.operands[0].dtype);
-        Self { epilogue, ..Self::plain(b.output(0), dtype, shape) }
+        let stored = epilogue.map_or(dtype, |map| map.operands[0].dtype);
+        Self { dtype: stored, epilogue, ..Self::plain(b.output(0), dtype, shape) }
     }
 
     /// The same, added to what is there if `adds`.
@@ -57,15 +67,15 @@ impl<'a> Results<'a> {
         self.shape.iter().product()
     }
 
-    /// For a way of multiplying that cannot run an epilogue: has `multiply` leave the sums in scratch memory as
-    /// `dtype`, and runs the epilogue as a map. With no epilogue, it is given these results as they are.
+    /// For a way of multiplying that cannot run an epilogue: has `multiply` leave the sums in scratch memory,
+    /// and runs the epilogue as a map. With no epilogue, it is given these results as they are.
     pub fn unfused(
         self,
         b: &mut Builder,
-        dtype: DType,
         multiply: impl FnOnce(&mut Builder, Results<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let Some(epilogue) = self.epilogue else { return multiply(b, self) };
+        let dtype = self.sums;
         let sums = Self { alpha: self.alpha, ..Self::scratch(b, dtype, self.shape) };
         multiply(b, sums)?;
         let mut operands = b.operands()[..epilogue.operands.len()].to_vec();

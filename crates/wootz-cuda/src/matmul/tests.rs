@@ -11,7 +11,8 @@ use wootz_backend::{Args, Backend, Region};
 use wootz_queue::{Driver, Fault, Memory};
 
 use super::{
-    Candidate, Coefficient, Results, Way, declines, factors, matrices, packed, product, ragged, strides,
+    Candidate, Coefficient, Results, Way, declines, factors, hopper, matrices, packed, product, ragged,
+    strides,
 };
 use crate::Cuda;
 use crate::program::reference::Expectation;
@@ -276,6 +277,50 @@ fn every_epilogue_gives_what_its_program_says() {
             }
         }
     }
+}
+
+/// Ragged edges, one tile and many for each block, and sums of one step and of more than the ring holds.
+fn hopper_cases() -> impl Iterator<Item = (Matmul, Map, hopper::Tiles)> {
+    let shapes = [[1, 300, 264, 200], [1, 100, 8, 8], [1, 2500, 136, 24], [1, 129, 392, 456]];
+    Layer::ALL.into_iter().cycle().take(12).enumerate().map(move |(index, layer)| {
+        let op = plain([BF16, F16][index / 4 % 2], shapes[index % 4], index % 5 < 3);
+        (op, epilogue(&op, layer), hopper::Tiles { columns: [256, 256, 128][index % 3] })
+    })
+}
+
+fn plan_hopper(op: &Matmul, map: &Map, tiles: hopper::Tiles, b: &mut Builder) -> Result<(), Fault> {
+    let results = Results::of_task(b, op.output, [1, op.m, op.n], Some(map));
+    let results = Results { alpha: Coefficient::Scalars(0), ..results };
+    Candidate::Hopper(tiles).plan(op, b, results, factors(b, Some(map)))
+}
+
+#[test]
+fn hoppers_kernel_compiles() {
+    for (op, epilogue, tiles) in hopper_cases().skip(4).take(3) {
+        let task = Op::WithEpilogue(Arc::new(WithEpilogue {
+            product: Product::Matmul(op),
+            epilogue: epilogue.clone(),
+        }));
+        let summary = compile_recipe(&H100, &task, 16, |b| plan_hopper(&op, &epilogue, tiles, b));
+        assert_eq!((summary.kernels, summary.scratch_bytes), (vec!["matmul_hopper"], 0));
+    }
+}
+
+#[test]
+fn hoppers_kernel_runs_every_epilogue() {
+    let Some(gpu) = on_card::gpu().filter(|gpu| gpu.card.major == 9) else { return };
+    let check = |(op, map, tiles)| {
+        let ([a, b], sums) = factors_and_sums(&op);
+        let scaled = Vec::from_iter(sums.iter().map(|sum| sum / 16.0));
+        let expectation = Expectation::of_epilogue(&map, &numbers(op.output, &bytes(op.output, &scaled)));
+        let (contents, scalars) =
+            (&[&expectation.contents[..], &[a, b]].concat(), &scalars([1.0 / 16.0, 0.0]));
+        let trial = Trial { contents, outputs: map.results.len(), scalars, offset: 0 };
+        let got =
+            trial.run(gpu, &Card { multiprocessors: 4, ..gpu.card }, |b| plan_hopper(&op, &map, tiles, b));
+        expectation.check(&got.unwrap(), &format!("{tiles:?} of {op:?}"));
+    };
+    std::thread::scope(|scope| hopper_cases().for_each(|case| _ = scope.spawn(move || check(case))));
 }
 
 #[test]

@@ -19,6 +19,14 @@ impl Coefficient {
         }
     }
 
+    /// Its real part, as a kernel's `f32`.
+    pub fn narrowed(self) -> Param {
+        match self {
+            Self::Scalars(first) => Param::NarrowedScalar(first),
+            fixed => (fixed.parts(&[])[0] as f32).into(),
+        }
+    }
+
     /// The members of a kernel's `Coefficient`.
     pub fn members(self) -> [Param; 2] {
         match self {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use wootz::DType::{BF16, F16, F32, I32};
 use wootz::ErrorKind::{InvalidArgument, InvalidData, ShapeMismatch};
-use wootz::{Array, Expr, Operation, Result, compile, op};
+use wootz::{Array, DeviceKind, Expr, Operation, Result, compile, op};
 
 use super::assert_refused;
 use crate::harness::numbers::{assert_same, normal, values, vector, widened};
@@ -115,6 +115,25 @@ fn a_data_error_spoils_one_call_and_not_the_next() {
     });
 }
 
+/// On CUDA the steps on either side of the one that takes the number are graphs of their own.
+#[test]
+fn a_later_step_does_not_hide_a_data_error() {
+    on_each(|device| {
+        let (table, out) = (vector(device, F32, &[0.0, 1.0])?, Array::zeros(device, F32, &[1])?);
+        let at = Array::zeros(device, I32, &[1])?;
+        let follow =
+            |from: &Array| table.gather(0, &table.gather(0, &table.gather(0, from)?.cast(I32)?)?.cast(I32)?);
+        let lookup = compile(|by: &Expr| out.assign(&follow(&(follow(&at)? * by).cast(I32).run()?)?));
+        for index in [1, 0, 1, 1, 2, 1] {
+            at.fill(index)?;
+            lookup.call(&1.into())?;
+            let expected = if index < 2 { Ok(index as f32) } else { Err(InvalidData) };
+            assert_eq!(out.item::<f32>().map_err(|error| error.kind()), expected);
+        }
+        Ok(())
+    });
+}
+
 #[test]
 fn a_profile_is_a_call_with_a_time_for_each_kernel() {
     on_each(|device| {
@@ -206,6 +225,30 @@ fn row_programs_and_their_gradients_are_one_kernel() {
             assert_same(&dx, &want_dx, tolerance, &format!("the gradient of program {index}"))?;
         }
         Ok(())
+    });
+}
+
+/// CUDA has a kernel of its own for products of this size.
+#[test]
+fn a_large_block_and_its_gradients_equal_their_parts() {
+    on_each(|device| {
+        if device.kind() == DeviceKind::Wgpu {
+            return Ok(());
+        }
+        let shapes: [&[usize]; 3] = [&[4099, 392], &[680, 392], &[680]];
+        let arrays =
+            shapes.iter().zip(1..).map(|(shape, seed)| (normal(device, BF16, shape, seed)? / 4).run());
+        let arrays = arrays.collect::<Result<Vec<_>>>()?;
+        let block = |a: &Vec<Array>| {
+            let wide = (a[0].matmul(&a[1].transpose()?)? + &a[2]).gelu_tanh().run()?;
+            let x = (wide.matmul(&a[1])? + &a[0]).run()?;
+            (&x - x.mean(-1)?).run()
+        };
+        let both = |a: &Vec<Array>| wootz::vjp(a, &a[0], block);
+        let (got, want) =
+            (compile(both).call(&arrays)?, both(&arrays.iter().map(widened).collect::<Result<_>>()?)?);
+        assert_same(&got.0, &want.0, 2e-2, "the result")?;
+        got.1.iter().zip(&want.1).try_for_each(|(got, want)| assert_same(got, want, 2e-2, "a gradient"))
     });
 }
 
