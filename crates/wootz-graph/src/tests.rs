@@ -262,3 +262,13 @@ fn a_long_chain_and_its_gradient_need_no_deep_recursion() {
     });
     assert!(found.kernels.len() < 2000, "{}", found.kernels.len());
 }
+
+#[test]
+fn a_product_takes_the_residual_before_a_norm() {
+    let found = explain(&[(F32, &[100, 64]), (F32, &[64, 64]), (F32, &[64])], |a| {
+        let x = (a[0].matmul(&a[1])? + &a[0]).run()?;
+        Ok((layer_norm(&x, &a[2], &a[2])?, x))
+    });
+    assert_kernels(&found, &["matmul", "rows"]);
+    assert_eq!(found.kernels[1].writes.len(), 1, "{found}");
+}

@@ -10,13 +10,31 @@ use super::Uses;
 use crate::kernel::{Assembly, Kernel, Written};
 use crate::walk::Walk;
 
-pub fn attach(mut graph: Graph) -> Graph {
+const SHORT_CODE: usize = 12;
+
+pub fn attach(graph: Graph) -> Graph {
+    attach_where(graph, |_, _, _| true)
+}
+
+/// Only short kernels whose results are folded, such as a residual before a norm. Merging would make them parts of row
+/// programs, which no product takes. A longer one slows the product by more than the row program would gain.
+pub fn attach_before_folds(graph: Graph) -> Graph {
+    attach_where(graph, |graph, uses, user| {
+        let mut readers = user.outputs.iter().flat_map(|output| &uses.readers[output.view.value]);
+        graph.program(user).is_some_and(|program| program.code.len() <= SHORT_CODE)
+            && readers
+                .any(|&reader| graph.program(&graph.nodes[reader]).is_some_and(|program| program.folds()))
+    })
+}
+
+fn attach_where(mut graph: Graph, is_wanted: fn(&Graph, &Uses, &Node) -> bool) -> Graph {
     let uses = Uses::of(&graph);
     let mut is_gone = vec![false; graph.nodes.len()];
     // From the end, so that of two products the later one gets the kernel that adds them.
     for position in (0..graph.nodes.len()).rev() {
-        if let Some((user, fused)) =
-            with_first_user(&graph, &uses, position).filter(|(user, _)| !is_gone[*user])
+        if let Some((user, fused)) = with_first_user(&graph, &uses, position)
+            && !is_gone[user]
+            && is_wanted(&graph, &uses, &graph.nodes[user])
         {
             (graph.nodes[user], is_gone[position]) = (fused, true);
         }

@@ -27,6 +27,7 @@ pub fn optimise(graph: Graph) -> Graph {
         copies::write_through,
         inline::inline,
         dead_code::remove,
+        epilogue::attach_before_folds,
         fuse::fuse,
         epilogue::attach,
         batch::batch,
