@@ -69,10 +69,14 @@ template <class Value> DEVICE Value logistic(Value small, bool is_negative) {
 
 template <class Value> DEVICE Value sigmoid(Value x) { return logistic(exp(-fabs(x)), x < 0); }
 
-// The change of base goes into the cubic's coefficients, which have to be rounded anyway.
+// The change of base goes into the cubic's coefficients, which have to be rounded anyway. Where the power overflows,
+// below -10 in f32, the result would have been under 1e-36.
 template <class Value> DEVICE Value gelu(Value x) {
     constexpr f64 LINEAR = 1.5957691216057308 * 1.4426950408889634, CUBIC = 0.044715 * LINEAR;
-    return x * logistic(exp2(-fabs(x * fma((Value)CUBIC, x * x, (Value)LINEAR))), x < 0);
+    Value power = x * fma((Value)-CUBIC, x * x, (Value)-LINEAR);
+    if constexpr (is_same<Value, f32>) asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+    else power = exp2(power);
+    return x * logistic(power, false);
 }
 
 // CUDA's `log10` does not promise whole numbers for the powers of 10.

@@ -127,6 +127,9 @@ impl<'a> Writer<'a> {
                 Some(format!("unfused_sum(v{a}, -v{b})"))
             }
             (Opcode::Unary(Unary::Exp, a), Rounding::Coarse) => Some(format!("coarse_exp(v{a})")),
+            (Opcode::Unary(Unary::Sigmoid, a), Rounding::Coarse) => {
+                Some(format!("logistic(coarse_exp(-fabs(v{a})), v{a} < 0)"))
+            }
             (Opcode::Binary(_, a, _), _) => {
                 let times = if rounding == Rounding::Coarse { "coarse_times" } else { "times" };
                 self.row_divisor(value).map(|b| format!("by{b}[lane % ROWS].{times}(v{a})"))
