@@ -73,42 +73,72 @@ extern "C" __global__ __launch_bounds__(THREADS) void scatter(
 }
 #endif
 
-#ifdef ENTRY_scatter_add
-// Sums in blocks of this many terms, so that a long run stays accurate.
-constexpr u32 BLOCK_OF_TERMS = 256;
+#if defined(ENTRY_scatter_add) || defined(ENTRY_find_runs)
+// A line of indices in the order that sorts them.
+struct Sorted {
+    const INDEX* indices;
+    const i32* order;
+    u64 stride;
+    u32 count;
 
-// GROUP threads share WIDTH neighbouring outputs that have the same indices. They find the run of `order` whose
-// index is theirs, and take its terms in turn.
-extern "C" __global__ __launch_bounds__(THREADS) void scatter_add(
-    T* out, const T* src, const INDEX* indices, const i32* order, u32* status,
-    const Shape shape, u32 accumulate) {
-    await_earlier_kernels();
-    const u64 position = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
-    const bool is_live = position < shape.positions;
-    const Position at(is_live ? position : 0, shape);
-    const u32 count = shape.other_len, member = threadIdx.x % GROUP;
-    const auto source = [&](u32 rank) { return (u64)order[at.indices(shape) + rank * shape.index_along]; };
-    const auto index = [&](u32 rank) { return (i64)indices[at.indices(shape) + source(rank) * shape.index_along]; };
+    DEVICE Sorted(const INDEX* indices, const i32* order, const Position& at, const Shape& shape)
+        : indices(indices + at.indices(shape)), order(order + at.indices(shape)), stride(shape.index_along), count(shape.other_len) {}
+
+    DEVICE u64 source(u32 rank) const { return order[rank * stride]; }
+    DEVICE i64 index(u32 rank) const { return indices[source(rank) * stride]; }
+
     // The first rank from `low` on whose index is at least `least`.
-    const auto search = [&](u32 low, i64 least) {
+    DEVICE u32 search(u32 low, i64 least) const {
         for (u32 high = count; low < high;) {
             const u32 middle = low + (high - low) / 2;
             if (index(middle) < least) low = middle + 1;
             else high = middle;
         }
         return low;
-    };
-    if (at.along == 0 && member == 0 && (index(0) < 0 || index(count - 1) >= (i64)shape.len.value)) *status = 1;
+    }
 
-    const u32 start = search(0, at.along);
-    const u32 end = is_live && start < count && index(start) == at.along ? search(start, at.along + 1) : start;
+    // The ranks whose index is `wanted`.
+    DEVICE uint2 run(i64 wanted) const {
+        const u32 start = search(0, wanted);
+        return {start, start < count && index(start) == wanted ? search(start, wanted + 1) : start};
+    }
+};
+#endif
+
+#ifdef ENTRY_find_runs
+extern "C" __global__ __launch_bounds__(THREADS) void find_runs(uint2* runs, const INDEX* indices, const i32* order, const Shape shape) {
+    await_earlier_kernels();
+    const u64 position = (u64)blockIdx.x * THREADS + threadIdx.x;
+    const Position at(position, shape);
+    if (position < shape.positions) runs[position] = Sorted(indices, order, at, shape).run(at.along);
+}
+#endif
+
+#ifdef ENTRY_scatter_add
+// Sums in blocks of this many terms, so that a long run stays accurate.
+constexpr u32 BLOCK_OF_TERMS = 256;
+
+// GROUP threads share WIDTH neighbouring outputs that have the same indices. They find the run of `order` whose
+// index is theirs, unless it is among the `runs`, and take its terms in turn.
+extern "C" __global__ __launch_bounds__(THREADS) void scatter_add(
+    T* out, const T* src, const INDEX* indices, const i32* order, const uint2* runs, u32* status,
+    const Shape shape, u32 accumulate) {
+    await_earlier_kernels();
+    const u64 position = ((u64)blockIdx.x * THREADS + threadIdx.x) / GROUP;
+    const bool is_live = position < shape.positions;
+    const Position at(is_live ? position : 0, shape);
+    const Sorted sorted(indices, order, at, shape);
+    const u32 member = threadIdx.x % GROUP;
+    if (at.along == 0 && member == 0 && (sorted.index(0) < 0 || sorted.index(sorted.count - 1) >= (i64)shape.len.value)) *status = 1;
+
+    const auto [start, end] = !is_live ? uint2{} : runs ? runs[at.outer * shape.len.value + at.along] : sorted.run(at.along);
     Choose<is_float<T>, f64, Acc<T>> totals[WIDTH] = {};
     for (u32 base = start + member; base < end; base += BLOCK_OF_TERMS * GROUP) {
         Acc<T> sums[WIDTH] = {};
         const u32 stop = min(end, base + BLOCK_OF_TERMS * GROUP);
 #pragma unroll 4
         for (u32 rank = base; rank < stop; rank += GROUP) {
-            const Vec<T, WIDTH> terms = load<WIDTH>(src + at.other(source(rank), shape) * WIDTH);
+            const Vec<T, WIDTH> terms = load<WIDTH>(src + at.other(sorted.source(rank), shape) * WIDTH);
 #pragma unroll
             for (int lane = 0; lane < WIDTH; lane++) sums[lane] = Sum()(sums[lane], widen(terms[lane]));
         }

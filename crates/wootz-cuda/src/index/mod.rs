@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use wootz_backend::task::{Gather, Indexing, Scatter, ScatterAdd};
 
 use crate::headers::{WideDivisor, c_type, c_unsigned, vector_width};
-use crate::runtime::{Builder, Grid, Kernel, Param, params};
+use crate::runtime::{Builder, Grid, Kernel, Param, Ptr, params};
 
 const SOURCE: &str = include_str!("index.cu");
 const THREADS: usize = 256;
@@ -83,15 +83,35 @@ pub(crate) fn plan_scatter_add(op: &ScatterAdd, b: &mut Builder<'_>) {
         16..2048 => (32, THREADS),
         _ => (1024, 1024),
     };
+    let runs = if is_wide && !indexing.per_inner { find_runs(indexing, b).into() } else { Param::from(0u64) };
     let kernel = Kernel::new(SOURCE, "scatter_add")
         .define("T", c_type(op.dtype))
         .define("INDEX", c_type(indexing.dtype))
         .define("WIDTH", width)
         .define("GROUP", group)
         .define("THREADS", threads);
-    let params =
-        params![b.output(0), b.input(0), b.input(1), b.input(2), b.status(), shape, u32::from(op.accumulate)];
+    let params = params![
+        b.output(0),
+        b.input(0),
+        b.input(1),
+        b.input(2),
+        runs,
+        b.status(),
+        shape,
+        u32::from(op.accumulate)
+    ];
     b.launch(kernel, Grid::new((positions * group).div_ceil(threads), threads), params);
+}
+
+/// Searches once for each index, in place of once for each thread that has it.
+fn find_runs(indexing: &Indexing, b: &mut Builder<'_>) -> Ptr {
+    let shape = Shape::new(indexing, [indexing.lines.len, indexing.count], indexing.lines.inner);
+    let positions = shape.positions as usize;
+    let (runs, grid) = (b.scratch(positions * 8), Grid::new(positions.div_ceil(THREADS), THREADS));
+    let kernel =
+        Kernel::new(SOURCE, "find_runs").define("INDEX", c_type(indexing.dtype)).define("THREADS", THREADS);
+    b.launch(kernel, grid, params![runs, b.input(1), b.input(2), shape]);
+    runs
 }
 
 #[cfg(test)]
@@ -116,5 +136,9 @@ mod tests {
             let sums = Op::ScatterAdd(ScatterAdd { dtype, indexing, accumulate: true });
             assert_eq!(compile(card, &sums, 16).kernels, ["scatter_add"]);
         }
+        let lines = Lines { outer: 1, len: 50_257, inner: 768 };
+        let indexing = Indexing { dtype: DType::I32, lines, count: 4096, per_outer: false, per_inner: false };
+        let embedding = Op::ScatterAdd(ScatterAdd { dtype: DType::F32, indexing, accumulate: false });
+        assert_eq!(compile(&H100, &embedding, 16).kernels, ["find_runs", "scatter_add"]);
     }
 }
