@@ -63,7 +63,7 @@ conv_direct(Results results, const T* in, const T* w, u64 positions, Planes made
                     inside[p] = BACKWARD ? (y | x) >= 0 : window.rows.inside(y) & window.columns.inside(x);
                     source[p] = in + (at[p].plane * channels.read + channel) * read_plane + ((u64)(u32)y * read_width + (u32)x);
                 }
-                constexpr int DEPTH = READ ? READ : POINTS > 1 ? 2 : 8;
+                constexpr int DEPTH = READ ? READ : POINTS > 1 ? 2 : MAKE > 4 ? 8 : 16;
 #pragma unroll DEPTH
                 for (u32 c = 0; c < staged; c++) {
                     const Vec<Real, MAKE> factors = load<MAKE>(weights + (c * stage_taps.value + t) * MAKE);

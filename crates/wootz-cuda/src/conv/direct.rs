@@ -16,6 +16,8 @@ const THREADS: usize = 128;
 /// Threads for each multiprocessor that should remain as their blocks of results grow. These values are
 /// guesses; with them ResNet's stem in f32 takes 605 µs on an H200, against cuDNN's 734.
 const ENOUGH_THREADS: usize = 256;
+/// Channels that a thread makes. With fewer, its loads take longer than the threads that it spares would.
+const FEWEST_CHANNELS: usize = 4;
 /// Shared memory for a block's weights.
 const WEIGHT_BYTES: usize = 24 << 10;
 /// Positions that a thread adds into a weight's gradient: fewer do not pay for the block's final sums.
@@ -39,7 +41,7 @@ fn images(op: &Conv, b: &mut Builder, results: Results<'_>, [first, second]: [Pt
         [op.rows, op.columns].map(|slide| if backward { slide.input } else { slide.output });
     let (positions, real) = (op.batch * height * width, accumulator_size(op.dtype));
     let each = (positions * op.groups * made / (ENOUGH_THREADS * b.card().multiprocessors)).max(1);
-    let make = (1 << each.ilog2()).min(made.next_power_of_two()).min(64 / real);
+    let make = (1 << each.ilog2()).max(FEWEST_CHANNELS).min(made.next_power_of_two()).min(64 / real);
     let points = (each / make).clamp(1, 4);
     let room = (WEIGHT_BYTES / real / make).min(LONGEST_SUM);
     let stage_channels = (room / taps).clamp(1, read);
@@ -69,7 +71,7 @@ fn images(op: &Conv, b: &mut Builder, results: Results<'_>, [first, second]: [Pt
         stage_channels as u32,
         Divisor::new(stage_taps),
     ];
-    b.launch(kernel, grid.shared(stage_channels * stage_taps * make * real), params);
+    b.launch_evenly(kernel, grid.shared(stage_channels * stage_taps * make * real), params);
 }
 
 fn filter_gradient(op: &Conv, b: &mut Builder, dw: Results<'_>, [first, second]: [Ptr; 2]) {
@@ -106,7 +108,7 @@ fn filter_gradient(op: &Conv, b: &mut Builder, dw: Results<'_>, [first, second]:
             Divisor::new(term_sets),
             Divisor::new(filter_sets),
         ];
-        b.launch(kernel, Grid::new(blocks * parts, THREADS), params);
+        b.launch_evenly(kernel, Grid::new(blocks * parts, THREADS), params);
     };
     if parts > 1 { sum_filter_parts(op, b, dw, parts, launch) } else { launch(b, dw.start) }
 }

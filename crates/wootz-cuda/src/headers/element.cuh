@@ -291,6 +291,9 @@ template <class Elem> DEVICE void prefetch(const Elem* p, u32 count) {
 // read-only cache, as the compiler may move those loads above the wait. A second call returns at once.
 DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
+    // A tiny kernel lets the next one start at once, so that it can fetch its weights during the one before. On an H200
+    // larger ones did harm so: they left the next one's blocks crowded on a few multiprocessors.
+    if (gridDim.x * gridDim.y * gridDim.z <= 8) asm volatile("griddepcontrol.launch_dependents;");
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");
 #endif

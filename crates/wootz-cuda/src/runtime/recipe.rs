@@ -283,6 +283,12 @@ impl<'a> Builder<'a> {
         self.steps.push(RecipeStep::Launch { kernel, grid: Grid { early: true, ..grid }, params });
     }
 
+    /// For a kernel of about one wave of busy blocks. Started early, they crowd onto the multiprocessors that are
+    /// free first: a training step of the digits example took 92 µs so on an H200, and 72 this way.
+    pub fn launch_evenly(&mut self, kernel: Kernel, grid: Grid, params: Vec<Param>) {
+        self.steps.push(RecipeStep::Launch { kernel, grid, params });
+    }
+
     /// A call into a library. It runs under the queue's lock, so it must only enqueue work on its stream.
     pub fn call(&mut self, call: impl Fn(&mut Invocation<'_>) -> Result<(), Fault> + Send + Sync + 'static) {
         self.steps.push(RecipeStep::Library(Box::new(call)));
