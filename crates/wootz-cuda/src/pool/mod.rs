@@ -47,7 +47,7 @@ fn kernel(op: &Pool, source: &'static str, entry: &'static str) -> Kernel {
     Kernel::new(source, entry).define("T", c_type(op.dtype)).define("KIND", format!("{:?}", op.kind))
 }
 
-/// Plans pooling straight from memory, or does nothing unless small windows exactly cover aligned rows.
+/// Plans the operation straight from memory, or does nothing unless small windows exactly cover aligned rows.
 /// On an H200, tiles took 8% to 80% longer over eight shapes of 2 × 2 windows, from 28 × 28 to 224 × 224.
 fn apart(op: &Pool, b: &mut Builder) -> Option<()> {
     let (Pool { planes, rows, columns, .. }, vec) = (*op, 16 / op.dtype.size());
@@ -55,18 +55,20 @@ fn apart(op: &Pool, b: &mut Builder) -> Option<()> {
         let is_plain = slide.stride == slide.kernel && slide.dilation == 1 && slide.before == 0;
         is_plain && slide.kernel <= 4 && slide.output * slide.kernel == slide.input
     };
-    let (y, x, count) = (b.output(0), b.input(0), planes * rows.output * columns.input / vec);
+    let (out, first, count) = (b.output(0), b.input(0), planes * rows.output * columns.input / vec);
+    let x = b.input(usize::from(op.grad && op.kind == PoolKind::Max));
     let is_aligned = vec.is_multiple_of(columns.kernel)
         && columns.input.is_multiple_of(vec)
-        && x.align().min(y.align()) == 16;
-    if op.grad || !covers(rows) || !covers(columns) || !is_aligned || count >= 1 << 31 {
+        && [out, first, x].iter().all(|start| start.align() == 16);
+    if !covers(rows) || !covers(columns) || !is_aligned || count >= 1 << 31 {
         return None;
     }
     let kernel = kernel(op, include_str!("apart.cu"), "pool_apart")
+        .define("GRAD", op.grad)
         .define("HEIGHT", rows.kernel)
         .define("WIDTH", columns.kernel)
         .define("THREADS", THREADS);
-    let params = params![y, x, count as u32, Divisor::new(columns.input / vec)];
+    let params = params![out, x, first, count as u32, Divisor::new(columns.input / vec)];
     b.launch(kernel, Grid::new(count.div_ceil(THREADS), THREADS), params);
     Some(())
 }
@@ -171,6 +173,7 @@ mod tests {
             (&T4, BF16, MeanInside, false, small, &["pool_tiled"]),
             (&T4, F16, Mean, false, slide(112, 2, 2, 1, [0, 0]), &["pool_apart"]),
             (&H100, F64, Max, false, slide(6, 2, 2, 1, [0, 0]), &["pool_apart"]),
+            (&H100, BF16, Max, true, slide(16, 2, 2, 1, [0, 0]), &["pool_apart"]),
             (&H100, F16, Max, true, small, &["maxpool_grad_tiled"]),
             (&T4, F64, MeanInside, true, small, &["meanpool_grad_tiled"]),
             (&H100, F16, Mean, false, slide(56, 56, 56, 1, [0, 0]), &["pool_global"]),
