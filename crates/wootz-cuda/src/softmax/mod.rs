@@ -44,6 +44,8 @@ const LONG_ROW_BYTES: usize = 32 << 10;
 const LONG_ROW_THREADS: usize = 256;
 /// Bytes of each operand that a block stages. Twice as many did no better.
 const SLAB_BYTES: usize = 8192;
+/// The most values of such a line that a thread holds.
+const SLAB_REGISTERS: usize = 48;
 /// Threads in a block that stages slabs.
 const SLAB_THREADS: usize = 128;
 /// Rows that start off a vector boundary are staged below this length. 200000 × 333 f16: 72 µs, not 87.
@@ -65,7 +67,7 @@ fn plan_aligned(op: &Softmax, b: &mut Builder) {
         1 => !(len * planner.size).is_multiple_of(16) && len < RAGGED_ROW,
         _ => inner * planner.size < 64 || vector_width(planner.size, 16, inner) * planner.size < 4,
     };
-    if awkward && len * inner * planner.size <= SLAB_BYTES && len <= 32 * planner.most_items(ROW_REGISTERS) {
+    if awkward && len * inner * planner.size <= SLAB_BYTES && len <= 32 * planner.most_items(SLAB_REGISTERS) {
         planner.slabs(b);
     } else if inner == 1 {
         if planner.long_rows(b).is_none() {
@@ -196,7 +198,10 @@ impl Planner<'_> {
         let most_items = self.positions(ROW_REGISTERS, self.summed_inputs()) / vec;
         // A small array is spread thinly, as far as that needs no further blocks in a row.
         let thin = (rows * vectors / (512 * b.card().multiprocessors)).max(vectors.div_ceil(1024));
-        let items = thin.clamp(1, most_items);
+        // A row that is a little too long for one warp would leave two half idle: 179 µs for 147712 × 576 f16 gradients.
+        let just_over =
+            (32 * most_items + 1..=48 * most_items).contains(&vectors) && self.summed_inputs() > 1;
+        let items = thin.clamp(1, if just_over { vectors.div_ceil(32) } else { most_items });
 
         let fewest_lanes = if ragged { 16 } else { 4.min(vectors.next_power_of_two()) };
         let lanes = vectors.div_ceil(items).next_power_of_two().clamp(fewest_lanes, 32);
