@@ -232,11 +232,16 @@ impl Device {
             .count();
         let threads =
             if new > 1 { std::thread::available_parallelism().map_or(1, usize::from).min(new) } else { 1 };
+        let pooled = self.counters().pooled_bytes;
         std::thread::scope(|scope| {
             // A thread that cannot be started leaves its share to the others.
             (1..threads).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
             work();
         });
+        if new > 0 {
+            // Candidates are timed on stand-ins for the operands, which would otherwise stay beside the arena.
+            self.0.scheduler.shrink_pool(pooled);
+        }
         plans.into_iter().map(|plan| plan.into_inner().expect("each task was taken")).collect()
     }
 

@@ -25,7 +25,7 @@ const PROBED_BYTES: usize = 64 << 10;
 pub(super) struct Choices {
     remembered: Mutex<HashMap<Key, u32>>,
     disk: Option<DiskCache>,
-    /// Held while candidates run, so that two tasks do not spoil each other's timings. Compiling, and
+    /// Held while candidates run, so that two tasks neither spoil each other's timings nor hold stand-ins at once. Compiling, and
     /// planning a task whose choice is known, do not wait for it.
     timing: Mutex<()>,
 }
@@ -141,9 +141,9 @@ impl Builder<'_> {
             let loading = Vec::from_iter(candidates.iter().map(load));
             loading.into_iter().map(|thread| thread?.join().expect("loading does not panic")).collect()
         });
+        let _alone = gpu.choices.timing.lock().unwrap_or_else(PoisonError::into_inner);
         let mut tuner =
             Autotuner::new(gpu, &operands, &vec![&noise()[..]; operands.len() - self.outputs]).ok()?;
-        let _alone = gpu.choices.timing.lock().unwrap_or_else(PoisonError::into_inner);
         tuner.fastest(plans).map(|position| position as u32)
     }
 }
