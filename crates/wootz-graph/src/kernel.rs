@@ -14,8 +14,6 @@ use crate::walk::{Walk, common_shape};
 
 /// Fusion stops here, which bounds its own time and the registers of a thread.
 const MAX_STEPS: usize = 384;
-/// Up to here one block or thread takes a row in good time, however few the rows.
-const SHORT_ROW: usize = 1 << 18;
 const MANY_ROWS: usize = 64;
 /// So few elements are quickest in one kernel, however they lie.
 const FEW_ELEMENTS: usize = 1 << 14;
@@ -135,7 +133,7 @@ fn runs_well(rows: &Rows) -> bool {
     let has_packed_rows =
         |strides: &Dims| strides[0] != 0 && Walk::new(0, along, &strides[rows.kept()..]).is_packed();
     let is_contiguous = rows.map.operands.iter().any(|operand| has_packed_rows(&operand.strides));
-    let fills_the_device = rows.count() >= MANY_ROWS || rows.row_len() <= SHORT_ROW;
+    let fills_the_device = rows.count() >= MANY_ROWS || rows.row_len() <= Program::SHORT_ROW;
     rows.is_reduction() || is_contiguous && fills_the_device || rows.count() * rows.row_len() <= FEW_ELEMENTS
 }
 

@@ -125,6 +125,12 @@ impl Primitive for Options {
                 "`src` has {len} elements to choose from, expected at least 1, and for i32 fewer than 2^31"
             ));
         }
+        let has_packed_rows =
+            src.layout.is_packed && self.folded(src)?.last() == src.rank().checked_sub(1).as_ref();
+        if has_packed_rows && len <= Program::SHORT_ROW {
+            let search = self.search(src, dst, |code, x| code.fold(self.combine, x))?;
+            return call.lowered.add(&search, &[src], &[dst]);
+        }
         // Two reductions, unlike one program with two passes, are quick however few and long the rows are.
         let extremes = call.temporary(src.dtype(), &shape)?;
         call.lowered.add(&super::reduce::Options::new(self.combine), &[src], &[&extremes])?;

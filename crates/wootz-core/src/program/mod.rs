@@ -44,6 +44,8 @@ pub struct Program {
 impl Program {
     /// The most instructions in one kernel. A longer program is split.
     pub const MAX_STEPS: usize = 1024;
+    /// Up to this length one block or thread takes a row in good time, however few the rows.
+    pub const SHORT_ROW: usize = 1 << 18;
 
     /// Whether it has a fold.
     pub fn folds(&self) -> bool {
