@@ -45,6 +45,14 @@ impl TaskStep {
     pub fn task(&self) -> Option<&Task> {
         if let Work::Task(task) = &self.work { Some(task) } else { None }
     }
+
+    /// Its plan, which for a task comes from `plan`.
+    pub fn plan(&self, plan: impl FnOnce(&Task) -> Result<Arc<dyn Plan>>) -> Result<Arc<dyn Plan>> {
+        match &self.work {
+            Work::Task(task) => plan(task),
+            Work::Planned(plan) => Ok(Arc::clone(plan)),
+        }
+    }
 }
 
 /// A range of bytes that a step reads or writes.

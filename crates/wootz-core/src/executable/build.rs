@@ -8,7 +8,7 @@ use wootz_queue::Name;
 
 use super::{Effect, Executable, Extent, Slot, Step};
 use crate::backend::Plan;
-use crate::call::{Lowered, Place, TaskStep, Work};
+use crate::call::{Lowered, Place, TaskStep};
 use crate::ir::Address;
 use crate::program::{LateNumber, Literal};
 use crate::storage::StorageId;
@@ -60,10 +60,7 @@ impl Executable {
         executable.effects.extend(inputs.iter().map(|_| Effect { reads: true, ..Effect::default() }));
         let slot = |storage| (arrays().position(|array| array.storage_id() == storage), 0);
         for step in &lowered.steps {
-            let plan = match &step.work {
-                Work::Task(task) => device.plan(task).map_err(|error| error.within(name))?,
-                Work::Planned(plan) => Arc::clone(plan),
-            };
+            let plan = step.plan(|task| device.plan(task)).map_err(|error| error.within(name))?;
             executable.push(lowered, step, plan, 0, slot, &mut FxHashMap::default());
         }
         Ok(executable)
@@ -117,10 +114,7 @@ impl Executable {
         for Launchable { name, lowered, addresses } in nodes {
             let slot = |storage| (addresses[&storage].slot, addresses[&storage].offset);
             for step in &lowered.steps {
-                let plan = match &step.work {
-                    Work::Task(task) => plans[task].clone().map_err(|error| error.within(name))?,
-                    Work::Planned(plan) => Arc::clone(plan),
-                };
+                let plan = step.plan(|task| plans[task].clone()).map_err(|error| error.within(name))?;
                 executable.push(lowered, step, plan, arena_bytes, slot, &mut late);
             }
         }
