@@ -56,5 +56,5 @@ pub use wootz_nn::{nn, optim};
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 #[doc = include_str!("../../../docs/graph.md")]
-#[doc = include_str!("../../../docs/models.md")]
+#[doc = include_str!("../../../docs/tutorial.md")]
 struct Manual;
