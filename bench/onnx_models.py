@@ -20,9 +20,9 @@ import numpy as np
 import onnxruntime
 import torch
 import torchvision
+from compare import microseconds
 from safetensors.numpy import load_file, save_file
-
-from examples import microseconds
+from spellings import Timed
 
 MODELS = ["minilm", "resnet50", "mobilenet_v3_large", "vit_b_16"]
 TOKENS = 128
@@ -95,13 +95,13 @@ def error(args: argparse.Namespace, path: Path, feed: Arrays, session: onnxrunti
 
 def peer(device: str, name: str, session: onnxruntime.InferenceSession) -> Callable[[Arrays], float]:
     if device != "cuda":
-        return lambda feed: microseconds(lambda: session.run(None, feed), "cpu")
+        return lambda feed: microseconds(Timed(lambda: session.run(None, feed), lambda _: None))
     model = network(name).cuda()
 
     @torch.inference_mode()
     def timed(feed: Arrays) -> float:
         tensors = {key: torch.tensor(array).cuda() for key, array in feed.items()}
-        return microseconds(lambda: model(**tensors), "cuda")
+        return microseconds(Timed(lambda: model(**tensors), lambda _: torch.cuda.synchronize()))
 
     return timed
 
