@@ -256,7 +256,7 @@ impl Communicator {
                     end(turn, &call, agreed.and(ready).and_then(transfer));
                 }
                 Work::OnLink(turn, call, fence) => {
-                    // The device's own wait would spin. A transfer that was broken off ends too, so the group is asked after.
+                    // The device's own wait would spin. A transfer that is broken off also ends, hence the check.
                     let moved = fence.map_or(Ok(()), |fence| {
                         Pace::Patient.wait(|| Ok(fence.is_done())).and_then(|()| fence.wait().map(drop))
                     });

@@ -73,14 +73,14 @@ impl Mpi {
                 .start(library, leave)
             }
         }?;
-        match launcher.size {
-            Some(size) if size != started.size => Err(format!(
-                "the launcher started {size} processes, but MPI sees {}; use the library that came with the launcher \
-                 (WOOTZ_MPI names one), and give srun `--mpi=pmix` or `--mpi=pmi2`",
-                started.size
-            )),
-            _ => Ok(started),
+        if launcher.sizes.contains(&started.size) {
+            return Ok(started);
         }
+        Err(format!(
+            "MPI sees {} of the processes that the launcher started; use the library that came with the launcher \
+             (WOOTZ_MPI names one), and give srun `--mpi=pmix` or `--mpi=pmi2`",
+            started.size
+        ))
     }
 
     fn with<T>(&self, call: impl FnOnce(&dyn Calls) -> Result<T, String>) -> Result<T, String> {
@@ -130,8 +130,11 @@ impl<const N: usize> Mailbox<N> {
 
     /// Its contents, unless a message is under way.
     pub fn poll(&mut self, mpi: &Mpi) -> Result<Option<&mut [u8; N]>, String> {
+        if !mpi.is_done(&mut self.request)? {
+            return Ok(None);
+        }
         // SAFETY: the bytes are ours for good, and MPI has done with them.
-        Ok(mpi.is_done(&mut self.request)?.then(|| unsafe { self.bytes.as_mut() }))
+        Ok(Some(unsafe { self.bytes.as_mut() }))
     }
 
     /// Starts a message, once [`poll`](Self::poll) has given the contents.
@@ -203,7 +206,8 @@ impl<H: Copy + Send + 'static> Handles<H> {
                 return Err("the program has already ended MPI".into());
             }
             if was_started == 0 {
-                call!("MPI_Init_thread", null_mut() => *mut c_int, null_mut() => *mut c_void, THREAD_MULTIPLE => c_int, &mut threads => *mut c_int);
+                call!("MPI_Init_thread", null_mut() => *mut c_int, null_mut() => *mut c_void,
+                    THREAD_MULTIPLE => c_int, &mut threads => *mut c_int);
                 call!("MPI_Comm_set_errhandler", self.world => H, self.errors_return => H);
                 functions.finalize = Some(symbol(library, "MPI_Finalize")?);
             }
@@ -220,7 +224,8 @@ impl<H: Copy + Send + 'static> Handles<H> {
             call!("MPI_Comm_size", functions.communicator => H, &mut size => *mut c_int);
             // `MPI_Finalize` begins by deleting the attributes of `MPI_COMM_SELF`.
             let mut key = 0;
-            call!("MPI_Comm_create_keyval", not_copied::<H> => Copied<H>, on_finalize::<H> => Deleted<H>, &mut key => *mut c_int, null_mut() => *mut c_void);
+            call!("MPI_Comm_create_keyval", not_copied::<H> => Copied<H>, on_finalize::<H> => Deleted<H>,
+                &mut key => *mut c_int, null_mut() => *mut c_void);
             call!("MPI_Comm_set_attr", self.own => H, key => c_int, leave as *mut c_void => *mut c_void);
             Ok(Mpi { rank: rank as usize, size: size as usize, calls: Mutex::new(Some(Box::new(functions))) })
         }
@@ -330,7 +335,10 @@ fn load(launcher: &Launcher) -> Result<&'static Library, String> {
         .or_else(|| names().filter_map(beside).chain(names().cloned()).find_map(|path| open(&path, false)));
     found.map(|library| &*Box::leak(Box::new(library))).ok_or_else(|| {
         let (name, advice) = (launcher.libraries[0].display(), launcher.advice);
-        format!("this process is one of several that a launcher started, but {name} could not be loaded; {advice}, or set WOOTZ_MPI to the library's path")
+        format!(
+            "this process is one of several that a launcher started, but {name} could not be loaded; \
+             {advice}, or set WOOTZ_MPI to the library's path"
+        )
     })
 }
 

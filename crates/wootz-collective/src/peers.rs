@@ -151,7 +151,7 @@ impl<'a> Wire<'a> {
                 .chunks(LONGEST_MESSAGE)
                 .map(move |bytes| (Way::To(rank), std::ptr::from_ref(bytes).cast_mut()))
         });
-        // SAFETY: the bytes are borrowed until the messages are done, or else the wire's maker has promised them for good.
+        // SAFETY: the bytes are borrowed until the messages are done, or else `new`'s caller has given them up.
         let post = |(way, bytes)| Ok((way, Some(unsafe { mpi.post(way, self.tag, bytes) }?)));
         let mut requests: Vec<_> = received
             .chain(sent)

@@ -34,9 +34,7 @@ pub fn hoist(mut graph: Graph) -> Graph {
         let makers = node.reads().filter_map(|value| uses.maker[value]);
         let mut time = makers.map(|maker| times[maker]).max().unwrap_or(0);
         if starts_collective(node) {
-            // The versions of a variable are written in their order.
-            let writes_variable = graph.values[node.outputs[0].view.value].variable.is_some();
-            collective = if writes_variable { position } else { time.max(collective) };
+            collective = time.max(collective);
             time = collective;
         }
         times.push(if is_urgent[position] { time } else { position });
