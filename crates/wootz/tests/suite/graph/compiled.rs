@@ -36,6 +36,23 @@ fn it_is_traced_once_for_each_shape_type_and_setting_and_never_for_a_number() {
 }
 
 #[test]
+fn a_data_error_outlasts_the_later_steps_of_its_call() {
+    on_each(|device| {
+        let (table, result) = (Array::zeros(device, F32, &[4])?, Array::zeros(device, F32, &[4])?);
+        let (doubtful, good) = (Array::zeros(device, I32, &[4])?, Array::zeros(device, I32, &[4])?);
+        let pick = |x: Array, indices| (0..4).try_fold(x, |x, _| x.gather(0, indices));
+        // On CUDA the step with a number lies between two graphs.
+        let step =
+            compile(|by: &Expr| result.assign(pick((pick(table.clone(), &doubtful)? * by).run()?, &good)?));
+        (0..4).try_for_each(|_| step.call(&2.0.into()))?;
+        doubtful.fill(9)?;
+        step.call(&2.0.into())?;
+        assert_refused(result.to_bytes(), InvalidData, &["index"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn captured_arrays_are_read_afresh_and_results_are_never_overwritten() {
     on_each(|device| {
         let (total, step) = (Array::zeros(device, F32, &[2])?, vector(device, F32, &[1.0, 2.0])?);
