@@ -73,8 +73,8 @@ impl Group {
         self.step("all_to_all", details, array, || self.expect_even_parts(array))?.transpose(array)
     }
 
-    /// Waits until every rank has made this call, and has finished the earlier work of its queue. In a traced or recorded
-    /// function it holds up only the queue.
+    /// Waits until every rank has made this call, and has finished the earlier work of its queue. In a traced or
+    /// recorded function it holds up only the queue.
     ///
     /// # Errors
     /// Another rank made another call, or the group is broken.

@@ -27,7 +27,7 @@ impl Group {
     /// arrays are copied. Put the loss beside the gradients to average that too.
     ///
     /// The arrays travel in buckets, from the structure's end, which is where a backward pass begins. Inside
-    /// [`compile`](crate::compile), each bucket leaves as soon as its arrays are ready, while the rest are being computed.
+    /// [`compile`](crate::compile), each bucket leaves as soon as it is full, while the rest are being computed.
     ///
     /// ```
     /// # use wootz::{Array, Result};

@@ -12,8 +12,8 @@
 //! ```
 //!
 //! Every rank makes the same calls on its [`Group`], in the same order. They are operations on the thread's default
-//! queue, which [`compile`](crate::compile) and [`grad`](crate::grad) accept. If the ranks disagree on a call, or any of
-//! them gives it a spoiled array, its result is spoiled on all of them, and the group goes on working. If a rank dies,
+//! queue, which [`compile`](crate::compile) and [`grad`](crate::grad) accept. If the ranks disagree on a call, or any
+//! gives it a spoiled array, its result is spoiled on all of them, and the group goes on working. If a rank dies,
 //! the others' calls fail within `WOOTZ_TIMEOUT` seconds, which is 30 by default.
 //!
 //! MPI, and on CUDA also NCCL, are loaded at run time. With no launcher the group has one member and needs neither.

@@ -12,18 +12,27 @@ use wootz::{
 
 use crate::graph::{assert_refused, weighted_sum};
 use crate::harness::data::reals;
-use crate::harness::devices::may_decline;
+use crate::harness::devices::{all, may_decline};
 use crate::harness::numbers::{assert_same, bits, normal, values};
 use crate::harness::random::Random;
 use crate::harness::{COMBINES, Values, on_each, turn};
 
+type Call<'a> = &'a dyn Fn(&Array) -> Result<Array>;
+
+/// A process that is alone sends nothing, so there the first device will do.
 fn on_each_rank(test: impl Fn(&Group, &Device) -> Result<()>) {
     let world = world().unwrap();
-    on_each(|device| test(&world, device));
+    on_each(|device| if world.size() > 1 || *device == all()[0] { test(&world, device) } else { Ok(()) });
 }
 
 fn types(device: &Device) -> Vec<DType> {
     reals().into_iter().chain([Bool]).filter(|&dtype| !may_decline(device, &[dtype], 0)).collect()
+}
+
+/// A GPU compiles kernels for each, so there a type meets the sum and one other.
+fn combines(device: &Device, index: usize) -> Vec<Combine> {
+    let others = [Combine::Max, Combine::Product, Combine::Min];
+    if *device == wootz::cpu() { COMBINES.into() } else { vec![Combine::Sum, turn(&others, index)] }
 }
 
 fn drawn(device: &Device, dtype: DType, shape: &[usize], values: &Values, rank: usize) -> Result<Array> {
@@ -77,7 +86,7 @@ fn combining_gives_what_one_process_would() {
         let (cpu, size) = (wootz::cpu(), world.size());
         let shapes: [&[usize]; 5] = [&[12, 3], &[], &[0, 2], &[size * 67], &[5]];
         for (index, dtype) in types(device).into_iter().enumerate() {
-            for (number, combine) in COMBINES.into_iter().enumerate() {
+            for (number, combine) in combines(device, index).into_iter().enumerate() {
                 let (shape, what) = (turn(&shapes, index + number), format!("{combine:?} of {dtype}"));
                 let all = each_ranks(world, |rank| drawn(&cpu, dtype, shape, &exact(combine, size), rank))?;
                 let (own, want) = (all[world.rank()].to_device(device)?, combined(combine, &all)?);
@@ -159,7 +168,7 @@ fn shards_reduce_and_scan_as_their_whole_does() {
     on_each_rank(|world, device| {
         let lengths: [&[usize]; 3] = [&[7, 0, 12, 1], &[0, 9, 0, 3], &[5]];
         for (index, dtype) in types(device).into_iter().enumerate() {
-            for (number, combine) in COMBINES.into_iter().enumerate() {
+            for (number, combine) in combines(device, index).into_iter().enumerate() {
                 let (whole, own) =
                     sharded(world, dtype, turn(&lengths, index + number), &exact(combine, 20))?;
                 let (shard, what) =
@@ -234,7 +243,7 @@ fn gradients_are_those_of_the_sum_of_the_ranks_losses() {
     type Together<'a> = &'a dyn Fn(&[Array], usize) -> Result<Array>;
     on_each_rank(|world, device| {
         let (rank, last) = (world.rank(), world.size() - 1);
-        let cases: [(&dyn Fn(&Array) -> Result<Array>, Together<'_>); 9] = [
+        let cases: [(Call<'_>, Together<'_>); 9] = [
             (&|x| world.all_reduce(Combine::Sum, x), &|all, _| combined(Combine::Sum, all)),
             (&|x| world.all_reduce(Combine::Max, x), &|all, _| combined(Combine::Max, all)),
             (&|x| world.reduce_scatter(Combine::Sum, x), &|all, rank| {
@@ -447,7 +456,7 @@ fn a_data_error_on_one_rank_spoils_the_result_on_all() {
         let indices = |is_bad: bool| {
             Array::full(device, I32, &[12], if is_bad && world.rank() == world.size() / 2 { 99 } else { 0 })
         };
-        let calls: [&dyn Fn(&Array) -> Result<Array>; 6] = [
+        let calls: [Call<'_>; 6] = [
             &|x| world.all_reduce(Combine::Sum, x),
             &|x| world.all_reduce(Combine::Min, x),
             &|x| world.broadcast(x, 0),
