@@ -52,7 +52,7 @@ pub(super) fn expression(code: &[Instruction], value: Value) -> String {
             };
             match kind_of(a) {
                 Kind::F32 => format!(
-                    "u32(select((v{a} {operator} v{b}), {}, is_nan(v{a}) | is_nan(v{b})))",
+                    "u32(select((comparable(v{a}) {operator} comparable(v{b})), {}, is_nan(v{a}) | is_nan(v{b})))",
                     how == Compare::NotEqual
                 ),
                 _ => format!("u32((v{a}) {operator} (v{b}))"),

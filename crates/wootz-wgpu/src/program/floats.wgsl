@@ -30,6 +30,12 @@ fn leading(x: f32) -> f32 {
     return bitcast<f32>(bitcast<u32>(x) & 0xfffff000u);
 }
 
+// An integer that compares as a number does. A GPU may take a subnormal float for zero, and `x > 0` arrives as a
+// comparison with the least of those.
+fn comparable(x: f32) -> i32 {
+    return select(i32(size_bits(x)), -i32(size_bits(x)), bitcast<u32>(x) >= SIGN_BIT);
+}
+
 fn nan_min(a: f32, b: f32) -> f32 {
     return or_bits(min(a, b), is_nan(a) | is_nan(b), NAN_BITS);
 }

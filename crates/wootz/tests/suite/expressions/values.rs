@@ -30,6 +30,18 @@ fn truth_values_are_counted_in_i64() {
 }
 
 #[test]
+fn comparisons_tell_the_least_numbers_from_zero() {
+    on_each(|device| {
+        let least = f32::from_bits(1);
+        let x = Array::from_slice(device, &[5], &[-least, -0.0, 0.0, least, f32::NAN])?;
+        assert_eq!(of(x.expr().gt(0).select(1, 0))?, [0.0, 0.0, 0.0, 1.0, 0.0]);
+        assert_eq!(of(x.expr().lt(0).select(1, 0))?, [1.0, 0.0, 0.0, 0.0, 0.0]);
+        assert_eq!(of(x.expr().eq(-&x).select(1, 0))?, [0.0, 1.0, 1.0, 0.0, 0.0]);
+        Ok(())
+    });
+}
+
+#[test]
 fn stored_and_fused_masks_agree() {
     on_each(|device| {
         let x = vector(device, F32, &[-1.0, 2.0, 0.0])?;
