@@ -1,6 +1,6 @@
 //! Connects the families of operations and the runtime to the rest of wootz.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use wootz_backend::DType;
 use wootz_backend::task::{Op, Product, Task};
@@ -11,13 +11,16 @@ use crate::product::Destination;
 use crate::recipe::{Builder, Card, Recipe};
 use crate::runtime::{Adapter, Buffer, CommandStream, CompiledRecipe, Gpu, Pipelines, UserKernel};
 use crate::{
-    attention, bounds, conv, copy, fill, index, map, matmul, pool, program, reduce, rows, scan, softmax, sort,
+    attention, bounds, conv, copy, fill, index, map, matmul, pool, probe, program, reduce, rows, scan,
+    softmax, sort,
 };
 
 /// An opened adapter.
 pub struct WgpuBackend {
     pub(crate) gpu: Arc<Gpu>,
     pipelines: Pipelines,
+    /// Whether its matrices passed the probe, which waits for the first task that would use them.
+    pub(crate) matrices_work: OnceLock<bool>,
 }
 
 impl WgpuBackend {
@@ -26,7 +29,11 @@ impl WgpuBackend {
     /// # Errors
     /// The adapter lacks something that the kernels need, or its driver refuses to open it.
     pub fn new(adapter: &Adapter) -> Result<Self, Fault> {
-        Ok(Self { gpu: Arc::new(Gpu::open(adapter)?), pipelines: Pipelines::new() })
+        Ok(Self {
+            gpu: Arc::new(Gpu::open(adapter)?),
+            pipelines: Pipelines::new(),
+            matrices_work: OnceLock::new(),
+        })
     }
 
     /// Compiles the compute entry point `entry` of a user's WGSL.
@@ -35,6 +42,16 @@ impl WgpuBackend {
     /// It does not compile, or it uses a resource that no argument can stand for.
     pub fn compile(&self, source: &str, entry: &str) -> Result<UserKernel, Fault> {
         UserKernel::compile(&self.gpu, source, entry)
+    }
+
+    pub(crate) fn compile_recipe(&self, recipe: Result<Recipe, String>) -> Result<Arc<dyn Plan>, Fault> {
+        let recipe = recipe.map_err(|why| Fault::new(FaultKind::Unsupported, why))?;
+        Ok(Arc::new(CompiledRecipe::new(&self.gpu, &self.pipelines, recipe)?))
+    }
+
+    fn trusts_matrices(&self) -> Result<bool, Fault> {
+        let work = self.matrices_work.get().map_or_else(|| probe::matrices_work(self), |work| Ok(*work))?;
+        Ok(*self.matrices_work.get_or_init(|| work))
     }
 }
 
@@ -64,8 +81,11 @@ impl Backend for WgpuBackend {
     }
 
     fn plan(&self, task: &Task) -> Result<Arc<dyn Plan>, Fault> {
-        let recipe = recipe(task, &self.gpu.card).map_err(|why| Fault::new(FaultKind::Unsupported, why))?;
-        Ok(Arc::new(CompiledRecipe::new(&self.gpu, &self.pipelines, recipe)?))
+        let best = recipe(task, &self.gpu.card);
+        if best.as_ref().is_ok_and(Recipe::uses_matrices) && !self.trusts_matrices()? {
+            return self.compile_recipe(recipe(task, &Card { matrices: None, ..self.gpu.card.clone() }));
+        }
+        self.compile_recipe(best)
     }
 }
 

@@ -50,21 +50,21 @@ fn union_of(a: vec2u, b: vec2u) -> vec2u {
     return vec2(min(a.x, b.x), max(a.y, b.y));
 }
 
-var<workgroup> union_start: atomic<u32>;
-var<workgroup> union_end: atomic<u32>;
+// A start and an end, filled up to 16 bytes for the reason in `matrices.wgsl`.
+var<workgroup> workgroup_range: array<atomic<u32>, 4>;
 
 // The least range that holds every thread's. The whole workgroup calls it together.
 fn workgroup_union(range: vec2u) -> vec2u {
     if tid == 0u {
-        atomicStore(&union_start, NO_KEYS.x);
-        atomicStore(&union_end, NO_KEYS.y);
+        atomicStore(&workgroup_range[0], NO_KEYS.x);
+        atomicStore(&workgroup_range[1], NO_KEYS.y);
     }
     workgroupBarrier();
     if range.x < range.y {
-        atomicMin(&union_start, range.x);
-        atomicMax(&union_end, range.y);
+        atomicMin(&workgroup_range[0], range.x);
+        atomicMax(&workgroup_range[1], range.y);
     }
-    return vec2(workgroupUniformLoad(&union_start), workgroupUniformLoad(&union_end));
+    return vec2(workgroupUniformLoad(&workgroup_range[0]), workgroupUniformLoad(&workgroup_range[1]));
 }
 
 // A row's score for a key, from their dot product. It is -inf for a key that is not seen, whatever that holds.

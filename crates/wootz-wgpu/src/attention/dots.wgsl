@@ -1,6 +1,28 @@
 // NAME(own, other): the dot products of this thread's tokens of the arrays OWN and OTHER. A tile is given as its first
 // token and an end, beyond which it repeats the last. The whole workgroup calls it together.
 
+#if MATRICES
+fn ${NAME}(own: vec2u, other: vec2u) -> array<vec4f, ROWS> {
+    #include no_sums.wgsl
+    #for block in BLOCKS
+    let quad = block * TEAM + tid % TEAM;
+    var held: array<array<vec2u, 2>, ROWS>;
+    #for r in ROWS
+    held[r][0] = ${OWN}_halves(min(own.x + own_place(r), own.y - 1u), quad);
+    held[r][1] = ${OTHER}_halves(min(other.x + own_place(r), other.y - 1u), quad);
+    #end
+    workgroupBarrier();
+    #for r in ROWS
+    left_put_quad(own_place(r), tid % TEAM, held[r][0]);
+    right_put_quad(own_place(r), tid % TEAM, held[r][1]);
+    #end
+    workgroupBarrier();
+    #include multiply.wgsl A=left B=right A_ALONG_K=1 B_ALONG_K=1 STEPS=HEAD_STEPS
+    #end
+    #include collect.wgsl
+    return quads;
+}
+#else
 fn ${NAME}(own: vec2u, other: vec2u) -> array<vec4f, ROWS> {
     var dots: array<vec4f, ROWS>;
     for (var first = 0u; first < QUADS; first += SLICE) {
@@ -33,3 +55,4 @@ fn ${NAME}(own: vec2u, other: vec2u) -> array<vec4f, ROWS> {
     }
     return dots;
 }
+#end

@@ -1,7 +1,7 @@
 // A workgroup takes a tile of rows through one part of the keys that any of them sees, with a running softmax.
 
 #include dots.wgsl NAME=products OWN=q OTHER=k
-#include weigh.wgsl NAME=add_values X=v
+#include weigh.wgsl NAME=add_values X=v BOUNDED=true
 #include team_fold.wgsl NAME=team_max TYPE=f32 OP=max
 #include team_fold.wgsl NAME=team_sum TYPE=f32 OP=add
 
@@ -22,6 +22,9 @@ fn run(group: u32) {
     #end
     let keys = part_of(workgroup_union(select(NO_KEYS, seen, tid % TEAM == 0u)), part);
 
+#if MATRICES
+    zero = zero_matrix();
+#end
     var sums: array<array<vec4f, ROWS>, BLOCKS>;
     var totals: array<f32, ROWS>;
     for (var first = keys.x; first < keys.y; first += TILE) {

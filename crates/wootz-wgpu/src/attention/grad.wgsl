@@ -4,12 +4,12 @@
 #if KEYS
 #include dots.wgsl NAME=products OWN=k OTHER=q
 #include dots.wgsl NAME=slopes_of OWN=v OTHER=dy
-#include weigh.wgsl NAME=add_slopes X=q
-#include weigh.wgsl NAME=add_weights X=dy
+#include weigh.wgsl NAME=add_slopes X=q BOUNDED=false
+#include weigh.wgsl NAME=add_weights X=dy BOUNDED=true
 #else
 #include dots.wgsl NAME=products OWN=q OTHER=k
 #include dots.wgsl NAME=slopes_of OWN=dy OTHER=v
-#include weigh.wgsl NAME=add_slopes X=k
+#include weigh.wgsl NAME=add_slopes X=k BOUNDED=false
 #end
 
 fn meets_tile(range: vec2u, first_key: u32) -> bool {
@@ -39,6 +39,9 @@ fn run(group: u32) {
     sequence = group / tiles;
     let others = others_of(own.x);
 
+#if MATRICES
+    zero = zero_matrix();
+#end
     var sums: array<array<vec4f, ROWS>, BLOCKS>;
     var value_sums: array<array<vec4f, ROWS>, BLOCKS>;
     for (var first = others.x; first < others.y; first += TILE) {

@@ -26,4 +26,11 @@ fn ${X}_quad(token: u32, quad: u32) -> vec4f {
     let counts = vec4(4u * inside) + vec4(0u, 1u, 2u, 3u) < vec4(WIDTH);
     return select(vec4(0.0), vec4(values[0], values[1], values[2], values[3]), counts | vec4(!RAGGED));
 }
+
+#if MATRICES
+// The bits of a quad of f16. Beyond the head they are zeros.
+fn ${X}_halves(token: u32, quad: u32) -> vec2u {
+    return select(vec2(0u), bitcast<vec2u>(vec4h(${X}_quad(token, quad))), QUADS % TEAM == 0u || quad < QUADS);
+}
+#end
 #end

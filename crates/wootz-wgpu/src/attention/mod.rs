@@ -7,11 +7,16 @@
 //!
 //! The gradient first summarises each row. Then one dispatch sums dq by tiles of rows, and another sums dk and dv by
 //! tiles of keys. That works out each weight twice, and needs no atomics on floats.
+//!
+//! Matrix units take the tiles' products in f16. The weights are then rounded to its digits, as in FlashAttention.
 
 use wootz_backend::DType;
 use wootz_backend::task::{Attention, AttentionGrad, Heads};
 
-use crate::recipe::{Access, BUSY_GROUPS, Builder, CUT_SHORT, Kernel, MAX_THREADS, Ptr, work_of};
+use crate::matrices::Fragments;
+use crate::recipe::{
+    Access, BUSY_GROUPS, Builder, CUT_SHORT, Kernel, MAX_THREADS, MatrixUnits, Ptr, work_of,
+};
 
 /// The tokens along each side of a tile, and the threads that share one of its own tokens.
 const TILE: usize = 64;
@@ -53,6 +58,7 @@ struct Planner<'a> {
     bias: Option<Ptr>,
     status: Ptr,
     cuts_loops: bool,
+    units: Option<MatrixUnits>,
 }
 
 pub(crate) fn plan(op: &Attention, b: &mut Builder) {
@@ -71,6 +77,7 @@ pub(crate) fn plan(op: &Attention, b: &mut Builder) {
         bias: op.bias.map(|_| b.operand(bounds + usize::from(op.bounds.is_some()))),
         status: b.status(),
         cuts_loops: b.card().cuts_loops,
+        units: b.card().matrices.filter(|_| op.dtype == DType::F16),
     };
     match &op.grad {
         None => planner.forward(b),
@@ -192,18 +199,30 @@ impl Planner<'_> {
         if scores { self.qkv.iter().fold(kernel, |kernel, array| self.input(kernel, *array)) } else { kernel }
     }
 
-    /// Declares what `tile.wgsl` needs. A thread takes more tokens if it has the registers for their `load`: 1 for the
+    /// Declares `tile.wgsl` or `matrix_tile.wgsl`. A thread takes more tokens if it has the registers for their `load`: 1 for the
     /// forward pass, and one more for each of the gradient's sums.
     fn tiled(&self, kernel: Kernel, load: usize) -> Kernel {
         let blocks = self.op.width.div_ceil(4 * TEAM);
         let rows = if blocks * load <= 2 { 8 } else { 4 };
-        kernel
-            .with(include_str!("tile.wgsl"))
-            .threads(TILE / rows * TEAM)
+        let threads = TILE / rows * TEAM;
+        let kernel = kernel
+            .threads(threads)
             .team(TEAM)
             .number("ROWS", rows)
             .number("BLOCKS", blocks)
-            .number("STAGED", rows / 2)
+            .number("STAGED", rows / 2);
+        let Some(units) = self.units else {
+            return kernel.with(include_str!("tile.wgsl")).number("TABLED", rows / 4);
+        };
+        let fragments = TILE / units.side;
+        let down = 16 / units.side;
+        let subgroups = [down, (threads / units.lanes[1] / down).min(fragments)];
+        let held = subgroups.map(|subgroups| fragments / subgroups);
+        Fragments { subgroups, held, patch: held[1] }
+            .declare(kernel.with(include_str!("matrix_tile.wgsl")), units)
+            .number("ROWS_IN_PATCHES", rows / held[0])
+            .number("TILE_STEPS", fragments)
+            .number("HEAD_STEPS", self.op.width.div_ceil(units.side).min(fragments))
     }
 
     fn input(&self, kernel: Kernel, array: HeadArray) -> Kernel {

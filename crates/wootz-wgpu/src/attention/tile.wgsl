@@ -5,14 +5,14 @@
 const DOWN = THREADS / TEAM;
 
 // Workgroup memory first holds slices of both tiles, each SLICE quads deep. Then it holds the weights, and from TABLE
-// on a block of half the other tile. The spare cells keep neighbouring tokens in different banks.
+// on a block of a part of the other tile. The spare cells keep neighbouring tokens in different banks.
 const SLICE = 8u;
 const SLICE_PITCH = SLICE + 1u;
 const WEIGHT_PITCH = TEAM + 1u;
 const TABLE = TILE * WEIGHT_PITCH;
-const HALF = TILE / 2u;
+const TABLE_TOKENS = TABLED * DOWN;
 
-var<workgroup> cells: array<vec4f, TABLE + HALF * TEAM>;
+var<workgroup> cells: array<vec4f, TABLE + TABLE_TOKENS * TEAM>;
 
 // The place in the tile of one of this thread's own tokens.
 fn own_place(r: u32) -> u32 {
@@ -22,7 +22,7 @@ fn own_place(r: u32) -> u32 {
 // The weighted sums of the tokens in the table, which start at `first` in their tile.
 fn table_sums(first: u32, guarded: bool) -> array<vec4f, ROWS> {
     var sums: array<vec4f, ROWS>;
-    for (var token = 0u; token < HALF; token += 4u) {
+    for (var token = 0u; token < TABLE_TOKENS; token += 4u) {
         var quads: array<vec4f, 4>;
         #for c in 4
         quads[c] = cells[TABLE + (token + c) * TEAM + tid % TEAM];

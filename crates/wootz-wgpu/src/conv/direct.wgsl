@@ -1,16 +1,16 @@
 // A thread computes ROWS results of a sweep, one below the other.
 
+#include place.wgsl
+
 fn run(workgroup_number: u32) {
     let job = workgroup_number * THREADS + tid;
     if job >= p.jobs {
         return;
     }
-    let bands = (p.results_y + ROWS - 1u) / ROWS;
-    let band = job / p.results_x;
-    let plane = band / bands;
-    let channel = plane % p.m;
-    let group = plane / p.m % p.batch;
-    let pixel = vec3(plane / p.m / p.batch, band % bands * ROWS, job % p.results_x);
+    let place = place_of(job, vec2(p.results_y, p.results_x), vec2(ROWS, 1u));
+    let channel = place.x % p.m;
+    let group = place.x / p.m % p.batch;
+    let pixel = vec3(place.x / p.m / p.batch, place.yz);
     let corner = group_spot(group) + pixel_spot(pixel);
     let weights = a_line(group, channel);
 

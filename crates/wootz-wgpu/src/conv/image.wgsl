@@ -34,9 +34,3 @@ fn tap_spot(tap: vec3u) -> vec3u {
 fn group_spot(group: u32) -> vec3u {
     return vec3(group * p.channels * p.height * p.width, 0u, 0u);
 }
-
-fn b_fetch(line: vec3u, at: vec3u) -> f32 {
-    let spot = line + at;
-    let inside = (spot.y < p.height) & (spot.z < p.width);
-    return select(0.0, image_get(select(0u, spot.x, inside)), inside);
-}

@@ -12,7 +12,7 @@ fn a_step(k: u32) -> u32 {
     return weight_offset(tap_of(k));
 }
 
-fn a_fetch(line: Line, at: u32) -> f32 {
+fn a_fetch(line: Line, at: u32) -> Element {
     return weights_get(line.x + at);
 }
 
@@ -36,6 +36,10 @@ fn pixel_offset(pixel: vec3u) -> vec4u {
 
 fn c_column(pixel: u32) -> vec4u {
     return pixel_offset(pixel_of(pixel));
+}
+
+fn c_value(sum: f32) -> f32 {
+    return sum;
 }
 
 fn c_put(at: vec4u, sum: f32, counts: bool) {

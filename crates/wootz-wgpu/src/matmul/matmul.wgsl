@@ -16,8 +16,8 @@ fn a_step(k: u32) -> u32 {
     return k * select(p.a_leading, 1u, A_ALONG_K);
 }
 
-fn a_fetch(line: u32, at: u32) -> f32 {
-    return f32(a_get(line + at));
+fn a_fetch(line: u32, at: u32) -> Element {
+    return Element(a_get(line + at));
 }
 
 fn b_line(batch: u32, column: u32) -> u32 {
@@ -28,8 +28,8 @@ fn b_step(k: u32) -> u32 {
     return k * select(p.b_leading, 1u, B_ALONG_K);
 }
 
-fn b_fetch(line: u32, at: u32) -> f32 {
-    return f32(b_get(line + at));
+fn b_fetch(line: u32, at: u32) -> Element {
+    return Element(b_get(line + at));
 }
 
 fn c_row(batch: u32, row: u32) -> vec4u {
@@ -40,12 +40,15 @@ fn c_column(column: u32) -> vec4u {
     return vec4(column, 0u, 0u, column);
 }
 
+// As in BLAS, a factor of zero means that the product does not count, whatever it holds.
+fn c_value(sum: f32) -> f32 {
+    return select(p.alpha * sum, 0.0, p.alpha == 0.0);
+}
+
 fn c_put(at: vec4u, sum: f32, counts: bool) {
-    // As in BLAS, a factor of zero means that the product does not count, whatever it holds.
-    let product = select(p.alpha * sum, 0.0, p.alpha == 0.0);
 #if ACCUMULATES
-    deliver(at, product + p.beta * c_get(at.x), counts);
+    deliver(at, c_value(sum) + p.beta * c_get(at.x), counts);
 #else
-    deliver(at, product, counts);
+    deliver(at, c_value(sum), counts);
 #end
 }

@@ -1,4 +1,4 @@
-// A thread gathers ROWS elements of dx from the windows that cover them.
+// A thread gathers one element of dx from the windows that cover them.
 
 struct Visit {
     // Always a window that exists, so that loads need no branch.
@@ -25,33 +25,27 @@ fn run(group: u32) {
     if job >= p.jobs {
         return;
     }
-    let place = place_of(job, p.height, p.width);
+    let place = place_of(job, vec2(p.height, p.width), vec2(1u));
     let plane = place.x * p.windows_y * p.windows_x;
 
-    var sums: array<f32, ROWS>;
-    // The sum of the blocks that have ended. An element under so many windows is a thread's only one.
+    var sum = 0.0;
+    // The sum of the blocks that have ended.
     var earlier = 0.0;
     for (var n = 0u; n < VISITS_Y * VISITS_X; n++) {
         if BLOCKED && n % BLOCK == 0u {
-            earlier += sums[0];
-            sums[0] = 0.0;
+            earlier += sum;
+            sum = 0.0;
         }
+        let down = visit(vertical(), BY_TAP_Y, place.y, n / VISITS_X);
         let across = visit(horizontal(), BY_TAP_X, place.z, n % VISITS_X);
-        #for row in ROWS
-        let down = visit(vertical(), BY_TAP_Y, place.y + row, n / VISITS_X);
         let at = plane + down.window * p.windows_x + across.window;
         #if MAX
-        let won = winners_get(at) == (place.y + row) * p.width + place.z;
-        sums[row] += select(0.0, dy_get(at), down.covers & across.covers & won);
+        let won = winners_get(at) == place.y * p.width + place.z;
+        sum += select(0.0, dy_get(at), down.covers & across.covers & won);
         #else
         let share = dy_get(at) / (counted(vertical(), down.window) * counted(horizontal(), across.window));
-        sums[row] += select(0.0, share, down.covers & across.covers);
-        #end
+        sum += select(0.0, share, down.covers & across.covers);
         #end
     }
-    #for row in ROWS
-    if place.y + row < p.height {
-        dx_set((place.x * p.height + place.y + row) * p.width + place.z, earlier + sums[row]);
-    }
-    #end
+    y_set(job, earlier + sum);
 }

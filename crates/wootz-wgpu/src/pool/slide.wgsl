@@ -1,5 +1,7 @@
 // The geometry of windows, along either axis.
 
+#include place.wgsl
+
 struct Slide {
     input: u32,
     windows: u32,
@@ -27,12 +29,4 @@ fn counted(slide: Slide, window: u32) -> f32 {
 #else
     return f32(slide.taps);
 #end
-}
-
-// The plane, the first row and the column of a job, in planes of the given size.
-fn place_of(job: u32, height: u32, width: u32) -> vec3u {
-    let bands = (height + ROWS - 1u) / ROWS;
-    let band = job / width;
-    let plane = band / bands;
-    return vec3(plane, (band - plane * bands) * ROWS, job - band * width);
 }

@@ -4,7 +4,7 @@ use wootz_backend::DType;
 use wootz_backend::task::map::Map;
 
 use crate::program::{Program, max_operands};
-use crate::recipe::{Builder, Kernel, Ptr};
+use crate::recipe::{Builder, Kernel, Ptr, chunk_width};
 
 /// The longest epilogue. A thread has a copy of it for each of its sums, and a longer one outgrows the instruction cache.
 const MAX_INSTRUCTIONS: usize = 48;
@@ -39,12 +39,19 @@ impl<'a> Destination<'a> {
         })
     }
 
-    /// Gives a kernel `fn deliver(at: vec4u, accumulator: f32, counts: bool)`, and without an epilogue the view `c`.
-    pub fn declare(&self, kernel: Kernel, dtype: DType) -> Kernel {
+    /// How many neighbouring results can be stored at once, if they lie side by side from any sum of `multiples`.
+    pub fn run(&self, dtype: DType, multiples: &[usize]) -> usize {
+        if self.epilogue.is_none() && chunk_width(dtype, &[self.output], multiples) >= 4 { 4 } else { 1 }
+    }
+
+    /// Gives a kernel `fn deliver(at: vec4u, accumulator: f32, counts: bool)`, and without an epilogue the view `c`,
+    /// whose chunks are a [`run`](Self::run).
+    pub fn declare(&self, kernel: Kernel, dtype: DType, run: usize) -> Kernel {
+        let kernel = kernel.number("RUN", run).flag("RUNS", run > 1);
         const SIGNATURE: &str = "fn deliver(at: vec4u, accumulator: f32, counts: bool)";
         let Some(program) = &self.epilogue else {
             let deliver = format!("{SIGNATURE} {{ if counts {{ c_set(at.x, accumulator); }} }}");
-            return kernel.with(deliver).output("c", self.output, dtype, 1);
+            return kernel.with(deliver).output("c", self.output, dtype, run);
         };
         program
             .declare(kernel)

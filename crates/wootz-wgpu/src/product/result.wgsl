@@ -14,6 +14,14 @@ fn put(at: vec4u, sum: f32, counts: bool) {
         partial_set(at.x, sum);
     }
 }
+
+#if RUNS
+fn put_run(at: vec4u, sums: vec4f) {
+    #for i in 4
+    partial_set(at.x + i, sums[i]);
+    #end
+}
+#end
 #else
 fn row_offset(part: u32, batch: u32, row: u32) -> vec4u {
     return c_row(batch, row);
@@ -26,4 +34,10 @@ fn column_offset(column: u32) -> vec4u {
 fn put(at: vec4u, sum: f32, counts: bool) {
     c_put(at, sum, counts);
 }
+
+#if RUNS
+fn put_run(at: vec4u, sums: vec4f) {
+    c_store(at.x, array(c_value(sums.x), c_value(sums.y), c_value(sums.z), c_value(sums.w)));
+}
+#end
 #end

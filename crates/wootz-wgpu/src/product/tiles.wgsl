@@ -6,29 +6,25 @@
 
 const DOWN = a_QUADS / ROW_QUADS;
 const ACROSS = b_QUADS / COLUMN_QUADS;
-// Tiles are taken in bands of this many rows, so that those running together share slices in the cache.
-const BAND = 8u;
 
 fn run(group: u32) {
-    let tiles_down = (p.m + ROWS - 1u) / ROWS;
-    let tiles_across = (p.n + COLUMNS - 1u) / COLUMNS;
-    let tile = group % (tiles_down * tiles_across);
-    let batch = group / (tiles_down * tiles_across) % p.batch;
-    let part = group / (tiles_down * tiles_across) / p.batch;
-    let band_top = tile / (BAND * tiles_across) * BAND;
-    let band_height = min(BAND, tiles_down - band_top);
-    let in_band = tile - band_top * tiles_across;
-    let top = (band_top + in_band % band_height) * ROWS;
-    let left = in_band / band_height * COLUMNS;
-    let begin = part * p.span;
-    let end = min(begin + p.span, p.k);
+    let tile = tile_of(group);
+#if SCALED
+    if fits_f16(tile) {
+        return;
+    }
+#end
+    let top = tile.top;
+    let left = tile.left;
+    let begin = tile.begin;
+    let end = tile.end;
 
     // Each four threads cover 2 × 2 cells, so every cell that they read from a slice serves two of them.
     let x = (tid & 1u) | (tid / 4u % (ACROSS / 2u) * 2u);
     let y = (tid / 2u & 1u) | (tid / (2u * ACROSS) * 2u);
 
-    a_begin(batch, top, p.m);
-    b_begin(batch, left, p.n);
+    a_begin(tile.batch, top, p.m);
+    b_begin(tile.batch, left, p.n);
     a_request(begin, end);
     b_request(begin, end);
     var sums: array<array<array<vec4f, COLUMN_QUADS>, 4>, ROW_QUADS>;
@@ -84,7 +80,7 @@ fn run(group: u32) {
     #for c in 4
     let row = top + c * a_QUADS + i * DOWN + y;
     if row < p.m {
-        let at = row_offset(part, batch, row);
+        let at = row_offset(tile.part, tile.batch, row);
         #for d in 4
         #for j in COLUMN_QUADS
         let sum = select(sums[i][c][j][d], earlier[i][c][j][d] + sums[i][c][j][d], BLOCKED);

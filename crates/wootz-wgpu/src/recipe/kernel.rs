@@ -19,6 +19,7 @@ pub(crate) struct Shader {
     sources: Vec<Text>,
     threads: usize,
     team: Option<usize>,
+    matrices: bool,
     constants: Vec<(&'static str, Constant)>,
     aliases: Vec<(&'static str, &'static str)>,
     /// Names, with their WGSL types.
@@ -50,6 +51,7 @@ impl Kernel {
             sources: vec![source.into()],
             threads: MAX_THREADS,
             team: None,
+            matrices: false,
             constants,
             aliases,
             params,
@@ -74,6 +76,12 @@ impl Kernel {
     pub fn team(mut self, size: usize) -> Self {
         debug_assert!(size.is_power_of_two() && size <= MAX_THREADS);
         self.shader.team = Some(size);
+        self
+    }
+
+    /// Sets `MATRICES`, and lets it use the adapter's cooperative matrices, `f16` and subgroups.
+    pub fn matrices(mut self) -> Self {
+        self.shader.matrices = true;
         self
     }
 
@@ -164,6 +172,10 @@ impl Shader {
         self.name
     }
 
+    pub fn uses_matrices(&self) -> bool {
+        self.matrices
+    }
+
     /// For each binding in turn, the index of its view.
     pub fn bindings(&self) -> impl Iterator<Item = usize> {
         self.views.iter().enumerate().flat_map(|(index, view)| std::iter::repeat_n(index, view.bindings()))
@@ -188,6 +200,10 @@ impl Shader {
         let mut text = String::new();
         if card.short_integers && self.element_sizes().any(|size| size == 2) {
             text += "enable wgpu_int16;\n";
+        }
+        if self.matrices {
+            // naga takes every condition on a variable to differ between threads, and files matrices under this rule.
+            text += "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n";
         }
         text += "struct Params {\n";
         for (name, wgsl_type) in &self.params {
@@ -229,7 +245,10 @@ impl Shader {
     }
 
     fn all_constants(&self, card: &Card) -> impl Iterator<Item = (&'static str, Constant)> {
-        let subgroups = card.subgroups.clone().filter(|_| self.team.is_some_and(|team| team > 1));
+        let subgroups = match card.matrices.filter(|_| self.matrices) {
+            Some(units) => Some(units.lanes[0]..=units.lanes[1]),
+            None => card.subgroups.clone().filter(|_| self.team.is_some_and(|team| team > 1)),
+        };
         let common = [
             ("THREADS", Constant::Number(self.threads)),
             ("TEAM", Constant::Number(self.team.unwrap_or(1))),
@@ -237,6 +256,7 @@ impl Shader {
             // Without subgroups, shared memory imitates ones of 16 threads.
             ("MIN_LANES", Constant::Number(subgroups.as_ref().map_or(16, |widths| *widths.start()))),
             ("LANES_VARY", Constant::Flag(subgroups.is_some_and(|widths| widths.start() != widths.end()))),
+            ("MATRICES", Constant::Flag(self.matrices)),
             ("PACKS_TO_NEAREST", Constant::Flag(card.packs_to_nearest)),
         ];
         common.into_iter().chain(self.constants.iter().copied())

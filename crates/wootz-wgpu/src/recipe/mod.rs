@@ -66,6 +66,7 @@ pub(crate) struct Card {
     pub long_integers: bool,
     /// Whether `pack2x16float` is known to round to nearest and to overflow to infinity. WGSL promises neither.
     pub packs_to_nearest: bool,
+    pub matrices: Option<MatrixUnits>,
     /// The largest binding: a multiple of 16, below 2 GiB.
     pub binding_bytes: usize,
     /// Bindings start at multiples of this; at least 16.
@@ -81,6 +82,26 @@ impl Card {
     /// The most bytes that one binding covers wherever they start.
     pub fn window_bytes(&self) -> usize {
         self.binding_bytes - self.binding_align
+    }
+}
+
+/// Cooperative matrices that multiply f16 and sum in f32.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MatrixUnits {
+    /// Their rows and their columns: 8 or 16.
+    pub side: usize,
+    /// The least and the greatest width of a subgroup that holds them. The greatest is at most 64.
+    pub lanes: [usize; 2],
+    /// Whether they can be loaded from an array of vectors. naga's Metal code takes only scalars.
+    pub loads_quads: bool,
+    /// The fewest multiply-adds that repay turning bf16 into f16.
+    pub least_scaled_work: usize,
+}
+
+impl MatrixUnits {
+    /// How many of their multiply-adds take the time of a plain one. Apple's run on the same arithmetic units.
+    pub fn speed(self) -> usize {
+        if self.side == 8 { 1 } else { 4 }
     }
 }
 
@@ -159,6 +180,12 @@ impl Dispatch {
 pub(crate) struct Recipe {
     pub dispatches: Vec<Dispatch>,
     pub scratch_bytes: usize,
+}
+
+impl Recipe {
+    pub fn uses_matrices(&self) -> bool {
+        self.dispatches.iter().any(|dispatch| dispatch.shader.uses_matrices())
+    }
 }
 
 /// Collects a [`Recipe`].

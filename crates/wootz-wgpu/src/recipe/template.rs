@@ -12,14 +12,22 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 const INCLUDES: &[(&str, &str)] = &[
+    ("collect.wgsl", include_str!("../attention/collect.wgsl")),
     ("column_fold.wgsl", include_str!("../wgsl/column_fold.wgsl")),
     ("dots.wgsl", include_str!("../attention/dots.wgsl")),
+    ("halves.wgsl", include_str!("../wgsl/halves.wgsl")),
     ("heads.wgsl", include_str!("../attention/heads.wgsl")),
     ("integer.wgsl", include_str!("../wgsl/integer.wgsl")),
     ("lanes.wgsl", include_str!("../wgsl/lanes.wgsl")),
     ("line.wgsl", include_str!("../wgsl/line.wgsl")),
+    ("multiply.wgsl", include_str!("../wgsl/multiply.wgsl")),
+    ("no_sums.wgsl", include_str!("../wgsl/no_sums.wgsl")),
     ("operand.wgsl", include_str!("../program/operand.wgsl")),
+    ("patch.wgsl", include_str!("../wgsl/patch.wgsl")),
+    ("place.wgsl", include_str!("../wgsl/place.wgsl")),
+    ("spill.wgsl", include_str!("../wgsl/spill.wgsl")),
     ("stage.wgsl", include_str!("../wgsl/stage.wgsl")),
+    ("stage_chunks.wgsl", include_str!("../product/stage_chunks.wgsl")),
     ("team_fold.wgsl", include_str!("../wgsl/team_fold.wgsl")),
     ("team_scan.wgsl", include_str!("../wgsl/team_scan.wgsl")),
     ("weigh.wgsl", include_str!("../attention/weigh.wgsl")),

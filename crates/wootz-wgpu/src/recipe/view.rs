@@ -10,7 +10,7 @@ use super::{Card, Ptr, Text};
 ///
 /// | Function | Declared for |
 /// |---|---|
-/// | `x_load(i) -> array<Value, width>` | every view |
+/// | `x_load(i) -> array<Value, width>` | every view but those of [bits](Access::Bits) |
 /// | `x_store(i, array<Value, width>)` | outputs |
 /// | `x_get(i) -> Value`, and for an output `x_set(i, Value)` | those that [reach single elements](Access) |
 ///
@@ -35,6 +35,8 @@ pub(crate) enum Access {
     Chunks(usize),
     /// Aligned chunks and nothing else.
     OnlyChunks(usize),
+    /// Aligned chunks of 8 or 16 bytes, as vectors of words. There are only `get` and `set`, and they count chunks.
+    Bits(usize),
 }
 
 impl From<usize> for Access {
@@ -55,7 +57,8 @@ impl Access {
     }
 
     fn width(self) -> usize {
-        let (Self::Elements(width) | Self::Chunks(width) | Self::OnlyChunks(width)) = self;
+        let (Self::Elements(width) | Self::Chunks(width) | Self::OnlyChunks(width) | Self::Bits(width)) =
+            self;
         width
     }
 }
@@ -135,6 +138,16 @@ impl View {
                     let sets: String =
                         (0..width).map(|w| format!("{name}_set(i + {w}u, v[{w}]); ")).collect();
                     writeln!(text, "fn {name}_store(i: u32, v: {chunk}) {{ {sets}}}").unwrap();
+                }
+                text
+            }
+            (role, Access::Bits(width)) => {
+                let stored = format!("vec{}u", width * self.dtype.size() / 4);
+                let place = format!("{name}_chunks[p.{name}_at / {width}u + i]");
+                let mut text = variable(binding, name, "chunks", &stored);
+                writeln!(text, "fn {name}_get(i: u32) -> {stored} {{ return {place}; }}").unwrap();
+                if *role == Role::Output {
+                    writeln!(text, "fn {name}_set(i: u32, v: {stored}) {{ {place} = v; }}").unwrap();
                 }
                 text
             }

@@ -19,10 +19,15 @@ const FOLDED: [&str; 5] =
     ["folded_stride0", "folded_extent0", "folded_stride1", "folded_extent1", "folded_stride2"];
 
 pub(crate) fn plan(op: &Reduce, b: &mut Builder) {
-    reduce(op, Fold::new(op.dtype, op.combine, op.has_init), b.input(0), b.output(), b);
+    reduce(op, b.output(), b.input(0), b);
 }
 
-fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: Ptr, b: &mut Builder) {
+/// Reduces `x` into `y`.
+pub(crate) fn reduce(op: &Reduce, y: Ptr, x: Ptr, b: &mut Builder) {
+    reduce_with(op, Fold::new(op.dtype, op.combine, op.has_init), y, x, b);
+}
+
+fn reduce_with(op: &Reduce, fold: Fold, output: Ptr, x: Ptr, b: &mut Builder) {
     let (kept, lines) = (op.kept.count(), op.folded.count());
     let [dtype, _] = fold.types();
     // `steps` loads make up one result. `abreast` threads share them, and a workgroup takes `per_group` of the `jobs`.
@@ -72,7 +77,7 @@ fn reduce(op: &Reduce, fold: Fold, x: Ptr, output: Ptr, b: &mut Builder) {
     if parts > 1 {
         let kept = Walk([Axis { extent: kept, stride: parts * op.inner }].into_iter().collect());
         let rest = Reduce { kept, folded: Walk::default(), len: parts, ..*op };
-        reduce(&rest, fold.of_partials(), y, output, b);
+        reduce_with(&rest, fold.of_partials(), output, y, b);
     }
 }
 

@@ -4,11 +4,13 @@ use std::sync::OnceLock;
 
 use wgpu::{Backend, DeviceType, Features};
 
-use crate::recipe::{Card, IMMEDIATE_BYTES, MAX_BINDINGS, MAX_THREADS, WORKGROUP_BYTES};
+use crate::recipe::{Card, IMMEDIATE_BYTES, MAX_BINDINGS, MAX_THREADS, MatrixUnits, WORKGROUP_BYTES};
 
 const NVIDIA: u32 = 0x10de;
 /// Some drivers name no real limit.
 const MAX_BUFFER_BYTES: u64 = 1 << 40;
+/// On an H200 the plain kernel takes about as long over this many multiply-adds as turning bf16 into f16 does.
+const LEAST_SCALED_WORK: usize = 1 << 30;
 
 /// A GPU, or a driver that imitates one, as reached through one graphics API.
 #[derive(Debug)]
@@ -72,6 +74,10 @@ impl Adapter {
         self.info.device_type == DeviceType::Cpu
     }
 
+    pub(super) fn is_vulkan(&self) -> bool {
+        self.info.backend == Backend::Vulkan
+    }
+
     /// Whether submissions are [marked](super::marks). Vulkan and DX12 report a reset themselves. A software adapter
     /// has no need of it either, but there it costs nothing that matters, and so is tested wherever the tests run.
     pub(super) fn needs_marks(&self) -> bool {
@@ -109,7 +115,31 @@ impl Adapter {
         if switched_off("WOOTZ_WGPU_16BIT") {
             wanted.remove(Features::SHADER_F16 | Features::SHADER_I16);
         }
+        let mut matrices = Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+        matrices.set(Features::PASSTHROUGH_SHADERS, self.is_vulkan());
+        let needed = matrices | Features::SUBGROUP | Features::SUBGROUP_BARRIER | Features::SHADER_F16;
+        let usable =
+            ((wanted | matrices) & self.raw.features()).contains(needed) && self.matrix_units().is_some();
+        wanted.set(matrices, usable && !switched_off("WOOTZ_WGPU_MATRICES"));
         wanted & self.raw.features()
+    }
+
+    /// The cooperative matrices that it claims to have, if the kernels can use them.
+    fn matrix_units(&self) -> Option<MatrixUnits> {
+        use wgpu::CooperativeScalarType::{F16, F32};
+        let shapes = self.raw.cooperative_matrix_properties().into_iter().filter(|shape| {
+            let is_square = shape.m_size == shape.k_size && shape.n_size == shape.k_size;
+            is_square && (shape.ab_type, shape.cr_type, shape.saturating_accumulation) == (F16, F32, false)
+        });
+        let side = shapes.map(|shape| shape.k_size as usize).filter(|side| [8, 16].contains(side)).max()?;
+        let is_metal = self.info.backend == Backend::Metal;
+        let lanes = match is_metal {
+            // wgpu gives one range for every Mac, and claims matrices for the AMD and Intel GPUs of older ones too.
+            true => self.info.name.starts_with("Apple").then_some([32; 2])?,
+            false => [self.info.subgroup_min_size, self.info.subgroup_max_size].map(|width| width as usize),
+        };
+        let units = MatrixUnits { side, lanes, loads_quads: !is_metal, least_scaled_work: LEAST_SCALED_WORK };
+        (lanes[0] >= 8 && lanes[1] <= 64).then_some(units)
     }
 
     pub(super) fn card(&self) -> Card {
@@ -123,8 +153,10 @@ impl Adapter {
             subgroups: (features.contains(Features::SUBGROUP) && *widths.start() >= 4).then_some(widths),
             short_integers: features.contains(Features::SHADER_I16),
             long_integers: features.contains(Features::SHADER_INT64),
-            packs_to_nearest: info.backend == Backend::Metal
-                || (info.backend == Backend::Vulkan && info.vendor == NVIDIA),
+            packs_to_nearest: info.backend == Backend::Metal || (self.is_vulkan() && info.vendor == NVIDIA),
+            matrices: self
+                .matrix_units()
+                .filter(|_| features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX)),
             binding_bytes: binding_bytes as usize & !15,
             binding_align: (limits.min_storage_buffer_offset_alignment as usize).max(16),
             buffer_bytes,

@@ -19,6 +19,7 @@ use crate::recipe::Card;
 pub(crate) struct Gpu {
     pub card: Card,
     pub(super) is_software: bool,
+    pub(super) is_vulkan: bool,
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     /// The layer below `device`, whose `poll` returns an error for a lost device where the public one panics.
@@ -51,6 +52,9 @@ impl Gpu {
             label: Some("wootz"),
             required_features: adapter.features(),
             required_limits: adapter.raw.limits(),
+            // SAFETY: the one experimental feature is cooperative matrices. Our kernels load and store them only within
+            // their own workgroup memory, in shapes that the adapter lists, and users' kernels are refused them.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             ..Default::default()
         };
         let (device, queue) = pollster::block_on(adapter.raw.request_device(&descriptor))
@@ -70,6 +74,7 @@ impl Gpu {
         let mut gpu = Self {
             card: adapter.card(),
             is_software: adapter.is_software(),
+            is_vulkan: adapter.is_vulkan(),
             device,
             queue,
             core_device,

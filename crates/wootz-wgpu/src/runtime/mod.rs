@@ -5,6 +5,7 @@ mod buffer;
 mod fence;
 mod gpu;
 mod marks;
+mod memory_model;
 mod pipeline;
 mod plan;
 mod stream;

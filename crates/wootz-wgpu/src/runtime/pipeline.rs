@@ -6,7 +6,7 @@ use hashlink::LruCache;
 use wootz_queue::{Fault, FaultKind, Stream};
 
 use super::stream::{Binding, Command};
-use super::{Buffer, CommandStream, Gpu, lock};
+use super::{Buffer, CommandStream, Gpu, lock, memory_model};
 use crate::recipe::Shader;
 
 /// Lengths are run-time parameters, so a shader serves many shapes and a program meets few. A guess.
@@ -44,8 +44,8 @@ impl Pipelines {
         if let Some(pipeline) = &*slot {
             return Ok(Arc::clone(pipeline));
         }
-        let source = shader.source(&gpu.card);
-        let pipeline = Arc::new(gpu.create(FaultKind::Compile, |device| compile(device, shader, source))?);
+        let module = shader_module(gpu, shader)?;
+        let pipeline = Arc::new(gpu.create(FaultKind::Compile, |device| compile(device, shader, &module))?);
         let immediate_bytes = shader.immediate_bytes();
         let views = shader.bindings().map(|_| Need::Storage(16));
         let params = immediate_bytes.is_none().then(|| Need::Uniform(shader.param_bytes()));
@@ -54,14 +54,34 @@ impl Pipelines {
     }
 }
 
-fn compile(device: &wgpu::Device, shader: &Shader, source: String) -> Pipeline {
-    let label = Some(shader.name());
-    let module = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
-    // SAFETY: only this crate's kernels come here. Their loops end, they divide by extents that are at least 1, and
-    // their indices are bounded by the shapes that core checked, whatever the arrays hold.
-    let module =
-        unsafe { device.create_shader_module_trusted(module, wgpu::ShaderRuntimeChecks::unchecked()) };
+fn shader_module(gpu: &Gpu, shader: &Shader) -> Result<wgpu::ShaderModule, Fault> {
+    let (label, source) = (Some(shader.name()), shader.source(&gpu.card));
+    if !(shader.uses_matrices() && gpu.is_vulkan) {
+        let module = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
+        // SAFETY: only this crate's kernels come here. Their loops end, they divide by extents that are at least 1, and
+        // their indices are bounded by the shapes that core checked, whatever the arrays hold.
+        return gpu.create(FaultKind::Compile, |device| unsafe {
+            device.create_shader_module_trusted(module, wgpu::ShaderRuntimeChecks::unchecked())
+        });
+    }
+    let spirv = memory_model::spirv(&source).map_err(|error| {
+        Fault::new(FaultKind::Compile, format!("`{}` did not compile: {error}", shader.name()))
+    })?;
+    // Only Metal is told the size of a workgroup here.
+    let entry_points =
+        vec![wgpu::PassthroughShaderEntryPoint { name: "main".into(), workgroup_size: (0, 0, 0) }].into();
+    let module = wgpu::ShaderModuleDescriptorPassthrough {
+        label,
+        entry_points,
+        spirv: Some(spirv.into()),
+        ..Default::default()
+    };
+    // SAFETY: as above, and naga has validated the kernel. Its bindings count from 0, as those of its layout do.
+    gpu.create(FaultKind::Compile, |device| unsafe { device.create_shader_module_passthrough(module) })
+}
 
+fn compile(device: &wgpu::Device, shader: &Shader, module: &wgpu::ShaderModule) -> Pipeline {
+    let label = Some(shader.name());
     // wgpu refuses one buffer bound both read-only and writable, and operands may be ranges of one buffer.
     let views = shader.bindings().map(|_| wgpu::BufferBindingType::Storage { read_only: false });
     let params = shader.immediate_bytes().is_none().then_some(wgpu::BufferBindingType::Uniform);
@@ -82,7 +102,7 @@ fn compile(device: &wgpu::Device, shader: &Shader, source: String) -> Pipeline {
     let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
         layout: Some(&pipeline_layout),
-        module: &module,
+        module,
         entry_point: Some("main"),
         compilation_options: wgpu::PipelineCompilationOptions {
             constants: &[],

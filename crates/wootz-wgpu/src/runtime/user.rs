@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use wgpu::naga;
 use wootz_backend::Region;
 use wootz_queue::{Fault, FaultKind, Stream, concrete, concrete_mut};
 
@@ -169,9 +168,13 @@ impl Parameter {
 
 /// The bindings that `entry` uses and the number that the module declares, or the compiler's log.
 fn reflect(source: &str, entry: &str) -> Result<(Vec<Parameter>, usize), String> {
+    use naga::front::wgsl::{Frontend, Options};
     use naga::valid::{Capabilities, GlobalUse, ValidationFlags, Validator};
-    let module = naga::front::wgsl::parse_str(source).map_err(|error| error.emit_to_string(source))?;
-    let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+    // Nothing keeps the loads and stores of a cooperative matrix inside their binding.
+    let capabilities = Capabilities::all() - Capabilities::COOPERATIVE_MATRIX;
+    let mut frontend = Frontend::new_with_options(Options { capabilities, ..Options::new() });
+    let module = frontend.parse(source).map_err(|error| error.emit_to_string(source))?;
+    let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| error.emit_to_string(source))?;
     let index = module
         .entry_points

@@ -8,9 +8,24 @@ struct Entry {
     index: u32,
 }
 
-// The last cell is for those with nothing to store.
-var<workgroup> keys: array<Bits, SIZE + 1u>;
-var<workgroup> origins: array<u32, SIZE + 1u>;
+var<workgroup> keys: array<Bits, SIZE + SPARE_CELLS>;
+var<workgroup> origins: array<u32, SIZE + SPARE_CELLS>;
+
+// Without ORIGINS, there are only keys.
+fn entry_at(at: u32) -> Entry {
+#if ORIGINS
+    return Entry(keys[at], origins[at]);
+#else
+    return Entry(keys[at], 0u);
+#end
+}
+
+fn store(at: u32, entry: Entry) {
+    keys[at] = entry.key;
+#if ORIGINS
+    origins[at] = entry.index;
+#end
+}
 
 // Spreads positions over the banks, whichever three bits a thread covers.
 fn cell(position: u32) -> u32 {
@@ -30,8 +45,7 @@ fn stages(level: u32, levels: u32, top: u32, low: u32) {
     let first = ((tid >> low) << (low + 3u)) | (tid & ((1u << low) - 1u));
     var entries: array<Entry, 8>;
     #for i in 8
-    let at = cell(first) ^ cell(i << low);
-    entries[i] = Entry(keys[at], origins[at]);
+    entries[i] = entry_at(cell(first) ^ cell(i << low));
     #end
     // Runs alternate in direction, until the last merge.
     let direction = (1u << level) & ((1u << levels) - 1u);
@@ -50,9 +64,7 @@ fn stages(level: u32, levels: u32, top: u32, low: u32) {
     }
     #end
     #for i in 8
-    let at = cell(first) ^ cell(i << low);
-    keys[at] = entries[i].key;
-    origins[at] = entries[i].index;
+    store(cell(first) ^ cell(i << low), entries[i]);
     #end
 }
 

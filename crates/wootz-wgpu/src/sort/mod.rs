@@ -1,7 +1,7 @@
 //! Stable sorts.
 //!
 //! Lines of up to 2,048 elements go through a bitonic network in workgroup memory, several lines to a workgroup, with
-//! each element's index breaking ties. Longer lines get a radix sort, a byte at a time from the lowest. Each pass counts
+//! each element's index breaking ties where they can be told apart. Longer lines get a radix sort, a byte at a time from the lowest. Each pass counts
 //! the digits of every tile, scans the counts, and moves the tiles' elements to their places. Elements travel as their
 //! own bits, and keys are worked out wherever they are needed, so NaNs keep their payloads.
 
@@ -15,8 +15,8 @@ use crate::scan::scan;
 
 /// Elements in the network of one workgroup: 8 for each thread, and 24 KiB with 64-bit keys.
 const NETWORK: usize = 8 * MAX_THREADS;
-/// Elements that a thread of a radix pass moves. A tile then fills the table that it was ranked in.
-const ITEMS: usize = 16;
+/// Elements that a thread of a radix pass moves. Two workgroups then fill the 48 KiB that an H200 shares out.
+const ITEMS: usize = 22;
 const DIGITS: usize = 256;
 
 /// An array that a pass reads or writes. Lines are packed in scratch, and may be strided in an operand.
@@ -52,6 +52,7 @@ fn network(op: &Sort, top: bool) -> (Kernel, usize) {
         .number("LEVELS", padded.ilog2() as usize)
         .flag("STRIDED", inner > 1)
         .flag("TOP", top)
+        .flag("ORIGINS", top || op.indices.is_some())
         .param("lines", outer * inner);
     (kernel, (outer * inner).div_ceil(NETWORK / padded))
 }
@@ -59,7 +60,7 @@ fn network(op: &Sort, top: bool) -> (Kernel, usize) {
 fn radix_sort(op: &Sort, input: PassArray, output: PassArray, b: &mut Builder) {
     let Lines { outer, len, inner } = op.lines;
     let (passes, tiles) = (op.dtype.size(), len.div_ceil(ITEMS * MAX_THREADS));
-    let counted = Lines { outer: outer * inner, len: DIGITS * tiles, inner: 1 };
+    let counted = Lines { outer: outer * inner, len: tiles, inner: DIGITS };
     let counts = b.scratch(DType::U32, counted.count());
 
     // Passes alternate between two arrays, ending in the first. The output can be that one, if it is wide enough.
@@ -98,22 +99,22 @@ fn radix_sort(op: &Sort, input: PassArray, output: PassArray, b: &mut Builder) {
             counted.outer * tiles,
         );
 
-        let starts = Scan {
+        let running = Scan {
             dtype: DType::U32,
             combine: Combine::Sum,
             has_init: false,
             lines: counted,
-            exclusive: true,
+            exclusive: false,
             reverse: false,
         };
-        scan(&starts, counts, counts, b);
+        scan(&running, counts, counts, b);
 
         let mut kernel = begin("sort_scatter", include_str!("scatter.wgsl"))
             .team(MAX_THREADS)
             .flag("FIRST", pass == 0 && op.indices.is_some())
             .flag("LAST", last && op.indices.is_some())
             .param("y_inner", if last { inner } else { 1 })
-            .input("starts", counts, DType::U32, 1);
+            .input("counts", counts, DType::U32, 1);
         if let Some(from) = from_indices {
             kernel = kernel.input("old_indices", from.ptr, from.dtype, 1);
         }
@@ -140,6 +141,7 @@ fn declare(kernel: Kernel, op: &Sort) -> Kernel {
         .with(include_str!("key.wgsl"))
         .alias("Bits", value_type(bits_type(size)))
         .flag("WIDE", size == 8)
+        .number("ELEMENT_BITS", 8 * size)
         .number("SIGN", 1 << (8 * size.min(4) - 1))
         .number("INFINITY", infinity)
         .flag("SIGNED", is_signed(op.dtype))

@@ -4,7 +4,7 @@
 // word's high half counts the warp's earlier elements with that digit. In the low half, the threads that hold it now
 // each set a bit. That needs no subgroup operations, and the sums are the same in whatever order the additions land.
 
-#include team_scan.wgsl NAME=team_scan TYPE=u32 OP=add_counts BACKWARD=false
+#include team_scan.wgsl NAME=team_scan TYPE=vec2u OP=add_counts BACKWARD=false
 
 const WARP = 16u;
 const WARPS = THREADS / WARP;
@@ -14,7 +14,7 @@ var<workgroup> table: array<atomic<u32>, max(WARPS * THREADS, TILE)>;
 // For each digit, what to add to a place in the sorted tile to get the place in the line.
 var<workgroup> displacements: array<u32, THREADS>;
 
-fn add_counts(a: u32, b: u32) -> u32 {
+fn add_counts(a: vec2u, b: vec2u) -> vec2u {
     return a + b;
 }
 
@@ -48,7 +48,9 @@ fn run(group: u32) {
     #for item in ITEMS
     elements[item] = element(tile, unsorted(item));
     #end
-    let start_in_line = starts_get(tile.counter);
+    // How many elements have this thread's digit in the tiles before this one, and in the whole line.
+    let in_earlier_tiles = select(0u, counts_get(max(tile.counter, THREADS) - THREADS), tile.first > 0u);
+    let in_line = counts_get(((tile.line + 1u) * p.tiles - 1u) * THREADS + tid);
     #for warp in 16
     atomicStore(&table[warp * THREADS + tid], 0u);
     #end
@@ -79,11 +81,11 @@ fn run(group: u32) {
     earlier[warp] = total;
     total += atomicLoad(&table[warp * THREADS + tid]) >> 16u;
     #end
-    let start_in_tile = team_scan(total, 0u).before;
+    let starts = team_scan(vec2(total, in_line), vec2(0u)).before;
     #for warp in 16
-    atomicStore(&table[warp * THREADS + tid], start_in_tile + earlier[warp]);
+    atomicStore(&table[warp * THREADS + tid], starts.x + earlier[warp]);
     #end
-    displacements[tid] = start_in_line - start_in_tile;
+    displacements[tid] = starts.y + in_earlier_tiles - starts.x;
     workgroupBarrier();
     #for item in ITEMS
     places[item] = (places[item] & 0xffffu) + atomicLoad(&table[places[item] >> 16u]);

@@ -2,16 +2,14 @@
 // best so far. When it is full it is sorted, and all but the first k are dropped. Entries arrive in an order that
 // depends on timing, but no two are equal, so the first k do not.
 
+// For those with nothing to store.
+const SPARE_CELLS = 1u;
+
 // How many entries have asked for a cell.
 var<workgroup> count: atomic<u32>;
 
 fn last_entry() -> Entry {
     return Entry(Bits(0xffffffffu), 0xffffffffu);
-}
-
-fn store(at: u32, entry: Entry) {
-    keys[at] = entry.key;
-    origins[at] = entry.index;
 }
 
 // Sorts the first `held` entries, of which there are at least k, and returns the k-th.
@@ -22,7 +20,7 @@ fn keep_first(held: u32) -> Entry {
     #end
     atomicStore(&count, p.k);
     sort_runs(32u - countLeadingZeros(min(held, SIZE) - 1u));
-    return Entry(keys[cell(p.k - 1u)], origins[cell(p.k - 1u)]);
+    return entry_at(cell(p.k - 1u));
 }
 
 fn run(group: u32) {

@@ -7,14 +7,14 @@ struct Tile {
     // The index in the line of its first element, and how many it has.
     first: u32,
     count: u32,
-    // Where this thread's digit is counted. Counts go by line, digit and tile, so a line's scan gives each its start.
+    // Where this thread's digit is counted. Counts go by line, tile and digit, and are scanned down a line's tiles.
     counter: u32,
 }
 
 fn tile_of(group: u32) -> Tile {
     let line = group / p.tiles;
     let number = group % p.tiles;
-    return Tile(line, number * TILE, min(TILE, p.len - number * TILE), (line * THREADS + tid) * p.tiles + number);
+    return Tile(line, number * TILE, min(TILE, p.len - number * TILE), group * THREADS + tid);
 }
 
 // Element `i` of the tile; beyond its end, the last one.

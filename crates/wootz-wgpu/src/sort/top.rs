@@ -30,7 +30,13 @@ fn select(op: &TopK, x: Ptr, old_indices: Option<Ptr>, b: &mut Builder) {
         network(&order, true)
     } else {
         let kernel = Kernel::new("select", include_str!("select.wgsl")).with(include_str!("bitonic.wgsl"));
-        (declare(kernel, &order).number("ITEMS", ITEMS).param("span", lines.len / parts), count * parts)
+        (
+            declare(kernel, &order)
+                .flag("ORIGINS", true)
+                .number("ITEMS", ITEMS)
+                .param("span", lines.len / parts),
+            count * parts,
+        )
     };
 
     let kept = Lines { len: parts * k, ..lines };

@@ -3,6 +3,7 @@
 mod arena;
 mod fused;
 mod interpreter;
+mod matrices;
 pub(crate) mod samples;
 mod strategies;
 mod translation;

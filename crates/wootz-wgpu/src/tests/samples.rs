@@ -128,7 +128,13 @@ pub fn matmuls() -> Vec<Task> {
         (op.a.transposed, op.b.transposed) = (bit(choice / 3, 0), bit(choice / 3, 1));
         task(Op::Matmul(op))
     };
-    shapes.enumerate().map(sample).collect()
+    let half = |(choice, (m, n)): (usize, (usize, usize))| {
+        let mut op = matmul([[F16, F16], [BF16, F32]][usize::from(m.min(n) > 128)], 512, [m, n, 72], false);
+        (op.a.transposed, op.b.transposed) = (bit(choice, 0), bit(choice, 1));
+        task(Op::Matmul(op))
+    };
+    let tiles = [(128, 128), (64, 127), (128, 64), (64, 64), (32, 128), (128, 32), (16, 16), (256, 256)];
+    shapes.enumerate().map(sample).chain(tiles.into_iter().enumerate().map(half)).collect()
 }
 
 pub fn slide(input: usize, kernel: usize, stride: usize, dilation: usize, before: usize) -> Slide {
@@ -139,7 +145,7 @@ pub fn slide(input: usize, kernel: usize, stride: usize, dilation: usize, before
 pub fn convolutions() -> Vec<Task> {
     let mut tasks = Vec::new();
     for (choice, dtype) in FLOATS.into_iter().enumerate() {
-        let (rows, columns) = (slide(40, 3, choice + 1, 1, 1), slide(40, 2, 1, choice + 1, 0));
+        let (rows, columns) = (slide(40, 3, choice + 1, 1, 1), slide(40, 2, 1, 3 * choice + 1, 0));
         for pass in [ConvPass::Forward, ConvPass::DataGrad, ConvPass::FilterGrad] {
             for (inputs, outputs) in [(1, 1), (32, 64), (2048, 2)] {
                 let flip = bit(choice, 0);
@@ -162,21 +168,18 @@ pub fn convolutions() -> Vec<Task> {
 }
 
 pub fn pools() -> Vec<Task> {
-    let mut tasks = Vec::new();
-    for dtype in FLOATS {
-        for kind in [PoolKind::Max, PoolKind::Mean, PoolKind::MeanInside] {
-            for (rows, columns) in [
-                (slide(40, 3, 2, 1, 1), slide(40, 2, 1, 3, 0)),
-                (slide(40, 40, 1, 1, 0), slide(40, 9, 1, 1, 0)),
-            ] {
-                tasks.extend(
-                    [false, true]
-                        .map(|grad| task(Op::Pool(Pool { dtype, kind, grad, planes: 3, rows, columns }))),
-                );
-            }
-        }
-    }
-    tasks
+    let kinds = [PoolKind::Max, PoolKind::Mean, PoolKind::MeanInside];
+    let windows =
+        [(slide(40, 3, 2, 1, 1), slide(40, 2, 2, 2, 0)), (slide(40, 40, 1, 1, 0), slide(40, 9, 1, 1, 0))];
+    let both = |((dtype, kind), (rows, columns))| {
+        [false, true].map(|grad| task(Op::Pool(Pool { dtype, kind, grad, planes: 3, rows, columns })))
+    };
+    FLOATS
+        .into_iter()
+        .zip(kinds)
+        .flat_map(|types| windows.map(|window| (types, window)))
+        .flat_map(both)
+        .collect()
 }
 
 /// For each type, one program with every instruction that its kind has, and one with every conversion.
@@ -269,7 +272,14 @@ pub fn row_programs() -> Vec<Task> {
 pub fn epilogues() -> Vec<Task> {
     let matmuls = [(19, 21, 9), (1, 3, 16500)]
         .map(|(m, n, k)| (Product::Matmul(fused::broadcast_matmul(m, n, k)), [6, m, n]));
-    let products = matmuls.into_iter().chain([(Product::Conv(fused::small_conv(2)), [2, 4, 72])]);
+    let wide = Conv { columns: slide(9, 6, 1, 1, 4), ..fused::small_conv(2) };
+    let others = [
+        (Product::Conv(fused::small_conv(2)), [2, 4, 72]),
+        (Product::Conv(wide), [2, 4, 72]),
+        (Product::Conv(Conv { dtype: F16, ..fused::small_conv(7) }), [2, 14, 72]),
+        (Product::Matmul(matmul([BF16, F32], 1, [128; 3], false)), [1, 128, 128]),
+    ];
+    let products = matmuls.into_iter().chain(others);
     products
         .map(|(product, shape)| {
             task(Op::WithEpilogue(WithEpilogue { product, epilogue: fused::residual(shape).map }.into()))
@@ -307,9 +317,10 @@ pub fn attention(dtype: DType, [queries, keys]: [usize; 2], width: usize, grad: 
 }
 
 pub fn attentions() -> Vec<Task> {
-    let cases = [(F16, [100, 100], 64), (BF16, [1, 9000], 256), (F32, [70, 9000], 5)];
+    let cases = [(F16, [100, 100], 64), (BF16, [1, 9000], 256), (F32, [70, 9000], 5), (F16, [70, 9000], 67)];
     let both = |(choice, (dtype, tokens, width)): (usize, _)| {
-        let bias = [None, Some(U8), Some(dtype)][choice].map(|dtype| Bias { dtype, strides: [0, 0, 0, 1] });
+        let bias =
+            [None, Some(U8), Some(dtype)][choice.min(2)].map(|dtype| Bias { dtype, strides: [0, 0, 0, 1] });
         let (bounds, causal) = ((choice > 0).then_some(0), choice != 1);
         [false, true].map(|grad| Attention {
             heads: 2,

@@ -8,7 +8,7 @@ use wootz_backend::task::Task;
 
 use super::samples;
 use crate::backend::recipe;
-use crate::recipe::{Card, MAX_BINDINGS, MAX_THREADS, Shader, WORKGROUP_BYTES};
+use crate::recipe::{Card, MAX_BINDINGS, MAX_THREADS, MatrixUnits, Shader, WORKGROUP_BYTES};
 
 /// An adapter with nothing optional, such as DX12 with its older shader compiler.
 pub fn plain_card() -> Card {
@@ -19,6 +19,7 @@ pub fn plain_card() -> Card {
         bindings: 29,
         cuts_loops: false,
         packs_to_nearest: false,
+        matrices: None,
         binding_bytes: 1 << 30,
         binding_align: 256,
         buffer_bytes: 1 << 31,
@@ -31,8 +32,15 @@ fn apple_card() -> Card {
         short_integers: true,
         long_integers: true,
         packs_to_nearest: true,
+        matrices: Some(MatrixUnits { side: 8, lanes: [32; 2], loads_quads: false, least_scaled_work: 0 }),
         ..plain_card()
     }
+}
+
+/// A Vulkan adapter with the larger matrices, as AMD's are. Only its shaders with matrices are checked.
+fn vulkan_card() -> Card {
+    let units = MatrixUnits { side: 16, lanes: [32, 64], loads_quads: true, least_scaled_work: 0 };
+    Card { matrices: Some(units), ..apple_card() }
 }
 
 fn translate(shader: &Shader, card: &Card) {
@@ -40,18 +48,24 @@ fn translate(shader: &Shader, card: &Card) {
     let module = naga::front::wgsl::parse_str(&source)
         .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(&source)));
     let mut capabilities = Capabilities::IMMEDIATES;
-    capabilities.set(Capabilities::SUBGROUP, card.subgroups.is_some());
+    capabilities.set(Capabilities::SUBGROUP | Capabilities::SUBGROUP_BARRIER, card.subgroups.is_some());
     capabilities.set(Capabilities::SHADER_INT16, card.short_integers);
     capabilities.set(Capabilities::SHADER_INT64, card.long_integers);
+    capabilities
+        .set(Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16, card.matrices.is_some());
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(&source)));
 
     let shared = module.global_variables.iter().filter(|(handle, variable)| {
         variable.space == naga::AddressSpace::WorkGroup && !info.get_entry_point(0)[*handle].is_empty()
     });
-    let shared: u32 = shared
-        .map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx()).next_multiple_of(16))
-        .sum();
+    let sizes: Vec<_> =
+        shared.map(|(_, variable)| module.types[variable.ty].inner.size(module.to_ctx())).collect();
+    assert!(
+        !shader.uses_matrices() || sizes.iter().all(|size| size % 16 == 0),
+        "{name} may misalign its matrices"
+    );
+    let shared: u32 = sizes.iter().map(|size| size.next_multiple_of(16)).sum();
     assert!(shared as usize <= WORKGROUP_BYTES, "{name} takes {shared} bytes of workgroup memory");
     assert!(module.entry_points[0].workgroup_size.iter().product::<u32>() as usize <= MAX_THREADS, "{name}");
     assert!(shader.bindings().count() <= MAX_BINDINGS || name == "map", "{name}");
@@ -59,11 +73,18 @@ fn translate(shader: &Shader, card: &Card) {
         assert_not_regroupable(&module, &info, name);
     }
 
+    if card.matrices.is_some_and(|units| units.loads_quads) {
+        return;
+    }
     let options = msl::Options { lang_version: (2, 3), ..Default::default() };
     let (text, written) = msl::write_string(&module, &info, &options, &Default::default())
         .unwrap_or_else(|error| panic!("{name}: {error}"));
     assert!(written.entry_point_names.iter().all(Result::is_ok) && text.contains("kernel void"), "{name}");
 
+    // DX12 has no matrices.
+    if shader.uses_matrices() {
+        return assert!(text.contains("simdgroup_multiply_accumulate"), "{name}");
+    }
     let shader_model = if card.short_integers { hlsl::ShaderModel::V6_2 } else { hlsl::ShaderModel::V5_1 };
     let options =
         hlsl::Options { shader_model, immediates_target: Some(Default::default()), ..Default::default() };
@@ -94,20 +115,28 @@ fn assert_not_regroupable(module: &naga::Module, info: &naga::valid::ModuleInfo,
 
 /// Translates every shader that `tasks` use, which must be those of the `expected` names.
 fn translate_all(tasks: &[Task], expected: &[&str]) {
-    for card in [apple_card(), plain_card()] {
-        let dispatches = tasks.iter().flat_map(|task| match recipe(task, &card) {
+    let shaders = |card: &Card| {
+        let dispatches = tasks.iter().flat_map(|task| match recipe(task, card) {
             Ok(recipe) => recipe.dispatches,
             Err(why) if !card.long_integers && why.contains("64-bit") => Vec::new(),
             Err(why) => panic!("{why}"),
         });
-        let shaders: HashSet<_> = dispatches.map(|dispatch| dispatch.shader).collect();
-        shaders.iter().for_each(|shader| translate(shader, &card));
-        assert_eq!(
-            shaders.iter().map(Shader::name).collect::<HashSet<_>>(),
-            expected.iter().copied().collect()
-        );
+        dispatches.map(|dispatch| dispatch.shader).collect::<HashSet<_>>()
+    };
+    let mut names = HashSet::new();
+    for card in [apple_card(), plain_card()] {
+        for shader in shaders(&card) {
+            translate(&shader, &card);
+            names.insert(shader.name());
+        }
     }
+    assert_eq!(names, expected.iter().copied().collect());
+    let card = vulkan_card();
+    shaders(&card).iter().filter(|shader| shader.uses_matrices()).for_each(|shader| translate(shader, &card));
 }
+
+const PRODUCTS: [&str; 5] =
+    ["product_tiles", "product_thin", "product_finish", "product_matrices", "product_pack"];
 
 #[test]
 fn fills_and_copies() {
@@ -126,7 +155,7 @@ fn scans() {
 
 #[test]
 fn sorts() {
-    translate_all(&samples::sorts(), &["sort_network", "sort_count", "sort_scatter", "scan_rows"]);
+    translate_all(&samples::sorts(), &["sort_network", "sort_count", "sort_scatter", "scan_columns"]);
 }
 
 #[test]
@@ -141,20 +170,17 @@ fn bounds() {
 
 #[test]
 fn matmuls() {
-    translate_all(&samples::matmuls(), &["product_tiles", "product_thin", "product_finish"]);
+    translate_all(&samples::matmuls(), &[&PRODUCTS[..], &["product_survey", "reduce_columns"]].concat());
 }
 
 #[test]
 fn convolutions() {
-    translate_all(
-        &samples::convolutions(),
-        &["conv_direct", "product_tiles", "product_thin", "product_finish"],
-    );
+    translate_all(&samples::convolutions(), &[&PRODUCTS[..], &["conv_direct", "conv_small"]].concat());
 }
 
 #[test]
 fn pools() {
-    translate_all(&samples::pools(), &["pool", "pool_grad"]);
+    translate_all(&samples::pools(), &["pool", "pool_grad", "pool_small", "pool_small_grad"]);
 }
 
 #[test]
@@ -182,7 +208,10 @@ fn row_programs() {
 
 #[test]
 fn epilogues() {
-    translate_all(&samples::epilogues(), &["product_tiles", "product_thin", "product_finish", "conv_direct"]);
+    translate_all(
+        &samples::epilogues(),
+        &[&PRODUCTS[..], &["product_survey", "reduce_columns", "conv_direct", "conv_small"]].concat(),
+    );
 }
 
 #[test]

@@ -3,8 +3,8 @@
 
 #include lanes.wgsl NAME=${NAME} TYPE=${TYPE}
 
-// The last cell is for those with nothing to store.
-var<workgroup> ${NAME}_partials: array<${TYPE}, THREADS / MIN_LANES + 1u>;
+// A spare cell is for those with nothing to store. There are four, for the reason in `matrices.wgsl`.
+var<workgroup> ${NAME}_partials: array<${TYPE}, THREADS / MIN_LANES / 4u * 4u + 4u>;
 
 fn ${NAME}(value: ${TYPE}) -> ${TYPE} {
     var total = value;

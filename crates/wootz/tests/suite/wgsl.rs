@@ -77,12 +77,16 @@ fn the_bytes_after_a_written_array_survive() {
 fn a_compile_error_carries_the_log() {
     on_wgpu(|device| {
         let elsewhere = SOURCE.replace("@group(0) @binding(1)", "@group(1) @binding(1)");
+        let unbounded = "enable wgpu_cooperative_matrix;
+            @group(0) @binding(0) var<storage, read_write> x: array<f32>;
+            @compute @workgroup_size(32) fn copy() { coopStore(coopLoad<coop_mat8x8<f32, C>>(&x[0], 8), &x[64], 8); }";
         for (source, entry, expected) in [
             (&SOURCE.replace("line.slope", "lime.slope")[..], "add_line", "lime"),
             (SOURCE, "absent", "no `@compute` function"),
             (&elsewhere, "add_line", "`x` is not a storage or uniform binding of group 0"),
             (&SOURCE.replace("size(64)", "size(16384)"), "add_line", "16384"),
             ("@compute @workgroup_size(1) fn idle() {}", "idle", "no binding"),
+            (unbounded, "copy", "`wgpu_cooperative_matrix` extension is not supported"),
         ] {
             let error = WgslKernel::compile(device, source, entry).unwrap_err();
             assert!(error.kind() == ErrorKind::Compile && error.to_string().contains(expected), "{error}");
