@@ -7,7 +7,7 @@ use wootz_backend::task::Softmax;
 
 use crate::kernel::{MatMut, MatRef};
 use crate::simd::math::{exp, ln};
-use crate::simd::{Arch, Real, Simd, Vector, prefetch, sweep, vectorize};
+use crate::simd::{Arch, Real, Simd, Vector, prefetch, prefetch_to, sweep, vectorize};
 use crate::threads::chunks;
 
 /// The terms that each lane adds up before they join the total, which bounds the rounding error of a long line.
@@ -148,8 +148,11 @@ fn measure_rows<T: Real, V: Simd<T>, const LOG: bool, const GRAD: bool>(
             sweep!(V, x.len(), |span| {
                 let term = Formula::<LOG, GRAD>::term(v.load(x, span), v.load(y, span), peak);
                 sums = sums + term.pad(span, v.zero());
-                if !GRAD {
-                    prefetch(x.as_ptr().wrapping_add(span.at + AHEAD));
+                let later = x.as_ptr().wrapping_add(span.at + AHEAD);
+                if GRAD {
+                    prefetch_to::<2, T>(later)
+                } else {
+                    prefetch(later)
                 }
                 if keep {
                     prefetch(out.as_ptr().wrapping_add(span.at + AHEAD));
@@ -177,7 +180,7 @@ fn finish_rows<T: Real, V: Simd<T>, const LOG: bool, const GRAD: bool>(
             sweep!(V, len, |span| (v.load(out, span) * factor).store(out, span));
         } else {
             sweep!(V, len, |span| {
-                for line in [x.as_ptr(), y.as_ptr(), out.as_ptr()] {
+                for line in [y.as_ptr(), out.as_ptr()] {
                     prefetch(line.wrapping_add(span.at + AHEAD));
                 }
                 Formula::<LOG, GRAD>::result(v.load(x, span), v.load(y, span), peak, factor).store(out, span);
