@@ -1,6 +1,6 @@
 //! dw: the transformed squares of x times those of dy, summed over positions and transformed back.
 
-use super::guard::{Budget, Doubts, raise_lanes};
+use super::guard::{Budget, Doubts, Tally, raise_lanes};
 use super::squares::{Band, Geometry};
 use super::transform::{POINTS, Planes, planes_len, squares, weights};
 use crate::kernel::{MatMut, MatRef};
@@ -20,6 +20,8 @@ use crate::threads::{Cut, carve, chunks, room};
 const SQUARES: usize = 64;
 /// The most input and output channels in a task.
 const CHANNELS: usize = 128;
+/// The terms that the guard looks at together.
+const RUN: usize = 16;
 
 pub(super) struct WinogradFilter {
     geometry: Geometry,
@@ -52,13 +54,13 @@ impl WinogradFilter {
         Self { geometry, blocks, buffers, terms, plain: Filter::new::<T>(context) }
     }
 
-    /// The factors of a task's terms for one weight.
-    fn factors<T: Real>(
+    /// A task's terms for one weight.
+    fn terms_of<T: Real>(
         &self,
         operands: &Operands<'_, T>,
         task: &WeightBlock,
         [input, output, tap]: [usize; 3],
-    ) -> impl Iterator<Item = [T; 2]> {
+    ) -> impl Iterator<Item = Tally> {
         let (&Geometry { source, target, .. }, arch, [x, dy]) =
             (&self.geometry, self.blocks.context.arch, operands.inputs);
         let lines = task.tiles.clone().flat_map(move |tile| {
@@ -68,15 +70,17 @@ impl WinogradFilter {
                 (tile.images.start + line / down.len(), down.start + line % down.len(), across.clone())
             })
         });
-        lines.flat_map(move |(image, row, across)| {
-            let pixels = task.x.plane(image, input) * source.shape[0] * source.shape[1];
-            let gradients = (task.dy.plane(image, output) * target.shape[0] + row) * target.shape[1];
-            across.filter_map(move |column| {
-                Some([
-                    x.get(arch, pixels + source.under([row, column], tap)?),
-                    dy.get(arch, gradients + column),
-                ])
-            })
+        let runs = lines.flat_map(move |(image, row, across)| {
+            chunks(source.inside(across, tap), RUN).map(move |run| (image, row, run))
+        });
+        runs.filter_map(move |(image, row, run)| {
+            let pixel = task.x.plane(image, input) * source.area() + source.under([row, run.start], tap)?;
+            let gradient = task.dy.plane(image, output) * target.area() + row * target.shape[1] + run.start;
+            let [pixels, gradients] = &mut [[T::ZERO; RUN]; 2];
+            let pixels = x.view(arch, pixel..pixel + run.len(), pixels).iter().copied();
+            Some(Tally::of(
+                pixels.zip(dy.view(arch, gradient..gradient + run.len(), gradients).iter().copied()),
+            ))
         })
     }
 
@@ -157,7 +161,7 @@ impl WinogradFilter {
         }
         doubts.settle(budget, filters, |at| {
             let (input, stored) = (at / outputs / 9, at / outputs % 9);
-            self.factors(operands, task, [input, at % outputs, if op.flip { 8 - stored } else { stored }])
+            self.terms_of(operands, task, [input, at % outputs, if op.flip { 8 - stored } else { stored }])
         });
         transpose(arch, MatRef { data: filters, stride: outputs }, out);
     }

@@ -16,11 +16,31 @@ use crate::simd::{MAX_LANES, Real, Simd, Span, Vector};
 const LEEWAY: f64 = 256.0;
 /// The source channels whose middle taps are added up for every result of y or dx.
 pub(super) const SAMPLE: usize = 6;
-/// One in so many of all the terms may be looked at. That takes about half as long as making them all with vectors.
+/// One in so many of all the terms may be looked at. That takes about as long as making them all with vectors.
 const RATION: usize = 128;
 
 /// The results of one thread that their own magnitudes did not settle: where each is, and what its terms must come to.
 pub(super) struct Doubts<T>(Vec<(usize, T)>);
+
+/// Some terms of a result.
+#[derive(Default)]
+pub(super) struct Tally {
+    count: usize,
+    sum: f64,
+    magnitude: f64,
+}
+
+impl Tally {
+    #[inline]
+    pub(super) fn of<T: Real>(factors: impl Iterator<Item = (T, T)>) -> Self {
+        let terms = factors.map(|(a, b)| a.to_f64() * b.to_f64());
+        terms.fold(Self::default(), |Self { count, sum, magnitude }, term| Self {
+            count: count + 1,
+            sum: sum + term,
+            magnitude: magnitude + term.abs(),
+        })
+    }
+}
 
 /// The terms that a launch may look at. Whether it runs out depends on the data alone, not on the threads.
 pub(super) struct Budget {
@@ -74,8 +94,8 @@ impl<T: Real> Doubts<T> {
         }
     }
 
-    /// Settles them all, given the factors of the terms of the result at each place.
-    pub(super) fn settle<I: Iterator<Item = [T; 2]>>(
+    /// Settles them all, given the terms of the result at each place, a few at a time.
+    pub(super) fn settle<I: Iterator<Item = Tally>>(
         &mut self,
         budget: &Budget,
         results: &mut [T],
@@ -87,9 +107,8 @@ impl<T: Real> Doubts<T> {
                 break;
             }
             let (mut sum, mut magnitude) = (0.0, 0.0);
-            let is_kept = terms(at).any(|[a, b]| {
-                let term = a.to_f64() * b.to_f64();
-                (sum, magnitude, spent) = (sum + term, magnitude + term.abs(), spent + 1);
+            let is_kept = terms(at).any(|some| {
+                (sum, magnitude, spent) = (sum + some.sum, magnitude + some.magnitude, spent + some.count);
                 magnitude > wanted.to_f64()
             });
             if !is_kept {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wootz_backend::task::ConvPass;
 
-use super::guard::{Budget, Doubts, SAMPLE, raise};
+use super::guard::{Budget, Doubts, SAMPLE, Tally, raise};
 use super::squares::{Band, Geometry};
 use super::transform::{
     POINTS, Planes, Survey, filters, planes_len, results, squares, survey_peaks, survey_sample,
@@ -21,8 +21,10 @@ use crate::threads::{Cut, Schedule, carve, chunks, coordinates, room};
 
 // The sizes below were measured on Emerald Rapids, with 48 KiB of L1 and 2 MiB of L2.
 
-/// The squares in a tile, and the target channels in a task, for each lane of a vector.
-const TASK: [usize; 2] = [6, 8];
+/// The most squares in a tile, and target channels in a task, for each lane of a vector.
+const TASK: usize = 8;
+/// A tile of so few squares spends as long transforming filters as multiplying by them.
+const FEW_SQUARES: usize = 16;
 /// The source channels that are transformed at a time.
 const SOURCES: usize = 64;
 /// The source channels whose filters are transposed at a time: their taps all but fill whole squares of vectors.
@@ -74,14 +76,20 @@ impl WinogradImages {
     pub(super) fn new<T: Real>(context: Context) -> Self {
         let (Context { arch, threads, op }, [(sources, _), (targets, _)]) = (context, context.channels());
         let (lanes, width) = (arch.lanes::<T>(), panel_width::<T>(arch));
-        let (geometry, cycles) = (Geometry::new(context, TASK[0] * lanes.max(8)), context.cycles(lanes) / 2);
+        let (most, cycles) = (TASK * lanes.max(8), context.cycles(lanes) / 2);
         let (sources, panels) =
             (Cut::at_most(sources, SOURCES, MAX_LANES), Cut { len: targets, size: width });
-        let tasks = |targets: Cut| op.groups * geometry.tiles() * targets.count();
-        let mut targets = Cut::at_most(targets.next_multiple_of(width), TASK[1] * lanes.max(8), width);
-        while let Some(finer) = targets.finer(width).filter(|_| !threads.is_balanced(tasks(targets), cycles))
-        {
-            targets = finer;
+        let (mut geometry, mut targets) =
+            (Geometry::new(context, most), Cut::at_most(targets.next_multiple_of(width), most, width));
+        let tasks = |geometry: &Geometry, targets: Cut| op.groups * geometry.tiles() * targets.count();
+        while !threads.is_balanced(tasks(&geometry, targets), cycles) {
+            match targets.finer(width) {
+                Some(finer) => targets = finer,
+                None if geometry.squares() > FEW_SQUARES => {
+                    geometry = Geometry::new(context, geometry.squares() - 1)
+                }
+                None => break,
+            }
         }
         let (squares, band) = (geometry.squares(), geometry.band()[1] * lanes);
         let term = |channel| Term { left: channel, right: channel * width };
@@ -104,7 +112,7 @@ impl WinogradImages {
             keeps: geometry.tiles() > 2 && context.weights() <= 9 * KEPT,
             terms: TermTable::new((0..sources.size).map(term)),
             buffers,
-            schedule: threads.schedule(tasks(targets), cycles, room(buffers)),
+            schedule: threads.schedule(tasks(&geometry, targets), cycles, room(buffers)),
             plain: Direct::new::<T>(context),
             geometry,
         }
@@ -292,15 +300,16 @@ impl WinogradImages {
                 room.doubts.settle(budget, room.results, |at| {
                     let (pixel, channel) = (at / lanes, some.start + at % lanes);
                     let place = [down.start + pixel / across.len(), across.start + pixel % across.len()];
-                    (0..9 * self.sources.len).filter_map(move |term| {
-                        let (from, tap) = (term / 9, term % 9);
-                        let plane = (image * op.groups + group) * self.sources.len + from;
-                        let pixel = plane * source.shape[0] * source.shape[1] + source.under(place, tap)?;
-                        let tap = if op.flip != self.is_backward() { 8 - tap } else { tap };
-                        Some([
-                            operands.inputs[0].get(arch, pixel),
-                            weights[self.filter_at([group, from, channel]) + tap],
-                        ])
+                    let mut under: [_; 9] = std::array::from_fn(|tap| source.under(place, tap));
+                    if op.flip != self.is_backward() {
+                        under.reverse();
+                    }
+                    (0..self.sources.len).map(move |from| {
+                        let plane = ((image * op.groups + group) * self.sources.len + from) * source.area();
+                        let taps = under.iter().zip(&weights[self.filter_at([group, from, channel])..]);
+                        Tally::of(taps.filter_map(|(&pixel, &weight)| {
+                            Some((operands.inputs[0].get(arch, plane + pixel?), weight))
+                        }))
                     })
                 });
                 let first = (image * op.groups + group) * self.targets.len;

@@ -27,11 +27,15 @@ pub(super) fn suits(context: &Context) -> bool {
     let op = context.op;
     let fits = |slide: Slide| (slide.kernel, slide.stride, slide.dilation) == (3, 1, 1) && slide.output >= 4;
     let windows = op.batch * op.rows.output * op.columns.output;
-    let repays = windows >= if op.pass == ConvPass::FilterGrad { 256 } else { 96 };
-    // The plain methods stage short rows slowly, so fewer channels are enough there.
-    let [fewer, more] = [op.inputs.min(op.outputs), op.inputs.max(op.outputs)];
-    let has_channels = more >= 32 && fewer >= if op.columns.output <= 16 { 16 } else { 32 };
-    fits(op.rows) && fits(op.columns) && has_channels && repays
+    let [fewest_windows, fewest_channels] = match op.pass {
+        ConvPass::FilterGrad => [256, 32],
+        // The plain method stages short rows slowly.
+        _ => [96, if op.columns.output <= 16 && op.inputs.max(op.outputs) >= 32 { 16 } else { 32 }],
+    };
+    fits(op.rows)
+        && fits(op.columns)
+        && windows >= fewest_windows
+        && op.inputs.min(op.outputs) >= fewest_channels
 }
 
 pub(super) fn plan<T: Real>(context: Context) -> Box<dyn Method<T>> {

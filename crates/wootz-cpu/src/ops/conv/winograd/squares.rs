@@ -22,6 +22,10 @@ pub(super) struct Frame {
 }
 
 impl Frame {
+    pub(super) fn area(self) -> usize {
+        self.shape[0] * self.shape[1]
+    }
+
     /// The rows and columns of each image that a tile has.
     pub(super) fn pixels(self, tile: &Tile) -> [Range<usize>; 2] {
         [(0, &tile.rows), (1, &tile.columns)].map(|(axis, squares)| {
@@ -47,7 +51,7 @@ impl Frame {
 
     /// The memory of some channels of a tile, or of its first run in each.
     pub(super) fn stripes(self, array: (*const u8, usize), tile: &Tile, channels: Channels) -> Stripes {
-        let (first, area) = (channels.plane(tile.images.start, 0), self.shape[0] * self.shape[1]);
+        let (first, area) = (channels.plane(tile.images.start, 0), self.area());
         match self.runs(tile, first..first + channels.count).next() {
             first if tile.images.len() == 1 => first.map(|(_, runs)| runs.within(array)).unwrap_or_default(),
             _ => Stripes::new(
@@ -57,6 +61,13 @@ impl Frame {
                 channels.per_image * area,
             ),
         }
+    }
+
+    /// Those of `columns` whose windows have a pixel under a tap.
+    pub(super) fn inside(self, columns: Range<usize>, tap: usize) -> Range<usize> {
+        let [start, end] =
+            [0, self.shape[1]].map(|edge| edge.saturating_add_signed(self.before[1] - (tap % 3) as isize));
+        columns.start.max(start)..columns.end.min(end)
     }
 
     /// The source pixel under a tap of the window of the result in this row and column, unless that is padding.
