@@ -133,6 +133,12 @@ fn depthwise_windows_and_bands() {
         );
         check_passes(op, rng);
     }
+    for stride in [1, 2] {
+        check_passes(
+            conv(DType::F32, [1, 17, 1, 1], slide(6, 2, 1, 2, [0, 1]), slide(19, 5, stride, 1, [2, 1])),
+            rng,
+        );
+    }
 }
 
 #[test]

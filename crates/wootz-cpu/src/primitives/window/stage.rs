@@ -146,6 +146,15 @@ fn load<T: Real, V: Simd<T>>(
         if channels.per_image > 1 { area * AHEAD.div_ceil(used.len()) } else { used.len().max(AHEAD) };
     let (all_rows, all_columns) = (&stage.rows[..], &stage.columns[..]);
     for (slot, image) in tile.images.clone().enumerate() {
+        // A plane of one row, as a 1 × 1 filter has, is too little work to loop over: the channels are the rows.
+        if let (Source::Native(data), [rows @ Piece { count: 1, .. }], [columns]) =
+            (source, all_rows, all_columns)
+        {
+            let from = &data[channels.plane(image, 0) * area + used.start..];
+            let to = &mut stage.data[slot * layout.image_pitch + corner(layout, rows, columns)..];
+            copy(v, from, [area, step], [channels.count, columns.count], to, layout.channel_len());
+            continue;
+        }
         for channel in 0..channels.count {
             let plane = channels.plane(image, channel) * area;
             if used.len() <= 4 * layout.image_pitch * step * layout.rows.step {

@@ -3,24 +3,24 @@
 //! A band of padded rows is interleaved, and each sum is then a list of factors times the vectors at a list of offsets.
 //! For y and dx there is a sum for each position, over the taps; for dw there is one for each tap, over the positions.
 
+mod sums;
+
 use std::ops::Range;
 
 use wootz_backend::task::{Conv, ConvPass};
 
+use self::sums::{ABREAST, Sums, add_up};
 use super::blocks::Blocks;
 use super::{Context, Method, Operands};
 use crate::kernel::{MatRef, Source};
 use crate::primitives::fetch::Fetcher;
 use crate::primitives::transpose::transpose;
 use crate::primitives::window::{Axis, INTERLEAVE_SPARE, Interleaver, PlaneRuns};
-use crate::simd::{Real, Simd, vectorize};
+use crate::simd::{Real, vectorize};
 use crate::threads::{Cut, Schedule, carve, coordinates, room};
 
 /// The vectors that a padded band aims for, and the most that it may have.
 const BAND: (usize, usize) = (2048, 8 << 10);
-/// The sums that are made side by side: enough to keep the multipliers busy, and all of a 3 × 3 filter's taps.
-const ABREAST: usize = 9;
-
 /// The most taps, all of which are added up in one chain.
 const MOST_TAPS: usize = 1024;
 /// The positions that are added up at a time for dw.
@@ -49,14 +49,6 @@ enum Sharing {
     Bands(Schedule),
     /// dw is shared out like that of a single group with many output channels, which is stored in the same way.
     Weights(Box<Blocks>),
-}
-
-/// The terms of some sums: sum `s` adds factor `f` times the vector at `s.0 + f.0`. The `.1`s say where each is kept.
-struct Sums {
-    sums: Vec<(usize, usize)>,
-    factors: Vec<(usize, usize)>,
-    /// The largest offset of any term.
-    farthest: usize,
 }
 
 impl Depthwise {
@@ -222,17 +214,9 @@ impl Depthwise {
                 let interleaver = &mut Interleaver { arch, spare, fetcher: Fetcher::new(&wanted, calls) };
                 weights.interleave(interleaver, operands.inputs[1], filters, [usize::MAX, 0]);
                 self.load(interleaver, operands.inputs[0], &place, band);
-                for Sums { sums, factors, farthest } in terms {
-                    let sums = &sums[..sums.len() / self.bands.size * place.positions];
-                    vectorize!(arch, |v| add_up(
-                        v,
-                        (band, *farthest),
-                        sums,
-                        (factors, filters),
-                        results,
-                        false,
-                        &mut interleaver.fetcher
-                    ));
+                for phase in terms {
+                    let count = phase.sums.len() / self.bands.size * place.positions;
+                    phase.make(self.context, count, [band, filters], results, &mut interleaver.fetcher);
                 }
                 place.target.deinterleave(interleaver, results, &mut out);
                 (operands.finished)(place.target.patch());
@@ -303,38 +287,6 @@ impl<T: Real> Method<T> for Depthwise {
         match &self.sharing {
             Sharing::Bands(schedule) => self.images(*schedule, operands, scratch),
             Sharing::Weights(blocks) => self.filters(blocks, operands, scratch),
-        }
-    }
-}
-
-/// Makes [`Sums`], and stores them in `out` or adds them to it. No term's offset is beyond `farthest`.
-#[inline(always)]
-fn add_up<T: Real, V: Simd<T>>(
-    v: V,
-    (band, farthest): (&[T], usize),
-    sums: &[(usize, usize)],
-    (factors, values): (&[(usize, usize)], &[T]),
-    out: &mut [T],
-    add: bool,
-    fetcher: &mut Fetcher,
-) {
-    assert!(farthest + V::LANES <= band.len());
-    for sums in sums.chunks(ABREAST) {
-        fetcher.advance();
-        let starts: [*const T; ABREAST] =
-            std::array::from_fn(|i| band.as_ptr().wrapping_add(sums[i.min(sums.len() - 1)].0));
-        let mut totals = [v.zero(); ABREAST];
-        for &(offset, place) in factors {
-            let factor = v.load(values, V::at(place));
-            for (total, start) in totals.iter_mut().zip(starts) {
-                // SAFETY: the farthest sum's farthest term is in the band.
-                *total = factor.mul_add(unsafe { v.read(start.add(offset), V::LANES) }, *total);
-            }
-        }
-        for (i, total) in totals.into_iter().enumerate() {
-            if let Some(&(_, place)) = sums.get(i) {
-                (if add { total + v.load(out, V::at(place)) } else { total }).store(out, V::at(place));
-            }
         }
     }
 }
