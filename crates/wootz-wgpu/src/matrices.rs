@@ -8,7 +8,7 @@ pub(crate) struct Fragments {
     pub subgroups: [usize; 2],
     /// The fragments that a subgroup holds, and how many of a row leave at a time.
     pub held: [usize; 2],
-    pub patch: usize,
+    pub spilled: usize,
 }
 
 impl Fragments {
@@ -30,6 +30,6 @@ impl Fragments {
             .number("ACROSS_SUBGROUPS", self.subgroups[1])
             .number("FRAGMENTS_DOWN", self.held[0])
             .number("FRAGMENTS_ACROSS", self.held[1])
-            .number("PATCH_FRAGMENTS", self.patch)
+            .number("SPILLED_FRAGMENTS", self.spilled)
     }
 }

@@ -1,5 +1,5 @@
 // What `tile.wgsl` is, with cooperative matrices. Threads hold the same tokens and quads, but the products in between
-// go through two tables of f16, and come back a row of patches at a time.
+// go through two tables of f16, and come back a row of fragments at a time.
 
 #include halves.wgsl X=left ROWS=TILE COLUMNS=TILE
 #include halves.wgsl X=right ROWS=TILE COLUMNS=TILE

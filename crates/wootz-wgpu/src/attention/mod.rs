@@ -218,9 +218,9 @@ impl Planner<'_> {
         let down = 16 / units.side;
         let subgroups = [down, (threads / units.lanes[1] / down).min(fragments)];
         let held = subgroups.map(|subgroups| fragments / subgroups);
-        Fragments { subgroups, held, patch: held[1] }
+        Fragments { subgroups, held, spilled: held[1] }
             .declare(kernel.with(include_str!("matrix_tile.wgsl")), units)
-            .number("ROWS_IN_PATCHES", rows / held[0])
+            .number("SPILLED_ROWS", rows / held[0])
             .number("TILE_STEPS", fragments)
             .number("HEAD_STEPS", self.op.width.div_ceil(units.side).min(fragments))
     }

@@ -71,10 +71,10 @@ impl ChunkedProduct {
         let tiling = Tiling::best(TILINGS.map(sized), shape);
         let Tiling { rows, columns, share: held, .. } = tiling;
         let subgroups = [rows / units.side / held[0], columns / units.side / held[1]];
-        // Narrow chunks come with short sums, which a deep slice would only fill up with zeros.
+        // Narrow chunks mostly come with short sums, which a deep slice would only fill up with zeros.
         let steps = width / 4;
         let (threads, depth) = (subgroups[0] * subgroups[1] * units.lanes[1], steps * units.side);
-        let kernel = Fragments { subgroups, held, patch: 1 }
+        let kernel = Fragments { subgroups, held, spilled: 1 }
             .declare(Kernel::new("product_matrices", include_str!("matrix_tiles.wgsl")), units)
             .threads(threads)
             .number("CHUNK", width)

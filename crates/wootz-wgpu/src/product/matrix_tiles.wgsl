@@ -4,10 +4,10 @@
 #include stage_chunks.wgsl X=a WIDE=ROWS STAGED=A_STAGED ALONG_K=A_CHUNKS_ALONG_K DEEP=A_DEEP
 #include stage_chunks.wgsl X=b WIDE=COLUMNS STAGED=B_STAGED ALONG_K=B_CHUNKS_ALONG_K DEEP=B_DEEP
 
-// The subgroup stores its patch, which starts at this row and column of the results.
-fn put_patch(tile: Tile, top: u32, left: u32) {
-    let across = min(PATCH_COLUMNS / RUN, lanes());
-    for (var first = 0u; first < PATCH_COLUMNS / RUN; first += across) {
+// The subgroup stores the sums that it has spilled, which start at this row and column of the results.
+fn put_spilled(tile: Tile, top: u32, left: u32) {
+    let across = min(SPILLED_COLUMNS / RUN, lanes());
+    for (var first = 0u; first < SPILLED_COLUMNS / RUN; first += across) {
         let x = first + tid % across;
         let column = left + x * RUN;
         let offset = column_offset(min(column, p.n - 1u));
@@ -16,12 +16,12 @@ fn put_patch(tile: Tile, top: u32, left: u32) {
             let at = row_offset(tile.part, tile.batch, min(top + y, p.m - 1u)) + offset;
             let counts = (y < SIDE) & (top + y < p.m) & (column < p.n);
             #if RUNS
-            let sums = unscaled(patch_quad(subgroup(), y % SIDE, x));
+            let sums = unscaled(spilled_quad(subgroup(), y % SIDE, x));
             if counts {
                 put_run(at, sums);
             }
             #else
-            put(at, unscaled(vec4(patches[patch_place(subgroup(), y % SIDE, x)])).x, counts);
+            put(at, unscaled(vec4(spilled[spilled_place(subgroup(), y % SIDE, x)])).x, counts);
             #end
         }
     }
@@ -60,7 +60,7 @@ fn run(group: u32) {
     #for down in FRAGMENTS_DOWN
     #include spill.wgsl DOWN=down FIRST=across BARRIER=subgroupBarrier
     if multiplies() {
-        put_patch(tile, tile.top + fragment_top(down), tile.left + fragment_left(across));
+        put_spilled(tile, tile.top + fragment_top(down), tile.left + fragment_left(across));
     }
     #end
     #end

@@ -1,24 +1,24 @@
 // Cooperative matrices: each of the first DOWN_SUBGROUPS × ACROSS_SUBGROUPS subgroups holds the f32 sums of
 // FRAGMENTS_DOWN × FRAGMENTS_ACROSS fragments of a tile, each SIDE × SIDE.
 //
-// No thread can see into a matrix. So factors come from workgroup memory, and sums leave through it: each subgroup has
-// a patch there, with room for PATCH_FRAGMENTS of a row.
+// No thread can see into a matrix. So factors come from workgroup memory, and sums leave through it: each subgroup
+// has room there to spill SPILLED_FRAGMENTS of a row.
 //
 // A matrix must start at a multiple of 16 bytes, and WGSL cannot ask for that. NVIDIA's driver puts workgroup variables
 // end to end, and loads the wrong elements in silence. So every one in such a shader is a multiple of 16 bytes long.
 
 const MULTIPLYING = DOWN_SUBGROUPS * ACROSS_SUBGROUPS;
-const PATCH_COLUMNS = PATCH_FRAGMENTS * SIDE;
+const SPILLED_COLUMNS = SPILLED_FRAGMENTS * SIDE;
 
-var<workgroup> patches: array<f32, MULTIPLYING * SIDE * PATCH_COLUMNS>;
+var<workgroup> spilled: array<f32, MULTIPLYING * SIDE * SPILLED_COLUMNS>;
 
 // Metal does not say what a new matrix holds. The whole workgroup calls this together, before it spills any sums.
 fn zero_matrix() -> SumMatrix {
     for (var done = 0u; done < SIDE * SIDE; done += THREADS) {
-        patches[(done + tid) % (SIDE * SIDE)] = 0.0;
+        spilled[(done + tid) % (SIDE * SIDE)] = 0.0;
     }
     workgroupBarrier();
-    return coopLoadT<SumMatrix>(&patches[0], SIDE);
+    return coopLoadT<SumMatrix>(&spilled[0], SIDE);
 }
 
 fn subgroup() -> u32 {
@@ -39,11 +39,11 @@ fn fragment_left(j: u32) -> u32 {
     return (subgroup() % ACROSS_SUBGROUPS * FRAGMENTS_ACROSS + j) * SIDE;
 }
 
-fn patch_place(owner: u32, row: u32, column: u32) -> u32 {
-    return (owner * SIDE + row) * PATCH_COLUMNS + column;
+fn spilled_place(owner: u32, row: u32, column: u32) -> u32 {
+    return (owner * SIDE + row) * SPILLED_COLUMNS + column;
 }
 
-fn patch_quad(owner: u32, row: u32, quad: u32) -> vec4f {
-    let at = patch_place(owner, row, 4u * quad);
-    return vec4(patches[at], patches[at + 1u], patches[at + 2u], patches[at + 3u]);
+fn spilled_quad(owner: u32, row: u32, quad: u32) -> vec4f {
+    let at = spilled_place(owner, row, 4u * quad);
+    return vec4(spilled[at], spilled[at + 1u], spilled[at + 2u], spilled[at + 3u]);
 }

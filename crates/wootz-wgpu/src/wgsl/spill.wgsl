@@ -1,9 +1,9 @@
-// Statements: each subgroup fills its patch from row DOWN of `sums`, with the fragments from FIRST on.
+// Statements: each subgroup spills fragments of row DOWN of `sums`, from FIRST on.
 
 ${BARRIER}();
 if multiplies() {
-    #for j in PATCH_FRAGMENTS
-    coopStoreT(sums[${DOWN}][${FIRST} + j], &patches[patch_place(subgroup(), 0u, j * SIDE)], PATCH_COLUMNS);
+    #for j in SPILLED_FRAGMENTS
+    coopStoreT(sums[${DOWN}][${FIRST} + j], &spilled[spilled_place(subgroup(), 0u, j * SIDE)], SPILLED_COLUMNS);
     #end
 }
 ${BARRIER}();
