@@ -12,7 +12,7 @@
 //! - NaN is recognised by its bits, and arithmetic whose order matters is `pinned`, because Metal compiles with fast maths.
 //! - A thread that reads an array in workgroup memory after a barrier has itself stored to it, on every path, or else
 //!   the array is atomic. Apple's compiler may move a load above a barrier on a path with no store (wgpu's issue 4500).
-//! - Cooperative matrices are used only once they have passed a [probe], and every kernel with them has one without.
+//! - Cooperative matrices are used only once they have passed a probe, and every kernel with them has one without.
 //! - Only 32-bit arithmetic is needed, except by expressions. Narrower types are widened as they are loaded, and 64-bit integers are pairs of words.
 
 mod attention;
