@@ -46,6 +46,12 @@ pub trait Backend: Driver + Any {
         Ok(None)
     }
 
+    /// A plan with no operands that keeps its stream busy for as many nanoseconds as its scalar says, if the device's
+    /// clock would otherwise count the time that it waits for the host.
+    fn delay(&self) -> Result<Option<Arc<dyn Plan>>, Fault> {
+        Ok(None)
+    }
+
     /// Connects it to one device of its kind in each of the other `size - 1` processes, which all make this call. With
     /// no link of its own, its data goes by way of the host.
     fn link(&self, _rank: usize, _size: usize, _: Introduce<'_>) -> Result<Option<Box<dyn Link>>, Fault> {

@@ -9,7 +9,7 @@ use wootz_backend::{Args, Backend, Plan};
 use wootz_queue::{Driver, Fault, ForeignStreams, Limits, Memory, Scheduler, Stream, concrete_mut};
 
 use crate::libraries::nccl::Nccl;
-use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, UserKernel};
+use crate::runtime::{Allocation, Builder, CudaStream, Gpu, Graph, Grid, Kernel, Param, UserKernel};
 use crate::{
     attention, bounds, conv, copy, fill, index, map, matmul, pool, program, reduce, rows, scan, segments,
     softmax, sort, top_k,
@@ -151,6 +151,13 @@ impl Backend for Cuda {
 
     fn join(&self, steps: &[(Arc<dyn Plan>, Args<'_>)]) -> Result<Option<Arc<dyn Plan>>, Fault> {
         Ok(Some(Arc::new(Graph::capture(self.0, steps)?)))
+    }
+
+    fn delay(&self) -> Result<Option<Arc<dyn Plan>>, Fault> {
+        let mut builder = Builder::new(&self.0.card, Some(self.0), &[], 0);
+        let kernel = Kernel::new(include_str!("runtime/delay.cu"), "delay");
+        builder.launch(kernel, Grid::new(1, 1), vec![Param::Scalars(1)]);
+        Ok(Some(Arc::new(builder.load(self.0)?)))
     }
 
     fn link(

@@ -149,8 +149,8 @@ pub enum Opcode {
     /// Only in [`Rows`](super::Rows), and only as a result: the sum of a float over all the rows, for each position
     /// in a row. A back end may decline it.
     ColumnSum(Value),
-    /// Only in [`WithEpilogue`](super::WithEpilogue): the product's element, as `F32` or `F64`. Only a
-    /// convolution's may have been rounded to the product's type, as it is with no epilogue.
+    /// Only in [`WithEpilogue`](super::WithEpilogue): the product's element, as `F32` or `F64`. A convolution's,
+    /// or a large product's, may have been rounded to the product's type, as it is with no epilogue.
     Accumulator,
 }
 

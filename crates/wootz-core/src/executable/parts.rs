@@ -3,15 +3,20 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wootz_queue::{Access, Binding, Launch};
 
 use super::joins::Runs;
 use super::{Executable, Frame, Slot, Step};
+use crate::backend::Args;
 use crate::expr::Arguments;
 use crate::op::collective::{Collective, Exchange, Phase};
 use crate::{Error, Queue, Result};
+
+/// How far ahead of the device the host stays while it times steps.
+const LEAST_LEAD: Duration = Duration::from_micros(200);
+const MOST_LEAD: Duration = Duration::from_millis(1);
 
 impl Step {
     /// The collective that starts just before it.
@@ -32,13 +37,31 @@ impl Executable {
         slots: &[Slot<'_>],
         arguments: Option<&Arguments>,
     ) -> Result<Vec<Duration>> {
-        let mut events = Vec::new();
+        let delay = queue.device().0.backend.delay().map_err(Error::from_fault)?;
+        let (mut events, mut outcome, mut last) = (Vec::new(), Ok(()), Instant::now());
         self.bound(queue, slots, arguments, true, |frame, bindings| {
-            let mut mark = || events.push(queue.record_event());
+            let mut mark = || {
+                let end = queue.record_event();
+                // The device is held up until the host has surely queued the next step, and the events around it.
+                let lead =
+                    (2 * std::mem::replace(&mut last, Instant::now()).elapsed()).clamp(LEAST_LEAD, MOST_LEAD);
+                if let Some(delay) = delay.clone() {
+                    let (launch, scalars) = (
+                        Launch { name: self.name.clone(), bindings: &[], data_error: "" },
+                        &[lead.as_nanos() as u64],
+                    );
+                    let queued = queue.0.queue.launch(launch, |stream, slot| {
+                        delay.encode(stream, &Args { operands: &[], scratch: None, scalars, slot })
+                    });
+                    outcome = outcome.clone().and(queued);
+                }
+                events.push((end, queue.record_event()));
+            };
             mark();
             self.launch_parts(queue, frame, bindings, &[], |_| true, mark)
         })?;
-        events.windows(2).map(|pair| pair[1].elapsed_since(&pair[0])).collect()
+        outcome.map_err(Error::from_fault)?;
+        events.windows(2).map(|pair| pair[1].0.elapsed_since(&pair[0].1)).collect()
     }
 
     /// Queues the steps in parts, each of which begins at a step that `is_first` picks and is followed by `mark`. It

@@ -101,8 +101,8 @@ impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
 
     /// Calls the function, waits, and gives the device's time for each kernel as well as the result.
     ///
-    /// The kernels are launched one by one, so each time includes a launch: some microseconds. Call the function once
-    /// beforehand, to leave out the first use of its memory.
+    /// The kernels are launched one by one, so on a GPU each takes a few microseconds more than in a call. Call the
+    /// function once beforehand, to leave out the first use of its memory.
     ///
     /// # Errors
     /// As [`call`](Self::call) and [`explain`](Self::explain), or the device cannot tell the time.
