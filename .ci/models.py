@@ -1,10 +1,11 @@
 """Hold the GPT-2 and MiniLM examples against Hugging Face's Transformers.
 
-    models.py examples/target/release/gpt2
+    models.py examples/target/release/gpt2 [--gpt2 FOLDER] [--minilm FOLDER]
 
 It needs wootz, torch and transformers, and runs on the device that WOOTZ_DEVICE names, or else the best one.
 """
 
+import argparse
 import itertools
 import pathlib
 import re
@@ -17,14 +18,19 @@ import torch
 from transformers import AutoModel, AutoTokenizer, GPT2LMHeadModel
 
 ROOT = pathlib.Path(__file__).parent.parent
-GPT2, MINILM = "openai-community/gpt2", "sentence-transformers/all-MiniLM-L6-v2"
+PARSER = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+PARSER.add_argument("command", help="the built GPT-2 example")
+PARSER.add_argument("--gpt2", default="openai-community/gpt2", help="a name on the hub, or a folder")
+PARSER.add_argument("--minilm", default="sentence-transformers/all-MiniLM-L6-v2", help="the same")
+OPTIONS = PARSER.parse_args()
+GPT2, MINILM = OPTIONS.gpt2, OPTIONS.minilm
 PROMPT, TOKENS = "The first thing to know about steel is", 20
 TEXT, STEPS, BATCH, RATE = ROOT / "LICENSE-APACHE", 50, 128, 1e-4
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def gpt2(*arguments: object) -> str:
-    command = [sys.argv[1], *map(str, arguments)]
+    command = [OPTIONS.command, *map(str, arguments), "--model", GPT2]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
@@ -95,7 +101,8 @@ def training(model: GPT2LMHeadModel, tokenizer: AutoTokenizer, work: pathlib.Pat
 
 
 def embedding(work: pathlib.Path) -> None:
-    subprocess.run([sys.executable, ROOT / "examples/embed.py", TEXT, "--output", work / "lines.npy"], check=True)
+    options = ["--output", str(work / "lines.npy"), "--model", MINILM]
+    subprocess.run([sys.executable, ROOT / "examples/embed.py", TEXT, *options], check=True)
     inputs = AutoTokenizer.from_pretrained(MINILM)(TEXT.read_text().splitlines(), padding=True, return_tensors="pt")
     with torch.no_grad():
         states = AutoModel.from_pretrained(MINILM)(**inputs).last_hidden_state
