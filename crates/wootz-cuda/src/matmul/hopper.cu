@@ -28,8 +28,10 @@ struct Shape {
 
     DEVICE u32 tiles() const { return down * across; }
 
-    // The first row and column of this block's part of a tile.
+    // The first row and column of this block's part of a tile. They run from the end, where other kernels finish, and
+    // end where those begin, so that each finds some of its input in the L2 cache.
     DEVICE uint2 corner(u32 tile) const {
+        tile = tiles() - 1 - tile;
         const u32 top = tile / (BAND * across) * BAND, within = tile % (BAND * across), height = min(BAND, down - top);
         return {((top + within % height) * CLUSTER + blockIdx.x % CLUSTER) * ROWS, within / height * COLUMNS};
     }
