@@ -2,8 +2,8 @@
 // by COLUMNS. One thread has the copy engine fill a ring with the factors, two warpgroups multiply, and two more run
 // the epilogue on the last tile meanwhile. The blocks of a CLUSTER take tiles of the same columns, and share B's copies.
 //
-// Defines: T, COLUMNS, STAGES, CLUSTER, PASSES, B_ALONG_SUM, MULTIPLY, the lists of a map (map.cu), and a bit in BY_ROW for each
-// operand that differs from row to row.
+// Defines: T, COLUMNS, STAGES, CLUSTER, PASSES, B_ALONG_SUM, MULTIPLY, the lists of a map (map.cu), and a bit in
+// BY_ROW for each operand that differs from row to row.
 #include "access.cuh"
 #include "cluster.cuh"
 #include "mma.cuh"

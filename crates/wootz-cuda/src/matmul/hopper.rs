@@ -28,6 +28,7 @@ pub(super) struct Tiles {
 pub(super) fn can_do(op: &Matmul, card: &Card) -> bool {
     let lengths = [op.n, op.a.leading, op.b.leading];
     card.major == 9
+        && cluster(op) <= card.largest_cluster
         && matches!(op.input, DType::F16 | DType::BF16)
         && matrices(op) == 1
         && !op.a.transposed
