@@ -4,6 +4,7 @@
 
 use wootz_backend::DType;
 use wootz_backend::task::Matmul;
+use wootz_backend::task::map::{Kind, Map};
 
 use super::{Results, matrices, pieces};
 use crate::headers::Wgmma;
@@ -44,14 +45,16 @@ fn cluster(op: &Matmul) -> usize {
 
 impl Tiles {
     /// Those worth timing, likeliest first. On an H200 wide tiles are 5% quicker if they fill their waves as well, but
-    /// narrow ones leave an epilogue more registers.
-    pub fn candidates(op: &Matmul, card: &Card) -> [Self; 2] {
-        let mut both = [256, 128].map(|columns| Self { columns });
-        both.sort_by_key(|tiles| {
+    /// narrow ones leave an epilogue more registers. NVRTC 13.0 crashes on `pow(sin(x), y)` in `f64` with the fewer.
+    pub fn candidates(op: &Matmul, epilogue: &Map, card: &Card) -> Vec<Self> {
+        let has_doubles = epilogue.code.iter().any(|instruction| instruction.kind == Kind::F64);
+        let mut all =
+            Vec::from_iter([256, 128].map(|columns| Self { columns }).into_iter().skip(has_doubles.into()));
+        all.sort_by_key(|tiles| {
             let [down, across] = tiles.counts(op);
             (down * across).div_ceil(card.multiprocessors / cluster(op)) * tiles.columns
         });
-        both
+        all
     }
 
     /// How many there are for whole clusters, down and across.

@@ -132,8 +132,11 @@ fn candidates(op: &Matmul, card: &Card, results: Results<'_>, [left, right]: [Pt
         None => ranks.map(|rank| Candidate::Library(Way { rank, ..likeliest })).collect(),
     };
     if library::unaligned_elements(op, operands) == [0; 3] {
-        if results.epilogue.is_some() && suits_hopper(op, results.sums, card) {
-            candidates.splice(..0, hopper::Tiles::candidates(op, card).map(Candidate::Hopper));
+        if let Some(epilogue) = results.epilogue.filter(|_| suits_hopper(op, results.sums, card)) {
+            candidates.splice(
+                ..0,
+                hopper::Tiles::candidates(op, epilogue, card).into_iter().map(Candidate::Hopper),
+            );
         }
     } else {
         candidates.push(Candidate::Library(Way { realign: !likeliest.realign, ..likeliest }));

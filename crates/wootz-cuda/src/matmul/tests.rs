@@ -307,6 +307,18 @@ fn hoppers_kernel_compiles() {
 }
 
 #[test]
+fn an_epilogue_with_doubles_keeps_its_registers() {
+    let op = plain(BF16, [1, 4096, 4096, 512], true);
+    let widths = |layer| {
+        hopper::Tiles::candidates(&op, &epilogue(&op, layer), &H100).into_iter().map(|tiles| tiles.columns)
+    };
+    assert_eq!(
+        [Layer::Gelu, Layer::Positions].map(|layer| Vec::from_iter(widths(layer))),
+        [&[256, 128][..], &[128]]
+    );
+}
+
+#[test]
 fn hoppers_kernel_runs_every_epilogue() {
     let Some(gpu) = on_card::gpu().filter(|gpu| gpu.card.major == 9) else { return };
     let check = |(op, map, tiles)| {
