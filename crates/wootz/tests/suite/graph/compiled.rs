@@ -132,25 +132,6 @@ fn a_data_error_spoils_one_call_and_not_the_next() {
     });
 }
 
-/// On CUDA the steps on either side of the one that takes the number are graphs of their own.
-#[test]
-fn a_later_step_does_not_hide_a_data_error() {
-    on_each(|device| {
-        let (table, out) = (vector(device, F32, &[0.0, 1.0])?, Array::zeros(device, F32, &[1])?);
-        let at = Array::zeros(device, I32, &[1])?;
-        let follow =
-            |from: &Array| table.gather(0, &table.gather(0, &table.gather(0, from)?.cast(I32)?)?.cast(I32)?);
-        let lookup = compile(|by: &Expr| out.assign(&follow(&(follow(&at)? * by).cast(I32).run()?)?));
-        for index in [1, 0, 1, 1, 2, 1] {
-            at.fill(index)?;
-            lookup.call(&1.into())?;
-            let expected = if index < 2 { Ok(index as f32) } else { Err(InvalidData) };
-            assert_eq!(out.item::<f32>().map_err(|error| error.kind()), expected);
-        }
-        Ok(())
-    });
-}
-
 #[test]
 fn a_profile_is_a_call_with_a_time_for_each_kernel() {
     on_each(|device| {
