@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
+/// About how long waking a thread takes.
+const SPIN: Duration = Duration::from_micros(40);
 /// How long the threads of a launch poll for each other, and helpers for the next launch, before they sleep.
 const PATIENCE: Duration = Duration::from_micros(200);
 
@@ -164,9 +166,9 @@ impl Drop for Closing<'_> {
     }
 }
 
-/// Polls for about as long as waking a thread takes, before the caller gives up and sleeps.
+/// Polls for a moment, before the caller gives up and sleeps.
 pub(crate) fn spin_for<T>(poll: impl FnMut() -> Option<T>) -> Option<T> {
-    poll_for(Duration::from_micros(40), poll)
+    poll_for(SPIN, poll)
 }
 
 fn poll_for<T>(limit: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
@@ -175,10 +177,12 @@ fn poll_for<T>(limit: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T
         if let Some(value) = poll() {
             return Some(value);
         }
-        if start.elapsed() > limit {
-            return None;
+        match start.elapsed() {
+            waited if waited > limit => return None,
+            // On a busy machine, the thread that is waited for may want this very core.
+            waited if waited > SPIN => std::thread::yield_now(),
+            _ => std::hint::spin_loop(),
         }
-        std::hint::spin_loop();
     }
 }
 
