@@ -272,3 +272,16 @@ fn a_product_takes_the_residual_before_a_norm() {
     assert_kernels(&found, &["matmul", "rows"]);
     assert_eq!(found.kernels[1].writes.len(), 1, "{found}");
 }
+
+#[test]
+fn a_large_temporary_takes_the_place_of_the_one_that_it_is_made_from() {
+    let arena = |is_transposed: bool| {
+        let found = explain(&[(F32, &[512, 8]), (F32, &[8, 512])], |a| {
+            let x = a[0].matmul(&a[1])?;
+            let y = if is_transposed { x.transpose()? } else { x.clone() };
+            (y / x.amax(-1)?).run()?.matmul(&a[0])
+        });
+        found.arena_bytes >> 20
+    };
+    assert_eq!([false, true].map(arena), [1, 2]);
+}

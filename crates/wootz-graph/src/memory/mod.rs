@@ -8,9 +8,13 @@ mod arena;
 use std::sync::Arc;
 
 use smallvec::smallvec;
-use wootz_core::ir::{Copy, Graph, Layout, Node, Output, Source, Value, View};
+use wootz_backend::task::map::Opcode;
+use wootz_core::ir::{Copy, Graph, Layout, Node, Output, Program, Source, Value, ValueType, View};
 
 use self::arena::Lifetime;
+
+/// The bytes from which a temporary takes the place of an input. Smaller ones would save next to nothing.
+const LARGE: usize = 1 << 20;
 
 /// Where a buffer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,9 +101,9 @@ fn assign(graph: &mut Graph) -> Buffers {
             let variable = graph.values[value].variable;
             let wanted = base.map(|base| buffers.of(base)).or(variable.filter(|_| is_final[value]));
             let may_hold = |&buffer: &usize| buffer >= graph.variables.len() || Some(buffer) == variable;
-            if let Some(buffer) =
-                wanted.filter(may_hold).filter(|&buffer| buffers.is_free(buffer, &node, position, value))
-            {
+            let wanted =
+                wanted.filter(may_hold).filter(|&buffer| buffers.is_free(buffer, &node, position, value));
+            if let Some(buffer) = wanted.or_else(|| buffers.of_dying_input(graph, &node, position, value)) {
                 (buffers.of_value[value], buffers.held[buffer]) = (Some(buffer), value);
                 continue;
             }
@@ -143,6 +147,33 @@ impl Buffers {
             written => written != old && output.base != Some(old),
         };
         self.last_read[old] <= position && node.outputs.iter().all(is_harmless)
+    }
+
+    /// The buffer of a temporary that a program is the last to read, and only where it writes the temporary `value`. So
+    /// the gradient of the logits takes their place.
+    fn of_dying_input(&self, graph: &Graph, node: &Node, position: usize, value: Value) -> Option<usize> {
+        let (program, ValueType { dtype, count, .. }) = (node.as_a::<Program>()?, graph.values[value]);
+        let (output, &result) =
+            node.outputs.iter().zip(&program.results).find(|(output, _)| output.view.value == value)?;
+        let is_column_sum = matches!(program.code[usize::from(result)].opcode, Opcode::ColumnSum(_));
+        let is_elementwise =
+            [program.shape.iter().product(), output.view.layout.count] == [count; 2] && !is_column_sum;
+        let is_temporary =
+            node.outputs.iter().all(|output| output.base.is_none()) && self.last_read[value] != usize::MAX;
+        if !is_elementwise || !is_temporary || graph.bytes(value) < LARGE {
+            return None;
+        }
+        let dies = |old: Value| {
+            let mut views = node.inputs.iter().filter(|input| input.value == old);
+            self.last_read[old] <= position
+                && (graph.values[old].dtype, graph.values[old].count) == (dtype, count)
+                && views.all(|input| input.layout.is_same_view(&output.view.layout))
+        };
+        let mut inputs =
+            node.inputs.iter().filter_map(|input| Some((input.value, self.of_value[input.value]?)));
+        let found = inputs
+            .find(|&(old, buffer)| buffer >= graph.variables.len() && self.held[buffer] == old && dies(old));
+        found.map(|(_, buffer)| buffer)
     }
 
     /// Adds a node that copies all of `value` to `buffer`.

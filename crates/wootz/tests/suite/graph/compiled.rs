@@ -226,6 +226,27 @@ fn row_programs_and_their_gradients_are_one_kernel() {
     });
 }
 
+/// Between products, so that what a row program reads and writes are temporaries, which then share their memory.
+#[test]
+fn row_programs_on_large_temporaries_equal_their_parts() {
+    on_each(|device| {
+        for (index, [rows, width]) in
+            [[301, 1001], [6, 50_257], [2, 140_001], [9001, 33]].into_iter().enumerate()
+        {
+            let (a, b) = (normal(device, F32, &[rows, 2], 1)?, normal(device, F32, &[2, width], 2)?);
+            let loss = |(a, b): &(Array, Array)| {
+                let y = ROW_PROGRAMS[index](&a.matmul(b)?, &b.slice(0, ..1)?)?;
+                y.transpose()?.matmul(a)?.expr().pow(2).sum(..)
+            };
+            let got = compile(|at: &(Array, Array)| wootz::grad(at, loss)).call(&(a.clone(), b.clone()))?;
+            let want = wootz::grad(&(widened(&a)?, widened(&b)?), loss)?;
+            assert_same(&got.0, &want.0, 1e-3, &format!("program {index}"))?;
+            assert_same(&got.1, &want.1, 1e-3, &format!("program {index}"))?;
+        }
+        Ok(())
+    });
+}
+
 /// CUDA has a kernel of its own for products of this size.
 #[test]
 fn a_large_block_and_its_gradients_equal_their_parts() {
