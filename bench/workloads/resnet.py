@@ -1,7 +1,6 @@
 """ResNet-18."""
 
 import io
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -45,7 +44,7 @@ def infer(machine: Machine, batch: int) -> Program:
     def exported() -> Call:
         file, options = io.BytesIO(), onnxruntime.SessionOptions()
         torch.onnx.export(model, (images,), file, input_names=["x"], dynamo=False)
-        options.intra_op_num_threads = os.cpu_count()
+        options.intra_op_num_threads = torch.get_num_threads()
         session, inputs = onnxruntime.InferenceSession(file.getvalue(), options), {"x": images.numpy()}
         return lambda: session.run(None, inputs)
 
