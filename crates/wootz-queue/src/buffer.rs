@@ -1,130 +1,15 @@
-//! Buffers: who last used each, and the host's reads and writes.
+//! Buffers, and the host's reads, writes and waits.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
-use smallvec::SmallVec;
-
+use crate::batch::{Ticket, Tickets};
 use crate::failure::Failure;
 use crate::interrupt::uninterruptible;
-use crate::pending::{Pending, Ticket, Tickets};
-use crate::pool::{Block, Pool};
-use crate::shared::Adopted;
-use crate::sync::{Mutex, MutexGuard, lock, sleep};
-use crate::{Access, Fault, FaultKind, Memory, Scheduler};
-
-/// The pending and present uses of a buffer. Locked only under the device's lock, which a fork relies on.
-#[derive(Default)]
-pub(crate) struct Hazards {
-    writer: Option<Ticket>,
-    /// Each queue's last batch to read it since `writer`.
-    readers: SmallVec<[Ticket; 2]>,
-    host_readers: usize,
-    host_writer: bool,
-    /// The failure that makes its contents invalid, as of the last retired batch.
-    pub spoiler: Option<Arc<Failure>>,
-    /// The last batch that may spoil it with the device working well: by a data error, or by reading what one spoiled.
-    doubt: Option<Ticket>,
-}
-
-impl Hazards {
-    /// The batches that must end before an access. Readers do not wait for each other.
-    pub fn conflicts(&self, writes: bool) -> impl Iterator<Item = Ticket> {
-        self.writer.into_iter().chain(if writes { &self.readers[..] } else { &[] }.iter().copied())
-    }
-
-    /// Whether a host copy that is under way rules out an access.
-    pub fn is_claimed_against(&self, writes: bool) -> bool {
-        self.host_writer || (writes && self.host_readers > 0)
-    }
-
-    /// Whether it takes a wait to know that the contents are valid.
-    pub fn is_in_doubt(&self, pending: &Pending) -> bool {
-        self.spoiler.is_some() || self.doubt.is_some_and(|batch| pending.is_pending(batch))
-    }
-
-    /// Ends the host's copies without their help, and says whether that spoiled the contents.
-    pub fn abandon_claims(&mut self, cause: &Fault) -> bool {
-        self.host_readers = 0;
-        let was_written = std::mem::take(&mut self.host_writer);
-        if was_written {
-            self.spoiler =
-                Some(Failure::of_copy(Fault::new(cause.kind, format!("a copy to it failed: {cause}"))));
-        }
-        was_written
-    }
-
-    /// Notes an access by `batch`, which has been ordered after all that conflicts with it.
-    #[inline]
-    pub fn note(&mut self, batch: Ticket, access: Access, is_in_doubt: bool, pending: &Pending) {
-        if access.writes() {
-            self.writer = Some(batch);
-            self.readers.clear();
-            self.doubt = if is_in_doubt { Some(batch) } else { self.doubt };
-        } else if let Some(known) = self.readers.iter_mut().find(|known| known.queue == batch.queue) {
-            *known = batch;
-        } else {
-            self.readers.retain(|known| pending.is_pending(*known));
-            self.readers.push(batch);
-        }
-    }
-}
-
-/// The part of a buffer that batches share. Its memory returns to the pool with the last of them.
-pub(crate) struct Tracked {
-    /// `None` only during the drop.
-    block: Option<Block>,
-    hazards: Mutex<Hazards>,
-    is_dropped: AtomicBool,
-    address: Option<usize>,
-    /// How many times it is lent to other libraries.
-    pub loans: AtomicUsize,
-    /// Whether it is in the table of shared addresses.
-    pub is_listed: AtomicBool,
-    pool: Arc<Mutex<Pool>>,
-}
-
-impl Tracked {
-    #[inline]
-    pub fn hazards(&self) -> MutexGuard<'_, Hazards> {
-        lock(&self.hazards)
-    }
-
-    pub fn spoiler(&self) -> Option<Arc<Failure>> {
-        self.hazards().spoiler.clone()
-    }
-
-    pub fn is_dropped(&self) -> bool {
-        self.is_dropped.load(Ordering::Relaxed)
-    }
-
-    /// The addresses of memory that can be shared.
-    pub fn addresses(&self) -> Range<usize> {
-        let start = self.address.expect("shared memory has an address");
-        start..start + self.block().capacity
-    }
-
-    pub fn memory(&self) -> &dyn Memory {
-        &*self.block().memory
-    }
-
-    fn block(&self) -> &Block {
-        self.block.as_ref().expect("the block stays until the drop")
-    }
-}
-
-impl Drop for Tracked {
-    fn drop(&mut self) {
-        let listed = self.is_listed.load(Ordering::Relaxed).then(|| self.addresses());
-        if let Some(block) = self.block.take() {
-            let mut pool = lock(&self.pool);
-            listed.inspect(|addresses| pool.ranges.sweep(addresses));
-            pool.backlog_bytes -= block.capacity;
-            pool.put(block);
-        }
-    }
-}
+use crate::memory::{Block, Tracked};
+use crate::pending::Pending;
+use crate::sync::sleep;
+use crate::{Fault, FaultKind, Memory, Scheduler};
 
 /// Device memory whose uses are tracked. Dropping it never waits.
 pub struct Buffer {
@@ -135,18 +20,52 @@ pub struct Buffer {
     len: usize,
 }
 
+/// What a buffer of another library's memory has besides.
+pub(crate) struct Adopted {
+    /// Those that tracked some of its addresses first. Each of its uses is one of theirs too.
+    pub peers: Vec<Arc<Tracked>>,
+    pub is_read_only: bool,
+    pub scheduler: Arc<Scheduler>,
+}
+
+impl Drop for Adopted {
+    fn drop(&mut self) {
+        self.peers.clear();
+        self.scheduler.release_adopted();
+    }
+}
+
+impl Scheduler {
+    /// Makes a buffer with arbitrary contents, from the pool if it can.
+    pub fn alloc(self: &Arc<Self>, bytes: usize) -> Result<Buffer, Fault> {
+        Ok(Buffer::new(self, self.block(bytes)?, bytes))
+    }
+
+    /// Waits for the work that reads or writes any of `buffers`.
+    ///
+    /// # Errors
+    /// A failure of one of those batches, or one that spoiled a buffer, unless it has been raised.
+    pub fn wait_buffers(&self, buffers: &[&Buffer]) -> Result<(), Fault> {
+        self.wait_buffers_where(buffers, |_| true)
+    }
+
+    pub(crate) fn wait_buffers_where(
+        &self,
+        buffers: &[&Buffer],
+        on_queue: impl Fn(u64) -> bool,
+    ) -> Result<(), Fault> {
+        let pending = self.pending();
+        let batches: Tickets =
+            buffers.iter().flat_map(|buffer| buffer.conflicts(true)).filter(|b| on_queue(b.queue)).collect();
+        let mut pending = self.settle(pending, &batches)?;
+        pending.flush_all();
+        buffers.iter().try_for_each(|buffer| buffer.raise(&mut pending, &batches))
+    }
+}
+
 impl Buffer {
     pub(crate) fn new(scheduler: &Arc<Scheduler>, block: Block, len: usize) -> Self {
-        let pool = Arc::clone(&scheduler.pool);
-        let tracked = Arc::new(Tracked {
-            address: block.memory.address(),
-            block: Some(block),
-            hazards: Mutex::default(),
-            is_dropped: false.into(),
-            loans: 0.into(),
-            is_listed: false.into(),
-            pool,
-        });
+        let tracked = Arc::new(Tracked::new(block, &scheduler.pool));
         Self { tracked, adopted: None, scheduler: Arc::clone(scheduler), len }
     }
 
@@ -168,6 +87,20 @@ impl Buffer {
     /// Where it starts, on a device whose memory other libraries can share.
     pub fn address(&self) -> Option<usize> {
         self.tracked.address
+    }
+
+    /// Whether it is another library's memory.
+    pub fn is_adopted(&self) -> bool {
+        self.adopted.is_some()
+    }
+
+    /// Whether its owner forbids writing it. The queue does not check this.
+    pub fn is_read_only(&self) -> bool {
+        self.adopted.as_ref().is_some_and(|adopted| adopted.is_read_only)
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_adopted() || self.tracked.loans.load(Ordering::Relaxed) > 0
     }
 
     /// Tells its allocation from every other, past or present. A buffer that reuses it from the pool has the same.
@@ -253,8 +186,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.tracked.is_dropped.store(true, Ordering::Relaxed);
-        lock(&self.tracked.pool).backlog_bytes += self.tracked.block().capacity;
+        self.tracked.mark_dropped();
     }
 }
 

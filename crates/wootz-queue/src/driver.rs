@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{Callback, ForeignStreams};
+use crate::{Callback, Fault};
 
 /// A device, as far as the queue is concerned.
 pub trait Driver: Send + Sync {
@@ -26,6 +26,19 @@ pub trait Driver: Send + Sync {
     fn foreign_streams(&self) -> Option<&dyn ForeignStreams> {
         None
     }
+}
+
+/// The streams that other libraries have on a device. Only the last method may block.
+pub trait ForeignStreams {
+    /// Sends what is encoded on `stream` from now on to the default stream, or back to its own, keeping its order.
+    fn redirect(&self, stream: &mut dyn Stream, to_default: bool) -> Result<(), Fault>;
+
+    /// Makes what is encoded on `stream` from now on wait for the work so far of every stream of the process, for when
+    /// there is no telling which of them matter or still exist.
+    fn after_all(&self, stream: &mut dyn Stream) -> Result<(), Fault>;
+
+    /// Blocks until the default stream's work so far has ended.
+    fn wait_default(&self) -> Result<(), Fault>;
 }
 
 /// The bounds on work and memory that is held on the user's behalf.
@@ -113,44 +126,3 @@ pub fn concrete<T: Any>(value: &dyn Any) -> &T {
 pub fn concrete_mut<T: Any>(value: &mut dyn Any) -> &mut T {
     value.downcast_mut().expect("a device only meets its own objects")
 }
-
-/// Something that went wrong on a device or with pending work.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    /// The sort of fault.
-    pub kind: FaultKind,
-    /// What happened, for a person.
-    pub message: String,
-}
-
-/// The sorts of [`Fault`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FaultKind {
-    /// An allocation failed; the device still works.
-    OutOfMemory,
-    /// A kernel did not compile. The message has the compiler's log.
-    Compile,
-    /// The device or its libraries cannot do this.
-    Unsupported,
-    /// A launch or copy failed.
-    Launch,
-    /// The device can no longer be used.
-    Lost,
-    /// A launch met a value that its operation does not allow.
-    Data,
-}
-
-impl Fault {
-    /// A fault of the given kind.
-    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
-    }
-}
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Fault {}

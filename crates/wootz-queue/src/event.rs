@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::pending::Ticket;
-use crate::{Fault, Fence, Scheduler, process};
+use crate::batch::Ticket;
+use crate::{Fault, Fence, Scheduler};
 
 /// The end of everything that was launched on a queue before [`Queue::record`](crate::Queue::record).
 #[derive(Clone)]
@@ -26,7 +26,7 @@ impl Event {
         self.scheduler.usable()?;
         let (batch, fence) = self.end.as_ref().map_err(Fault::clone)?;
         let is_abandoned = self.forks != self.scheduler.forks() && !fence.is_done();
-        if is_abandoned { Err(process::unfinished()) } else { Ok((*batch, &**fence)) }
+        if is_abandoned { Err(Fault::unfinished()) } else { Ok((*batch, &**fence)) }
     }
 
     /// Whether that work has ended, well or not. Never blocks.

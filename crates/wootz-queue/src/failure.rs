@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::sync::Arc;
 
-use crate::pending::Ticket;
+use crate::batch::Ticket;
 use crate::{Fault, FaultKind, Name};
 
 /// A failed batch, or a data error in one of a batch's launches.

@@ -9,35 +9,39 @@
 //! claim on its buffer, which conflicting launches and copies wait out.
 #![forbid(unsafe_code)]
 
+mod batch;
 mod buffer;
 mod callback;
 mod driver;
 mod event;
 mod failure;
+mod fault;
 mod interrupt;
 mod joint;
 mod launch;
+mod memory;
 #[cfg(test)]
 mod model_check;
 mod pending;
-mod pool;
 mod process;
 mod queue;
 mod scheduler;
 mod shared;
 mod sync;
+mod verdict;
 
+pub use batch::{Access, Name};
 pub use buffer::Buffer;
 pub use callback::Callback;
-pub use driver::{Driver, Fault, FaultKind, Fence, Limits, Memory, Stream, concrete, concrete_mut};
+pub use driver::{Driver, Fence, ForeignStreams, Limits, Memory, Stream, concrete, concrete_mut};
 pub use event::Event;
+pub use fault::{Fault, FaultKind};
 pub use interrupt::interruptible;
 pub use joint::{Held, Turn};
-pub use launch::{Access, Binding, Launch, Name};
+pub use launch::{Binding, Launch};
 pub use process::Frozen;
 pub use queue::Queue;
 pub use scheduler::{Counters, Scheduler};
-pub use shared::ForeignStreams;
 
 // The fake driver is shared with the integration tests, which know this crate by its name.
 #[cfg(test)]

@@ -5,22 +5,13 @@ use std::mem::take;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use crate::buffer::Tracked;
+use crate::batch::{Ticket, Tickets};
 use crate::callback::WaitGraph;
 use crate::failure::{Failure, Unraised};
-use crate::joint::Joint;
+use crate::memory::Tracked;
+use crate::verdict::Joint;
 use crate::{Access, Fault, Fence, Name, Stream};
-
-/// Names a batch. Numbers count up along a queue, and a queue's id is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticket {
-    pub queue: u64,
-    pub number: u64,
-}
-
-pub(crate) type Tickets = SmallVec<[Ticket; 4]>;
 
 /// What is remembered of a launch, so that a failure can be traced through it.
 pub(crate) struct LaunchRecord {

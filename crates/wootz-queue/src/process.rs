@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use crate::pool::Pool;
+use crate::memory::Pool;
 use crate::scheduler::Guard;
 use crate::sync::{MutexGuard, lock};
-use crate::{Callback, Fault, FaultKind, Fence, Scheduler};
+use crate::{Callback, Fault, Fence, Scheduler};
 
 /// How long a fork or an exit waits for callbacks. One may well be waiting for the thread that forks or exits.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -41,21 +41,6 @@ impl Scheduler {
             });
         }
         Frozen { scheduler: self, pending, _pool: lock(&self.pool) }
-    }
-
-    /// Refuses a device that was left behind in the parent process.
-    pub fn usable(&self) -> Result<(), Fault> {
-        if self.forks() == 0 || self.driver.survives_fork() {
-            return Ok(());
-        }
-        let message = "a GPU that was opened before a fork cannot be used in the child; use the CPU there, \
-                       or start the child afresh (in Python, with multiprocessing's `spawn`)";
-        Err(Fault::new(FaultKind::Lost, message))
-    }
-
-    /// How many forks lie between the process that opened the device and this one.
-    pub(crate) fn forks(&self) -> usize {
-        self.forks.load(Ordering::Relaxed)
     }
 
     fn drain(&self) -> Guard<'_> {
@@ -108,11 +93,10 @@ impl Frozen<'_> {
         // Retiring a batch returns its dropped buffers to the pool.
         drop(pool);
         scheduler.forks.fetch_add(1, Ordering::Relaxed);
-        if scheduler.driver.survives_fork() { pending.abandon(&unfinished()) } else { pending.forget() }
+        if scheduler.driver.survives_fork() {
+            pending.abandon(&Fault::unfinished())
+        } else {
+            pending.forget()
+        }
     }
-}
-
-/// What a child makes of work that had not ended.
-pub(crate) fn unfinished() -> Fault {
-    Fault::new(FaultKind::Launch, "this process was forked before it ended; synchronize before forking")
 }

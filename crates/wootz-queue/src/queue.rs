@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::batch::{Ticket, Tickets};
 use crate::failure::Failure;
-use crate::pending::{LaunchRecord, Pending, Ticket, Tickets};
+use crate::pending::{LaunchRecord, Pending};
 use crate::scheduler::Guard;
 use crate::sync::sleep;
-use crate::{Buffer, Event, Fault, Launch, Scheduler, Stream};
+use crate::{Binding, Buffer, Event, Fault, Launch, Scheduler, Stream};
 
 /// A sequence of launches that run in order. Threads may share one. Dropping it loses no work and no error.
 pub struct Queue {
@@ -21,6 +22,44 @@ pub(crate) struct Appended {
     is_in_doubt: bool,
     is_full: bool,
     pub outcome: Result<(), Fault>,
+}
+
+impl Scheduler {
+    /// Makes a queue.
+    pub fn queue(self: &Arc<Self>) -> Result<Queue, Fault> {
+        let stream = self.stream()?;
+        let mut pending = self.pending();
+        // Nothing else looks at the timelines of dropped queues, so short-lived threads would pile them up.
+        pending.prune_all();
+        Ok(Queue { scheduler: Arc::clone(self), id: pending.add_timeline(stream) })
+    }
+
+    /// Starts the batch of a launch on shared memory. It waits if nothing else would order the launch, or if that may
+    /// leave an error in the memory, since the other library could not see that.
+    fn finish_shared<'a>(
+        &'a self,
+        mut pending: Guard<'a>,
+        batch: Ticket,
+        bindings: &[Binding<'_>],
+        is_in_doubt: bool,
+    ) -> Result<(), Fault> {
+        pending.start(batch);
+        let mut written = bindings.iter().filter(|bound| bound.access.writes() && bound.buffer.is_shared());
+        let outcome = if self.driver.foreign_streams().is_none() || is_in_doubt && written.clone().count() > 0
+        {
+            self.settle(pending, &[batch]).and_then(|mut pending| {
+                written.try_for_each(|bound| {
+                    bound.buffer.raise(&mut pending, &[batch])?;
+                    if is_in_doubt { bound.buffer.expect_unspoiled() } else { Ok(()) }
+                })
+            })
+        } else {
+            drop(pending);
+            Ok(())
+        };
+        self.release_adopted();
+        outcome
+    }
 }
 
 impl Queue {
@@ -84,7 +123,9 @@ impl Queue {
         timeline.open.launches.push(LaunchRecord { name, data_error, bindings: bound, failure });
         let is_full = timeline.open.launches.len() >= self.scheduler.batch_limit;
         let is_in_doubt = reads_doubt || !data_error.is_empty() || outcome.is_err();
-        launch.for_each_use(|tracked, access| tracked.hazards().note(ticket, access, is_in_doubt, pending));
+        launch.for_each_use(|tracked, access| {
+            tracked.hazards().note(ticket, access, is_in_doubt, |batch| pending.is_pending(batch))
+        });
         pending.anything_failed |= outcome.is_err();
         pending.launches += 1;
         Ok(Appended { ticket, is_shared, is_in_doubt, is_full, outcome })
@@ -99,7 +140,7 @@ impl Queue {
             let (mut earlier, mut reads_doubt, mut is_claimed) = (Tickets::new(), false, false);
             launch.for_each_use(|tracked, access| {
                 let (hazards, writes) = (tracked.hazards(), access.writes());
-                reads_doubt |= !writes && hazards.is_in_doubt(&pending);
+                reads_doubt |= !writes && hazards.is_in_doubt(|batch| pending.is_pending(batch));
                 hazards
                     .conflicts(writes)
                     .filter(|batch| batch.queue != self.id)

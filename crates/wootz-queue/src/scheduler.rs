@@ -2,12 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::pending::{Pending, Ticket, Tickets};
-use crate::pool::{Block, Pool, capacity_for};
+use crate::batch::Ticket;
+use crate::memory::{Block, Pool, capacity_for};
+use crate::pending::Pending;
 use crate::sync::{Condvar, Mutex, MutexGuard, lock};
-use crate::{Buffer, Driver, Fault, FaultKind, Limits, Queue, Stream, interrupt};
+use crate::{Driver, Fault, FaultKind, Limits, Stream, interrupt};
 
 /// Owns a device's queues and buffers.
 ///
@@ -54,27 +55,14 @@ impl Scheduler {
         })
     }
 
-    /// Makes a queue.
-    pub fn queue(self: &Arc<Self>) -> Result<Queue, Fault> {
-        let stream = self.stream()?;
-        let mut pending = self.pending();
-        // Nothing else looks at the timelines of dropped queues, so short-lived threads would pile them up.
-        pending.prune_all();
-        Ok(Queue { scheduler: Arc::clone(self), id: pending.add_timeline(stream) })
-    }
-
-    /// Makes a buffer with arbitrary contents, from the pool if it can.
-    pub fn alloc(self: &Arc<Self>, bytes: usize) -> Result<Buffer, Fault> {
+    /// An allocation of at least `bytes`, from the pool if it can be.
+    pub(crate) fn block(&self, bytes: usize) -> Result<Block, Fault> {
         self.usable()?;
         let capacity = capacity_for(bytes)
             .filter(|&capacity| isize::try_from(capacity).is_ok())
             .ok_or_else(|| Fault::new(FaultKind::OutOfMemory, format!("cannot allocate {bytes} bytes")))?;
         let pooled = lock(&self.pool).take(capacity);
-        let block = match pooled.or_else(|| self.reclaim(capacity)) {
-            Some(block) => block,
-            None => self.alloc_fresh(capacity)?,
-        };
-        Ok(Buffer::new(self, block, bytes))
+        pooled.or_else(|| self.reclaim(capacity)).map_or_else(|| self.alloc_fresh(capacity), Ok)
     }
 
     /// Looks for a block among those that pending work holds, and waits for that work while it holds too much.
@@ -116,6 +104,12 @@ impl Scheduler {
         }
     }
 
+    /// Hands back the adopted memory that no work uses any more. That runs its owners' code, so no lock may be held.
+    pub(crate) fn release_adopted(&self) {
+        let released = std::mem::take(&mut lock(&self.pool).released);
+        drop(released);
+    }
+
     /// Commits every queue's open batch, without waiting.
     pub fn flush_all(&self) {
         self.pending().flush_all();
@@ -131,27 +125,6 @@ impl Scheduler {
         raised
     }
 
-    /// Waits for the work that reads or writes any of `buffers`.
-    ///
-    /// # Errors
-    /// A failure of one of those batches, or one that spoiled a buffer, unless it has been raised.
-    pub fn wait_buffers(&self, buffers: &[&Buffer]) -> Result<(), Fault> {
-        self.wait_buffers_where(buffers, |_| true)
-    }
-
-    pub(crate) fn wait_buffers_where(
-        &self,
-        buffers: &[&Buffer],
-        on_queue: impl Fn(u64) -> bool,
-    ) -> Result<(), Fault> {
-        let pending = self.pending();
-        let batches: Tickets =
-            buffers.iter().flat_map(|buffer| buffer.conflicts(true)).filter(|b| on_queue(b.queue)).collect();
-        let mut pending = self.settle(pending, &batches)?;
-        pending.flush_all();
-        buffers.iter().try_for_each(|buffer| buffer.raise(&mut pending, &batches))
-    }
-
     /// A snapshot of the counters.
     pub fn counters(&self) -> Counters {
         let pending = self.pending();
@@ -163,6 +136,21 @@ impl Scheduler {
             allocated_bytes: pool.total_bytes,
             pooled_bytes: pool.free_bytes,
         }
+    }
+
+    /// Refuses a device that was left behind in the parent process.
+    pub fn usable(&self) -> Result<(), Fault> {
+        if self.forks() == 0 || self.driver.survives_fork() {
+            return Ok(());
+        }
+        let message = "a GPU that was opened before a fork cannot be used in the child; use the CPU there, \
+                       or start the child afresh (in Python, with multiprocessing's `spawn`)";
+        Err(Fault::new(FaultKind::Lost, message))
+    }
+
+    /// How many forks lie between the process that opened the device and this one.
+    pub(crate) fn forks(&self) -> usize {
+        self.forks.load(Ordering::Relaxed)
     }
 
     pub(crate) fn pending(&self) -> Guard<'_> {

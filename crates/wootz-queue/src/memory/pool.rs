@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::ranges::Ranges;
 use crate::Memory;
-use crate::shared::Ranges;
 
 /// An allocation with its size.
 pub(crate) struct Block {
