@@ -7,10 +7,10 @@ use std::sync::Arc;
 use wootz_queue::Buffer;
 
 use crate::error::invalid;
-use crate::ir::trace::{self, located};
 use crate::layout::{Dims, Layout, checked_axis, checked_shape};
+use crate::line::located;
 use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
-use crate::{DType, Device, Error, Expr, Operation, Result, Scalar, op, recording};
+use crate::{DType, Device, Error, Queue, Result};
 
 /// A row-major array on a device, or a view of one.
 ///
@@ -36,16 +36,7 @@ pub struct Array {
 }
 
 impl Array {
-    /// A packed array with arbitrary contents, which the caller overwrites before anyone can see them.
-    pub(crate) fn alloc(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
-        let layout = Layout::packed(checked_shape(shape, dtype)?);
-        if trace::is_tracing() {
-            return trace::alloc(device, dtype, layout);
-        }
-        Self::pooled(device, dtype, layout).inspect(recording::note_new)
-    }
-
-    /// As [`Self::alloc`], but with memory even in a trace.
+    /// An array with arbitrary contents, which has memory even in a trace.
     pub(crate) fn pooled(device: &Device, dtype: DType, layout: Layout) -> Result<Self> {
         let buffer = device.0.scheduler.alloc(layout.count * dtype.size()).map_err(Error::from_fault)?;
         Ok(Self::in_buffer(device, dtype, layout, buffer))
@@ -69,67 +60,6 @@ impl Array {
             align: MAX_ALIGN,
         };
         Ok(Self::symbolic(device, dtype, layout, symbol))
-    }
-
-    /// An array of zeros.
-    ///
-    /// # Errors
-    /// The shape has more than [`MAX_RANK`](crate::MAX_RANK) axes or overflows, or memory ran out.
-    #[track_caller]
-    pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
-        Self::full(device, dtype, shape, 0)
-    }
-
-    /// An array with `value` everywhere: a number, or an [`Expr`], which is evaluated at each position.
-    ///
-    /// ```
-    /// # use wootz::{Array, DType, Expr, Result};
-    /// # fn main() -> Result<()> {
-    /// # let device = wootz::cpu();
-    /// let identity = Array::full(&device, DType::I32, &[2, 2], Expr::index(0).eq(Expr::index(1)))?;
-    /// assert_eq!(identity.to_vec::<i32>()?, [1, 0, 0, 1]);
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// As [`Self::zeros`], or `dtype` cannot hold `value`.
-    #[track_caller]
-    pub fn full(device: &Device, dtype: DType, shape: &[usize], value: impl Into<Expr>) -> Result<Self> {
-        located(|| {
-            let (array, value) = (Self::alloc(device, dtype, shape)?, value.into());
-            // A fill needs no kernel of its own, and takes complex numbers too.
-            value.as_number().map_or_else(|| array.assign(&value), |number| array.fill(number))?;
-            Ok(array)
-        })
-    }
-
-    /// Queues `operation` on this thread's default queue, with this array as its destination.
-    /// In the steady state this allocates nothing.
-    ///
-    /// # Errors
-    /// What [`check`](crate::check) says, in which case nothing is written; or the device could not compile the
-    /// kernel or find scratch memory. A failure while the work runs comes out of a later wait or read.
-    #[track_caller]
-    pub fn assign(&self, operation: impl Operation) -> Result<()> {
-        self.device.default_queue()?.assign(self, &operation)
-    }
-
-    /// Queues setting every element to `value`.
-    ///
-    /// # Errors
-    /// The element type cannot hold `value`, or this is a broadcast view.
-    #[track_caller]
-    pub fn fill(&self, value: impl Into<Scalar>) -> Result<()> {
-        self.assign(op::copy::Fill(value.into()))
-    }
-
-    /// Queues a copy into a new, packed array.
-    ///
-    /// # Errors
-    /// Memory ran out.
-    #[track_caller]
-    pub fn copy(&self) -> Result<Self> {
-        self.run()
     }
 
     /// The device that holds it.
@@ -290,6 +220,11 @@ impl Array {
         self.layout.offset * self.dtype.size()
     }
 
+    /// The largest power of two that a plan may take to divide the address of its first element.
+    pub(crate) fn alignment(&self) -> usize {
+        self.storage.align_at(self.byte_offset())
+    }
+
     /// Bytes from its first element to the end of its last.
     pub(crate) fn byte_span(&self) -> usize {
         self.layout.span * self.dtype.size()
@@ -311,6 +246,42 @@ impl Array {
     pub(crate) fn is_same_view(&self, other: &Self) -> bool {
         let start = |array: &Self| (array.dtype, array.address().unwrap_or(array.byte_offset()));
         start(self) == start(other) && self.layout.has_the_axes_of(&other.layout)
+    }
+}
+
+impl Device {
+    /// Waits for the work that reads or writes any of `arrays`, and no other.
+    ///
+    /// # Errors
+    /// An array is on another device, or the wait saw a failure that had not been raised.
+    pub fn wait_for(&self, arrays: &[&Array]) -> Result<()> {
+        self.0.scheduler.wait_buffers(&self.buffers_of(arrays)?).map_err(Error::from_fault)
+    }
+
+    pub(crate) fn expect_holds(&self, name: &str, array: &Array) -> Result<()> {
+        if array.device() == self {
+            return Ok(());
+        }
+        Err(invalid!("`{name}` is on {}, expected {self}; move it with `to_device`", array.device()))
+    }
+
+    pub(crate) fn buffers_of<'a>(&self, arrays: &[&'a Array]) -> Result<Vec<&'a wootz_queue::Buffer>> {
+        arrays
+            .iter()
+            .map(|array| self.expect_holds("arrays", array).and_then(|()| array.storage.buffer()))
+            .collect()
+    }
+}
+
+impl Queue {
+    /// Waits, on the host, for the work on *other* queues that reads or writes any of `arrays`.
+    /// Launches need no such wait; it is for knowing that only this queue still has work on them.
+    ///
+    /// # Errors
+    /// As [`Device::wait_for`].
+    pub fn wait_for_other_queues(&self, arrays: &[&Array]) -> Result<()> {
+        let buffers = self.device().buffers_of(arrays)?;
+        self.0.queue.wait_buffers_on_other_queues(&buffers).map_err(Error::from_fault)
     }
 }
 

@@ -6,13 +6,11 @@ use smallvec::SmallVec;
 
 use crate::backend::{Plan, SCRATCH_ALIGN};
 use crate::error::{invalid, mismatch};
-use crate::ir::Primitive;
 use crate::layout::{Dims, Layout, checked_shape, copy_axes};
-use crate::operation::Describe;
 use crate::program::Literal;
 use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
 use crate::task::{self, MAX_OPERANDS, Op, Operand, Task};
-use crate::{Array, DType, Result};
+use crate::{Array, DType, Device, Result};
 
 /// The tasks of one operation, with where their operands lie.
 #[derive(Default)]
@@ -70,7 +68,7 @@ impl Place {
     /// An array as it lies, for an operation that is told its strides.
     pub fn of(array: &Array) -> Self {
         let (offset, bytes) = (array.byte_offset(), array.byte_span());
-        let align = array.storage.align_at(offset) as u8;
+        let align = array.alignment() as u8;
         match *array.storage {
             Storage::Symbolic(Symbol { scope: Scope::Temporary, index, .. }) => {
                 Self { storage: None, offset: index + offset, bytes, align, address: None }
@@ -80,15 +78,9 @@ impl Place {
     }
 }
 
-impl Lowered {
-    /// Checks `primitive` on these arrays and adds its steps. An empty result has none.
-    pub fn add(&mut self, primitive: &dyn Primitive, inputs: &[&Array], outputs: &[&Array]) -> Result<()> {
-        let (&dst, further) = outputs.split_first().expect("an operation has an output");
-        if outputs.iter().any(|output| output.layout.is_broadcast()) {
-            return Err(invalid!("`dst` is a broadcast view, which cannot be written"));
-        }
-        dst.storage.expect_writable()?;
-        primitive.lower(inputs, &mut Call { dst, further, lowered: self })
+impl Device {
+    pub(crate) fn accepts_all(&self, lowered: &Lowered) -> Result<()> {
+        lowered.steps.iter().filter_map(TaskStep::task).try_for_each(|task| self.accepts(task))
     }
 }
 
@@ -149,12 +141,6 @@ impl Call<'_> {
             .ok_or_else(|| invalid!("the packed copies of its views are too large: their size overflows"))?;
         let symbol = Symbol { scope: Scope::Temporary, index, bytes, align: MAX_ALIGN };
         Ok(Array::symbolic(self.dst.device(), dtype, layout, symbol))
-    }
-
-    /// Adds the steps of another operation, which writes to `dst`.
-    pub(crate) fn lower_into(&mut self, operation: &dyn Describe, dst: &Array) -> Result<()> {
-        let application = operation.apply(dst)?;
-        self.lowered.add(&*application.primitive, &application.inputs, &[dst])
     }
 
     /// The output after the first with this number, or a temporary if the caller does not want it.

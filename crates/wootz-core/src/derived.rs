@@ -1,9 +1,9 @@
 //! Conveniences that are a few operations in a row, on the thread's default queue.
 
 use crate::error::{invalid, mismatch};
-use crate::ir::Identity;
-use crate::ir::trace::{self, named};
 use crate::layout::checked_axis;
+use crate::op::identity::Identity;
+use crate::trace::{self, named};
 use crate::{Array, Combine, DType, Expr, Operation, Result, op};
 
 /// Joins `parts` along `axis`, into a new array. They agree in type and on every other axis.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use wootz_queue::{Fault, Memory, Stream};
 
 use crate::error::invalid;
-use crate::ir::trace;
+use crate::executable::recorder::is_capturing;
 use crate::layout::{Dims, Layout, checked_shape};
+use crate::line::located;
 use crate::storage::Storage;
-use crate::{Array, DType, Device, Error, ErrorKind, Result, recording};
+use crate::{Array, DType, Device, Error, ErrorKind, Result};
 
 /// The layout of another library's array, whose `strides` count elements.
 ///
@@ -79,8 +80,8 @@ impl Loan {
     /// It has no address or no settled value, or is spoiled.
     #[track_caller]
     pub fn new(array: &Array, order: impl FnOnce(&mut dyn Stream) -> Result<(), Fault>) -> Result<Self> {
-        if trace::is_tracing() || recording::is_recording() {
-            return trace::located(|| {
+        if is_capturing() {
+            return located(|| {
                 Err(invalid!("an array cannot leave wootz in a recorded or traced function; return it"))
             });
         }

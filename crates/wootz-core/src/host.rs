@@ -1,9 +1,12 @@
 //! Moving an array's elements between its device and the host.
 
+use crate::call::Lowered;
 use crate::error::{invalid, mismatch};
-use crate::ir::trace::{self, located};
+use crate::executable::{Executable, recorder};
 use crate::layout::{Layout, checked_shape};
-use crate::{Array, DType, Device, Error, ErrorKind, Item, Result, recording, watch};
+use crate::op::copy::Copy;
+use crate::trace::{self, located};
+use crate::{Array, DType, Device, Error, ErrorKind, Item, Queue, Result, watch};
 
 impl Array {
     /// Copies row-major `elements` into a new array.
@@ -100,7 +103,7 @@ impl Array {
 
     #[track_caller]
     pub(crate) fn expect_readable(&self) -> Result<()> {
-        if trace::allows_reading(self) && !recording::is_recording() {
+        if trace::allows_reading(self) && !recorder::is_recording() {
             return Ok(());
         }
         located(|| {
@@ -168,4 +171,13 @@ fn host_buffer<T: Item>(len: usize) -> Result<Vec<T>> {
             format!("cannot allocate {} bytes on the host", len * size_of::<T>()),
         )
     })
+}
+
+impl Queue {
+    /// Starts a copy for the host's sake, which is no part of any trace.
+    pub(crate) fn copy_now(&self, dst: &Array, src: &Array) -> Result<()> {
+        let mut lowered = Lowered::default();
+        lowered.add(&Copy, &[src], &[dst]).map_err(|error| error.within("copy"))?;
+        Executable::run_once(self, "copy", &lowered, &[src], &[dst]).map(|()| self.flush())
+    }
 }

@@ -4,7 +4,7 @@
 //! itself to [`task`]s. The device's [`backend`] accepts and plans each task. The queue binds the buffers, and
 //! the plans encode. [`supports`] stops before the planning.
 //!
-//! The `wootz` crate re-exports everything here but [`ir`] and [`raw`].
+//! The `wootz` crate re-exports everything here but [`ir`], [`trace`] and [`raw`].
 #![deny(unsafe_code)]
 
 mod array;
@@ -13,32 +13,36 @@ mod derived;
 mod device;
 mod display;
 mod dtype;
+mod element;
 mod error;
 mod executable;
 mod expr;
 mod foreign;
+mod graph;
 mod host;
 pub mod ir;
 mod key;
 mod layout;
+mod line;
 mod memo;
 mod methods;
+mod number;
 pub mod op;
 mod operation;
-mod process;
+mod primitive;
 mod program;
-mod queue;
 pub mod raw;
 mod recording;
 mod scalar;
 mod storage;
+pub mod trace;
 mod user_kernel;
 mod watch;
 
 pub use array::Array;
 pub use derived::{concatenate, cumulative_lengths, segment_ids, stack, stop_gradient};
-pub use device::{Device, DeviceKind};
-pub use dtype::{Element, Item};
+pub use device::{Device, DeviceKind, Event, Queue};
+pub use element::{Element, Item};
 pub use expr::Expr;
 pub use half::{bf16, f16};
 pub use methods::Axes;
@@ -47,7 +51,6 @@ pub use op::conv::ConvOptions;
 pub use op::matmul::{MATVECMUL_TYPES, Transpose};
 pub use op::pool::PoolOptions;
 pub use operation::{Operation, check, supports};
-pub use queue::{Event, Queue};
 pub use recording::Recording;
 pub use scalar::Scalar;
 use wootz_backend::{self as backend, task};

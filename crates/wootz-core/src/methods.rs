@@ -3,10 +3,10 @@
 use std::ops::RangeFull;
 
 use crate::error::{invalid, mismatch};
-use crate::ir::trace::{located, named};
 use crate::layout::checked_axis;
 use crate::op::Reduce;
 use crate::task::map::Kind;
+use crate::trace::{located, named};
 use crate::{Array, Combine, DType, Expr, Operation, Result, Scalar, op};
 
 /// The axes of a reduction: one, several, or `..` for all.

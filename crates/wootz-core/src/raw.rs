@@ -9,10 +9,12 @@ use wootz_queue::Fault;
 
 use crate::backend::{Backend, Region};
 use crate::error::invalid;
-pub use crate::executable::run_cached;
+pub use crate::executable::recorder::is_capturing;
 pub use crate::foreign::{Loan, adopt, clash, foreign_layout};
-use crate::ir::{Layout, StorageId};
 pub use crate::key::Key;
+use crate::layout::Layout;
+pub use crate::operation::run_cached;
+use crate::storage::StorageId;
 pub use crate::user_kernel::{Use, launch};
 use crate::{Array, DType, Device, DeviceKind, Error, Expr, Queue, Result, Scalar};
 
@@ -79,11 +81,6 @@ pub fn region(array: &Array) -> Result<Region<'_>> {
     Ok(Region { memory, offset: array.byte_offset(), bytes: array.byte_span() })
 }
 
-/// Whether what this thread launches is kept to be run later or again, in a trace or a recording.
-pub fn is_capturing() -> bool {
-    crate::recording::is_recording() || crate::ir::trace::is_tracing()
-}
-
 /// Where an array's elements lie in its buffer.
 pub fn layout(array: &Array) -> &Layout {
     &array.layout
@@ -105,7 +102,7 @@ pub fn view(array: &Array, layout: Layout) -> Array {
 
 /// The largest power of two that a plan may take to divide the address of an array's first element.
 pub fn alignment(array: &Array) -> usize {
-    array.storage.align_at(array.byte_offset())
+    array.alignment()
 }
 
 /// Whether a number was given as a float.

@@ -8,9 +8,8 @@ use crate::backend::{Args, Plan, Region};
 use crate::call::{Call, Place};
 use crate::error::invalid;
 use crate::executable::{Effect, Executable};
-use crate::ir::trace::{self, located};
-use crate::ir::{Backward, Gradients, Primitive, Strides};
-use crate::raw::alignment;
+use crate::primitive::{Backward, Gradients, Primitive, Strides};
+use crate::trace::{self, located};
 use crate::{Array, Error, ErrorKind, Queue, Result};
 
 /// An array that a user's kernel is given, and what the kernel does to it.
@@ -91,7 +90,7 @@ impl UserKernel {
             let shares_buffer =
                 others().any(|other| other.writes && other.array.storage_id() == array.storage_id());
             reads_base |= is_output && (reads || shares_buffer);
-            arguments.push(Argument { is_output, is_aliased, alignment: alignment(array) });
+            arguments.push(Argument { is_output, is_aliased, alignment: array.alignment() });
             (if is_output { &mut outputs } else { &mut inputs }).push(array);
         }
         if outputs.is_empty() {
@@ -114,7 +113,7 @@ impl Primitive for UserKernel {
         for argument in &self.arguments {
             let array = if argument.is_output { outputs.next() } else { inputs.next().copied() };
             let array = array.expect("the node has an array for each argument");
-            if alignment(array) >= argument.alignment || array.is_empty() {
+            if array.alignment() >= argument.alignment || array.is_empty() {
                 places.push(Place::of(array));
             } else if argument.is_aliased {
                 return Err(invalid!(

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use wootz_backend::task::Task;
 use wootz_backend::{Backend, Plan};
 use wootz_core::DType::{self, BF16, F32, I64};
-use wootz_core::ir::trace::Trace;
+use wootz_core::trace::Trace;
 use wootz_core::{Array, Device, DeviceKind, Expr, Operation, Result, concatenate, op, raw, stop_gradient};
 use wootz_queue::{Driver, Fault, Limits, Memory, Stream};
 

@@ -1,7 +1,7 @@
 //! Running nodes. One whose inputs are all known runs at once on the host, and any other on the model's device.
 
 use wootz_core::Result;
-use wootz_core::ir::trace::paused;
+use wootz_core::trace::paused;
 
 use crate::error::invalid;
 use crate::graph::{Action, Id, Node};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use wootz_core::ir::trace::{located, paused};
+use wootz_core::trace::{located, paused};
 use wootz_core::{Array, Device, Result};
 use wootz_file::excerpt;
 use wootz_graph::{Arrays, Compiled, Explanation, Profile, Visitor};

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use wootz_core::ir::trace::paused;
+use wootz_core::trace::paused;
 use wootz_core::{Array, Device, Result};
 
 /// The device that runs a model, and the CPU, which works out its constants and shapes. They may be the same.

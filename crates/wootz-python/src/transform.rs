@@ -19,7 +19,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 #[pyfunction]
 fn is_tracing() -> bool {
-    wootz_core::ir::trace::is_tracing()
+    wootz_core::trace::is_tracing()
 }
 
 /// `function`, on structures.

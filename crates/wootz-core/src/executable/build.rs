@@ -6,10 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use wootz_queue::Name;
 
-use super::{Effect, Executable, Extent, Slot, Step};
+use super::{Address, Effect, Executable, Extent, Slot, Step};
 use crate::backend::Plan;
 use crate::call::{Lowered, Place, TaskStep};
-use crate::ir::Address;
 use crate::program::{LateNumber, Literal};
 use crate::storage::StorageId;
 use crate::{Array, Device, Queue, Result};
@@ -43,7 +42,7 @@ impl Executable {
 
     /// Plans one call. Its slots are the whole buffers of its outputs, and then of its inputs.
     #[inline]
-    pub(super) fn of_call(
+    pub(crate) fn of_call(
         device: &Device,
         name: &'static str,
         lowered: &Lowered,
@@ -172,7 +171,7 @@ impl Executable {
 }
 
 /// A name for a launch of many operations: `whole`, and each of `parts` once.
-pub(crate) fn list<'a>(whole: &str, parts: impl Iterator<Item = &'a str>) -> Arc<str> {
+pub(super) fn list<'a>(whole: &str, parts: impl Iterator<Item = &'a str>) -> Arc<str> {
     let mut seen = FxHashSet::default();
     let parts: Vec<_> = parts.filter(|&part| seen.insert(part)).collect();
     format!("{whole} of {}", parts.join(", ")).into()

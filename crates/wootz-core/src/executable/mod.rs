@@ -1,9 +1,11 @@
 //! Planned work with its memory left open: what an eager call, a recording and a compiled function all launch.
 
 mod build;
-mod cached;
+mod exchange;
 mod joins;
+mod lower;
 mod parts;
+pub(crate) mod recorder;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,16 +14,15 @@ use smallvec::SmallVec;
 use wootz_queue::{Access, Binding, Buffer, Fault, Launch, Name, Stream};
 
 pub use self::build::Launchable;
-pub(crate) use self::build::list;
-pub use self::cached::{CallKey, run_cached};
+pub use self::exchange::{Collective, Exchange, Phase, Span};
 use self::joins::{Joins, Runs};
+pub use self::lower::{Address, lower, single_task};
 use crate::backend::{Args, Plan, Region};
-use crate::expr::Arguments;
-use crate::op::collective::Span;
+use crate::number::Arguments;
 use crate::program::LateNumber;
 use crate::storage::Storage;
 use crate::task::MAX_OPERANDS;
-use crate::{Array, Error, Queue, Result, recording};
+use crate::{Array, Error, Queue, Result};
 
 /// Steps that are one launch to the queue, unless some are collectives. They work on numbered slots of memory, and on
 /// the queue's scratch.
@@ -64,7 +65,7 @@ impl<'a> Slot<'a> {
     }
 
     /// All the memory that `array` is a view of.
-    fn whole(array: &'a Array) -> Self {
+    pub(crate) fn whole(array: &'a Array) -> Self {
         Self { storage: &array.storage, offset: 0 }
     }
 }
@@ -183,7 +184,7 @@ impl Executable {
         if self.steps.is_empty() {
             return Ok(());
         }
-        recording::note(queue.device(), self, slots, &frame).map_err(refuse)?;
+        recorder::note(queue.device(), self, slots, &frame).map_err(refuse)?;
         frame
             .scratch
             .into_iter()

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use wootz_queue::{Access, Binding, Launch};
 
 use super::joins::Runs;
-use super::{Executable, Frame, Slot, Step};
+use super::{Collective, Exchange, Executable, Frame, Phase, Slot, Step};
 use crate::backend::Args;
-use crate::expr::Arguments;
-use crate::op::collective::{Collective, Exchange, Phase};
+use crate::number::Arguments;
 use crate::{Error, Queue, Result};
 
 /// How far ahead of the device the host stays while it times steps.

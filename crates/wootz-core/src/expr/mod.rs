@@ -2,7 +2,6 @@
 
 mod compile;
 mod functions;
-mod number;
 mod operators;
 mod random;
 mod types;
@@ -14,13 +13,11 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 use rustc_hash::FxHashSet;
 
-use self::number::Function;
-pub use self::number::{Arguments, Number};
 use self::types::Type;
 use crate::error::{invalid, mismatch};
-use crate::executable::CallKey;
 use crate::layout::{Dims, broadcast_shapes};
-use crate::operation::{Application, Describe, Held};
+use crate::number::{Function, Number};
+use crate::operation::{Application, CallKey, Describe, Held};
 use crate::task::map::{Binary, Compare, Unary};
 use crate::{Array, DType, Device, Result, Scalar};
 

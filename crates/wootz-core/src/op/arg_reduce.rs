@@ -3,9 +3,10 @@
 use super::rules::{expect_one_of, expect_real};
 use crate::call::Call;
 use crate::error::invalid;
-use crate::ir::{Primitive, Program, ProgramBuilder, Strides};
 use crate::layout::{Dims, Layout, checked_axis};
 use crate::operation::operation;
+use crate::primitive::{Primitive, Strides};
+use crate::program::{Program, ProgramBuilder};
 use crate::task::map::{Binary, Compare, Kind, Value};
 use crate::{Array, Combine, DType, Result};
 

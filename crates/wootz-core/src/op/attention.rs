@@ -6,12 +6,13 @@ use super::rules::{expect_float, expect_one_of, expect_same_dtype, expect_shape,
 use crate::call::{Call, Place};
 use crate::dtype::stored;
 use crate::error::{invalid, mismatch};
-use crate::ir::trace::located;
-use crate::ir::{Backward, Gradients, Literal, Primitive, Strides, no_rule};
 use crate::layout::Dims;
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive, Strides, no_rule};
+use crate::program::Literal;
 use crate::task::map::Kind;
 use crate::task::{self, Bias, Heads, Op};
+use crate::trace::located;
 use crate::{Array, DType, Result, Scalar};
 
 /// `softmax(scale q kᵀ + bias) v`, in memory that is linear in the tokens.

@@ -3,9 +3,9 @@
 use super::rules::expect_one_of;
 use crate::call::Call;
 use crate::error::{invalid, mismatch};
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{Bounds, Op};
 use crate::{Array, DType, Result};
 

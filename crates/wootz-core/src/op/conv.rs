@@ -6,9 +6,10 @@ use super::rules::{expect_float, expect_same_dtype, expect_shape};
 use super::window::{IMAGES, Window, four_axes, window_options};
 use crate::call::Call;
 use crate::error::{invalid, mismatch};
-use crate::ir::{Backward, Gradients, Literal, Primitive};
 use crate::layout::Dims;
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
+use crate::program::Literal;
 use crate::task::{self, ConvPass, Op, Product};
 use crate::{Array, DType, Operation, Result};
 

@@ -5,13 +5,65 @@ use std::any::TypeId;
 use super::rules::{expect_same_dtype, sum_to};
 use crate::call::Call;
 use crate::error::invalid;
-use crate::executable::CallKey;
-use crate::ir::{Backward, Gradients, Literal, Primitive, Program, ProgramBuilder, Strides};
 use crate::layout::Dims;
-use crate::operation::{Application, Describe, Held, Inputs};
-use crate::program::Conversion;
+use crate::line::located;
+use crate::operation::{Application, CallKey, Describe, Held, Inputs};
+use crate::primitive::{Backward, Gradients, Primitive, Strides};
+use crate::program::{Conversion, Literal, Program, ProgramBuilder};
 use crate::task::map::Kind;
-use crate::{Array, DType, Device, Result, Scalar};
+use crate::{Array, DType, Device, Expr, Operation, Result, Scalar};
+
+impl Array {
+    /// An array of zeros.
+    ///
+    /// # Errors
+    /// The shape has more than [`MAX_RANK`](crate::MAX_RANK) axes or overflows, or memory ran out.
+    #[track_caller]
+    pub fn zeros(device: &Device, dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::full(device, dtype, shape, 0)
+    }
+
+    /// An array with `value` everywhere: a number, or an [`Expr`], which is evaluated at each position.
+    ///
+    /// ```
+    /// # use wootz::{Array, DType, Expr, Result};
+    /// # fn main() -> Result<()> {
+    /// # let device = wootz::cpu();
+    /// let identity = Array::full(&device, DType::I32, &[2, 2], Expr::index(0).eq(Expr::index(1)))?;
+    /// assert_eq!(identity.to_vec::<i32>()?, [1, 0, 0, 1]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Self::zeros`], or `dtype` cannot hold `value`.
+    #[track_caller]
+    pub fn full(device: &Device, dtype: DType, shape: &[usize], value: impl Into<Expr>) -> Result<Self> {
+        located(|| {
+            let (array, value) = (Self::alloc(device, dtype, shape)?, value.into());
+            // A fill needs no kernel of its own, and takes complex numbers too.
+            value.as_number().map_or_else(|| array.assign(&value), |number| array.fill(number))?;
+            Ok(array)
+        })
+    }
+
+    /// Queues setting every element to `value`.
+    ///
+    /// # Errors
+    /// The element type cannot hold `value`, or this is a broadcast view.
+    #[track_caller]
+    pub fn fill(&self, value: impl Into<Scalar>) -> Result<()> {
+        self.assign(Fill(value.into()))
+    }
+
+    /// Queues a copy into a new, packed array.
+    ///
+    /// # Errors
+    /// Memory ran out.
+    #[track_caller]
+    pub fn copy(&self) -> Result<Self> {
+        self.run()
+    }
+}
 
 /// Copies its input, repeating it to the shape of the destination if need be.
 #[derive(Clone, Copy, Debug)]

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::call::{Call, Place};
-use crate::ir::{Literal, Primitive, Program};
 use crate::layout::Dims;
+use crate::primitive::Primitive;
+use crate::program::{Literal, Program};
 use crate::task::{self, Op, Product};
 use crate::{Array, Result};
 

@@ -3,9 +3,9 @@
 use super::rules::{expect_one_of, lines_along};
 use crate::call::{Call, Place};
 use crate::error::{invalid, mismatch};
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::{Dims, checked_axis};
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{self, Indexing, Lines, Op};
 use crate::{Array, DType, Operation, Result};
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::copy::Copy;
 use crate::call::Call;
-use crate::ir::{Backward, Gradients, Primitive, trace};
+use crate::primitive::{Backward, Gradients, Primitive};
+use crate::trace;
 use crate::{Array, Result};
 
 type Rule = dyn Fn(&Backward<'_>) -> Result<Gradients> + Send + Sync;

@@ -4,9 +4,10 @@ use super::rules::{expect_same_dtype, sum_to};
 use crate::DType::{BF16, C64, F32, F64};
 use crate::call::{Call, Place};
 use crate::error::{invalid, mismatch};
-use crate::ir::{Backward, Gradients, Literal, Primitive, Strides};
 use crate::layout::{Dims, Layout, broadcast_shapes, checked_shape, merge_axes};
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive, Strides};
+use crate::program::Literal;
 use crate::task::{self, Matrix, Op, OuterBatch, Product};
 use crate::{Array, Complex, DType, MATMUL_TYPES, Operation, Result, Scalar};
 

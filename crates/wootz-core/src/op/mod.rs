@@ -27,12 +27,13 @@
 mod arg_reduce;
 mod attention;
 mod bounds;
-pub(crate) mod collective;
+mod collective;
 pub(crate) mod conv;
 pub(crate) mod copy;
 pub(crate) mod fused;
 mod gather;
 pub(crate) mod identity;
+mod map;
 pub(crate) mod matmul;
 pub(crate) mod pool;
 pub(crate) mod reduce;

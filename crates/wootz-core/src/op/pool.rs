@@ -4,9 +4,9 @@ use super::rules::{expect_float, expect_one_of, expect_shape};
 use super::window::{IMAGES, Window, four_axes, window_options};
 use crate::call::Call;
 use crate::error::invalid;
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{self, Op, PoolKind, Slide};
 use crate::{Array, DType, Operation, Result};
 

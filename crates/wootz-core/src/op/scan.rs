@@ -3,9 +3,9 @@
 use super::rules::{expect_real, lines_along};
 use crate::call::Call;
 use crate::dtype::stored;
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{Op, Scan};
 use crate::{Array, Combine, DType, Expr, Operation, Result, Scalar};
 

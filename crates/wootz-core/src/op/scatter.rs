@@ -4,9 +4,9 @@ use super::gather::By;
 use super::rules::{expect_number, expect_shape};
 use crate::call::{Call, Place};
 use crate::error::invalid;
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::{Dims, checked_shape};
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{self, Indices, Op};
 use crate::{Array, DType, Expr, Operation, Result};
 

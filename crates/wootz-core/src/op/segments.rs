@@ -3,9 +3,9 @@
 use super::rules::{expect_float, expect_one_of, expect_same_dtype, expect_shape};
 use crate::call::Call;
 use crate::error::mismatch;
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
 use crate::operation::{Describe, operation};
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{self, Op};
 use crate::{Array, DType, Operation, Result};
 

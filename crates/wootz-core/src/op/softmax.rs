@@ -2,9 +2,10 @@
 
 use super::rules::{expect_float, expect_same_dtype, expect_shape, lines_along};
 use crate::call::Call;
-use crate::ir::{Backward, Gradients, Primitive, Program, ProgramBuilder};
 use crate::layout::{Dims, checked_axis};
 use crate::operation::{Describe, operation};
+use crate::primitive::{Backward, Gradients, Primitive};
+use crate::program::{Program, ProgramBuilder};
 use crate::task::map::{Binary, Unary};
 use crate::task::{self, Op};
 use crate::{Array, Combine, DType, Expr, Operation, Result};

@@ -4,9 +4,9 @@ use super::rules::{expect_one_of, expect_real, lines_along};
 use crate::call::Call;
 use crate::dtype::stored;
 use crate::error::invalid;
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::Dims;
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{self, Indices, Op};
 use crate::{Array, DType, Operation, Result};
 

@@ -4,9 +4,9 @@ use super::rules::{expect_number, lines_along};
 use super::scatter_add;
 use crate::call::{Call, Place};
 use crate::error::invalid;
-use crate::ir::{Backward, Gradients, Primitive};
 use crate::layout::{Dims, checked_axis};
 use crate::operation::operation;
+use crate::primitive::{Backward, Gradients, Primitive};
 use crate::task::{self, Op};
 use crate::{Array, DType, Operation, Result};
 

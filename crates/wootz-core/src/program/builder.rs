@@ -209,7 +209,7 @@ impl Program {
 
 impl ProgramBuilder {
     /// Adds an instruction of another program over the same shape, with its scalar or ramp.
-    pub(super) fn copy(
+    pub(crate) fn copy(
         &mut self,
         from: &Program,
         value: usize,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::dtype::integer_range;
-use crate::expr::{Arguments, Number};
+use crate::number::{Arguments, Number};
 use crate::task::map::Kind;
 use crate::{DType, Result, Scalar};
 

@@ -1,6 +1,7 @@
 //! The gradient for one value, gathered from the views through which it was read.
 
-use wootz_core::ir::{Layout, View, trace};
+use wootz_core::ir::{Layout, View};
+use wootz_core::trace;
 use wootz_core::{Array, Expr, Operation, Result, raw};
 
 use crate::walk::memory_order;

@@ -5,8 +5,8 @@ mod cotangent;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wootz_core::ir::trace::{self, with_graph};
 use wootz_core::ir::{Backward, Identity, Node, Value, View, no_rule};
+use wootz_core::trace::{self, with_graph};
 use wootz_core::{Array, Result};
 
 use self::cotangent::Cotangent;

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hashlink::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use wootz_core::ir::trace::{self, Trace};
 use wootz_core::ir::{Arguments, StorageId, Variable};
 use wootz_core::raw::Key;
+use wootz_core::trace::{self, Trace};
 use wootz_core::{Array, Expr, Result, raw};
 
 use super::signature::Signature;
@@ -189,7 +189,7 @@ impl<A: Arrays, R: Arrays, F: Fn(&A) -> Result<R>> Compiled<A, R, F> {
     ) -> Result<Traced<R>> {
         let trace = Trace::begin(true).ok_or_else(|| invalid!("this thread is tracing another function"))?;
         let argument = unflatten(argument, signature.stand_ins(&trace, arrays)?)?;
-        let mut on_number = |expr: &Expr| known_number(expr).map(|number| trace.number(number));
+        let mut on_number = |expr: &Expr| known_number(expr).map(|number| trace.number(number).into());
         let argument = argument
             .visit(&mut Visitor::new(&mut |leaf| Ok(leaf.array.clone())).with_numbers(&mut on_number))?;
         let (id, result) = (trace.id(), (self.function)(&argument)?);

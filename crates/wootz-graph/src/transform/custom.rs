@@ -1,8 +1,8 @@
 //! Functions with gradient rules of their own.
 
 use rustc_hash::FxHashSet;
-use wootz_core::ir::trace::{self, located, with_graph};
 use wootz_core::ir::{Backward, Identity, Layout, View, no_rule};
+use wootz_core::trace::{self, located, with_graph};
 use wootz_core::{Array, Result};
 
 use super::grad::expect_alike;

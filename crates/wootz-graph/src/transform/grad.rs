@@ -1,7 +1,7 @@
 //! The gradients of a function for a structure of arrays.
 
 use wootz_core::ir::View;
-use wootz_core::ir::trace::{self, located_at, with_graph};
+use wootz_core::trace::{self, located_at, with_graph};
 use wootz_core::{Array, Error, ErrorKind, Expr, Result, raw};
 
 use super::fuse;

@@ -6,7 +6,7 @@ mod grad;
 mod signature;
 
 use wootz_core::Result;
-use wootz_core::ir::trace::Trace;
+use wootz_core::trace::Trace;
 
 pub use self::compile::{Compiled, compile};
 pub use self::custom::custom_vjp;

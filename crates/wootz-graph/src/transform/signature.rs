@@ -2,9 +2,9 @@
 
 use std::hash::Hash;
 
-use wootz_core::ir::trace::Trace;
 use wootz_core::ir::{Layout, StorageId};
 use wootz_core::raw::Key;
+use wootz_core::trace::Trace;
 use wootz_core::{Array, Result, raw};
 
 pub struct Signature {

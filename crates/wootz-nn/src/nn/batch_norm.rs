@@ -1,6 +1,6 @@
 //! Batch normalisation.
 
-use wootz_core::ir::trace::named;
+use wootz_core::trace::named;
 use wootz_core::{Array, Operation, Result};
 use wootz_graph::fuse;
 

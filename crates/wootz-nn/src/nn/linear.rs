@@ -1,6 +1,6 @@
 //! The layers that are linear in their weights.
 
-use wootz_core::ir::trace::named;
+use wootz_core::trace::named;
 use wootz_core::{Array, ConvOptions, Operation, Result, op};
 
 use crate::Arrays;

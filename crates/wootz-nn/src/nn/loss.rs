@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use wootz_core::ir::trace::named;
+use wootz_core::trace::named;
 use wootz_core::{Array, Expr, Operation, Result, stop_gradient};
 use wootz_graph::{Compiled, compile};
 

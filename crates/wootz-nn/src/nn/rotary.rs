@@ -1,6 +1,6 @@
 //! Rotary positions.
 
-use wootz_core::ir::trace::named;
+use wootz_core::trace::named;
 use wootz_core::{Array, Expr, Result};
 
 use crate::Arrays;

@@ -1,6 +1,6 @@
 //! Adam with decoupled weight decay.
 
-use wootz_core::ir::trace::named;
+use wootz_core::trace::named;
 use wootz_core::{Array, DType, Expr, Operation, Result};
 use wootz_graph::fuse;
 

@@ -1,6 +1,6 @@
 //! Clipping gradients.
 
-use wootz_core::ir::trace::named;
+use wootz_core::trace::named;
 use wootz_core::{Array, Expr, Operation, Result};
 use wootz_graph::fuse;
 

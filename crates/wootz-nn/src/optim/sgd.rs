@@ -1,6 +1,6 @@
 //! Stochastic gradient descent.
 
-use wootz_core::ir::trace::named;
+use wootz_core::trace::named;
 use wootz_core::{Array, Expr, Result};
 use wootz_graph::fuse;
 

@@ -1,6 +1,6 @@
 //! What an operator's function is given, and the checks that the families share.
 
-use wootz_core::ir::trace::paused;
+use wootz_core::trace::paused;
 use wootz_core::{Array, DType, Device, Element, Expr, Item, MAX_RANK, Operation, Result, Scalar};
 
 use crate::error::{declined, invalid};

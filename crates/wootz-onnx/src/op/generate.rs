@@ -1,6 +1,6 @@
 //! The operators that make a tensor from a few numbers.
 
-use wootz_core::ir::trace::paused;
+use wootz_core::trace::paused;
 use wootz_core::{Array, DType, Expr, Result};
 
 use super::call::{axis, extent, extents, ranked, reshaped, wide};

@@ -1,8 +1,8 @@
 //! The collectives, for arrays that have the same shape and type on every rank.
 
 use wootz_backend::link::Transfer;
-use wootz_core::ir::trace::{self, located};
 use wootz_core::raw;
+use wootz_core::trace::{self, located};
 
 use super::Group;
 use super::message::{Step, invalid, summed_as};

@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use wootz_backend::SCRATCH_ALIGN;
 use wootz_backend::link::Transfer;
 use wootz_core::ir::Exchange;
-use wootz_core::ir::trace::located;
 use wootz_core::raw;
+use wootz_core::trace::located;
 
 use super::Group;
 use crate::{Array, Arrays, DType, Operation, Result};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use wootz_backend::link::Transfer;
 use wootz_collective::{Call, Communicator, Route};
-use wootz_core::ir::trace::{self, located};
 use wootz_core::ir::{Collective, Exchange, Span};
 use wootz_core::raw;
+use wootz_core::trace::{self, located};
 use wootz_queue::{Fault, Launch, Stream};
 
 use super::Group;

@@ -1,6 +1,6 @@
 //! Reductions and scans of a vector that lies in shards, one on each rank and in their order.
 
-use wootz_core::ir::trace::located;
+use wootz_core::trace::located;
 
 use super::Group;
 use super::message::{Step, invalid};

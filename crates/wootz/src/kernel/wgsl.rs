@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wootz_core::ir::trace;
 use wootz_core::raw::{self, Use};
+use wootz_core::trace;
 use wootz_wgpu::{UserArgument, UserKernel, WgpuBackend};
 
 use super::{Arg, Given, check_arrays, check_overlaps, check_queue, invalid, uses, values};

@@ -1,4 +1,4 @@
-//! The parts of an expression that are made of plain numbers alone. The host computes them, exactly or in `f64`.
+//! Plain numbers, known or still to come, and functions of them alone. The host computes them, exactly or in `f64`.
 
 use std::sync::Arc;
 

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use crate::call::Call;
+use crate::call::{Call, Lowered};
+use crate::error::invalid;
 use crate::layout::Dims;
 use crate::program::{Literal, Program};
 use crate::task::Product;
@@ -46,6 +47,18 @@ pub trait Primitive: Any + Debug + Send + Sync + Share {
     /// Whether an output may be the very same view as an input.
     fn runs_in_place(&self) -> bool {
         false
+    }
+}
+
+impl Lowered {
+    /// Checks `primitive` on these arrays and adds its steps. An empty result has none.
+    pub fn add(&mut self, primitive: &dyn Primitive, inputs: &[&Array], outputs: &[&Array]) -> Result<()> {
+        let (&dst, further) = outputs.split_first().expect("an operation has an output");
+        if outputs.iter().any(|output| output.layout.is_broadcast()) {
+            return Err(invalid!("`dst` is a broadcast view, which cannot be written"));
+        }
+        dst.storage.expect_writable()?;
+        primitive.lower(inputs, &mut Call { dst, further, lowered: self })
     }
 }
 

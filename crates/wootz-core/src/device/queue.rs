@@ -1,4 +1,4 @@
-//! The public face of queues and events, and the step that turns a checked call into a launch.
+//! The public face of queues and events, and each queue's scratch memory.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,12 +6,8 @@ use std::time::Duration;
 
 use wootz_queue::Buffer;
 
-use crate::call::Lowered;
 use crate::error::invalid;
-use crate::executable::{CallKey, Executable};
-use crate::ir::trace::{self, located};
-use crate::operation::{Application, Describe, Held};
-use crate::{Array, Device, Error, Operation, Result};
+use crate::{Device, Error, Result};
 
 /// A sequence of work that runs on a device in order, while the host goes on.
 ///
@@ -58,55 +54,6 @@ impl Queue {
         &self.0.device
     }
 
-    /// Queues `operation` with `dst` as its destination.
-    ///
-    /// # Errors
-    /// As [`Array::assign`], or `dst` is on another device.
-    #[track_caller]
-    pub fn assign(&self, dst: &Array, operation: impl Operation) -> Result<()> {
-        let mut call = CallKey::default();
-        if operation.identify(&mut call).and_then(|()| call.finish(self, Some(dst))).is_some() {
-            return call.assign(self, dst, || Ok(&operation));
-        }
-        located(|| self.submit(&operation, &[dst], false))
-    }
-
-    /// Queues `operation` into a new array.
-    ///
-    /// # Errors
-    /// As [`Operation::run`].
-    #[track_caller]
-    pub fn run(&self, operation: impl Operation) -> Result<Array> {
-        let mut call = CallKey::default();
-        if operation.identify(&mut call).and_then(|()| call.finish(self, None)).is_some() {
-            return call.run(self, || Ok(&operation));
-        }
-        located(|| {
-            let dst = self.alloc_result(&operation)?;
-            self.submit(&operation, &[&dst], true)?;
-            Ok(dst)
-        })
-    }
-
-    /// Queues an operation that has `N` outputs, into new arrays.
-    #[track_caller]
-    pub(crate) fn run_all<const N: usize>(&self, operation: &dyn Describe) -> Result<[Array; N]> {
-        located(|| {
-            let mut outputs = vec![self.alloc_result(operation)?];
-            let Application { primitive, inputs } = operation.apply(&outputs[0])?;
-            for (dtype, shape) in primitive.further_results(&inputs) {
-                outputs.push(Array::alloc(self.device(), dtype, &shape)?);
-            }
-            self.submit(operation, &outputs.iter().collect::<Vec<_>>(), true)?;
-            Ok(outputs.try_into().expect("the caller knows its outputs"))
-        })
-    }
-
-    pub(crate) fn alloc_result(&self, operation: &dyn Describe) -> Result<Array> {
-        (operation.result().and_then(|(dtype, shape)| Array::alloc(self.device(), dtype, &shape)))
-            .map_err(|error| error.within(operation.name()))
-    }
-
     /// Commits the open batch without waiting for it.
     pub fn flush(&self) {
         self.0.queue.flush();
@@ -121,16 +68,6 @@ impl Queue {
         self.0.queue.wait().map_err(Error::from_fault)
     }
 
-    /// Waits, on the host, for the work on *other* queues that reads or writes any of `arrays`.
-    /// Launches need no such wait; it is for knowing that only this queue still has work on them.
-    ///
-    /// # Errors
-    /// As [`Device::wait_for`].
-    pub fn wait_for_other_queues(&self, arrays: &[&Array]) -> Result<()> {
-        let buffers = self.device().buffers_of(arrays)?;
-        self.0.queue.wait_buffers_on_other_queues(&buffers).map_err(Error::from_fault)
-    }
-
     /// Commits the open batch, and gives an event for the end of everything launched here so far.
     pub fn record_event(&self) -> Event {
         Event { device: self.device().clone(), event: self.0.queue.record() }
@@ -142,67 +79,6 @@ impl Queue {
     /// Only for another device's event, as [`Event::wait`].
     pub fn run_after(&self, event: &Event) -> Result<()> {
         self.0.queue.after(&event.event).map_err(Error::from_fault)
-    }
-
-    /// Checks `operation`, and launches it or adds it to this thread's trace.
-    pub(crate) fn submit(&self, operation: &dyn Describe, outputs: &[&Array], are_new: bool) -> Result<()> {
-        let (name, mut lowered) = (operation.name(), Lowered::default());
-        let application = self.check(operation, outputs, are_new, &mut lowered)?;
-        if trace::is_tracing() {
-            return self.trace(application, &lowered, outputs).map_err(|error| error.within(name));
-        }
-        Executable::run_once(self, name, &lowered, &application.inputs, outputs)
-    }
-
-    /// Checks `operation`, and adds its tasks to `lowered`.
-    #[inline]
-    pub(crate) fn check<'a>(
-        &self,
-        operation: &'a dyn Describe,
-        outputs: &[&Array],
-        are_new: bool,
-        lowered: &mut Lowered,
-    ) -> Result<Application<'a>> {
-        let mut check = || {
-            self.device().expect_holds("dst", outputs[0])?;
-            let application = operation.apply(outputs[0])?;
-            lowered.add(&*application.primitive, &application.inputs, outputs)?;
-            if are_new && lowered.reads_dst {
-                return Err(invalid!(
-                    "it uses the destination's contents, as with `beta`, so it needs `assign`, not `run`"
-                ));
-            }
-            Ok(application)
-        };
-        check().map_err(|error| error.within(operation.name()))
-    }
-
-    /// Starts a copy for the host's sake, which is no part of any trace.
-    pub(crate) fn copy_now(&self, dst: &Array, src: &Array) -> Result<()> {
-        let mut lowered = Lowered::default();
-        lowered.add(&crate::ir::Copy, &[src], &[dst]).map_err(|error| error.within("copy"))?;
-        Executable::run_once(self, "copy", &lowered, &[src], &[dst]).map(|()| self.flush())
-    }
-
-    fn trace(&self, application: Application<'_>, lowered: &Lowered, outputs: &[&Array]) -> Result<()> {
-        self.device().accepts_all(lowered)?;
-        if lowered.steps.is_empty() {
-            return Ok(());
-        }
-        let Application { primitive, inputs } = application;
-        let further = (primitive.further_results(&inputs).into_iter().skip(outputs.len() - 1))
-            .map(|(dtype, shape)| Array::alloc(self.device(), dtype, &shape))
-            .collect::<Result<Vec<_>>>()?;
-        let primitive = match primitive {
-            Held::Borrowed(primitive) => primitive.share(),
-            Held::Owned(primitive) => primitive,
-        };
-        trace::add(
-            primitive,
-            &inputs,
-            &outputs.iter().copied().chain(&further).collect::<Vec<_>>(),
-            lowered.reads_dst,
-        )
     }
 
     fn kept_scratch(&self) -> MutexGuard<'_, Option<Arc<Buffer>>> {

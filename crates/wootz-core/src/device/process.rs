@@ -4,7 +4,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::device::Shared;
+use super::Shared;
 
 /// One entry for each registered run of the exit handler. Handlers run in reverse, so each pops its own.
 static WATCHED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());

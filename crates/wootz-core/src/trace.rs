@@ -9,12 +9,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Graph, Layout, Line, Node, Output, Primitive, Source, Value, Variable, View};
 use crate::error::invalid;
-use crate::expr::Number;
+use crate::graph::{Graph, Node, Output, Source, Value, Variable, View};
+use crate::layout::Layout;
+use crate::line::{CALLER, Caller};
+pub use crate::line::{is_tracing, located, located_at, named};
+use crate::number::Number;
+use crate::primitive::Primitive;
 use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
 use crate::watch::Watch;
-use crate::{Array, DType, Device, Error, Expr, Result, Scalar};
+use crate::{Array, DType, Device, Result, Scalar};
 
 thread_local! {
     static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
@@ -28,8 +32,6 @@ struct Tracer {
     /// The number in `buffers` of each captured one.
     captured: FxHashMap<StorageId, usize>,
     numbers: usize,
-    /// The user's line, during a call from it.
-    caller: Option<Line>,
     /// Present if the graph will run more than once, so that nothing outside it can be taken as settled.
     watch: Option<Watch>,
 }
@@ -50,9 +52,9 @@ impl Trace {
             buffers: Vec::new(),
             captured: FxHashMap::default(),
             numbers: 0,
-            caller: None,
             watch: is_reused.then(Watch::begin),
         }));
+        CALLER.set(Caller::Between);
         Some(Self(PhantomData))
     }
 
@@ -69,15 +71,14 @@ impl Trace {
     }
 
     /// Adds a number that each call supplies, of the same sort as `example`.
-    pub fn number(&self, example: Scalar) -> Expr {
+    pub fn number(&self, example: Scalar) -> Number {
         with(|tracer| {
             tracer.numbers += 1;
             Number::Argument { trace: tracer.id, index: tracer.numbers - 1, is_float: example.is_float() }
-                .into()
         })
     }
 
-    /// What its [`Arguments`](super::Arguments) must carry.
+    /// What its [`Arguments`](crate::ir::Arguments) must carry.
     pub fn id(&self) -> u64 {
         with(|tracer| tracer.id)
     }
@@ -100,25 +101,22 @@ impl Trace {
 impl Drop for Trace {
     fn drop(&mut self) {
         TRACER.take();
+        CALLER.set(Caller::Untraced);
     }
-}
-
-/// Whether this thread has a trace.
-pub fn is_tracing() -> bool {
-    TRACER.try_with(|tracer| tracer.borrow().is_some()).unwrap_or(false)
 }
 
 /// Does `work` at once, even if this thread is tracing. It is for folding constants: the trace captures what it makes.
 pub fn paused<T>(work: impl FnOnce() -> T) -> T {
-    struct Resume(Option<Tracer>);
+    struct Resume(Option<Tracer>, Caller);
 
     impl Drop for Resume {
         fn drop(&mut self) {
             TRACER.set(self.0.take());
+            CALLER.set(self.1);
         }
     }
 
-    let _resume = Resume(TRACER.take());
+    let _resume = Resume(TRACER.take(), CALLER.replace(Caller::Untraced));
     work()
 }
 
@@ -146,60 +144,6 @@ pub fn array_of(view: &View) -> Array {
         tracer.buffers.push(Some(view.value));
         tracer.array(value.dtype, tracer.buffers.len() - 1, value.count, view.layout.clone())
     })
-}
-
-/// Runs `work` on behalf of the caller's line. In a trace, that line goes with its nodes and its error.
-///
-/// # Errors
-/// What `work` returned.
-#[track_caller]
-#[inline]
-pub fn located<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    located_at(Location::caller(), work)
-}
-
-/// As [`located`], with `name` before the error's message.
-///
-/// # Errors
-/// What `work` returned.
-#[track_caller]
-pub fn named<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    located(|| work().map_err(|error| error.within(name)))
-}
-
-/// As [`located`], for any line.
-///
-/// # Errors
-/// What `work` returned.
-#[inline]
-pub fn located_at<T>(line: impl Into<Line>, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outermost = Caller::enter(line.into());
-    work().map_err(|error| match outermost {
-        Some(Caller(line)) => Error::new(error.kind(), format!("{error} (at {line})")),
-        None => error,
-    })
-}
-
-/// The outermost call from the user into wootz, in a trace.
-struct Caller(Line);
-
-impl Caller {
-    fn enter(line: Line) -> Option<Self> {
-        let is_outermost = |tracer: &RefCell<Option<Tracer>>| {
-            tracer.borrow().as_ref().is_some_and(|tracer| tracer.caller.is_none())
-        };
-        TRACER.try_with(is_outermost).unwrap_or(false).then(|| {
-            let line = line.in_users_language();
-            with(|tracer| tracer.caller = Some(line));
-            Self(line)
-        })
-    }
-}
-
-impl Drop for Caller {
-    fn drop(&mut self) {
-        with(|tracer| tracer.caller = None);
-    }
 }
 
 /// A new array with nothing in it yet.
@@ -248,10 +192,8 @@ pub(crate) fn add(
                 None => tracer.write(array, buffer, reads_base),
             });
         }
-        let sources = smallvec![Source {
-            line: tracer.caller.unwrap_or(Location::caller().into()),
-            name: primitive.name()
-        }];
+        let line = if let Caller::At(line) = CALLER.get() { line } else { Location::caller().into() };
+        let sources = smallvec![Source { line, name: primitive.name() }];
         tracer.graph.nodes.push(Node { primitive, inputs, outputs: written, reads_base, sources });
         Ok(())
     })

@@ -1,30 +1,16 @@
-//! The graph of a traced function, and what its passes need of arrays and devices.
+//! The graph of a traced function.
 //!
 //! A [`Graph`] is in single-assignment form. A [`Value`] is the contents of a whole buffer at one time, so a write
 //! in place makes a new value, and a view is only a way to read or write one.
-
-mod line;
-mod lower;
-mod primitive;
-pub mod trace;
 
 use std::fmt;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub use self::line::Line;
-pub use self::lower::{Address, lower, single_task};
-pub use self::primitive::{Backward, Gradients, Primitive, Strides, no_rule};
-pub use crate::executable::{Effect, Executable, Launchable, Slot};
-pub use crate::expr::Arguments;
-pub use crate::layout::{Dims, Layout, broadcast_shapes};
-pub use crate::op::collective::{Collective, Exchange, Phase, Span};
-pub use crate::op::copy::Copy;
-pub use crate::op::fused::{ProgramBatch, WithEpilogue};
-pub use crate::op::identity::Identity;
-pub use crate::program::{Literal, Program, ProgramBuilder};
-pub use crate::storage::{MAX_ALIGN, StorageId};
+use crate::layout::Layout;
+use crate::line::Line;
+use crate::primitive::Primitive;
 use crate::{Array, DType, Device, Error};
 
 /// The position of a value in its graph.

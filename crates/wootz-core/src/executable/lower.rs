@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Graph, Node, Value, View};
+use super::Launchable;
 use crate::call::{Lowered, Work};
-use crate::executable::Launchable;
-use crate::program::Program;
+use crate::graph::{Graph, Node, Value, View};
+use crate::program::{Literal, Program};
 use crate::storage::{MAX_ALIGN, Scope, Symbol};
 use crate::task::{Product, Task};
 use crate::{Array, Device, Result};
@@ -39,13 +39,13 @@ impl Graph {
         self.device.as_ref().map_or(0, Device::max_operands)
     }
 
-    /// A node's [program](super::Primitive::program).
+    /// A node's [program](crate::ir::Primitive::program).
     pub fn program(&self, node: &Node) -> Option<Program> {
         self.ask(node, |inputs, dst| node.primitive.program(inputs, dst))
     }
 
-    /// A node's [product](super::Primitive::product).
-    pub fn product(&self, node: &Node) -> Option<(Product, Vec<super::Literal>)> {
+    /// A node's [product](crate::ir::Primitive::product).
+    pub fn product(&self, node: &Node) -> Option<(Product, Vec<Literal>)> {
         self.ask(node, |inputs, dst| node.primitive.product(inputs, dst))
     }
 }

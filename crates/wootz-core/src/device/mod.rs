@@ -1,5 +1,8 @@
 //! Devices, with their plan caches and each thread's default queues.
 
+mod process;
+mod queue;
+
 use std::cell::RefCell;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -12,11 +15,10 @@ use hashlink::LruCache;
 use rustc_hash::FxBuildHasher;
 use wootz_queue::{Counters, Scheduler};
 
+pub use self::queue::{Event, Queue};
 use crate::backend::{Backend, Plan};
-use crate::call::{Lowered, TaskStep};
-use crate::error::invalid;
 use crate::task::Task;
-use crate::{Array, Error, ErrorKind, Queue, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How many plans a device keeps. A model's distinct layers fit many times over.
 const CACHED_PLANS: usize = 2048;
@@ -92,7 +94,7 @@ impl Device {
         let (transfers, returns) = Default::default();
         let shared = Shared { kind, index, name, backend, scheduler, plans, transfers, returns };
         let shared: &'static Shared = Box::leak(Box::new(shared));
-        crate::process::watch(shared);
+        process::watch(shared);
         Self(shared)
     }
 
@@ -106,7 +108,7 @@ impl Device {
         &self.0.name
     }
 
-    /// The calling thread's default queue on this device, which [`Array::assign`] and
+    /// The calling thread's default queue on this device, which [`Array::assign`](crate::Array::assign) and
     /// [`Operation::run`](crate::Operation::run) use.
     ///
     /// # Errors
@@ -132,14 +134,6 @@ impl Device {
         self.0.scheduler.wait_all().map_err(Error::from_fault)
     }
 
-    /// Waits for the work that reads or writes any of `arrays`, and no other.
-    ///
-    /// # Errors
-    /// An array is on another device, or the wait saw a failure that had not been raised.
-    pub fn wait_for(&self, arrays: &[&Array]) -> Result<()> {
-        self.0.scheduler.wait_buffers(&self.buffers_of(arrays)?).map_err(Error::from_fault)
-    }
-
     /// Gives the memory that is pooled for reuse back to the system, for other programs or libraries.
     pub fn trim(&self) {
         self.0.scheduler.shrink_pool(0);
@@ -148,20 +142,6 @@ impl Device {
     /// A snapshot of what it has done and holds.
     pub fn counters(&self) -> Counters {
         self.0.scheduler.counters()
-    }
-
-    pub(crate) fn expect_holds(&self, name: &str, array: &Array) -> Result<()> {
-        if array.device() == self {
-            return Ok(());
-        }
-        Err(invalid!("`{name}` is on {}, expected {self}; move it with `to_device`", array.device()))
-    }
-
-    pub(crate) fn buffers_of<'a>(&self, arrays: &[&'a Array]) -> Result<Vec<&'a wootz_queue::Buffer>> {
-        arrays
-            .iter()
-            .map(|array| self.expect_holds("arrays", array).and_then(|()| array.storage.buffer()))
-            .collect()
     }
 
     /// Makes `queue` this thread's default for its device, and gives the one that was.
@@ -204,11 +184,7 @@ impl Device {
         self.0.backend.max_operands()
     }
 
-    pub(crate) fn accepts_all(&self, lowered: &Lowered) -> Result<()> {
-        lowered.steps.iter().filter_map(TaskStep::task).try_for_each(|task| self.accepts(task))
-    }
-
-    fn accepts(&self, task: &Task) -> Result<()> {
+    pub(crate) fn accepts(&self, task: &Task) -> Result<()> {
         match self.0.backend.declines(task) {
             Some(reason) => Err(Error::new(ErrorKind::Unsupported, format!("{self} declines: {reason}"))),
             None => Ok(()),

@@ -7,14 +7,13 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Executable, Slot};
+use super::{Describe, Inputs, Operation};
 use crate::call::Lowered;
-use crate::ir::trace;
+use crate::executable::{Executable, Slot};
 use crate::key::Key;
 use crate::layout::Dims;
-use crate::operation::{Describe, Inputs};
 use crate::storage::MAX_ALIGN;
-use crate::{Array, DType, Operation, Queue, Result};
+use crate::{Array, DType, Queue, Result, trace};
 
 /// A thread forgets its calls when it knows so many.
 const KNOWN_CALLS: usize = 1024;

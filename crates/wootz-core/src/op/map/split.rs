@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Program, ProgramBuilder};
 use crate::call::Call;
+use crate::program::{Program, ProgramBuilder};
 use crate::task::map::{MAX_SCALARS, Opcode, Value};
 use crate::{Array, Result};
 

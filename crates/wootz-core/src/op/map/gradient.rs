@@ -2,12 +2,12 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E};
 
-use super::{Literal, Program, ProgramBuilder};
 use crate::error::invalid;
-use crate::ir::{Backward, Gradients};
 use crate::layout::Dims;
 use crate::op::rules::sum_to;
 use crate::operation::{Application, Describe, Held};
+use crate::primitive::{Backward, Gradients};
+use crate::program::{Literal, Program, ProgramBuilder};
 use crate::task::map::Binary::{self, Add, Div, Mul, MulNoNan, Sub};
 use crate::task::map::{Compare, Kind, Opcode, Unary, Value};
 use crate::{Array, DType, Device, Result};

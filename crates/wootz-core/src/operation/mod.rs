@@ -1,15 +1,18 @@
 //! What can be done with any operation: running it, and asking about it.
 
+mod cached;
+mod submit;
+
 use std::ops::Deref;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::call::Lowered;
+pub use self::cached::{CallKey, run_cached};
+use crate::call::{Call, Lowered};
 use crate::error::invalid;
-use crate::executable::CallKey;
-use crate::ir::Primitive;
 use crate::layout::Dims;
+use crate::primitive::Primitive;
 use crate::{Array, DType, Device, Result};
 
 /// A description of work, with its inputs and options but no destination. See [`op`](crate::op).
@@ -47,6 +50,14 @@ fn lower(operation: &dyn Describe, dst: &Array) -> Result<Lowered> {
     let (application, mut lowered) = (operation.apply(dst)?, Lowered::default());
     lowered.add(&*application.primitive, &application.inputs, &[dst])?;
     Ok(lowered)
+}
+
+impl Call<'_> {
+    /// Adds the steps of another operation, which writes to `dst`.
+    pub(crate) fn lower_into(&mut self, operation: &dyn Describe, dst: &Array) -> Result<()> {
+        let application = operation.apply(dst)?;
+        self.lowered.add(&*application.primitive, &application.inputs, &[dst])
+    }
 }
 
 /// The half of [`Operation`] that other crates can neither name nor implement.
@@ -119,7 +130,7 @@ macro_rules! operation {
 
         impl $crate::operation::Describe for $name<'_> {
             fn name(&self) -> &'static str {
-                $crate::ir::Primitive::name(&self.options)
+                $crate::primitive::Primitive::name(&self.options)
             }
 
             fn home(&self) -> Option<&$crate::Device> {
@@ -130,7 +141,7 @@ macro_rules! operation {
                 self.options.result(&self.inputs)
             }
 
-            fn identify<'a>(&'a self, call: &mut $crate::executable::CallKey<'a>) -> Option<()> {
+            fn identify<'a>(&'a self, call: &mut $crate::operation::CallKey<'a>) -> Option<()> {
                 call.add((std::any::TypeId::of::<$options>(), &self.options), &self.inputs);
                 Some(())
             }
