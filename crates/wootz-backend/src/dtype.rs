@@ -121,3 +121,14 @@ pub const MATMUL_TYPES: &[(DType, DType)] = &[
     (C32, C32), (C32, C64),
     (C64, C64),
 ];
+
+/// The bits of positive infinity, in a real floating-point type.
+pub fn infinity_bits(dtype: DType) -> Option<u64> {
+    match dtype {
+        DType::F16 => Some(0x7c00),
+        DType::BF16 => Some(0x7f80),
+        DType::F32 => Some(f32::INFINITY.to_bits().into()),
+        DType::F64 => Some(f64::INFINITY.to_bits()),
+        _ => None,
+    }
+}

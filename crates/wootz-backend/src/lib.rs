@@ -15,7 +15,7 @@ use std::sync::Arc;
 use wootz_queue::{Driver, Fault, Memory, Scheduler, Stream};
 
 pub use crate::combine::Combine;
-pub use crate::dtype::{DType, MATMUL_TYPES};
+pub use crate::dtype::{DType, MATMUL_TYPES, infinity_bits};
 pub use crate::error::{Error, ErrorKind, Result};
 use crate::link::{Introduce, Link};
 use crate::task::Task;

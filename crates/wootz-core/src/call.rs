@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::backend::{Plan, SCRATCH_ALIGN};
 use crate::error::{invalid, mismatch};
 use crate::layout::{Dims, Layout, checked_shape, copy_axes};
-use crate::program::Literal;
+use crate::program::{Literal, Unbound};
 use crate::storage::{MAX_ALIGN, Scope, Storage, StorageId, Symbol};
 use crate::task::{self, MAX_OPERANDS, Op, Operand, Task};
 use crate::{Array, DType, Device, Result};
@@ -22,6 +22,8 @@ pub struct Lowered {
     pub reads_dst: bool,
     /// What it means if the launch reports a data error.
     pub data_error: &'static str,
+    /// The numbers that its steps must leave to each launch.
+    pub unbound: Unbound,
 }
 
 pub struct TaskStep {
@@ -176,12 +178,17 @@ impl Call<'_> {
         for input in inputs {
             places.push(self.packed(input)?);
         }
-        self.finish_from(op, &places, scalars)
+        self.finish_from(op, &places, scalars.iter().map(|&bits| Literal::Bits(bits)))
     }
 
     /// As [`Self::finish`], for a non-empty result and inputs that are ready.
-    pub(crate) fn finish_from(&mut self, op: Op, inputs: &[Place], scalars: &[u64]) -> Result<()> {
-        let (dst, scalars) = (self.dst, scalars.iter().map(|&bits| Literal::Bits(bits)));
+    pub(crate) fn finish_from(
+        &mut self,
+        op: Op,
+        inputs: &[Place],
+        scalars: impl IntoIterator<Item = Literal>,
+    ) -> Result<()> {
+        let dst = self.dst;
         if dst.is_packed() {
             self.step(op, &[Place::of(dst)], inputs, scalars);
             return Ok(());
@@ -193,15 +200,15 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// Sets every element of `array`, which may be empty, to `bits`.
-    pub(crate) fn fill(&mut self, array: &Array, bits: u64) -> Result<()> {
+    /// Sets every element of `array`, which may be empty, to `element`.
+    pub(crate) fn fill(&mut self, array: &Array, element: Literal) -> Result<()> {
         if !array.is_packed() {
             let one = self.temporary(array.dtype(), &[])?;
-            self.fill(&one, bits)?;
+            self.fill(&one, element)?;
             self.copy(array, &one.broadcast(array.shape())?);
         } else if !array.is_empty() {
             let fill = task::Fill { size: array.dtype().size(), count: array.len() };
-            self.step(Op::Fill(fill), &[Place::of(array)], &[], [Literal::Bits(bits)]);
+            self.step(Op::Fill(fill), &[Place::of(array)], &[], [element]);
         }
         Ok(())
     }

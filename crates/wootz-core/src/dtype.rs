@@ -8,7 +8,7 @@ pub(crate) fn stored(dtype: DType) -> DType {
 }
 
 /// The least and greatest values of an integer type, or of `Bool`.
-pub(crate) fn integer_range(dtype: DType) -> (i128, i128) {
+pub fn integer_range(dtype: DType) -> (i128, i128) {
     let bits = 8 * dtype.size();
     match dtype {
         DType::Bool => (0, 1),

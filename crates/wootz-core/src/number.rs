@@ -6,7 +6,7 @@ use crate::error::invalid;
 use crate::task::map::{Binary, Compare, Unary};
 use crate::{Result, Scalar};
 
-/// The numbers that one call of a compiled function is given.
+/// The numbers that one launch is given, as by a call of a compiled function.
 #[derive(Clone, Debug)]
 pub struct Arguments {
     /// The function's trace.

@@ -91,9 +91,17 @@ impl Scalar {
         })
     }
 
-    fn key(self) -> (bool, i128, [u64; 2]) {
+    /// Whether no plan depends on its value. Some treat 0, 1 and 2 apart, and what `f32` cannot hold may become 0.
+    pub(crate) fn is_ordinary(self) -> bool {
         let Complex { re, im } = self.complex();
-        (self.is_float(), self.as_whole().unwrap_or(0), [re.to_bits(), im.to_bits()])
+        im.to_bits() == 0 && (re as f32).is_normal() && re != 1.0 && re != 2.0
+    }
+
+    fn key(self) -> (bool, u64, u64) {
+        match self.0 {
+            Value::Integer(value) => (false, (value >> 64) as u64, value as u64),
+            Value::Float(value) => (true, value.re.to_bits(), value.im.to_bits()),
+        }
     }
 
     fn complex(self) -> Complex<f64> {

@@ -7,9 +7,7 @@ use wootz_core::Error;
 use crate::attributes::Attributes;
 use crate::op::Operator;
 use crate::tensor::Tensor;
-
-/// The number of a value.
-pub type Id = usize;
+pub use crate::value::Id;
 
 #[derive(Default)]
 pub struct Graph {

@@ -5,6 +5,9 @@ use std::cell::OnceCell;
 use wootz_core::trace::paused;
 use wootz_core::{Array, Device, Result};
 
+/// The number of a value.
+pub type Id = usize;
+
 /// The device that runs a model, and the CPU, which works out its constants and shapes. They may be the same.
 #[derive(Clone)]
 pub struct Devices {

@@ -9,7 +9,8 @@ use wootz_core::raw;
 
 use crate::add_functions;
 use crate::array::{PyArray, array};
-use crate::operand::{Operand, operands};
+use crate::call::exception;
+use crate::operand::{Operand, Symbol, operands};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module: unary, binary, select, clip, astype);
@@ -53,8 +54,11 @@ fn run<const N: usize>(
     operands: [&Operand; N],
     describe: impl FnOnce() -> Result<Expr>,
 ) -> Result<Array> {
-    let arrays: ArrayVec<_, N> = operands.iter().filter_map(|operand| operand.array()).collect();
-    raw::run_cached((name, operands), dst, &arrays, describe)
+    match (operands.iter().map(|operand| operand.array()).collect::<Option<ArrayVec<_, N>>>(), dst) {
+        (Some(arrays), _) => raw::run_cached(name, dst, &arrays, describe),
+        (None, Some(dst)) => dst.assign(describe()?).map(|()| dst.clone()),
+        (None, None) => describe()?.run(),
+    }
 }
 
 pub fn run_binary(name: &str, dst: Option<&Array>, left: &Operand, right: &Operand) -> Result<Array> {
@@ -113,7 +117,7 @@ fn unary_function(name: &str, x: Expr) -> Result<Expr> {
     })
 }
 
-pub fn binary_function(name: &str, left: &Operand, right: &Operand) -> Result<Expr> {
+fn binary_function(name: &str, left: &Operand, right: &Operand) -> Result<Expr> {
     let (a, b) = (left.expr(), right.expr());
     let is_float = left.is_float() || right.is_float();
     let is_truth = |side: &Operand| {
@@ -186,5 +190,14 @@ pub fn apart_from(dst: &Array, value: Operand) -> Result<Operand> {
             array.copy().map(Operand::Array)
         }
         _ => Ok(value),
+    }
+}
+
+#[pymethods]
+impl Symbol {
+    /// The elementwise function `name` of two numbers.
+    #[staticmethod]
+    fn combine(name: &str, left: Operand, right: Operand, is_float: bool) -> PyResult<Self> {
+        Ok(Self { expr: binary_function(name, &left, &right).map_err(exception)?, is_float })
     }
 }

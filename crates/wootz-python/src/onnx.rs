@@ -13,7 +13,7 @@ use crate::array::PyArray;
 use crate::call::{call, helper};
 use crate::device::{On, PyDevice};
 use crate::dtype::Type;
-use crate::transform::{Explained, explained};
+use crate::explain::{Explained, explained};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<OnnxModel>()?;

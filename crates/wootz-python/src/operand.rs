@@ -1,16 +1,13 @@
 //! What may stand on either side of an operator.
 
-use std::hash::{Hash, Hasher};
-
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
 use wootz::{Array, Complex, DType, Device, Expr, Scalar};
 
 use crate::array::PyArray;
-use crate::call::{exception, helper};
+use crate::call::helper;
 use crate::device::PyDevice;
-use crate::elementwise::binary_function;
 
 /// An array or a number.
 #[derive(Clone)]
@@ -27,15 +24,6 @@ pub enum Operand {
 pub struct Symbol {
     pub expr: Expr,
     pub is_float: bool,
-}
-
-#[pymethods]
-impl Symbol {
-    /// The elementwise function `name` of two numbers.
-    #[staticmethod]
-    fn combine(name: &str, left: Operand, right: Operand, is_float: bool) -> PyResult<Self> {
-        Ok(Self { expr: binary_function(name, &left, &right).map_err(exception)?, is_float })
-    }
 }
 
 impl Operand {
@@ -97,19 +85,6 @@ impl Operand {
 
     pub fn array(&self) -> Option<&Array> {
         if let Self::Array(array) = self { Some(array) } else { None }
-    }
-}
-
-/// What a call depends on, besides its arrays.
-impl Hash for Operand {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        std::mem::discriminant(self).hash(state);
-        match self {
-            Self::Truth(truth) => truth.hash(state),
-            Self::Number(number) => number.hash(state),
-            // A symbol has a value only in a trace, where no call is cached.
-            Self::Array(_) | Self::Symbol(_) => {}
-        }
     }
 }
 

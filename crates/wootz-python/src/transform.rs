@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use wootz::{Arrays, Compiled, Explanation, KernelSummary, Result, Visitor};
+use wootz::{Arrays, Compiled, Result, Visitor};
 
 use crate::add_functions;
 use crate::array::PyArray;
 use crate::call::{call, callback};
+use crate::explain::{Explained, Kernel, explained, fields};
 use crate::tree::Tree;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -43,21 +44,7 @@ type Call = With<Py<PyAny>>;
 /// The traces of one compiled function.
 #[pyclass(module = "wootz._native", frozen)]
 struct Traces(Compiled<Call, With<Tree>>);
-
-/// A kernel's name, and what it does, reads and writes.
-type Kernel = (&'static str, Vec<String>, Vec<String>, Vec<String>);
-/// The kernels; the same as text and as Graphviz; and the arena's size.
-pub type Explained = (Vec<Kernel>, String, String, usize);
 type Profiled = (Vec<(Kernel, f64)>, String, String);
-
-fn fields(kernel: KernelSummary) -> Kernel {
-    (kernel.name, kernel.fused, kernel.reads, kernel.writes)
-}
-
-pub fn explained(found: Explanation) -> Explained {
-    let (text, graphviz) = (found.to_string(), found.to_graphviz());
-    (found.kernels.into_iter().map(fields).collect(), text, graphviz, found.arena_bytes)
-}
 
 #[pymethods]
 impl Traces {

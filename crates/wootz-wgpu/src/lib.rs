@@ -29,7 +29,6 @@ mod matmul;
 mod matrices;
 mod patch;
 mod pool;
-mod probe;
 mod product;
 mod program;
 mod recipe;

@@ -93,7 +93,7 @@ pub(crate) struct Extent {
 pub(crate) struct Frame<'a> {
     slots: SmallVec<[(&'a Buffer, usize); 4]>,
     scratch: Option<&'a Buffer>,
-    late: Vec<u64>,
+    late: &'a [u64],
 }
 
 impl Executable {
@@ -121,7 +121,21 @@ impl Executable {
     /// # Errors
     /// A number does not suit its use, a slot is traced, memory ran out, or the device is lost.
     pub fn launch(&self, queue: &Queue, slots: &[Slot<'_>], arguments: Option<&Arguments>) -> Result<()> {
-        self.bound(queue, slots, arguments, self.has_collectives, |frame, bindings| {
+        self.launch_with(queue, slots, &self.late_scalars(arguments)?)
+    }
+
+    /// The scalars that a launch with `arguments` passes for the late numbers.
+    pub(crate) fn late_scalars(&self, arguments: Option<&Arguments>) -> Result<SmallVec<[u64; 4]>> {
+        let mut scalars = SmallVec::new();
+        for number in &self.late {
+            scalars.push(number.bits(arguments).map_err(|error| error.within(self.name.as_str()))?);
+        }
+        Ok(scalars)
+    }
+
+    /// As [`Self::launch`], with those scalars.
+    pub(crate) fn launch_with(&self, queue: &Queue, slots: &[Slot<'_>], late: &[u64]) -> Result<()> {
+        self.bound(queue, slots, late, self.has_collectives, |frame, bindings| {
             let joined = self.joins.as_ref().map(|joins| joins.find(queue.device(), &self.steps, frame));
             let joined = joined
                 .transpose()
@@ -147,16 +161,11 @@ impl Executable {
         &self,
         queue: &Queue,
         slots: &[Slot<'_>],
-        arguments: Option<&Arguments>,
+        late: &[u64],
         is_in_parts: bool,
         launch: impl FnOnce(&Frame<'_>, &[Binding<'_>]) -> Result<()>,
     ) -> Result<()> {
         let refuse = |error: Error| error.within(self.name.as_str());
-        let mut late = Vec::new();
-        self.late
-            .iter()
-            .try_for_each(|number| number.bits(arguments).map(|bits| late.push(bits)))
-            .map_err(refuse)?;
         // Between the parts, other threads may launch on the queue.
         let scratch = if is_in_parts {
             queue.take_scratch(self.scratch_bytes)

@@ -38,7 +38,7 @@ impl Executable {
     ) -> Result<Vec<Duration>> {
         let delay = queue.device().0.backend.delay().map_err(Error::from_fault)?;
         let (mut events, mut outcome, mut last) = (Vec::new(), Ok(()), Instant::now());
-        self.bound(queue, slots, arguments, true, |frame, bindings| {
+        self.bound(queue, slots, &self.late_scalars(arguments)?, true, |frame, bindings| {
             let mut mark = || {
                 let end = queue.record_event();
                 // The device is held up until the host has surely queued the next step, and the events around it.

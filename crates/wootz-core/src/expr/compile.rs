@@ -7,7 +7,7 @@ use super::{Expr, Form, Number, Part};
 use crate::layout::{Layout, checked_axis};
 use crate::memo::Memo;
 use crate::operation::Inputs;
-use crate::program::{Conversion, Literal, Program, ProgramBuilder, Relation};
+use crate::program::{Conversion, Literal, Program, ProgramBuilder, Relation, Unbound};
 use crate::storage::StorageId;
 use crate::task::map::{Binary, Compare, Kind, Opcode, Unary, Value};
 use crate::{DType, Error, Result};
@@ -17,11 +17,22 @@ const MAX_RECURSION: usize = 32;
 
 impl Expr {
     /// The program that stores it as `dtype` at each position of `shape`, and the arrays that this reads.
-    pub(crate) fn compile(&self, dtype: DType, shape: &[usize]) -> Result<(Program, Inputs<'_>)> {
+    pub(crate) fn compile(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        unbound: &Unbound,
+    ) -> Result<(Program, Inputs<'_>)> {
         types::expect_fits(self, dtype)?;
         let (emitted, positions, inputs) = Default::default();
-        let mut compiler =
-            Compiler { code: ProgramBuilder::new(shape, &[]), emitted, positions, inputs, depth: 0 };
+        let mut compiler = Compiler {
+            code: ProgramBuilder::new(shape, &[]),
+            emitted,
+            positions,
+            inputs,
+            unbound: unbound.clone(),
+            depth: 0,
+        };
         let mut deferred = Vec::new();
         let result = loop {
             let outcome = match deferred.last() {
@@ -45,6 +56,7 @@ struct Compiler<'a> {
     positions: Memo<(StorageId, &'a Layout), usize>,
     /// The different views that are read.
     inputs: Inputs<'a>,
+    unbound: Unbound,
     depth: usize,
 }
 
@@ -87,7 +99,9 @@ impl<'a> Compiler<'a> {
     }
 
     fn literal(&mut self, number: &Number, conversion: Conversion, kind: Kind) -> Emitted<'a> {
-        Ok(self.code.literal(kind, Literal::new(number, conversion)?))
+        let late =
+            if let Number::Known(known) = number { self.unbound.literal(known, conversion) } else { None };
+        Ok(self.code.literal(kind, late.map_or_else(|| Literal::new(number, conversion), Ok)?))
     }
 
     /// The value of `expr` in its own kind, where it meets `context`.

@@ -18,6 +18,7 @@ use crate::error::{invalid, mismatch};
 use crate::layout::{Dims, broadcast_shapes};
 use crate::number::{Function, Number};
 use crate::operation::{Application, CallKey, Describe, Held};
+use crate::program::Unbound;
 use crate::task::map::{Binary, Compare, Unary};
 use crate::{Array, DType, Device, Result, Scalar};
 
@@ -164,11 +165,12 @@ impl Expr {
     /// Adds its parts to `call`, unless they are many or wrong.
     fn add_parts<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
         let Part { form, children, ty, .. } = &*self.0;
-        let is_quotient = ty.as_ref().ok().filter(|_| call.is_short())?.is_quotient;
-        call.add(std::mem::discriminant(form), &[]);
+        let ty = ty.as_ref().ok().filter(|_| call.is_short())?;
+        call.add((std::mem::discriminant(form), ty.outline(self.number().is_some())), &[]);
         match form {
             Form::Array(array) => call.add((), &[array]),
-            Form::Number(number) => call.add((number, is_quotient), &[]),
+            Form::Number(Number::Known(number)) => call.add_number(number),
+            Form::Number(_) => return None,
             Form::Index(axis) => call.add(axis, &[]),
             Form::Cast(dtype) => call.add(dtype, &[]),
             Form::Unary(unary) => call.add(unary, &[]),
@@ -207,8 +209,8 @@ impl Describe for Expr {
         Ok((dtype, self.0.shape.clone().ok_or_else(clash)?))
     }
 
-    fn apply(&self, dst: &Array) -> Result<Application<'_>> {
-        let (program, inputs) = self.compile(dst.dtype(), dst.shape())?;
+    fn apply(&self, dst: &Array, unbound: &Unbound) -> Result<Application<'_>> {
+        let (program, inputs) = self.compile(dst.dtype(), dst.shape(), unbound)?;
         Ok(Application { primitive: Held::Owned(Arc::new(program)), inputs })
     }
 

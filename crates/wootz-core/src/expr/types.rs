@@ -4,7 +4,7 @@ use super::{Expr, Form, Number};
 use crate::dtype::integer_range;
 use crate::error::invalid;
 use crate::task::map::{Binary, Kind, Unary};
-use crate::{DType, Result, Scalar};
+use crate::{DType, Result, Scalar, f16};
 
 /// The type of a part of an expression.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,29 @@ pub enum Class {
 
 use Class::{Of, Open, Whole};
 
+/// Those that a number can overflow.
+const FLOATS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
 const ANY_I64: Class = Whole(i64::MIN as i128, i64::MAX as i128);
+
+impl Type {
+    /// All that compiling can tell of it. So parts that differ only in their numbers mostly have the same.
+    #[inline]
+    pub fn outline(self, is_number: bool) -> u64 {
+        // Each bound of an integer type is where a magnitude gains a bit.
+        let width = |bound: i128| (bound ^ (bound >> 127)).leading_zeros() << 1 | u32::from(bound < 0);
+        let class = match self.class {
+            Of(dtype) => return (dtype as u64) << 3 | u64::from(self.is_quotient),
+            Whole(least, greatest) => (width(least) << 9 | width(greatest)) << 2 | 1,
+            Open { is_wide, .. } => u32::from(is_wide) << 2 | 2,
+        };
+        // A number is checked as it is converted; any other part, by its reach.
+        let holds = |dtype| Scalar::from(self.class.reach()).to_bits("", dtype).is_ok();
+        let is_checked = !is_number && self.class.reach() > f16::MAX.into();
+        let too_narrow =
+            if is_checked { FLOATS.into_iter().filter(|&dtype| !holds(dtype)).count() } else { 0 };
+        (too_narrow as u64) << 32 | u64::from(class) << 1 | u64::from(self.is_quotient)
+    }
+}
 
 impl Class {
     /// The element type that it has when nothing else decides.

@@ -8,6 +8,7 @@ use crate::executable::{Collective, Exchange, Phase};
 use crate::layout::{Dims, checked_shape};
 use crate::operation::{Application, Describe, Held, Inputs};
 use crate::primitive::{Backward, Gradients, Primitive, Strides};
+use crate::program::Unbound;
 use crate::{Array, DType, Device, Operation, Result};
 
 impl Exchange {
@@ -56,7 +57,7 @@ impl Describe for Applied<'_> {
         Ok((self.array.dtype(), checked_shape(self.shape, self.array.dtype())?))
     }
 
-    fn apply(&self, _: &Array) -> Result<Application<'_>> {
+    fn apply(&self, _: &Array, _: &Unbound) -> Result<Application<'_>> {
         let inputs = Inputs::from_iter((self.exchange.phase == Phase::Whole).then_some(self.array));
         Ok(Application { primitive: Held::Borrowed(&self.exchange), inputs })
     }

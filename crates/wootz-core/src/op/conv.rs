@@ -202,7 +202,7 @@ impl Primitive for Options {
         call.expect_dst(op.dtype, &shape)?;
         self.input_names().iter().zip(inputs).try_for_each(|(name, array)| call.reads(name, array))?;
         if inputs.iter().any(|array| array.is_empty()) {
-            return call.fill(call.dst, 0);
+            return call.fill(call.dst, Literal::Bits(0));
         }
         call.finish(Op::Conv(op), inputs, &[])
     }

@@ -9,7 +9,7 @@ use crate::layout::Dims;
 use crate::line::located;
 use crate::operation::{Application, CallKey, Describe, Held, Inputs};
 use crate::primitive::{Backward, Gradients, Primitive, Strides};
-use crate::program::{Conversion, Literal, Program, ProgramBuilder};
+use crate::program::{Conversion, Literal, Program, ProgramBuilder, Unbound};
 use crate::task::map::Kind;
 use crate::{Array, DType, Device, Expr, Operation, Result, Scalar};
 
@@ -83,7 +83,7 @@ impl Describe for Array {
         Ok((self.dtype(), self.layout.shape.clone()))
     }
 
-    fn apply(&self, _: &Array) -> Result<Application<'_>> {
+    fn apply(&self, _: &Array, _: &Unbound) -> Result<Application<'_>> {
         Ok(Application { primitive: Held::Borrowed(&Copy), inputs: Inputs::from_slice(&[self]) })
     }
 
@@ -129,7 +129,7 @@ impl Primitive for Copy {
 }
 
 /// Sets every element of the destination.
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Fill(pub(crate) Scalar);
 
 impl Describe for Fill {
@@ -145,12 +145,12 @@ impl Describe for Fill {
         Err(invalid!("it needs a destination"))
     }
 
-    fn apply(&self, _: &Array) -> Result<Application<'_>> {
+    fn apply(&self, _: &Array, _: &Unbound) -> Result<Application<'_>> {
         Ok(Application { primitive: Held::Borrowed(self), inputs: Inputs::new() })
     }
 
     fn identify<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {
-        call.add((TypeId::of::<Self>(), self), &[]);
+        call.add(TypeId::of::<Self>(), &[]).add_number(&self.0);
         Some(())
     }
 }
@@ -161,7 +161,9 @@ impl Primitive for Fill {
     }
 
     fn lower(&self, _: &[&Array], call: &mut Call<'_>) -> Result<()> {
-        call.fill(call.dst, self.0.to_bits("value", call.dst.dtype())?)
+        let conversion = Conversion::Element(call.dst.dtype());
+        let late = call.lowered.unbound.literal(&self.0, conversion);
+        call.fill(call.dst, late.map_or_else(|| Literal::of(self.0, conversion), Ok)?)
     }
 
     fn program(&self, _: &[&Array], dst: &Array) -> Option<Program> {

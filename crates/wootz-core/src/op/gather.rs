@@ -146,7 +146,7 @@ impl Primitive for Options {
             return Ok(());
         }
         let ((indexing, indices), src) = (by.place(call, src, &shape)?, call.packed(src)?);
-        call.finish_from(Op::Gather(task::Gather { size: dtype.size(), indexing }), &[src, indices], &[])
+        call.finish_from(Op::Gather(task::Gather { size: dtype.size(), indexing }), &[src, indices], [])
     }
 
     fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {

@@ -7,7 +7,7 @@ use crate::error::{invalid, mismatch};
 use crate::layout::{Dims, Layout, broadcast_shapes, checked_shape, merge_axes};
 use crate::operation::operation;
 use crate::primitive::{Backward, Gradients, Primitive, Strides};
-use crate::program::Literal;
+use crate::program::{Conversion, Literal};
 use crate::task::{self, Matrix, Op, OuterBatch, Product};
 use crate::{Array, Complex, DType, MATMUL_TYPES, Operation, Result, Scalar};
 
@@ -68,7 +68,7 @@ pub fn matvecmul<'a>(a: &'a Array, x: &'a Array) -> Matmul<'a> {
 
 operation! {
     /// The operation that [`matmul`] and [`matvecmul`] describe.
-    Matmul(Options)
+    Matmul(Options) with alpha, beta
 }
 
 impl Matmul<'_> {
@@ -193,15 +193,6 @@ impl Options {
 
     /// α and β in the precision of the sums.
     fn coefficients(&self, input: DType, output: DType) -> Result<[Complex<f64>; 2]> {
-        let precision = |dtype: DType| {
-            if dtype.is_complex() {
-                C64
-            } else if dtype == F64 {
-                F64
-            } else {
-                F32
-            }
-        };
         Ok([
             self.alpha.to_coefficient("alpha", precision(input))?,
             self.beta.to_coefficient("beta", precision(output))?,
@@ -324,9 +315,18 @@ fn as_blas(layout: &Layout, conjugate: bool) -> Option<Matrix> {
     stored_as(false, rows, columns).or_else(|| stored_as(true, columns, rows))
 }
 
-fn scalars(coefficients: [Complex<f64>; 2]) -> [u64; 4] {
+/// The type in which a coefficient of elements of `dtype` is applied.
+fn precision(dtype: DType) -> DType {
+    match dtype {
+        F64 => F64,
+        _ if dtype.is_complex() => C64,
+        _ => F32,
+    }
+}
+
+fn scalars(coefficients: [Complex<f64>; 2]) -> [Literal; 4] {
     let [alpha, beta] = coefficients;
-    [alpha.re, alpha.im, beta.re, beta.im].map(f64::to_bits)
+    [alpha.re, alpha.im, beta.re, beta.im].map(|part| Literal::Bits(part.to_bits()))
 }
 
 impl Primitive for Options {
@@ -346,20 +346,28 @@ impl Primitive for Options {
         let [m, n, k] = factors.extents;
         let is_skipped = k == 0 || alpha == Complex::ZERO;
         if call.dst.is_empty() || is_skipped && beta == Complex::ZERO {
-            return call.fill(call.dst, 0);
+            return call.fill(call.dst, Literal::Bits(0));
         }
         let mut places = [Place::of(inputs[0]), Place::of(inputs[1])];
         if is_skipped {
             // Only the scaling by β is left. A column of zeros times a row of zeros lets any back end do it.
             let zeros = call.temporary(input, &[m.max(n)])?;
-            call.fill(&zeros, 0)?;
+            call.fill(&zeros, Literal::Bits(0))?;
             factors.layouts = [[m, 1], [1, n]].map(|shape| Layout::packed(Dims::from_iter(shape)));
             (factors.extents[2], places, coefficients[0]) = (1, [Place::of(&zeros); 2], Complex::ONE);
+        }
+        let mut scalars = scalars(coefficients);
+        for (at, number, dtype) in [(0, &self.alpha, input), (2, &self.beta, output)] {
+            if let Some(late) =
+                call.lowered.unbound.literal(number, Conversion::Coefficient(precision(dtype)))
+            {
+                scalars[at] = late;
+            }
         }
         // A factor is packed only if its strides are beyond BLAS, and repeated only if its batch still is.
         for round in 0.. {
             if let Some(op) = self.task(&factors, types, call.lowered.reads_dst) {
-                return call.finish_from(Op::Matmul(op), &places, &scalars(coefficients));
+                return call.finish_from(Op::Matmul(op), &places, scalars);
             }
             for (index, layout) in factors.layouts.iter_mut().enumerate() {
                 if round > 0 || as_blas(layout, false).is_none() {
@@ -398,7 +406,7 @@ impl Primitive for Options {
             return None;
         }
         let op = self.task(&self.factors(inputs).ok()?, types, false)?;
-        Some((Product::Matmul(op), scalars(coefficients).map(Literal::Bits).into()))
+        Some((Product::Matmul(op), scalars(coefficients).into()))
     }
 
     fn strides(&self) -> Strides {

@@ -13,7 +13,7 @@ use crate::error::{invalid, mismatch};
 use crate::layout::{Dims, checked_axis};
 use crate::operation::{Application, CallKey, Describe, Held, Inputs};
 use crate::primitive::{Backward, Gradients, Primitive, Strides};
-use crate::program::{Conversion, Literal, Program, ProgramBuilder};
+use crate::program::{Conversion, Literal, Program, ProgramBuilder, Unbound};
 use crate::task::map::{Binary, Kind};
 use crate::task::{self, Axis, Op, Walk};
 use crate::{Array, Combine, DType, Device, Expr, MAX_RANK, Operation, Result, Scalar};
@@ -125,7 +125,7 @@ impl Describe for Reduce<'_> {
         self.source().identify(call.add((TypeId::of::<Options>(), &self.options), &[]))
     }
 
-    fn apply(&self, _: &Array) -> Result<Application<'_>> {
+    fn apply(&self, _: &Array, unbound: &Unbound) -> Result<Application<'_>> {
         let plain = |src| {
             Ok(Application { primitive: Held::Borrowed(&self.options), inputs: Inputs::from_slice(&[src]) })
         };
@@ -139,7 +139,7 @@ impl Describe for Reduce<'_> {
         let (own, shape) = expr.result()?;
         let out_type = self.options.result_type(own)?;
         let elements = if out_type.is_float() { combined_in(own, out_type) } else { own };
-        let (program, inputs) = expr.compile(elements, &shape)?;
+        let (program, inputs) = expr.compile(elements, &shape, unbound)?;
         let options =
             Options { out_type: Some(out_type), prologue: Some((program, elements)), ..self.options.clone() };
         Ok(Application { primitive: Held::Owned(Arc::new(options)), inputs })
@@ -256,7 +256,7 @@ impl Options {
             len,
             inner,
         };
-        call.finish_from(Op::Reduce(op), &[input], init.as_slice())
+        call.finish_from(Op::Reduce(op), &[input], init.map(Literal::Bits))
     }
 
     /// A program that goes as far as the elements in the type that they are combined in, and that value.
@@ -330,7 +330,7 @@ impl Primitive for Options {
         inputs.iter().try_for_each(|input| call.reads("src", input))?;
         self.init.map(|init| init.to_bits("init", dtype)).transpose()?;
         if (0..shape.len()).any(|axis| src_shape[axis] == 0 && shape[axis] != 0) {
-            return call.fill(dst, self.empty_result()?.to_bits("init", dtype)?);
+            return call.fill(dst, Literal::Bits(self.empty_result()?.to_bits("init", dtype)?));
         }
         if dst.is_empty() {
             return Ok(());

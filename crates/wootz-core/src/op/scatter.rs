@@ -7,6 +7,7 @@ use crate::error::invalid;
 use crate::layout::{Dims, checked_shape};
 use crate::operation::operation;
 use crate::primitive::{Backward, Gradients, Primitive};
+use crate::program::Literal;
 use crate::task::{self, Indices, Op};
 use crate::{Array, DType, Expr, Operation, Result};
 
@@ -130,7 +131,7 @@ impl Primitive for Options {
         call.reads("indices", by.indices)?;
         call.lowered.reads_dst = accumulate;
         if src.is_empty() {
-            return if accumulate { Ok(()) } else { call.fill(dst, 0) };
+            return if accumulate { Ok(()) } else { call.fill(dst, Literal::Bits(0)) };
         }
         let (indexing, indices) = by.place(call, dst, &picked)?;
         if indexing.count > 1 << 31 {
@@ -152,7 +153,7 @@ impl Primitive for Options {
             true => Op::ScatterAdd(task::ScatterAdd { dtype, indexing, accumulate }),
             false => Op::Scatter(task::Scatter { size: dtype.size(), indexing }),
         };
-        call.finish_from(op, &places, &[])
+        call.finish_from(op, &places, [])
     }
 
     fn vjp(&self, node: &Backward<'_>) -> Result<Gradients> {

@@ -12,8 +12,10 @@ use crate::call::Lowered;
 use crate::executable::{Executable, Slot};
 use crate::key::Key;
 use crate::layout::Dims;
+use crate::number::Arguments;
+use crate::program::Unbound;
 use crate::storage::MAX_ALIGN;
-use crate::{Array, DType, Queue, Result, trace};
+use crate::{Array, DType, Queue, Result, Scalar, trace};
 
 /// A thread forgets its calls when it knows so many.
 const KNOWN_CALLS: usize = 1024;
@@ -22,11 +24,12 @@ thread_local! {
     static KNOWN: RefCell<FxHashMap<Key, Rc<Planned>>> = RefCell::default();
 }
 
-/// What a call depends on, and the arrays that it reads.
+/// What a call's plan depends on, and the arrays and the numbers that its launch takes.
 #[derive(Default)]
 pub struct CallKey<'a> {
     key: Key,
     arrays: Inputs<'a>,
+    numbers: SmallVec<[&'a Scalar; 4]>,
 }
 
 struct Planned {
@@ -34,6 +37,8 @@ struct Planned {
     result: (DType, Dims),
     /// Which of the call's arrays each input of the executable is in.
     inputs: SmallVec<[usize; 4]>,
+    /// The numbers of the first call, which most later ones repeat, and the scalars that they became.
+    first: (Vec<Scalar>, SmallVec<[u64; 4]>),
 }
 
 /// Runs the operation from `describe`, into `dst` or else a new array, and gives that. The operation must depend only
@@ -67,6 +72,20 @@ impl<'a> CallKey<'a> {
         self
     }
 
+    /// Adds a number that the operation reads through [`Unbound`], so that another value needs no other plan.
+    #[inline]
+    pub(crate) fn add_number(&mut self, number: &'a Scalar) -> &mut Self {
+        if !number.is_ordinary() {
+            return self.add((usize::MAX, number), &[]);
+        }
+        let position = self.numbers.iter().position(|&known| std::ptr::eq(known, number));
+        let position = position.unwrap_or_else(|| {
+            self.numbers.push(number);
+            self.numbers.len() - 1
+        });
+        self.add(2 * position + usize::from(number.is_float()), &[])
+    }
+
     /// Whether it has room for more. Comparing its arrays takes quadratic time.
     pub(crate) fn is_short(&self) -> bool {
         self.key.len() < 256
@@ -74,10 +93,12 @@ impl<'a> CallKey<'a> {
 
     /// Adds all that the checks and the plans can tell of the arrays, unless the call must go the long way.
     pub(crate) fn finish(&mut self, queue: &Queue, dst: Option<&Array>) -> Option<()> {
-        let Self { key, arrays } = self;
+        let Self { key, arrays, numbers } = self;
         (!trace::is_tracing()).then_some(())?;
         (queue.device(), dst.is_some(), arrays.len()).hash(key);
         let mut add = |array: &Array| {
+            // With nothing to launch, nothing would check the numbers.
+            (numbers.is_empty() || !array.is_empty()).then_some(())?;
             // Whether an import overlaps the destination depends on its address.
             let buffer =
                 array.storage.buffer().ok().filter(|buffer| dst.is_none() || !buffer.is_adopted())?;
@@ -132,14 +153,18 @@ impl<'a> CallKey<'a> {
         output: &Array,
         is_new: bool,
     ) -> Result<Rc<Planned>> {
-        let mut lowered = Lowered::default();
+        let mut lowered = Lowered { unbound: Unbound::new(&self.numbers), ..Lowered::default() };
         let inputs = queue.check(operation, &[output], is_new, &mut lowered)?.inputs;
         let position = |input: &&Array| {
             let found = self.arrays.iter().position(|array| array.storage_id() == input.storage_id());
             found.expect("the operation reads only the arrays that its key names")
         };
+        let executable = Executable::of_call(queue.device(), operation.name(), &lowered, &inputs, &[output])?;
+        let arguments = self.arguments();
+        let scalars = executable.late_scalars(Some(&arguments))?;
         let planned = Rc::new(Planned {
-            executable: Executable::of_call(queue.device(), operation.name(), &lowered, &inputs, &[output])?,
+            executable,
+            first: (arguments.numbers, scalars),
             result: (output.dtype(), output.layout.shape.clone()),
             inputs: inputs.iter().map(position).collect(),
         });
@@ -158,6 +183,15 @@ impl<'a> CallKey<'a> {
         let mut slots = SmallVec::<[_; 4]>::new();
         slots.push(Slot::whole(output));
         planned.inputs.iter().for_each(|&input| slots.push(Slot::whole(self.arrays[input])));
-        planned.executable.launch(queue, &slots, None)
+        let (numbers, scalars) = &planned.first;
+        if numbers.iter().eq(self.numbers.iter().copied()) {
+            planned.executable.launch_with(queue, &slots, scalars)
+        } else {
+            planned.executable.launch(queue, &slots, Some(&self.arguments()))
+        }
+    }
+
+    fn arguments(&self) -> Arguments {
+        Arguments { trace: Unbound::TRACE, numbers: self.numbers.iter().map(|&&number| number).collect() }
     }
 }

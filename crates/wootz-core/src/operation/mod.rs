@@ -13,6 +13,7 @@ use crate::call::{Call, Lowered};
 use crate::error::invalid;
 use crate::layout::Dims;
 use crate::primitive::Primitive;
+use crate::program::Unbound;
 use crate::{Array, DType, Device, Result};
 
 /// A description of work, with its inputs and options but no destination. See [`op`](crate::op).
@@ -47,7 +48,7 @@ fn home(operation: &dyn Describe) -> Result<&Device> {
 }
 
 fn lower(operation: &dyn Describe, dst: &Array) -> Result<Lowered> {
-    let (application, mut lowered) = (operation.apply(dst)?, Lowered::default());
+    let (application, mut lowered) = (operation.apply(dst, &Unbound::default())?, Lowered::default());
     lowered.add(&*application.primitive, &application.inputs, &[dst])?;
     Ok(lowered)
 }
@@ -55,7 +56,7 @@ fn lower(operation: &dyn Describe, dst: &Array) -> Result<Lowered> {
 impl Call<'_> {
     /// Adds the steps of another operation, which writes to `dst`.
     pub(crate) fn lower_into(&mut self, operation: &dyn Describe, dst: &Array) -> Result<()> {
-        let application = operation.apply(dst)?;
+        let application = operation.apply(dst, &self.lowered.unbound)?;
         self.lowered.add(&*application.primitive, &application.inputs, &[dst])
     }
 }
@@ -74,9 +75,9 @@ pub trait Describe {
     #[doc(hidden)]
     fn result(&self) -> Result<(DType, Dims)>;
 
-    /// What it is when it writes to `dst`.
+    /// What it is when it writes to `dst`, with `unbound` left to each launch.
     #[doc(hidden)]
-    fn apply(&self, dst: &Array) -> Result<Application<'_>>;
+    fn apply(&self, dst: &Array, unbound: &Unbound) -> Result<Application<'_>>;
 
     /// Adds all that it depends on to `call`, if it can.
     #[doc(hidden)]
@@ -112,8 +113,9 @@ impl Deref for Held<'_> {
 }
 
 /// Declares the public type of an operation: its inputs, and options that are a [`Primitive`] with a method `result`.
+/// Those after `with` are numbers that it reads through [`Unbound`].
 macro_rules! operation {
-    ($(#[$doc:meta])* $name:ident($options:ty)) => {
+    ($(#[$doc:meta])* $name:ident($options:ty) $(with $($number:ident),+)?) => {
         $(#[$doc])*
         #[derive(Clone, Debug)]
         #[must_use = "an operation does nothing until it is run or assigned"]
@@ -142,11 +144,17 @@ macro_rules! operation {
             }
 
             fn identify<'a>(&'a self, call: &mut $crate::operation::CallKey<'a>) -> Option<()> {
-                call.add((std::any::TypeId::of::<$options>(), &self.options), &self.inputs);
+                let options = &self.options;
+                $(
+                    let mut options = *options;
+                    $(options.$number = 0.into();)+
+                )?
+                call.add((std::any::TypeId::of::<$options>(), options), &self.inputs);
+                $($(call.add_number(&self.options.$number);)+)?
                 Some(())
             }
 
-            fn apply(&self, _: &$crate::Array) -> $crate::Result<$crate::operation::Application<'_>> {
+            fn apply(&self, _: &$crate::Array, _: &$crate::program::Unbound) -> $crate::Result<$crate::operation::Application<'_>> {
                 let primitive = $crate::operation::Held::Borrowed(&self.options);
                 Ok($crate::operation::Application { primitive, inputs: smallvec::SmallVec::from_slice(&self.inputs) })
             }
@@ -171,8 +179,8 @@ impl<T: Describe + ?Sized> Describe for &T {
         T::result(self)
     }
 
-    fn apply(&self, dst: &Array) -> Result<Application<'_>> {
-        T::apply(self, dst)
+    fn apply(&self, dst: &Array, unbound: &Unbound) -> Result<Application<'_>> {
+        T::apply(self, dst, unbound)
     }
 
     fn identify<'a>(&'a self, call: &mut CallKey<'a>) -> Option<()> {

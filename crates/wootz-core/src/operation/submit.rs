@@ -5,6 +5,7 @@ use crate::call::Lowered;
 use crate::error::invalid;
 use crate::executable::{Executable, recorder};
 use crate::layout::{Layout, checked_shape};
+use crate::program::Unbound;
 use crate::trace::{self, located};
 use crate::{Array, DType, Device, Queue, Result};
 
@@ -66,7 +67,7 @@ impl Queue {
     pub(crate) fn run_all<const N: usize>(&self, operation: &dyn Describe) -> Result<[Array; N]> {
         located(|| {
             let mut outputs = vec![self.alloc_result(operation)?];
-            let Application { primitive, inputs } = operation.apply(&outputs[0])?;
+            let Application { primitive, inputs } = operation.apply(&outputs[0], &Unbound::default())?;
             for (dtype, shape) in primitive.further_results(&inputs) {
                 outputs.push(Array::alloc(self.device(), dtype, &shape)?);
             }
@@ -101,7 +102,7 @@ impl Queue {
     ) -> Result<Application<'a>> {
         let mut check = || {
             self.device().expect_holds("dst", outputs[0])?;
-            let application = operation.apply(outputs[0])?;
+            let application = operation.apply(outputs[0], &lowered.unbound)?;
             lowered.add(&*application.primitive, &application.inputs, outputs)?;
             if are_new && lowered.reads_dst {
                 return Err(invalid!(

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::dtype::integer_range;
 use crate::number::{Arguments, Number};
 use crate::task::map::Kind;
@@ -12,7 +14,7 @@ use crate::{DType, Result, Scalar};
 pub enum Literal {
     /// One that is known.
     Bits(u64),
-    /// One that depends on a compiled function's arguments.
+    /// One that depends on a launch's arguments.
     Late(Arc<LateNumber>),
 }
 
@@ -39,7 +41,27 @@ impl LateNumber {
     }
 }
 
-/// How a number becomes a value of the [`Kind`] of a type.
+/// The numbers of an eager call that each launch supplies afresh. They are known by their addresses in the operation.
+#[derive(Clone, Default)]
+pub struct Unbound(SmallVec<[usize; 4]>);
+
+impl Unbound {
+    /// What their [`Arguments`] have in place of a trace.
+    pub(crate) const TRACE: u64 = u64::MAX;
+
+    pub(crate) fn new(numbers: &[&Scalar]) -> Self {
+        Self(numbers.iter().map(|&number| std::ptr::from_ref(number).addr()).collect())
+    }
+
+    /// The literal for `number`, if it is one of them.
+    pub(crate) fn literal(&self, number: &Scalar, conversion: Conversion) -> Option<Literal> {
+        let index = self.0.iter().position(|&address| address == std::ptr::from_ref(number).addr())?;
+        let argument = Number::Argument { trace: Self::TRACE, index, is_float: number.is_float() };
+        Some(Literal::Late(Arc::new(LateNumber(argument, conversion))))
+    }
+}
+
+/// How a number becomes a scalar: for the first three, a value of the [`Kind`] of a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Conversion {
     /// As it is, if the type can hold it.
@@ -49,6 +71,10 @@ pub enum Conversion {
     /// To the least, or if not `is_least` the greatest, value that stands in `relation` to it. If none does, the
     /// least is above the greatest, or NaN.
     Bound { dtype: DType, relation: Relation, is_least: bool },
+    /// To one element of the type, if that can hold it.
+    Element(DType),
+    /// To an `f64`, from its real part as the type rounds it.
+    Coefficient(DType),
 }
 
 /// How an element stands to a number.
@@ -63,10 +89,13 @@ pub enum Relation {
 
 impl Conversion {
     fn bits(self, number: Scalar) -> Result<u64> {
-        let (Self::Within(dtype) | Self::Cast(dtype) | Self::Bound { dtype, .. }) = self;
+        let dtype = match self {
+            Self::Element(dtype) => return number.to_bits("value", dtype),
+            Self::Coefficient(dtype) => return Ok(number.to_coefficient("a number", dtype)?.re.to_bits()),
+            Self::Within(dtype) | Self::Cast(dtype) | Self::Bound { dtype, .. } => dtype,
+        };
         let computed_in = Kind::of(dtype).dtype();
         let converted = match self {
-            Self::Within(_) => number.to_bits("a number", dtype).map(|_| number)?,
             Self::Cast(_) => number.cast(dtype)?,
             Self::Bound { relation, is_least, .. } if dtype.is_float() => {
                 float_bound(number.as_element_of(dtype)?, computed_in, relation, is_least).into()
@@ -75,6 +104,7 @@ impl Conversion {
                 let (least, greatest) = integer_bounds(number, computed_in, relation)?.unwrap_or((1, 0));
                 Scalar::whole(if is_least { least } else { greatest })
             }
+            _ => number.to_bits("a number", dtype).map(|_| number)?,
         };
         converted.to_bits("a number", computed_in)
     }

@@ -6,7 +6,7 @@ mod literal;
 use smallvec::SmallVec;
 
 pub use self::builder::ProgramBuilder;
-pub use self::literal::{Conversion, LateNumber, Literal, Relation};
+pub use self::literal::{Conversion, LateNumber, Literal, Relation, Unbound};
 use crate::layout::Dims;
 use crate::task::map::{Instruction, Opcode, Value};
 

@@ -7,8 +7,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use wootz_backend::DType;
 use wootz_backend::task::{Conv, ConvPass};
+use wootz_backend::{DType, infinity_bits};
 use wootz_queue::{Fault, FaultKind};
 
 use super::{FILTER, definition, kernel, roles};
@@ -109,12 +109,7 @@ pub(super) fn keeps_what_is_not_finite(
 ) -> bool {
     /// In elements: a prime, so that they fall in different windows.
     const PERIOD: usize = 8191;
-    let infinity: u64 = match dtype {
-        DType::F16 => 0x7c00,
-        DType::BF16 => 0x7f80,
-        DType::F32 => f32::INFINITY.to_bits().into(),
-        _ => f64::INFINITY.to_bits(),
-    };
+    let infinity = infinity_bits(dtype).expect("convolutions take floats");
     let (size, sign) = (dtype.size(), 1 << (8 * dtype.size() - 1));
     let bits = |element: &[u8]| element.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
     let is_nan = |bits: u64| bits & !sign > infinity;

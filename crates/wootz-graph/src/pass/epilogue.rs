@@ -32,10 +32,8 @@ fn attach_where(mut graph: Graph, is_wanted: fn(&Graph, &Uses, &Node) -> bool) -
     let mut is_gone = vec![false; graph.nodes.len()];
     // From the end, so that of two products the later one gets the kernel that adds them.
     for position in (0..graph.nodes.len()).rev() {
-        if let Some((user, fused)) = with_first_user(&graph, &uses, position)
-            && !is_gone[user]
-            && is_wanted(&graph, &uses, &graph.nodes[user])
-        {
+        let is_free = |user: usize| !is_gone[user] && is_wanted(&graph, &uses, &graph.nodes[user]);
+        if let Some((user, fused)) = with_first_user(&graph, &uses, position, is_free) {
             (graph.nodes[user], is_gone[position]) = (fused, true);
         }
     }
@@ -45,10 +43,15 @@ fn attach_where(mut graph: Graph, is_wanted: fn(&Graph, &Uses, &Node) -> bool) -
 }
 
 /// The position of the first user of the product at `position`, and the node that can stand there for both.
-fn with_first_user(graph: &Graph, uses: &Uses, position: usize) -> Option<(usize, Node)> {
+fn with_first_user(
+    graph: &Graph,
+    uses: &Uses,
+    position: usize,
+    is_free: impl Fn(usize) -> bool,
+) -> Option<(usize, Node)> {
     let node = &graph.nodes[position];
     let ((product, scalars), sums) = (graph.product(node)?, &node.outputs[0].view);
-    let user = *uses.readers[sums.value].first()?;
+    let user = uses.readers[sums.value].first().copied().filter(|&user| is_free(user))?;
     let kernel = Kernel::of(graph, &graph.nodes[user])?;
     let is_plain = |value: usize, walk: &Walk| {
         walk.is_packed()

@@ -4,8 +4,7 @@ use wootz_core::trace::paused;
 use wootz_core::{Array, DType, Device, Element, Expr, Item, MAX_RANK, Operation, Result, Scalar};
 
 use crate::error::{declined, invalid};
-use crate::graph::Id;
-use crate::value::{Value, without_repeats};
+use crate::value::{Id, Value, without_repeats};
 
 /// The most numbers that an operator reads or works out one by one on the host.
 pub const MAX_TABLE: usize = 1 << 22;

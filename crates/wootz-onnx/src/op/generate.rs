@@ -7,7 +7,6 @@ use super::call::{axis, extent, extents, ranked, reshaped, wide};
 use super::{Call, Definition, Function, define, one};
 use crate::attributes::Attributes;
 use crate::error::{damaged, declined, invalid};
-use crate::graph::{Action, Node};
 use crate::tensor::{Data, Tensor};
 
 pub const OPERATORS: &[Definition] = &[
@@ -17,29 +16,6 @@ pub const OPERATORS: &[Definition] = &[
     define("EyeLike", 9, 1..=1, eye_like).sources(0),
     define("OneHot", 11, 3..=3, one_hot).deciding(&[1]),
 ];
-
-/// `Constant`, which is a stored tensor like any other.
-pub fn constant(attributes: &mut Attributes, node: &Node) -> Result<Action> {
-    let floats = |shape: &[usize], all: &[f32]| {
-        Tensor::from_bytes(DType::F32, shape, all.iter().flat_map(|value| value.to_le_bytes()))
-    };
-    let ints = |shape: &[usize], all: &[i64]| {
-        Tensor::from_bytes(DType::I64, shape, all.iter().flat_map(|value| value.to_le_bytes()))
-    };
-    let given = [
-        attributes.tensor("value")?,
-        attributes.float("value_float")?.map(|value| floats(&[], &[value as f32])),
-        attributes.floats("value_floats")?.map(|all| floats(&[all.len()], &all)),
-        attributes.int("value_int")?.map(|value| ints(&[], &[value])),
-        attributes.ints("value_ints")?.map(|all| ints(&[all.len()], &all)),
-    ];
-    let mut given = given.into_iter().flatten();
-    match (given.next(), given.next(), &*node.inputs, &*node.outputs) {
-        (Some(tensor), None, [], [_]) => Ok(Action::Constant(tensor)),
-        (None, ..) if !attributes.values.is_empty() => Err(declined!("a string or a sparse tensor")),
-        _ => Err(damaged!("it needs one value, one output and no input")),
-    }
-}
 
 fn constant_of_shape(attributes: &mut Attributes) -> Result<Function> {
     let value = attributes.tensor("value")?.unwrap_or_else(|| Tensor::from_bytes(DType::F32, &[], [0; 4]));

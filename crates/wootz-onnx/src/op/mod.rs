@@ -30,12 +30,11 @@ use std::sync::Arc;
 use wootz_core::{Array, Result};
 
 pub use self::call::Call;
-pub use self::generate::constant;
 pub use self::norm::fold_batch_norm;
 pub use self::scores::{Scores, written_attention};
 use crate::attributes::Attributes;
 use crate::error::{damaged, declined};
-use crate::graph::Node;
+use crate::value::Id;
 
 /// The last version of the standard whose changes have been followed.
 pub const NEWEST_OPSET: i64 = 29;
@@ -119,22 +118,27 @@ impl Definition {
         Self { sources, ..self }
     }
 
-    pub fn build(&self, attributes: &mut Attributes, node: &Node) -> Result<Operator> {
+    pub fn build(
+        &self,
+        attributes: &mut Attributes,
+        inputs: &[Option<Id>],
+        outputs: usize,
+    ) -> Result<Operator> {
         let Self { name, since, deciding, sources, .. } = *self;
         let (least, most) = (*self.inputs.start(), *self.inputs.end());
         if attributes.opset < since {
             return Err(declined!("its meaning before opset {since}"));
         }
-        if !self.inputs.contains(&node.inputs.len()) {
+        if !self.inputs.contains(&inputs.len()) {
             let expected =
-                if node.inputs.len() < least { format!("least {least}") } else { format!("most {most}") };
-            return Err(damaged!("it has {} inputs, expected at {expected}", node.inputs.len()));
+                if inputs.len() < least { format!("least {least}") } else { format!("most {most}") };
+            return Err(damaged!("it has {} inputs, expected at {expected}", inputs.len()));
         }
-        if let Some(slot) = node.inputs[..least].iter().position(Option::is_none) {
+        if let Some(slot) = inputs[..least].iter().position(Option::is_none) {
             return Err(damaged!("input {slot} is missing"));
         }
-        if node.outputs.len() > self.outputs {
-            return Err(declined!("{} outputs", node.outputs.len()));
+        if outputs > self.outputs {
+            return Err(declined!("{outputs} outputs"));
         }
         Ok(Operator { name, deciding, sources, function: (self.build)(attributes)? })
     }

@@ -10,7 +10,9 @@ pub fn join(graph: &mut Graph) {
         let sum = makers.sole(log.inputs[0], "ReduceSum")?;
         let inputs = [&makers.sole(sum.inputs[0], "Exp")?.inputs, &sum.inputs[1..]].concat();
         let attributes = sum.as_a("ReduceSum")?;
-        let operator = op::find("ReduceLogSumExp")?.build(&mut attributes.clone(), sum).ok()?;
+        let operator = op::find("ReduceLogSumExp")?
+            .build(&mut attributes.clone(), &sum.inputs, sum.outputs.len())
+            .ok()?;
         Some(Node { action: Action::Operator(operator, attributes.into()), inputs, ..log.clone() })
     });
 }

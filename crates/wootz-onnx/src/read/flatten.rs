@@ -8,6 +8,7 @@ use wootz_core::{ErrorKind, MAX_RANK, Result};
 use wootz_file::excerpt;
 
 use super::Source;
+use super::constant::constant;
 use crate::attributes::{Attribute, Attributes, missing};
 use crate::error::{damaged, declined};
 use crate::graph::{Action, Graph, Id, Node};
@@ -248,9 +249,9 @@ impl<'m> Flattener<'m> {
             for (&name, attribute) in given {
                 attributes.values.insert(name.into(), self.attribute(attribute)?);
             }
-            let Some(definition) = definition else { return op::constant(&mut attributes, &node) };
+            let Some(definition) = definition else { return constant(&mut attributes, &node) };
             let all = Arc::new(attributes.clone());
-            Ok(Action::Operator(definition.build(&mut attributes, &node)?, all))
+            Ok(Action::Operator(definition.build(&mut attributes, &node.inputs, node.outputs.len())?, all))
         };
         let built = build();
         let Some(action) = self.noting(name, built).map_err(|error| node.blame(error))? else {

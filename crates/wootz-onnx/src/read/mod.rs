@@ -1,5 +1,6 @@
 //! From a model's bytes to a checked [`Graph`]. No tensor is loaded, and no device is touched.
 
+mod constant;
 mod flatten;
 mod order;
 mod source;

@@ -8,7 +8,7 @@
 pub(crate) mod top;
 
 use wootz_backend::task::{Lines, Scan, Sort};
-use wootz_backend::{Combine, DType};
+use wootz_backend::{Combine, DType, infinity_bits};
 
 use crate::recipe::{Builder, Kernel, MAX_THREADS, Ptr, bits_type, is_signed, value_type};
 use crate::scan::scan;
@@ -130,12 +130,6 @@ fn radix_sort(op: &Sort, input: PassArray, output: PassArray, b: &mut Builder) {
 
 /// Declares what `key.wgsl` needs.
 fn declare(kernel: Kernel, op: &Sort) -> Kernel {
-    let infinity = match op.dtype {
-        DType::F16 => 0x7c00,
-        DType::BF16 => 0x7f80,
-        DType::F32 => 0x7f80_0000,
-        _ => 0,
-    };
     let size = op.dtype.size();
     kernel
         .with(include_str!("key.wgsl"))
@@ -143,7 +137,7 @@ fn declare(kernel: Kernel, op: &Sort) -> Kernel {
         .flag("WIDE", size == 8)
         .number("ELEMENT_BITS", 8 * size)
         .number("SIGN", 1 << (8 * size.min(4) - 1))
-        .number("INFINITY", infinity)
+        .number("INFINITY", infinity_bits(op.dtype).unwrap_or(0) as usize)
         .flag("SIGNED", is_signed(op.dtype))
         .flag("INDICES", op.indices.is_some())
         .flag("WIDE_INDICES", op.indices.is_some_and(|indices| indices.dtype.size() == 8))

@@ -1,5 +1,6 @@
 //! Reductions and scans of a vector that lies in shards, one on each rank and in their order.
 
+use wootz_core::raw::integer_range;
 use wootz_core::trace::located;
 
 use super::Group;
@@ -103,11 +104,9 @@ fn narrowed(result: Expr, shard: &Array) -> Result<Array> {
 
 /// The greatest or the least value of a real type.
 fn extreme(dtype: DType, is_greatest: bool) -> Scalar {
-    let unused_bits = 64 - 8 * dtype.size();
-    match (dtype, is_greatest) {
-        (DType::Bool, _) => is_greatest.into(),
-        _ if dtype.is_float() => if is_greatest { f64::INFINITY } else { f64::NEG_INFINITY }.into(),
-        _ if dtype.is_unsigned() => (if is_greatest { u64::MAX } else { 0 } >> unused_bits).into(),
-        _ => (if is_greatest { i64::MAX } else { i64::MIN } >> unused_bits).into(),
+    if dtype.is_float() {
+        return if is_greatest { f64::INFINITY } else { f64::NEG_INFINITY }.into();
     }
+    let (least, greatest) = integer_range(dtype);
+    if is_greatest { (greatest as u64).into() } else { (least as i64).into() }
 }

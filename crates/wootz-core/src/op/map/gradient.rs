@@ -7,7 +7,7 @@ use crate::layout::Dims;
 use crate::op::rules::sum_to;
 use crate::operation::{Application, Describe, Held};
 use crate::primitive::{Backward, Gradients};
-use crate::program::{Literal, Program, ProgramBuilder};
+use crate::program::{Literal, Program, ProgramBuilder, Unbound};
 use crate::task::map::Binary::{self, Add, Div, Mul, MulNoNan, Sub};
 use crate::task::map::{Compare, Kind, Opcode, Unary, Value};
 use crate::{Array, DType, Device, Result};
@@ -117,7 +117,7 @@ impl Describe for Applied<'_> {
         Err(invalid!("a program has no one result, and is always given its outputs"))
     }
 
-    fn apply(&self, _: &Array) -> Result<Application<'_>> {
+    fn apply(&self, _: &Array, _: &Unbound) -> Result<Application<'_>> {
         Ok(Application { primitive: Held::Borrowed(self.program), inputs: self.inputs.as_slice().into() })
     }
 }

@@ -1,5 +1,6 @@
 //! The rules of expressions: their types, their numbers and their limits; and `concatenate`.
 
+mod numbers;
 mod property;
 mod values;
 

@@ -5,8 +5,7 @@ use wootz_backend::task::{Matmul, Matrix, Op, Operand, Task};
 use wootz_backend::{Args, DType, Region};
 use wootz_queue::{Driver, Fault, FaultKind};
 
-use crate::WgpuBackend;
-use crate::backend::recipe;
+use super::{WgpuBackend, recipe};
 
 /// Several tiles, which stick out, and several slices.
 const SHAPE: [usize; 3] = [40, 72, 104];
@@ -15,7 +14,7 @@ const SHAPE: [usize; 3] = [40, 72, 104];
 ///
 /// # Errors
 /// The device was lost or out of memory, which tells nothing.
-pub(crate) fn matrices_work(backend: &WgpuBackend) -> Result<bool, Fault> {
+pub(super) fn matrices_work(backend: &WgpuBackend) -> Result<bool, Fault> {
     match is_exact(backend, false).and_then(|exact| Ok(exact && is_exact(backend, true)?)) {
         Err(fault) if !matches!(fault.kind, FaultKind::Lost | FaultKind::OutOfMemory) => Ok(false),
         outcome => outcome,

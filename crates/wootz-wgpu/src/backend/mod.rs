@@ -1,5 +1,7 @@
 //! Connects the families of operations and the runtime to the rest of wootz.
 
+mod probe;
+
 use std::sync::{Arc, OnceLock};
 
 use wootz_backend::DType;
@@ -11,8 +13,7 @@ use crate::product::Destination;
 use crate::recipe::{Builder, Card, Recipe};
 use crate::runtime::{Adapter, Buffer, CommandStream, CompiledRecipe, Gpu, Pipelines, UserKernel};
 use crate::{
-    attention, bounds, conv, copy, fill, index, map, matmul, pool, probe, program, reduce, rows, scan,
-    softmax, sort,
+    attention, bounds, conv, copy, fill, index, map, matmul, pool, program, reduce, rows, scan, softmax, sort,
 };
 
 /// An opened adapter.
