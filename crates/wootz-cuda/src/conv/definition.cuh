@@ -32,31 +32,32 @@ struct Definition {
         return sum;
     }
 
-    // Adds the magnitudes of one channel's terms to those of a square of pixels, as far as the image reaches.
-    // The filter is 3 x 3 at stride 1, in one group.
-    template <bool Backward, int Side>
-    DEVICE void add_magnitudes(u64 image, u64 channel, int top, int left, u64 source, Real (&sums)[Side * Side]) const {
+    // Whether the magnitudes of that pixel's terms add up to `enough`. The filter is 3 x 3 at stride 1, in one group.
+    // Trained networks have idle channels, so it takes one tap of many channels at a time, from the middle tap on.
+    template <bool Backward> DEVICE bool reaches(u64 image, u64 channel, int y, int x, Real enough) const {
+        constexpr u32 TOGETHER = 8;
         const u32 height = Backward ? window.rows.windows.value : window.rows.pixels.value;
         const u32 width = Backward ? window.columns.windows.value : window.columns.pixels.value;
-        top += Backward ? window.rows.before - 2 : -window.rows.before;
-        left += Backward ? window.columns.before - 2 : -window.columns.before;
-        const T* line = first + ((i64)(image * read + source) * height + top) * width + left;
-        const T* filter = second + channel * made_stride + source * read_stride;
-        Real weights[9];
+        const u64 plane = (u64)height * width;
+        y += Backward ? window.rows.before - 2 : -window.rows.before;
+        x += Backward ? window.columns.before - 2 : -window.columns.before;
+#pragma unroll 1
+        for (u32 step = 0; step < 9 && enough == enough; step++) {
+            const u32 tap = (step + 4) % 9, row = y + tap / 3, column = x + tap % 3;
+            if (row >= height || column >= width) continue;
+            const T* pixel = first + image * read * plane + (u64)row * width + column;
+            const T* weight = second + channel * made_stride + ((flip != 0) != Backward ? 8 - tap : tap);
+#pragma unroll 1
+            for (u32 end = TOGETHER; end <= read; end += TOGETHER) {
 #pragma unroll
-        for (int tap = 0; tap < 9; tap++) weights[tap] = fabs(filter[(flip != 0) != Backward ? 8 - tap : tap]);
-#pragma unroll
-        for (int i = 0; i < Side + 2; i++, line = advanced(line, width)) {
-#pragma unroll
-            for (int j = 0; j < Side + 2; j++) {
-                const Real pixel = ((u32)(top + i) < height) & ((u32)(left + j) < width) ? fabs(line[j]) : 0;
-#pragma unroll
-                for (int tap = 0; tap < 9; tap++) {
-                    const u32 y = i - tap / 3, x = j - tap % 3;
-                    if (y < Side && x < Side) sums[y * Side + x] += weights[tap] * pixel;
+                for (u32 source = 0; source < TOGETHER; source++) {
+                    enough -= fabs(*pixel) * fabs(*weight);
+                    pixel = advanced(pixel, plane), weight = advanced(weight, read_stride);
                 }
+                if (enough <= 0) return true;
             }
         }
+        return false;
     }
 
     // Of dw, for the tap that lies at (i, j) in its window. A faster method's `quick` value stands as soon as the

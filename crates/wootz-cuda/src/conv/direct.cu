@@ -53,32 +53,41 @@ conv_direct(Results results, const T* in, const T* w, u64 positions, Planes made
 
             u32 i = tap ? tap / window.columns.taps.value : 0, j = tap - (u64)i * window.columns.taps.value;
 #pragma unroll 1
-            for (u32 t = 0; t < tap_count; t++) {
-                const T* source[POINTS];
-                bool inside[POINTS];
+            for (u32 t = 0; t < tap_count; i++, j = 0) {
+                // Each point's line under this row of taps, which has no width if it is padding.
+                const T* line[POINTS];
+                u32 width[POINTS];
 #pragma unroll
                 for (int p = 0; p < POINTS; p++) {
                     const int y = BACKWARD ? window.rows.window(at[p].row, i) : window.rows.pixel(at[p].row, i);
-                    const int x = BACKWARD ? window.columns.window(at[p].column, j) : window.columns.pixel(at[p].column, j);
-                    inside[p] = BACKWARD ? (y | x) >= 0 : window.rows.inside(y) & window.columns.inside(x);
-                    source[p] = in + (at[p].plane * channels.read + channel) * read_plane + ((u64)(u32)y * read_width + (u32)x);
+                    width[p] = (BACKWARD ? y >= 0 : window.rows.inside(y)) ? read_width : 0;
+                    line[p] = advanced(in, (at[p].plane * channels.read + channel) * read_plane + (u64)(u32)y * read_width);
                 }
-                constexpr int DEPTH = READ ? READ : POINTS > 1 ? 2 : MAKE > 4 ? 8 : 16;
-#pragma unroll DEPTH
-                for (u32 c = 0; c < staged; c++) {
-                    const Vec<Real, MAKE> factors = load<MAKE>(weights + (c * stage_taps.value + t) * MAKE);
+#pragma unroll 1
+                for (const u32 end = t + min(tap_count - t, window.columns.taps.value - j); t < end; t++, j++) {
+                    const T* source[POINTS];
+                    bool inside[POINTS];
 #pragma unroll
                     for (int p = 0; p < POINTS; p++) {
-                        const Real value = widen(inside[p] ? *source[p] : T{});
-                        source[p] = advanced(source[p], read_plane);
+                        const u32 x = BACKWARD ? window.columns.window(at[p].column, j) : window.columns.pixel(at[p].column, j);
+                        inside[p] = x < width[p], source[p] = line[p] + x;
+                    }
+                    constexpr int DEPTH = READ ? READ : POINTS > 1 ? 2 : MAKE > 4 ? 8 : 16;
+#pragma unroll DEPTH
+                    for (u32 c = 0; c < staged; c++) {
+                        const Vec<Real, MAKE> factors = load<MAKE>(weights + (c * stage_taps.value + t) * MAKE);
 #pragma unroll
-                        for (int m = 0; m < MAKE; m++) {
-                            // A tap that no window has over this pixel is no term, even if its weight is infinite.
-                            if (!BACKWARD || inside[p]) sums[p][m] += value * factors[m];
+                        for (int p = 0; p < POINTS; p++) {
+                            const Real value = widen(inside[p] ? *source[p] : T{});
+                            source[p] = advanced(source[p], read_plane);
+#pragma unroll
+                            for (int m = 0; m < MAKE; m++) {
+                                // A tap that no window has over this pixel is no term, even if its weight is infinite.
+                                if (!BACKWARD || inside[p]) sums[p][m] += value * factors[m];
+                            }
                         }
                     }
                 }
-                if (++j == window.columns.taps.value) j = 0, i++;
             }
 #pragma unroll
             for (int s = 0; BLOCKED && s < POINTS * MAKE; s++) totals[s / MAKE][s % MAKE] += sums[s / MAKE][s % MAKE], sums[s / MAKE][s % MAKE] = 0;
@@ -89,7 +98,8 @@ conv_direct(Results results, const T* in, const T* w, u64 positions, Planes made
     for (int p = 0; p < POINTS; p++) {
         if (first + p * THREADS >= positions) break;
         const u64 image = at[p].plane / channels.groups, pixel = at[p].row * made.width.value + at[p].column;
-        const auto spot = [&](u32 m) { return results.at(image, group * channels.made + first_made + m, pixel); };
+        const Spot top = results.at(image, group * channels.made + first_made, pixel);
+        const auto spot = [&](u32 m) { return results.beyond(top, m, 0); };
         Results::Inputs inputs[MAKE] = {};
 #pragma unroll
         for (int m = 0; m < MAKE; m++) {

@@ -14,7 +14,7 @@ use crate::stencil::{Planes, Window};
 const SOURCE: &str = include_str!("direct.cu");
 const THREADS: usize = 128;
 /// Threads for each multiprocessor that should remain as their blocks of results grow. These values are
-/// guesses; with them ResNet's stem in f32 takes 605 µs on an H200, against cuDNN's 734.
+/// guesses; with them ResNet's stem in f32 takes 565 µs on an H200, against cuDNN's 734.
 const ENOUGH_THREADS: usize = 256;
 /// Channels that a thread makes. With fewer, its loads take longer than the threads that it spares would.
 const FEWEST_CHANNELS: usize = 4;

@@ -50,10 +50,10 @@ DEVICE void transform(const f64 (&matrix)[Rows][Columns], Get get, Put put) {
     for (int i = 0; i < TO * TO; i++) put(i / TO, i % TO, mix<Transposed, Magnitudes>(matrix, i / TO, half[i % TO]));
 }
 
-// A square of results, each of which is trusted once the magnitudes of its own terms make up its negative `balance`.
+// A square of results, each of which is trusted once the magnitudes of its own terms make up what is `needed`.
 template <int Side> struct Square {
     static constexpr int COUNT = Side * Side;
-    T values[COUNT], balance[COUNT];
+    T values[COUNT], needed[COUNT];
     u32 doubtful = 0;
 
     // Transforms back the products `get(row, column)`. Only results that `exists(row, column)` can be in doubt.
@@ -65,24 +65,19 @@ template <int Side> struct Square {
         transform<Transposed, true>(matrix, [&](int i, int j) { return fabs(products[i][j]); }, [&](int i, int j, T magnitude) {
             // Nothing is enough beside an infinity.
             const int at = Side * i + j;
-            balance[at] = magnitude * 0 - magnitude * (T)(1.0 / LEEWAY);
-            doubtful |= (u32)(exists(i, j) && !(fabs(values[at]) >= -balance[at])) << at;
+            needed[at] = magnitude * 0 + magnitude * (T)(1.0 / LEEWAY);
+            doubtful |= (u32)(exists(i, j) && !(fabs(values[at]) >= needed[at])) << at;
         });
     }
 
-    DEVICE void review() {
-#pragma unroll
-        for (int at = 0; at < COUNT; at++) doubtful &= ~((u32)(balance[at] >= 0) << at);
-    }
-
-    // Replaces each result that is still in doubt with `check(row, column, value, enough)`.
+    // Replaces each result that is in doubt with `check(row, column, value, enough)`.
     template <class Check> DEVICE void settle(Check check) {
         for (; doubtful != 0; doubtful &= doubtful - 1) {
             const int at = __ffs(doubtful) - 1;
-            T value = 0, needed = 0;
+            T value = 0, enough = 0;
 #pragma unroll
-            for (int i = 0; i < COUNT; i++) value = i == at ? values[i] : value, needed = i == at ? -balance[i] : needed;
-            value = check(at / Side, at % Side, value, needed);
+            for (int i = 0; i < COUNT; i++) value = i == at ? values[i] : value, enough = i == at ? needed[i] : enough;
+            value = check(at / Side, at % Side, value, enough);
 #pragma unroll
             for (int i = 0; i < COUNT; i++) values[i] = i == at ? value : values[i];
         }
@@ -152,27 +147,18 @@ winograd_to_images(Results results, const T* in, const __grid_constant__ Definit
     constexpr Matrices by = matrices();
     square.make<false>(by.results, [&](int i, int j) { return in[tile.entry + (SPAN * i + j) * tile.step]; },
                        [&](int i, int j) { return tile.has(tiles, i, j); });
-    // A channel or two nearly always clear the whole tile at once. The rest are tried before anything is made again.
-#pragma unroll 1
-    for (u32 source = 0; square.doubtful != 0 && source < definition.read; source++) {
-        definition.add_magnitudes<BACKWARD, SIDE>(tile.image, tile.channel, opaque(tile.top), opaque(tile.left), source, square.balance);
-        square.review();
-    }
-    square.settle([&](int i, int j, T, T) {
-        return definition.pixel<BACKWARD>(tile.image, tile.channel, tile.top + i, tile.left + j);
+    square.settle([&](int i, int j, T value, T enough) {
+        const int y = tile.top + i, x = tile.left + j;
+        return definition.reaches<BACKWARD>(tile.image, tile.channel, y, x, enough) ? value : definition.pixel<BACKWARD>(tile.image, tile.channel, y, x);
     });
 
     const Spot corner = results.at(tile.image, tile.channel, (u64)tile.top * tiles.width + tile.left);
-    const auto spot = [&](int at) {
-        const u64 further = (u64)(at / SIDE) * tiles.width + at % SIDE;
-        return Spot{corner.offset + further, corner.matrix, corner.row, corner.column + further};
-    };
+    const auto spot = [&](int at) { return results.beyond(corner, 0, (u64)(at / SIDE) * tiles.width + at % SIDE); };
     const auto exists = [&](int at) { return tile.has(tiles, at / SIDE, at % SIDE / VEC * VEC); };
-    Results::Inputs inputs[SIDE * SIDE] = {};
+    // With no branch around them, inputs that the results share are read once.
+    Results::Inputs inputs[SIDE * SIDE];
 #pragma unroll
-    for (int at = 0; at < SIDE * SIDE; at++) {
-        if (exists(at)) inputs[at] = results.fetch(spot(at));
-    }
+    for (int at = 0; at < SIDE * SIDE; at++) inputs[at] = results.fetch(spot(exists(at) ? at : at % VEC));
 #pragma unroll
     for (int at = 0; at < SIDE * SIDE; at += VEC) {
         if (!exists(at)) continue;

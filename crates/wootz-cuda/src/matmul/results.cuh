@@ -8,7 +8,6 @@
 struct Coefficient {
     f64 re, im;
 
-
     template <class Value> DEVICE Value times(Value x) const {
         if constexpr (!is_complex<Value>) return (Value)re * x;
         else return im == 0 ? c64{(f32)re * x.re, (f32)re * x.im} : c64{(f32)re, (f32)im} * x;
@@ -54,6 +53,11 @@ struct Results {
     DEVICE Spot at(u64 offset) const {
         const u64 line = offset / columns;
         return {offset, line / rows, line % rows, offset % columns};
+    }
+
+    // One that is so many rows and columns further on in the same matrix.
+    DEVICE Spot beyond(const Spot& at, u64 down, u64 across) const {
+        return {at.offset + down * columns.value + across, at.matrix, at.row + down, at.column + across};
     }
 
     // The element that the caller must store at `start + at.offset`.
