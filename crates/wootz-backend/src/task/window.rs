@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Conv, Pool, Slide};
+use super::{Conv, ConvPass, Matmul, Matrix, Pool, Slide};
 
 impl Slide {
     /// The distance from a window's first tap to its last.
@@ -49,6 +49,30 @@ impl Conv {
     /// The taps in a window.
     pub fn taps(&self) -> usize {
         self.rows.kernel * self.columns.kernel
+    }
+
+    /// For y or dx of a 1 × 1 filter that visits every pixel: its product with each image, as a matrix of channels by pixels.
+    pub fn as_matmul(&self) -> Option<Matmul> {
+        let is_pointwise = self.rows.is_pointwise() && self.columns.is_pointwise() && self.groups == 1;
+        let transposed = self.pass == ConvPass::DataGrad;
+        let (m, k) = if transposed { (self.inputs, self.outputs) } else { (self.outputs, self.inputs) };
+        let (n, Self { dtype, batch, tf32, .. }) = (self.rows.input * self.columns.input, *self);
+        let a = Matrix { transposed, leading: self.inputs, batch_stride: 0, conjugate: false };
+        let b = Matrix { transposed: false, leading: n, batch_stride: k * n, conjugate: false };
+        let product = Matmul {
+            input: dtype,
+            output: dtype,
+            batch,
+            m,
+            n,
+            k,
+            a,
+            b,
+            outer: None,
+            accumulates: false,
+            tf32,
+        };
+        (is_pointwise && self.pass != ConvPass::FilterGrad).then_some(product)
     }
 }
 

@@ -32,7 +32,7 @@ use wootz_queue::{Fault, FaultKind};
 use crate::copy;
 use crate::headers::{accumulator, c_type};
 use crate::libraries::cublas;
-use crate::matmul::{self, Results, factors, first_factor, packed, staging};
+use crate::matmul::{self, Results, factors, first_factor, staging};
 use crate::runtime::{Builder, Kernel, Ptr};
 
 /// Multiplications that the direct kernel finishes in about the time that a library takes to launch.
@@ -119,7 +119,7 @@ fn candidates<'a>(
         offers.iter().flat_map(|offer| offer.ranks().map(move |rank| Candidate::Library(offer, rank))),
     );
     if b.gpu().is_none() || cublas::missing().is_none() {
-        candidates.extend(pointwise(op).map(Candidate::Pointwise));
+        candidates.extend(op.as_matmul().map(Candidate::Pointwise));
         candidates.extend(unfolded::chunks(op, CHUNK_BYTES).map(Candidate::Unfolded));
         let sides = [2, 4].into_iter().filter(|&side| side == 2 || multiplications(op) > LARGE);
         let tiled = |side| winograd::chunks(op, side, CHUNK_BYTES, b.card().multiprocessors);
@@ -165,22 +165,6 @@ fn roles(pass: ConvPass) -> [usize; 3] {
 
 fn multiplications(op: &Conv) -> usize {
     (op.batch * op.rows.output * op.columns.output).saturating_mul(weights(op))
-}
-
-/// A 1 × 1 filter that visits every pixel multiplies each image as a matrix of channels by pixels.
-fn pointwise(op: &Conv) -> Option<Matmul> {
-    if !op.rows.is_pointwise()
-        || !op.columns.is_pointwise()
-        || op.groups > 1
-        || op.pass == ConvPass::FilterGrad
-    {
-        return None;
-    }
-    let transposed = op.pass == ConvPass::DataGrad;
-    let (m, k) = if transposed { (op.inputs, op.outputs) } else { (op.outputs, op.inputs) };
-    let n = op.rows.input * op.columns.input;
-    let filter = Matrix { transposed, batch_stride: 0, ..packed(op.outputs, op.inputs) };
-    Some(product(op, [op.batch, m, n, k], filter, packed(k, n)))
 }
 
 /// `C = A B` in the convolution's type, for a batch, m, n and k.

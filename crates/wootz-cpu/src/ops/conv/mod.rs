@@ -1,17 +1,21 @@
 //! Convolution and its two gradients.
 //!
-//! Every method works on tiles (see [`crate::primitives::window`]), a block of channels at a time, so scratch memory
+//! Most methods work on tiles (see [`crate::primitives::window`]), a block of channels at a time, so scratch memory
 //! depends on the filters and the number of threads but not on the images.
 //!
 //! - [`direct`] computes y or dx as a matrix product whose right factor is the staged tile itself.
 //! - [`filter`] computes dw in the same way.
 //! - [`depthwise`] does all three for filters of one channel, with a group in each lane.
+//! - [`planar`] computes y or dx for the usual ones of those, with no copy.
+//! - [`pointwise`] computes y or dx for 1 × 1 filters on large images, as a plain matrix product.
 //! - [`winograd`] does all three for 3 × 3 filters with many channels, and checks each result against its own taps.
 
 mod blocks;
 mod depthwise;
 mod direct;
 mod filter;
+mod planar;
+mod pointwise;
 #[cfg(test)]
 mod tests;
 mod winograd;
@@ -23,6 +27,8 @@ use wootz_backend::task::{Conv, ConvPass, Slide};
 use self::depthwise::Depthwise;
 use self::direct::Direct;
 use self::filter::Filter;
+use self::planar::Planar;
+use self::pointwise::Pointwise;
 use crate::kernel::{BadData, Buffers, Finished, Kernel, Sink, Source, Tiled};
 use crate::primitives::window::Axis;
 use crate::simd::{Arch, Half, MAX_LANES, Real};
@@ -30,6 +36,9 @@ use crate::threads::{Threads, carve, room, streaming};
 
 pub(crate) fn plan(arch: Arch, threads: Threads, op: &Conv) -> Box<dyn Tiled> {
     let context = Context { arch, threads, op: normalise(*op) };
+    if let Some(pointwise) = Pointwise::new(context) {
+        return Box::new(pointwise);
+    }
     match op.dtype {
         DType::F64 => Box::new(ConvKernel::<f64>::new(context)),
         _ => Box::new(ConvKernel::<f32>::new(context)),
@@ -74,6 +83,18 @@ trait Method<T: Real>: Send + Sync {
     fn run(&self, operands: &Operands<'_, T>, scratch: &mut [T]);
 }
 
+fn choose<T: Real>(context: Context) -> Box<dyn Method<T>> {
+    if let Some(planar) = Planar::new::<T>(context) {
+        return Box::new(planar);
+    }
+    match (Depthwise::new::<T>(context), context.op.pass) {
+        (Some(depthwise), _) => Box::new(depthwise),
+        (None, _) if winograd::suits(&context) => winograd::plan(context),
+        (None, ConvPass::FilterGrad) => Box::new(Filter::new::<T>(context)),
+        (None, _) => Box::new(Direct::new::<T>(context)),
+    }
+}
+
 struct ConvKernel<T> {
     context: Context,
     method: Box<dyn Method<T>>,
@@ -83,14 +104,8 @@ struct ConvKernel<T> {
 
 impl<T: Real> ConvKernel<T> {
     fn new(context: Context) -> Self {
-        let method: Box<dyn Method<T>> = match (Depthwise::new::<T>(context), context.op.pass) {
-            (Some(depthwise), _) => Box::new(depthwise),
-            (None, _) if winograd::suits(&context) => winograd::plan(context),
-            (None, ConvPass::FilterGrad) => Box::new(Filter::new::<T>(context)),
-            (None, _) => Box::new(Direct::new::<T>(context)),
-        };
         let converts = Half::of(context.op.dtype).is_some() && context.op.pass != ConvPass::FilterGrad;
-        Self { context, method, converted: if converts { context.weights() } else { 0 } }
+        Self { context, method: choose(context), converted: if converts { context.weights() } else { 0 } }
     }
 }
 

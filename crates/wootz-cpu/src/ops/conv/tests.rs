@@ -115,6 +115,18 @@ fn several_tiles_and_blocks() {
 }
 
 #[test]
+fn pointwise_filters_on_large_images() {
+    let (rng, point) = (&mut Rng(6), |len| slide(len, 1, 1, 1, [0, 0]));
+    for (dtype, channels, width) in
+        [(DType::F32, [5, 40], 32), (DType::F32, [21, 3], 29), (DType::F64, [17, 14], 31)]
+    {
+        let op = conv(dtype, [2, 1, channels[0], channels[1]], point(20), point(width));
+        assert!(Pointwise::new(Context { arch: Arch::best(), threads: Threads::available(), op }).is_some());
+        check_passes(op, rng);
+    }
+}
+
+#[test]
 fn depthwise_windows_and_bands() {
     let rng = &mut Rng(5);
     for dtype in FLOATS.into_iter().cycle().take(60) {
@@ -130,6 +142,18 @@ fn depthwise_windows_and_bands() {
         assert!(
             Depthwise::new::<f32>(Context { arch: Arch::best(), threads: Threads::available(), op })
                 .is_some()
+        );
+        check_passes(op, rng);
+    }
+    for (dtype, side, stride) in FLOATS
+        .into_iter()
+        .flat_map(|dtype| [(3, 1), (3, 2), (5, 1), (5, 2)].map(|(side, stride)| (dtype, side, stride)))
+    {
+        let mut along =
+            |lengths| slide(rng.pick(lengths), side, stride, 1, [0; 2].map(|_| rng.pick(&[0, 1, 2, 6])));
+        let op = conv(dtype, [2, 3, 1, 1], along(&[5, 14, 150]), along(&[23, 32, 77]));
+        assert!(
+            Planar::new::<f32>(Context { arch: Arch::best(), threads: Threads::available(), op }).is_some()
         );
         check_passes(op, rng);
     }

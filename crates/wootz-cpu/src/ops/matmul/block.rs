@@ -76,7 +76,7 @@ impl<'a, T: Real> Multiplier<'a, T> {
                 Method::Tiny => self.tiny(a, b, blend, out),
                 Method::FewColumns => self.dots(a, b.transpose(), depth, blend, out),
                 Method::FewRows => self.dots(b.transpose(), a, depth, blend, out),
-                Method::Streamed | Method::Packed => {
+                Method::Streamed | Method::Blocked => {
                     self.outer([a, b], depth, blend, out, next, finished);
                     continue;
                 }
@@ -155,7 +155,7 @@ impl<'a, T: Real> Multiplier<'a, T> {
         let whole_vectors = |rows: &MatRef<'_, T>| {
             (depth - 1) * rows.stride + columns.next_multiple_of(arch.lanes::<T>()) <= rows.data.len()
         };
-        let (right, panel, table) = if self.plan.method == Method::Packed {
+        let (right, panel, table) = if self.plan.packs {
             pack(arch, b, [depth, columns], self.packed, self.right);
             (MatRef { data: self.packed, stride: width }, depth * width, &mut self.tables[1])
         } else if let Some(rows) = b.in_place().filter(whole_vectors) {

@@ -102,7 +102,7 @@ fn multiply<T: Real>(plan: &MatmulKernel, buffers: Buffers<'_>, finished: &Finis
         let (mut c, mut pieces) = unsafe { (c.share(), pieces.share()) };
         for index in tasks {
             let task = plan.portion(index);
-            if plan.method == Method::Packed {
+            if plan.method == Method::Blocked {
                 let next = plan.portion(index + 1);
                 multiplier.following =
                     plan.locate(factors, &next)[1].stripes([plan.stretch, next.columns.len()]);

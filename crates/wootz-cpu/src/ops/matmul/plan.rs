@@ -28,6 +28,14 @@ const SMALL: usize = 4096;
 const NARROW: usize = 4;
 /// The most elements in a block of sums that is kept in scratch memory.
 const SUMS: usize = 128 << 10;
+/// The blocks of columns for each thread. On cores that other work shares, that gains a tenth over one.
+const BLOCKS: usize = 8;
+/// The rows that repay packing B again.
+const LEAST_ROWS: usize = 512;
+/// The columns, in whole panels, that repay reading A again. Copying it again takes four times as many.
+const LEAST_COLUMNS: usize = 64;
+/// With up to this many rows in A, packing B may cost more than it saves: a tenth at 128, on Emerald Rapids.
+const SOME_ROWS: usize = 256;
 /// The stretches that are added up in one plain chain.
 const CHAIN: usize = 256;
 /// A usual second-level cache.
@@ -46,8 +54,8 @@ pub(super) enum Method {
     FewRows,
     /// Outer products with the rows of B where they lie.
     Streamed,
-    /// Outer products with B packed into panels that stay in L2. A is read where it lies, if it can be.
-    Packed,
+    /// Outer products with blocks of B that stay in L2. A is read where it lies, if it can be.
+    Blocked,
 }
 
 pub(super) struct MatmulKernel {
@@ -65,6 +73,8 @@ pub(super) struct MatmulKernel {
     pub stretch: usize,
     /// The terms in one chain of stretches.
     pub chain: usize,
+    /// Whether B is copied into panels.
+    pub packs: bool,
     /// Whether kernels write straight to C.
     pub is_direct: bool,
     /// The lengths of a thread's sums, its room for chains of them, its packed B, and its copies of A and B.
@@ -105,6 +115,15 @@ pub(super) fn dot_band(len: usize) -> usize {
     if len <= SHORT_ROW { 4 * SHORT_ROW / len * MAX_LANES } else { 4 }
 }
 
+/// Whether a stretch of B is as well read where it lies. Rows a large power of two apart crowd into a few cache sets,
+/// and narrower processors keep a panel in L1, where any distance would.
+fn stays_cached(op: &Matmul, lanes: usize, stretch: usize) -> bool {
+    let apart = op.b.leading * op.input.size();
+    let is_spread = stretch << apart.trailing_zeros().min(12) <= CACHED_BYTES;
+    let is_plain = is_native(op.input) && !op.b.transposed && op.b.leading.is_multiple_of(lanes);
+    is_plain && is_spread && lanes * op.input.size() >= 64 && op.m <= SOME_ROWS
+}
+
 fn is_native(dtype: DType) -> bool {
     matches!(dtype, DType::F32 | DType::F64)
 }
@@ -124,7 +143,7 @@ impl MatmulKernel {
             Method::FewColumns | Method::FewRows => (8192, n),
             Method::Streamed if k * n <= SMALL => (k, n),
             Method::Streamed => (STREAMS, if is_native(op.input) { 8192 / m } else { 512 }),
-            Method::Packed => {
+            Method::Blocked => {
                 let stretch = Cut::at_most(k, DEPTH, lanes).size;
                 (stretch, (PACKED_BYTES * lanes / 4 / stretch).min(2048))
             }
@@ -132,11 +151,13 @@ impl MatmulKernel {
         let (stretch, chain) = (stretch.min(k), CHAIN * stretch);
 
         let across =
-            if matches!(method, Method::Streamed | Method::Packed) { n.next_multiple_of(lanes) } else { n };
+            if matches!(method, Method::Streamed | Method::Blocked) { n.next_multiple_of(lanes) } else { n };
         let each =
             (m * across).saturating_mul(k) / (2 * lanes) + (m * k + k * n + m * n) * sum_size(&op) / 16 + 50;
         let cycles = each.saturating_mul(outer * batch * parts(op.input).pow(2));
         let tasks = |cuts: [Cut; 3]| shape[0] * cuts.map(Cut::count).iter().product::<usize>();
+        // Pieces of the sums are added up by one thread, which outer products soon outrun.
+        let longest = if method == Method::Blocked { 64 } else { 16 };
         let cut = |threads: Threads, is_direct: bool, mut depth: Cut, cuts_depth: bool| {
             let mut columns = Cut::at_most(shape[2], widest.min(SUMS / NARROW), width);
             let mut rows =
@@ -145,7 +166,7 @@ impl MatmulKernel {
                 // Cutting rows makes each part pack B again, which costs more than reading A again.
                 let finer_rows = rows.finer(2 * ROWS).filter(|_| method != Method::Streamed);
                 match (finer_rows, columns.finer(width).filter(|_| method != Method::Tiny)) {
-                    _ if cuts_depth && depth.size >= 16 * rows.size.max(columns.size).max(32) => {
+                    _ if cuts_depth && depth.size >= longest * rows.size.max(columns.size).max(32) => {
                         depth = depth.finer(STREAMS).unwrap_or(depth);
                     }
                     (Some(finer), _) if rows.size > 2 * columns.size => rows = finer,
@@ -168,8 +189,17 @@ impl MatmulKernel {
         match method {
             Method::FewColumns => rows = finely(rows, MAX_LANES),
             Method::FewRows => columns = finely(columns, MAX_LANES),
+            // The first block of B is the only one that is not fetched ahead. Another block costs only a pass over A.
+            Method::Blocked => {
+                let least = LEAST_COLUMNS * if is_native(op.input) && !op.a.transposed { 1 } else { 4 };
+                let parts = |other: Cut| (BLOCKS * threads.useful(cycles)).div_ceil(shape[0] * other.count());
+                rows.size = rows.size.min(Cut::into_parts(m, parts(columns).min(m / LEAST_ROWS), ROWS).size);
+                columns.size =
+                    columns.size.min(Cut::into_parts(n, parts(rows).min(n / least), LEAST_COLUMNS).size);
+            }
             _ => {}
         }
+        let packs = method == Method::Blocked && !stays_cached(&op, lanes, stretch);
 
         let sums = if is_direct { 0 } else { parts(op.input) * rows.size * columns.size };
         let [packed, left, right] = match method {
@@ -177,7 +207,7 @@ impl MatmulKernel {
             Method::FewColumns => [n * stretch, dot_band(stretch) * stretch, n * stretch],
             Method::FewRows => [m * stretch, dot_band(stretch) * stretch, m * stretch],
             Method::Streamed => [0, BAND.min(m) * stretch, stretch * columns.size],
-            Method::Packed => {
+            Method::Blocked => {
                 let copy = (STREAMS * columns.size).max(width * stretch);
                 [stretch * columns.size.next_multiple_of(width), BAND.min(m) * stretch, copy]
             }
@@ -196,6 +226,7 @@ impl MatmulKernel {
             depth,
             stretch,
             chain,
+            packs,
             is_direct,
             buffers,
             schedule,
@@ -278,6 +309,6 @@ fn choose(op: &Matmul) -> Method {
     } else if !op.b.transposed && (op.m <= FEW_ROWS || op.k * op.b.leading <= SMALL) {
         Method::Streamed
     } else {
-        Method::Packed
+        Method::Blocked
     }
 }

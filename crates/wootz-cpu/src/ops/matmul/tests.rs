@@ -119,10 +119,12 @@ fn each_method_across_its_block_sizes() {
         ([1, 9, 4, 8200], [false, false], Method::FewColumns),
         ([1, 1, 1, 20_000], [false, true], Method::FewColumns),
         ([1, 3, 10, 8200], [true, true], Method::FewRows),
-        ([1, 13, 270, 520], [false, false], Method::Packed),
-        ([1, 103, 70, 67], [true, true], Method::Packed),
-        ([1, 14, 5, 3000], [false, true], Method::Packed),
-        ([1, 70, 2100, 3], [false, false], Method::Packed),
+        ([1, 13, 270, 520], [false, false], Method::Blocked),
+        ([2, 40, 272, 70], [false, false], Method::Blocked),
+        ([1, 1100, 70, 67], [false, false], Method::Blocked),
+        ([1, 103, 70, 67], [true, true], Method::Blocked),
+        ([1, 14, 5, 3000], [false, true], Method::Blocked),
+        ([1, 70, 2100, 3], [false, false], Method::Blocked),
     ];
     for (shape, transposed, method) in cases {
         for dtype in [DType::F32, DType::BF16] {
