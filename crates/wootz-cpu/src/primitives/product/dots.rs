@@ -8,6 +8,8 @@ use crate::simd::{Arch, Real, Simd, prefetch_to, sweep, vectorize};
 const ABREAST: usize = 4;
 /// How many bytes ahead each is fetched. That saves a fifth on Zen 3, and an eighth on Emerald Rapids.
 const AHEAD: usize = 3072;
+/// The same for its last step, into the nearest cache. That saves another tenth on Emerald Rapids.
+const NEAR: usize = 512;
 
 /// The dot products of `many[row(r)..][..len]` with the rows of `few`.
 #[derive(Clone, Copy)]
@@ -76,12 +78,9 @@ fn dots<T: Real, V: Simd<T>, const N: usize>(
     let (ahead, jump) = ((AHEAD / size_of::<T>()).min(len), stride.wrapping_mul(ABREAST).wrapping_sub(len));
     sweep!(V, len, |span| for i in 0..ABREAST {
         if distant {
-            let far = span.at + ahead;
-            prefetch_to::<2, T>(many[i].as_ptr().wrapping_add(if far < len {
-                far
-            } else {
-                far.wrapping_add(jump)
-            }));
+            let (row, far) = (many[i].as_ptr(), span.at + ahead);
+            prefetch_to::<2, T>(row.wrapping_add(if far < len { far } else { far.wrapping_add(jump) }));
+            prefetch_to::<1, T>(row.wrapping_add(span.at + NEAR / size_of::<T>()));
         }
         // SAFETY: every row has `len` elements, and the span lies within them.
         unsafe {
