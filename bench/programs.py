@@ -11,6 +11,7 @@ CUDA graphs. On the CPU it is in float32, at smaller sizes. The timing is that o
 import argparse
 import gc
 import json
+import math
 import statistics
 import sys
 import time
@@ -32,21 +33,24 @@ def error(ours: list[Any], theirs: list[Any]) -> float:
     return float(torch.stack([(a - b).norm() / b.norm() for a, b in pairs]).max())
 
 
-def time_peer(machine: Machine, prepare: Callable[[], Callable[[], Any]]) -> tuple[float, int]:
-    """Its time, and its peak of memory on a GPU."""
-
+def time_call(machine: Machine, call: Callable[[], Any]) -> float:
     def wait(result: Any) -> None:
         if "jax" in sys.modules:
             sys.modules["jax"].block_until_ready(result)
         if machine.is_gpu:
             torch.cuda.synchronize()
+        wootz.synchronize()
 
+    time.sleep(0.2)  # Lets the last one's threads stop spinning.
+    return microseconds(spellings.Timed(call, wait))
+
+
+def time_peer(machine: Machine, prepare: Callable[[], Callable[[], Any]]) -> tuple[float, int]:
+    """Its time, and its peak of memory on a GPU."""
     gc.collect()
     if machine.is_gpu:
         torch.cuda.reset_peak_memory_stats()
-    call = prepare()
-    time.sleep(0.2)  # Lets the last one's threads stop spinning.
-    return microseconds(spellings.Timed(call, wait)), torch.cuda.max_memory_allocated() if machine.is_gpu else 0
+    return time_call(machine, prepare()), torch.cuda.max_memory_allocated() if machine.is_gpu else 0
 
 
 def measure(machine: Machine, program: Program, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -59,11 +63,14 @@ def measure(machine: Machine, program: Program, arguments: argparse.Namespace) -
     found["error"] = float(torch.tensor(errors).max())
     if not found["error"] <= (program.tolerance or machine.tolerance):
         return found | {"speed_up": 0.0}
-    time.sleep(0.2)  # Lets the threads of the reference stop spinning.
-    found["wootz"] = microseconds(spellings.Timed(program.ours, lambda _: wootz.synchronize()))
+    ours, peers = [], dict[str, tuple[float, int]]()
+    for _ in range(arguments.rounds):
+        ours.append(time_call(machine, program.ours))
+        for name, prepare in () if arguments.alone else program.peers.items():
+            peers[name] = min(time_peer(machine, prepare), peers.get(name, (math.inf, 0)))
+    found["wootz"] = min(ours)
     if arguments.profile:
         print(program.ours.profile()[1])
-    peers = {} if arguments.alone else {name: time_peer(machine, prepare) for name, prepare in program.peers.items()}
     if peers:
         best = min(peers, key=peers.__getitem__)
         found |= {"peers": peers, "peer": best, "speed_up": peers[best][0] / found["wootz"]}
@@ -89,8 +96,11 @@ def main() -> None:
     parser.add_argument("--only", default="", help="parts of names, separated by commas")
     parser.add_argument("--alone", action="store_true", help="check and time wootz, and time no peer")
     parser.add_argument("--profile", action="store_true", help="print the time of each of wootz's kernels")
+    parser.add_argument("--rounds", type=int, default=1, help="the sides take turns, and each keeps its least time")
     parser.add_argument("--json", type=Path, help="a file for every figure")
     arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
     names = [name for name in WORKLOADS if any(part in name for part in arguments.only.split(","))]
     if not names:
         sys.exit(f"no workload matches {arguments.only!r}")
