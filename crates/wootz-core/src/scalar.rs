@@ -83,12 +83,14 @@ impl Scalar {
         if real.fract() == 0.0 || element == real || !element.is_normal() {
             return Ok(self);
         }
-        let mut spellings = (0..9).filter_map(|places| format!("{element:.places$e}").parse().ok());
-        Ok(if spellings.find(|&spelling| rounded(spelling) == element) == Some(real) {
-            element.into()
+        let spelling = if dtype == DType::F32 {
+            format!("{:e}", element as f32).parse().ok()
         } else {
-            self
-        })
+            // The 16-bit types print as `f32` does, which is longer than they need.
+            let mut spellings = (0..5).filter_map(|places| format!("{element:.places$e}").parse().ok());
+            spellings.find(|&spelling| rounded(spelling) == element)
+        };
+        Ok(if spelling == Some(real) { element.into() } else { self })
     }
 
     /// Whether no plan depends on its value. Some treat 0, 1 and 2 apart, and what `f32` cannot hold may become 0.
