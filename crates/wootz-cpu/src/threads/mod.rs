@@ -32,7 +32,7 @@ use std::sync::Mutex;
 
 pub(crate) use self::cut::{Cut, carve, chunks, coordinates, cover, room};
 pub(crate) use self::pool::spin_for;
-use self::pool::{Claiming, lock, share_out};
+use self::pool::{Claiming, Claims, lock, share_out};
 
 /// The least work, in processor cycles, that is worth handing to another thread.
 const GRAIN: usize = 16_000;
@@ -110,8 +110,8 @@ impl Threads {
             return items.for_each(work);
         }
         let items: Vec<_> = items.map(|item| Mutex::new(Some(item))).collect();
-        share_out(self.count, items.len(), order, &|_, index| {
-            lock(&items[index]).take().into_iter().for_each(work)
+        share_out(self.count, items.len(), order, &|_, claims| {
+            claims.filter_map(|index| lock(&items[index]).take()).for_each(work)
         });
     }
 
@@ -136,16 +136,43 @@ impl Schedule {
         self.threads * self.elements
     }
 
-    /// Calls `work` on runs of consecutive tasks, with scratch of its own, until each task has been in one run.
-    pub(crate) fn run<T: Send>(self, mut scratch: &mut [T], work: &(dyn Fn(&mut [T], Range<usize>) + Sync)) {
+    /// Calls `work` once on each thread, with scratch of its own and the tasks that it claims, until each has been done.
+    pub(crate) fn run<T: Send>(self, mut scratch: &mut [T], work: &(dyn Fn(&mut [T], Tasks<'_>) + Sync)) {
         let mut next = || scratch.split_off_mut(..self.elements).expect("each thread has scratch");
         if self.threads == 1 {
-            return work(next(), 0..self.runs.len);
+            return work(next(), Tasks { run: 0..self.runs.len, runs: self.runs, claims: &mut (0..0) });
         }
         let own: Vec<_> = (0..self.threads).map(|_| Mutex::new(next())).collect();
-        share_out(self.threads, self.runs.count(), Claiming::Affinity, &|seat, run| {
-            work(&mut lock(&own[seat]), self.runs.part(run))
+        share_out(self.threads, self.runs.count(), Claiming::Affinity, &|seat, claims| {
+            work(&mut lock(&own[seat]), Tasks { run: 0..0, runs: self.runs, claims })
         });
+    }
+}
+
+/// One thread's tasks. It claims a run of consecutive ones whenever it needs more.
+pub(crate) struct Tasks<'a> {
+    run: Range<usize>,
+    runs: Cut,
+    claims: Claims<'a>,
+}
+
+impl Tasks<'_> {
+    /// The same, a run at a time.
+    pub(crate) fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        let Self { run, runs, claims } = self;
+        (!run.is_empty()).then_some(run).into_iter().chain(claims.map(move |index| runs.part(index)))
+    }
+}
+
+impl Iterator for Tasks<'_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        if self.run.is_empty() {
+            self.run = self.runs.part(self.claims.next()?);
+        }
+        self.run.next()
     }
 }
 

@@ -64,19 +64,27 @@ pub(super) enum Claiming {
     InOrder,
 }
 
-/// Calls `work` with a thread's seat, which is below `threads`, and each index below `items`.
-pub(super) fn share_out(threads: usize, items: usize, order: Claiming, work: &(dyn Fn(usize, usize) + Sync)) {
+/// The indices that one thread claims, each as it asks for it.
+pub(super) type Claims<'a> = &'a mut dyn Iterator<Item = usize>;
+
+/// Shares out the indices below `items`. Each thread that gets any calls `work` once, with its seat, which is below `threads`.
+pub(super) fn share_out(
+    threads: usize,
+    items: usize,
+    order: Claiming,
+    work: &(dyn Fn(usize, Claims<'_>) + Sync),
+) {
     let threads = threads.min(items).min(count());
     let Some(pool) = (threads > 1).then(helpers).flatten() else {
-        return (0..items).for_each(|index| work(0, index));
+        return work(0, &mut (0..items));
     };
     let stretches = Stretches::new(items, if order == Claiming::Affinity { threads } else { 1 });
     let seats = AtomicUsize::new(0);
     with_helpers(pool, threads - 1, &|| {
-        let seat = seats.fetch_add(1, Ordering::Relaxed);
         let own = thread_number();
-        while let Some(index) = stretches.claim(own) {
-            work(seat, index);
+        let mut claims = std::iter::from_fn(|| stretches.claim(own)).peekable();
+        if claims.peek().is_some() {
+            work(seats.fetch_add(1, Ordering::Relaxed), &mut claims);
         }
     });
 }

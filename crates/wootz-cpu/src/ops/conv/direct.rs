@@ -23,6 +23,8 @@ const STAGED: usize = 64 << 10;
 const DEPTH: (usize, usize) = (288, 576);
 /// The most terms whose products are added up in one plain chain.
 const CHAIN: usize = 64 << 10;
+/// The tasks for each thread, where more cost no more staging.
+const BLOCKS: usize = 8;
 /// The most results in a task.
 const RESULTS: usize = 128 << 10;
 
@@ -86,6 +88,13 @@ impl Direct {
                 (_, Some(finer)) => targets = finer,
                 _ => break,
             }
+        }
+
+        // A tile that is staged in one go serves any number of blocks, and more of them even out the threads' speeds.
+        if sources.count() == 1 && op.groups == 1 {
+            let blocks =
+                (BLOCKS * threads.useful(cycles)).div_ceil(layout.tiles()).min(targets.len / (4 * ROWS));
+            targets.size = targets.size.min(Cut::into_parts(targets.len, blocks, ROWS).size);
         }
 
         let is_half = Half::of(op.dtype).is_some();
@@ -174,8 +183,9 @@ impl<T: Real> Method<T> for Direct {
             // SAFETY: a tile of a block of target channels belongs to one task.
             let (mut stage, mut target) =
                 (Stage::new(arch, layout, stage, T::ZERO), unsafe { operands.out.share() });
-            for [groups, tile, block] in tasks.map(|task| coordinates(task, counts)) {
-                let (tile, block) = (layout.tile(tile), self.targets.part(block));
+            let mut staged = None;
+            for [groups, number, block] in tasks.map(|task| coordinates(task, counts)) {
+                let (tile, block) = (layout.tile(number), self.targets.part(block));
                 stage.prepare(&tile);
                 for group in self.groups.part(groups) {
                     let to = Channels::of_group([op.groups, targets], group, block.clone());
@@ -184,11 +194,11 @@ impl<T: Real> Method<T> for Direct {
                         let (taps, parts) =
                             (self.chain[0].part(chain % chains[0]), self.chain[1].part(chain / chains[0]));
                         for (index, part) in parts.map(|part| self.sources.part(part)).enumerate() {
-                            stage.load(
-                                operands.inputs[0],
-                                &tile,
-                                Channels::of_group([op.groups, sources], group, part.clone()),
-                            );
+                            let wanted = Some([number, group, part.start]);
+                            if std::mem::replace(&mut staged, wanted) != wanted {
+                                let from = Channels::of_group([op.groups, sources], group, part.clone());
+                                stage.load(operands.inputs[0], &tile, from);
+                            }
                             for (phase, (count, terms)) in self.phases.iter().enumerate() {
                                 let out =
                                     self.in_place.then(|| layout.in_target(&mut target, &tile, to)).flatten();

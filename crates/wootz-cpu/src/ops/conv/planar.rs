@@ -12,7 +12,7 @@ use crate::kernel::{Patch, Source};
 
 use crate::primitives::fetch::{Fetcher, Stripes};
 use crate::simd::{MAX_LANES, Real, Simd, Span, vectorize};
-use crate::threads::{Cut, Schedule, carve, chunks, coordinates, room};
+use crate::threads::{Cut, Schedule, Tasks, carve, chunks, coordinates, room};
 
 /// The results in a task, which its epilogue finds in the nearest cache.
 const RESULTS: usize = 4096;
@@ -104,7 +104,7 @@ impl Planar {
     fn run_tasks<T: Real, const SIDE: usize, const STRIDE: usize>(
         &self,
         operands: &Operands<'_, T>,
-        tasks: Range<usize>,
+        tasks: Tasks<'_>,
         scratch: &mut [T],
     ) {
         let (Context { arch, op, .. }, [copy, unrounded]) = (self.context, carve(scratch, self.buffers));

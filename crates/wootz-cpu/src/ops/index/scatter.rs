@@ -1,6 +1,5 @@
 //! Stores elements, or whole rows, where their indices say. It touches nothing else of the output.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::{Pod, cast_slice};
@@ -8,7 +7,7 @@ use wootz_backend::task::{Indexing, Lines, Scatter};
 
 use super::{CYCLES, Indices, index_line};
 use crate::kernel::{BadData, Buffers, Disjoint, Kernel};
-use crate::threads::{Cut, Schedule, Threads, coordinates};
+use crate::threads::{Cut, Schedule, Tasks, Threads, coordinates};
 
 /// The most columns in a task.
 const STRIP: usize = 16 << 10;
@@ -55,7 +54,7 @@ impl ScatterKernel {
         src: &[u8],
         indices: Indices<'_>,
         order: Option<&[i32]>,
-        tasks: Range<usize>,
+        tasks: Tasks<'_>,
         out: Disjoint<'_, u8>,
     ) -> Result<(), BadData> {
         let indexing @ &Indexing { lines: Lines { outer, len, inner }, count, per_inner, .. } =

@@ -51,8 +51,9 @@ impl Kernel for BatchKernel {
     fn run(&self, Buffers { outputs, inputs, scalars, scratch }: Buffers<'_>) -> Result<(), BadData> {
         let (outputs, is_valid) = (outputs.shared(), AtomicBool::new(true));
         let [written, read] = [outputs.len(), inputs.len()].map(|all| all / self.members.len());
-        self.schedule.run(cast_slice_mut(scratch), &|scratch, blocks| {
-            for (member, &(cut, before)) in self.members.iter().enumerate() {
+        self.schedule.run(cast_slice_mut(scratch), &|scratch, tasks| {
+            let meetings = |blocks| std::iter::repeat(blocks).zip(self.members.iter().enumerate());
+            for (blocks, (member, &(cut, before))) in tasks.runs().flat_map(meetings) {
                 let own =
                     blocks.start.saturating_sub(before)..blocks.end.saturating_sub(before).min(cut.count());
                 if own.is_empty() {

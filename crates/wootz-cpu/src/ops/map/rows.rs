@@ -210,7 +210,7 @@ impl Kernel for RowsKernel {
                 let (operands, mut partials) =
                     unsafe { (Operands::share(outputs, inputs, scalars), partials.share()) };
                 let mut machine = Machine::new(&self.program, operands, scratch);
-                work(&mut machine, &mut partials, tasks);
+                tasks.runs().for_each(|run| work(&mut machine, &mut partials, run));
                 if !machine.is_valid {
                     is_valid.store(false, Ordering::Relaxed);
                 }

@@ -6,15 +6,13 @@
 //!
 //! Padding wins only a window that holds nothing above −∞, and its share then goes to the nearest tap.
 
-use std::ops::Range;
-
 use wootz_backend::task::{Pool, PoolKind, Slide};
 
 use super::{Operands, bands, cycles};
 use crate::simd::{
     Arch, Half, MAX_LANES, Real, Simd, Span, Vector, prefetch, prefetch_run, sweep, vectorize,
 };
-use crate::threads::{Cut, Schedule, Threads, carve, coordinates, room};
+use crate::threads::{Cut, Schedule, Tasks, Threads, carve, coordinates, room};
 
 /// How far ahead memory is asked for, in bytes.
 const AHEAD: usize = 2048;
@@ -57,12 +55,7 @@ impl Halving {
         Some(Self { arch, op: *op, bands, pitch, buffers, schedule })
     }
 
-    pub(super) fn run<T: Real>(
-        &self,
-        operands: &mut Operands<'_, T>,
-        tasks: Range<usize>,
-        scratch: &mut [T],
-    ) {
+    pub(super) fn run<T: Real>(&self, operands: &mut Operands<'_, T>, tasks: Tasks<'_>, scratch: &mut [T]) {
         match self.op.rows.kernel {
             2 => vectorize!(self.arch, |v| run_tasks::<T, _, 2>(v, self, operands, tasks, scratch)),
             _ => vectorize!(self.arch, |v| run_tasks::<T, _, 3>(v, self, operands, tasks, scratch)),
@@ -75,7 +68,7 @@ fn run_tasks<T: Real, V: Simd<T>, const SIDE: usize>(
     v: V,
     plan: &Halving,
     operands: &mut Operands<'_, T>,
-    tasks: Range<usize>,
+    tasks: Tasks<'_>,
     scratch: &mut [T],
 ) {
     let Halving { arch, op: Pool { planes, rows, columns, .. }, pitch, .. } = *plan;

@@ -8,7 +8,7 @@ use super::{Operands, cycles};
 use crate::primitives::fetch::Fetcher;
 use crate::primitives::window::{INTERLEAVE_SPARE, Interleaver, PlaneRuns};
 use crate::simd::{Arch, Real, Simd, Vector, vectorize};
-use crate::threads::{Cut, Schedule, Threads, carve, coordinates, room};
+use crate::threads::{Cut, Schedule, Tasks, Threads, carve, coordinates, room};
 
 /// The vectors that a band of the image aims for, and the most that it may have.
 const BAND: (usize, usize) = (2048, 16 << 10);
@@ -92,12 +92,7 @@ impl Interleaved {
         }
     }
 
-    pub(super) fn run<T: Real>(
-        &self,
-        operands: &mut Operands<'_, T>,
-        tasks: Range<usize>,
-        scratch: &mut [T],
-    ) {
+    pub(super) fn run<T: Real>(&self, operands: &mut Operands<'_, T>, tasks: Tasks<'_>, scratch: &mut [T]) {
         let (arch, op, lanes) = (self.arch, &self.op, self.arch.lanes::<T>());
 
         let reads_x = !op.grad || op.kind == PoolKind::Max;

@@ -7,7 +7,7 @@ use wootz_backend::task::{Pool, PoolKind};
 use super::{Operands, bands, cycles};
 use crate::kernel::Source;
 use crate::simd::{Arch, Half, Real, Simd, Vector, sweep, vectorize};
-use crate::threads::{Cut, Schedule, Threads, carve, chunks, coordinates, room};
+use crate::threads::{Cut, Schedule, Tasks, Threads, carve, chunks, coordinates, room};
 
 /// The most elements that are converted, or added up in one chain, at a time.
 const RUN: usize = 2048;
@@ -71,12 +71,7 @@ impl Singly {
         }
     }
 
-    pub(super) fn run<T: Real>(
-        &self,
-        operands: &mut Operands<'_, T>,
-        tasks: Range<usize>,
-        scratch: &mut [T],
-    ) {
+    pub(super) fn run<T: Real>(&self, operands: &mut Operands<'_, T>, tasks: Tasks<'_>, scratch: &mut [T]) {
         vectorize!(self.arch, |v| windows(v, self, operands, tasks, scratch));
     }
 }
@@ -86,7 +81,7 @@ fn windows<T: Real, V: Simd<T>>(
     v: V,
     plan: &Singly,
     operands: &mut Operands<'_, T>,
-    tasks: Range<usize>,
+    tasks: Tasks<'_>,
     scratch: &mut [T],
 ) {
     let (arch, op @ Pool { rows, columns, .. }) = (plan.arch, &plan.op);

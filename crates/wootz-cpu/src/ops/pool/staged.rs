@@ -7,7 +7,7 @@ use wootz_backend::task::{Pool, PoolKind};
 use super::{Operands, bands, cycles};
 use crate::primitives::window::{Axis, Channels, Layout, Results, Stage, Tile, Tiling};
 use crate::simd::{Arch, Half, MAX_LANES, Real, Simd, vectorize};
-use crate::threads::{Cut, Schedule, Threads, carve, chunks, coordinates, room};
+use crate::threads::{Cut, Schedule, Tasks, Threads, carve, chunks, coordinates, room};
 
 /// The elements of an image that a tile aims to cover, so that its stage and its results stay in L1.
 const TILE: usize = 4096;
@@ -66,12 +66,7 @@ impl Staged {
         Self { arch, op: *op, layout, bands, taps, counts, buffers, schedule }
     }
 
-    pub(super) fn run<T: Real>(
-        &self,
-        operands: &mut Operands<'_, T>,
-        tasks: Range<usize>,
-        scratch: &mut [T],
-    ) {
+    pub(super) fn run<T: Real>(&self, operands: &mut Operands<'_, T>, tasks: Tasks<'_>, scratch: &mut [T]) {
         let [stage, results, unrounded, dy] = carve(scratch, self.buffers);
         let padding = if self.op.kind == PoolKind::Max { -T::INFINITY } else { T::ZERO };
         let mut pooler =

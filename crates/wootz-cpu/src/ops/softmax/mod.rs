@@ -23,7 +23,7 @@ use self::passes::{Goal, Tile};
 use crate::kernel::{BadData, Buffers, Disjoint, Kernel, MatMut, MatRef, Sink, Source};
 use crate::primitives::transpose::transpose;
 use crate::simd::{Arch, Half, MAX_LANES, Real};
-use crate::threads::{Cut, Schedule, Threads, carve, coordinates, room};
+use crate::threads::{Cut, Schedule, Tasks, Threads, carve, coordinates, room};
 
 /// The elements in a tile of short lines, so that it and its results stay in L1.
 const SMALL_TILE: usize = 2048;
@@ -222,13 +222,7 @@ fn merge<T: Real>(grad: bool, lines: usize, peaks: &mut [T], totals: &mut [T]) {
 }
 
 impl<'a, T: Real> Operands<'a, T> {
-    fn tiles(
-        &mut self,
-        goal: Goal,
-        tasks: Range<usize>,
-        mut measures: [Disjoint<'_, T>; 2],
-        scratch: &mut [T],
-    ) {
+    fn tiles(&mut self, goal: Goal, tasks: Tasks<'_>, mut measures: [Disjoint<'_, T>; 2], scratch: &mut [T]) {
         let plan @ &SoftmaxKernel { arch, .. } = self.plan;
         let [peaks, totals, partial, first, second, results, _] = carve(scratch, plan.buffers);
         for bounds in tasks.map(|task| plan.bounds(task)) {
@@ -255,7 +249,7 @@ impl<'a, T: Real> Operands<'a, T> {
     }
 
     /// Transposing blocks of `len × inner` gives `len` long rows, with all of their lines side by side.
-    fn transposed_tiles(&mut self, tasks: Range<usize>, scratch: &mut [T]) {
+    fn transposed_tiles(&mut self, tasks: Tasks<'_>, scratch: &mut [T]) {
         let plan @ &SoftmaxKernel { arch, ref op, .. } = self.plan;
         let [peaks, totals, partial, first, second, results, spare] = carve(scratch, plan.buffers);
         for bounds in tasks.map(|task| plan.bounds(task)) {

@@ -17,7 +17,7 @@ use crate::primitives::product::{Blend, Product, Term, TermTable, fetcher, panel
 use crate::primitives::transpose::transpose;
 use crate::primitives::window::{Channels, INTERLEAVE_SPARE, Interleaver, Tile};
 use crate::simd::{MAX_LANES, Real, Span, vectorize};
-use crate::threads::{Cut, Schedule, carve, chunks, coordinates, room};
+use crate::threads::{Cut, Schedule, Tasks, carve, chunks, coordinates, room};
 
 // The sizes below were measured on Emerald Rapids, with 48 KiB of L1 and 2 MiB of L2.
 
@@ -329,7 +329,7 @@ impl WinogradImages {
         &self,
         operands: &Operands<'_, T>,
         (kept, budget): (&[T], &Budget),
-        tasks: Range<usize>,
+        tasks: Tasks<'_>,
         scratch: &mut [T],
     ) {
         let [spare, band, peaks, surveys, squares, sums, weights, results, own] =
