@@ -16,6 +16,10 @@ fn watched() -> MutexGuard<'static, Vec<&'static Shared>> {
 /// Call this after the device's driver has started, so that the exit handler runs before the driver's own.
 pub(crate) fn watch(device: &'static Shared) {
     watched().push(device);
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if device.kind == super::DeviceKind::Wgpu {
+        vulkan::watch();
+    }
     // SAFETY: the handler takes no arguments, does not unwind, and touches only statics and leaked devices.
     unsafe { libc::atexit(finish_newest) };
     #[cfg(unix)]
@@ -40,6 +44,39 @@ fn is_main_thread() -> bool {
     return unsafe { libc::pthread_main_np() == 1 };
     #[cfg(not(any(target_os = "linux", target_os = "macos")))]
     true
+}
+
+/// In a forked child, the exit handlers of NVIDIA's Vulkan driver crash, and leave the parent's GPU hanging.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod vulkan {
+    use std::ffi::{c_int, c_void};
+    use std::{process, ptr};
+
+    use super::{finish_newest, watched};
+
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+
+    pub fn watch() {
+        // SAFETY: the handler does not unwind, and takes its argument for the number that it is.
+        unsafe { on_exit(end_child, ptr::without_provenance_mut(process::id() as usize)) };
+    }
+
+    /// Ends any process but `parent` before the handlers that are older than this one.
+    extern "C" fn end_child(status: c_int, parent: *mut c_void) {
+        if process::id() as usize == parent.addr() {
+            return;
+        }
+        while !watched().is_empty() {
+            finish_newest();
+        }
+        // SAFETY: a null pointer stands for every open stream, and the process is exiting already.
+        unsafe {
+            libc::fflush(ptr::null_mut());
+            libc::_exit(status)
+        }
+    }
 }
 
 /// A child has only the thread that forked, so that thread holds every lock across the fork.
