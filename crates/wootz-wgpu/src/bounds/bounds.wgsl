@@ -38,6 +38,38 @@ fn bound(index: i32) -> Bound {
 #end
 }
 
+#if !SURVEYS
+#if !CHUNKED
+var<workgroup> staged: array<i32, THREADS * ITEMS>;
+#end
+
+// Stores a thread's bounds, from `first` on, in the `len` elements at `line`. The whole workgroup calls it together.
+fn store(line: u32, first: u32, len: u32, bounds: array<i32, ITEMS>) {
+#if CHUNKED
+    var chunk: array<Bound, ITEMS>;
+    #for i in ITEMS
+    chunk[i] = bound(bounds[i]);
+    #end
+    if first < len {
+        y_store(line + first, chunk);
+    }
+#else
+    // The team trades bounds, so that neighbouring threads store neighbouring elements.
+    workgroupBarrier();
+    #for i in ITEMS
+    staged[tid * ITEMS + i] = bounds[i];
+    #end
+    workgroupBarrier();
+    #for i in ITEMS
+    let shift = i * TEAM - tid % TEAM * (ITEMS - 1u);
+    if first + shift < len {
+        y_set(line + first + shift, bound(staged[tid * ITEMS + shift]));
+    }
+    #end
+#end
+}
+#end
+
 fn run(group: u32) {
     // Going backwards starts with what the survey has just left in the cache.
     let unclamped = select(p.groups - 1u - group, group, SURVEYS) * (THREADS / TEAM) + tid / TEAM;
@@ -82,36 +114,24 @@ fn run(group: u32) {
     start = max(start, starts_get(job));
     end = min(end, ends_get(job));
 #end
-    if unclamped >= p.jobs || first >= p.len {
-        return;
-    }
 
-    var start_bounds: array<Bound, ITEMS>;
-    var end_bounds: array<Bound, ITEMS>;
+    var start_bounds: array<i32, ITEMS>;
+    var end_bounds: array<i32, ITEMS>;
     var valid = true;
     #for i in ITEMS
     const back = ITEMS - 1u - i;
     valid &= is_valid(words[i + 1u]);
     start = select(start, first + i, is_edge[i]);
-    start_bounds[i] = bound(i32(select(p.len, start, any(words[i + 1u] != vec2(0u)))));
-    end_bounds[back] = bound(select(-1, i32(end), any(words[back + 1u] != vec2(0u))));
+    start_bounds[i] = i32(select(p.len, start, any(words[i + 1u] != vec2(0u))));
+    end_bounds[back] = select(-1, i32(end), any(words[back + 1u] != vec2(0u)));
     end = select(end, first + back, is_edge[back]);
     #end
     if !valid {
         status_set(0u, 1u);
     }
 
-    let at = 2u * row + first;
-#if CHUNKED
-    y_store(at, start_bounds);
-    y_store(at + p.len, end_bounds);
-#else
-    #for i in ITEMS
-    if first + i < p.len {
-        y_set(at + i, start_bounds[i]);
-        y_set(at + p.len + i, end_bounds[i]);
-    }
-    #end
-#end
+    let len = select(0u, p.len, unclamped < p.jobs);
+    store(2u * row, first, len, start_bounds);
+    store(2u * row + p.len, first, len, end_bounds);
 #end
 }
