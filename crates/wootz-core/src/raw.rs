@@ -8,6 +8,7 @@ use std::sync::Arc;
 use wootz_queue::Fault;
 
 use crate::backend::{Backend, Region};
+pub use crate::device::watch_vulkan;
 pub use crate::dtype::integer_range;
 use crate::error::invalid;
 pub use crate::executable::recorder::is_capturing;

@@ -124,7 +124,11 @@ fn adapters(kind: DeviceKind) -> Result<Vec<bool>, String> {
         #[cfg(feature = "wgpu")]
         DeviceKind::Wgpu => match wootz_wgpu::adapters() {
             [] => Err("no Metal, Vulkan or DX12 adapter was found".into()),
-            found => Ok(found.iter().map(wootz_wgpu::Adapter::is_software).collect()),
+            found => {
+                static WATCHED: std::sync::Once = std::sync::Once::new();
+                WATCHED.call_once(raw::watch_vulkan);
+                Ok(found.iter().map(wootz_wgpu::Adapter::is_software).collect())
+            }
         },
         _ => Err(left_out(kind)),
     }

@@ -15,6 +15,7 @@ use hashlink::LruCache;
 use rustc_hash::FxBuildHasher;
 use wootz_queue::{Counters, Scheduler};
 
+pub use self::process::watch_vulkan;
 pub use self::queue::{Event, Queue};
 use crate::backend::{Backend, Plan};
 use crate::task::Task;

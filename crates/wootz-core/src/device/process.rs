@@ -4,7 +4,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Shared;
+use super::{DeviceKind, Shared};
 
 /// One entry for each registered run of the exit handler. Handlers run in reverse, so each pops its own.
 static WATCHED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
@@ -16,14 +16,20 @@ fn watched() -> MutexGuard<'static, Vec<&'static Shared>> {
 /// Call this after the device's driver has started, so that the exit handler runs before the driver's own.
 pub(crate) fn watch(device: &'static Shared) {
     watched().push(device);
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if device.kind == super::DeviceKind::Wgpu {
-        vulkan::watch();
+    if device.kind == DeviceKind::Wgpu {
+        watch_vulkan();
     }
     // SAFETY: the handler takes no arguments, does not unwind, and touches only statics and leaked devices.
     unsafe { libc::atexit(finish_newest) };
     #[cfg(unix)]
     fork::watch();
+}
+
+/// Keeps a forked child from the exit handlers so far. Those of NVIDIA's Vulkan driver crash there, and take the
+/// parent's GPU with them. Call this after a Vulkan driver may have added one.
+pub fn watch_vulkan() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    early_exit::watch();
 }
 
 extern "C" fn finish_newest() {
@@ -46,9 +52,8 @@ fn is_main_thread() -> bool {
     true
 }
 
-/// In a forked child, the exit handlers of NVIDIA's Vulkan driver crash, and leave the parent's GPU hanging.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod vulkan {
+mod early_exit {
     use std::ffi::{c_int, c_void};
     use std::{process, ptr};
 
