@@ -50,9 +50,9 @@ DEVICE Value multiply_add(IN entry, IN factor, Value sum) {
 
 #ifdef ENTRY_matvec_along
 // Sums run along stored rows. LANES threads take ROWS rows, which share their loads of the vector. These
-// lie PERIOD rows apart, and so equally far from a multiple of VEC elements. Unless EVEN, the elements before the
-// first whole vector and after the last are read singly, and so is the vector. MATRIX_ALIGNED and VECTOR_ALIGNED
-// say that those multiples are aligned in memory.
+// lie PERIOD rows apart, and so equally far from a multiple of BOUNDARY elements. Unless EVEN, the elements before
+// that and after the last whole vector are read singly, and so is the vector. MATRIX_ALIGNED and VECTOR_ALIGNED
+// say that the multiples of VEC are aligned in memory.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Results results, const IN* matrix, const IN* vector, Shape shape, u32 is_constant) {
     prefetch_matrix(matrix, shape);
     const Share share(shape, ((u64)blockIdx.x * THREADS + threadIdx.x) / LANES);
@@ -67,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) matvec_along(Resul
         const u64 row = first + r * PERIOD < shape.outputs ? first + r * PERIOD : first;
         rows[r] = matrix + share.matrix(shape) + row * shape.leading + share.from;
     }
-    const u32 head = EVEN ? 0 : min(count, (u32)(matrix - rows[0]) % VEC);
+    const u32 head = EVEN ? 0 : min(count, (u32)(matrix - rows[0]) % BOUNDARY);
     const u32 body = (count - head) / VEC * VEC;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {

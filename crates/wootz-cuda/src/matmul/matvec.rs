@@ -26,6 +26,10 @@ const ALONG_DEPTH: usize = 8;
 const BRIEF_DEPTH: usize = 4;
 /// Bytes in a row from which it finds its own vector boundaries. A guess.
 const RAGGED_BYTES: usize = 128;
+/// Bytes in such a row from which it shares no loads of the vector, if its elements are wide, and starts its vectors
+/// on a cache line. On an H200, rows of 1021 f32 take 64 µs instead of 70, but rows of 301 would take 102 instead of 86.
+const LONE_BYTES: usize = 3072;
+const CACHE_LINE: usize = 128;
 /// The most threads across a block whose sums run across the rows, and the fewest that it is narrowed to.
 const ACROSS_THREADS: usize = 32;
 const NARROW_THREADS: usize = 8;
@@ -181,8 +185,9 @@ fn share_along(
     let lanes = if is_brief { vectors.div_ceil(BRIEF_DEPTH) } else { vectors / spread };
     let lanes = lanes.max(fewest).next_power_of_two().min(THREADS);
     let period = (32 / lanes).max(if leading % vec == 0 { 1 } else { vec });
-    let wanted_rows =
-        if is_brief || (aligned && vectors * vec * size >= 64 * lanes) { ALONG_ROWS } else { 4 };
+    let is_lone = !aligned && even > 0 && vec <= 4 && len * size >= LONE_BYTES;
+    let is_long = aligned && vectors * vec * size >= 64 * lanes;
+    let wanted_rows = if is_brief || is_lone || is_long { ALONG_ROWS } else { 4 };
     let rows = if outputs >= 16 * period * wanted_rows { wanted_rows } else { 1 };
     let period = if rows == 1 { 1 } else { period };
     let settings = vec![
@@ -193,6 +198,7 @@ fn share_along(
         ("LANES", lanes),
         ("ROWS", rows),
         ("PERIOD", period),
+        ("BOUNDARY", if is_lone && rows == 1 { CACHE_LINE / size } else { vec }),
         ("UNROLL", (IN_FLIGHT / rows).min(vectors.div_ceil(lanes)).clamp(1, 4)),
     ];
     let units = outputs.div_ceil(period * rows) * period;

@@ -170,6 +170,7 @@ fn vector_sizes() {
         [512, 1024],
         [31, 4097],
         [3001, 64],
+        [70, 1021],
     ];
     check(sizes.into_iter().enumerate().flat_map(|(i, [m, k])| {
         let types = turn(&[(F32, F32), (F32, F32), (F16, F16)], i);
