@@ -33,7 +33,9 @@ fn reduce_with(op: &Reduce, fold: Fold, output: Ptr, x: Ptr, b: &mut Builder) {
     // `steps` loads make up one result. `abreast` threads share them, and a workgroup takes `per_group` of the `jobs`.
     let (kernel, access, loads, steps, abreast, jobs) = if op.inner == 1 {
         let line = if fold.rounds() {
-            Chunking::by_shape(dtype, kept * lines, op.len)
+            // Finding a chunk takes a division, which is too much for a single narrow element.
+            let line = Chunking::by_shape(dtype, kept * lines, op.len);
+            if line.width == 1 && dtype.size() <= 4 { line.at_least(4) } else { line }
         } else {
             Chunking::by_address(dtype, &[x], op.len)
         };
