@@ -184,9 +184,7 @@ impl Planar {
                     fetcher.advance();
                 }
                 let earlier = std::mem::replace(&mut sums, [v.zero(); SIDE]);
-                for n in 1..SIDE {
-                    sums[n] = earlier[n - 1];
-                }
+                sums[1..].copy_from_slice(&earlier[..SIDE - 1]);
                 for phase in 0..STRIDE {
                     let (row, mut pixels) = (top.wrapping_add(step * STRIDE + phase), [v.zero(); SIDE]);
                     if row < height {
