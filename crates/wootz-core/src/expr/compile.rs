@@ -99,9 +99,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn literal(&mut self, number: &Number, conversion: Conversion, kind: Kind) -> Emitted<'a> {
-        let late =
-            if let Number::Known(known) = number { self.unbound.literal(known, conversion) } else { None };
-        Ok(self.code.literal(kind, late.map_or_else(|| Literal::new(number, conversion), Ok)?))
+        Ok(self.code.literal(kind, Literal::new(number, conversion, &self.unbound)?))
     }
 
     /// The value of `expr` in its own kind, where it meets `context`.

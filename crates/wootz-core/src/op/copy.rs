@@ -161,9 +161,8 @@ impl Primitive for Fill {
     }
 
     fn lower(&self, _: &[&Array], call: &mut Call<'_>) -> Result<()> {
-        let conversion = Conversion::Element(call.dst.dtype());
-        let late = call.lowered.unbound.literal(&self.0, conversion);
-        call.fill(call.dst, late.map_or_else(|| Literal::of(self.0, conversion), Ok)?)
+        let value = call.lowered.unbound.literal(&self.0, Conversion::Element(call.dst.dtype()))?;
+        call.fill(call.dst, value)
     }
 
     fn program(&self, _: &[&Array], dst: &Array) -> Option<Program> {

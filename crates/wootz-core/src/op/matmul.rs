@@ -358,9 +358,7 @@ impl Primitive for Options {
         }
         let mut scalars = scalars(coefficients);
         for (at, number, dtype) in [(0, &self.alpha, input), (2, &self.beta, output)] {
-            if let Some(late) =
-                call.lowered.unbound.literal(number, Conversion::Coefficient(precision(dtype)))
-            {
+            if let Some(late) = call.lowered.unbound.late(number, Conversion::Coefficient(precision(dtype))) {
                 scalars[at] = late;
             }
         }

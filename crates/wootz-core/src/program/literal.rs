@@ -27,9 +27,9 @@ impl Literal {
         conversion.bits(number).map(Self::Bits)
     }
 
-    pub(crate) fn new(number: &Number, conversion: Conversion) -> Result<Self> {
+    pub(crate) fn new(number: &Number, conversion: Conversion, unbound: &Unbound) -> Result<Self> {
         match number {
-            Number::Known(scalar) => Self::of(*scalar, conversion),
+            Number::Known(scalar) => unbound.literal(scalar, conversion),
             _ => Ok(Self::Late(Arc::new(LateNumber(number.clone(), conversion)))),
         }
     }
@@ -53,8 +53,13 @@ impl Unbound {
         Self(numbers.iter().map(|&number| std::ptr::from_ref(number).addr()).collect())
     }
 
+    /// The literal for `number`: a late one if it is one of them, and else its bits.
+    pub(crate) fn literal(&self, number: &Scalar, conversion: Conversion) -> Result<Literal> {
+        self.late(number, conversion).map_or_else(|| Literal::of(*number, conversion), Ok)
+    }
+
     /// The literal for `number`, if it is one of them.
-    pub(crate) fn literal(&self, number: &Scalar, conversion: Conversion) -> Option<Literal> {
+    pub(crate) fn late(&self, number: &Scalar, conversion: Conversion) -> Option<Literal> {
         let index = self.0.iter().position(|&address| address == std::ptr::from_ref(number).addr())?;
         let argument = Number::Argument { trace: Self::TRACE, index, is_float: number.is_float() };
         Some(Literal::Late(Arc::new(LateNumber(argument, conversion))))
