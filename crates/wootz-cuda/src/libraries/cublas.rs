@@ -7,18 +7,17 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use cudarc::cublas::sys::cublasOperation_t as Operation;
-use cudarc::cublaslt::sys::{
-    cublasComputeType_t as Compute, cublasLtEpilogue_t as Epilogue, cublasLtMatmulAlgo_t as Algorithm,
-    cublasLtMatmulDescAttributes_t as ProductKey, cublasLtMatmulHeuristicResult_t,
-    cublasLtMatmulPreferenceAttributes_t as PreferenceKey, cublasLtMatrixLayoutAttribute_t as LayoutKey,
-    cublasLtReductionScheme_t as Reduction, cudaDataType_t as DataType,
-};
 use cudarc::driver::sys::CUstream;
 use wootz_backend::DType;
 use wootz_backend::task::{Matmul, Matrix};
 use wootz_queue::{Fault, FaultKind};
 
+use super::constants::{
+    cublasComputeType_t as Compute, cublasLtEpilogue_t as Epilogue,
+    cublasLtMatmulDescAttributes_t as ProductKey, cublasLtMatmulPreferenceAttributes_t as PreferenceKey,
+    cublasLtMatrixLayoutAttribute_t as LayoutKey, cublasLtReductionScheme_t as Reduction,
+    cublasOperation_t as Operation, cudaDataType_t as DataType,
+};
 use super::{PerCard, lock};
 use crate::headers::accumulator;
 use crate::runtime::{Builder, Coefficient, Invocation, Library, Ptr, functions, usable_majors};
@@ -32,6 +31,8 @@ const MOST_WORKSPACE: u64 = 32 << 20;
 
 type Raw = *mut c_void;
 type Status = u32;
+/// `cublasLtMatmulAlgo_t`.
+type Algorithm = [u64; 8];
 
 functions! {
     cublasLtCreate(*mut Raw) -> Status;
@@ -61,7 +62,12 @@ struct Suggestion {
     rest: [u32; 5],
 }
 
-const _: () = assert!(size_of::<Suggestion>() == size_of::<cublasLtMatmulHeuristicResult_t>());
+#[cfg(test)]
+const _: () = {
+    use cudarc::cublaslt::sys::{cublasLtMatmulAlgo_t, cublasLtMatmulHeuristicResult_t};
+    assert!(size_of::<Algorithm>() == size_of::<cublasLtMatmulAlgo_t>());
+    assert!(size_of::<Suggestion>() == size_of::<cublasLtMatmulHeuristicResult_t>());
+};
 
 static LIBRARY: LazyLock<Result<Functions, String>> = LazyLock::new(|| {
     Library::CublasLt
@@ -333,8 +339,7 @@ impl Prepared {
             layout(op.input, op.b, op.k, op.n)?,
         ];
 
-        let blank =
-            Suggestion { algorithm: Algorithm { data: [0; 8] }, workspace: 0, status: 0, rest: [0; 5] };
+        let blank = Suggestion { algorithm: [0; 8], workspace: 0, status: 0, rest: [0; 5] };
         let (mut suggestions, mut count) = (vec![blank; rank + 1], 0);
         let [c, a, b] = layouts.each_ref().map(|layout| layout.raw);
         let (wanted, into) = (suggestions.len() as c_int, suggestions.as_mut_ptr());

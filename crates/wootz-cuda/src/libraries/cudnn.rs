@@ -7,17 +7,17 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::{LazyLock, Mutex};
 
-use cudarc::cudnn::sys::cudnnBackendAttributeName_t::{self as Key, *};
-use cudarc::cudnn::sys::cudnnBackendAttributeType_t::{self as Type, *};
-use cudarc::cudnn::sys::cudnnBackendDescriptorType_t::{self as Kind, *};
-use cudarc::cudnn::sys::cudnnBackendHeurMode_t::{CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
-use cudarc::cudnn::sys::cudnnBackendNumericalNote_t::*;
-use cudarc::cudnn::sys::{cudnnBackendBehaviorNote_t as Behaviour, cudnnConvolutionMode_t, cudnnDataType_t};
 use cudarc::driver::sys::CUstream;
 use wootz_backend::DType;
 use wootz_backend::task::{Conv, ConvPass, Slide};
 use wootz_queue::{Fault, FaultKind};
 
+use super::constants::cudnnBackendAttributeName_t::{self as Key, *};
+use super::constants::cudnnBackendAttributeType_t::{self as Type, *};
+use super::constants::cudnnBackendDescriptorType_t::{self as Kind, *};
+use super::constants::cudnnBackendHeurMode_t::{CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
+use super::constants::cudnnBackendNumericalNote_t::*;
+use super::constants::{cudnnBackendBehaviorNote_t as Behaviour, cudnnConvolutionMode_t, cudnnDataType_t};
 use super::{PerCard, lock};
 use crate::runtime::{Builder, Library, Ptr, functions, usable_majors};
 

@@ -1,5 +1,6 @@
 //! NVIDIA's libraries, loaded when they are first needed.
 
+mod constants;
 pub(crate) mod cublas;
 pub(crate) mod cudnn;
 pub(crate) mod nccl;

@@ -6,8 +6,8 @@ use libloading::Library as Opened;
 
 /// Declares a table of a library's C functions, all of which are looked up when it is loaded.
 ///
-/// `cudarc` supplies the types and constants. Its own functions take the first library of any version that
-/// has the name, panic on a missing symbol, and return status codes as enums that a newer library may outgrow.
+/// `cudarc`'s own functions take the first library of any version that has the name, panic on a missing symbol,
+/// and return status codes as enums that a newer library may outgrow.
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
         #[allow(non_snake_case)]

@@ -1,0 +1,173 @@
+//! The constants that we use from the headers of cuBLASLt and cuDNN, under their names there.
+//!
+//! `cudarc` has them too, but only together with a wrapper for each function of those libraries, which would add 4%
+//! to the time of a build. So it is only the test that has those.
+
+#![allow(non_camel_case_types)]
+
+/// Declares each as a C enum, and checks it against the module of `cudarc` that is named.
+macro_rules! enums {
+    ($($library:ident::$name:ident { $($variant:ident = $value:literal,)* })*) => {
+        $(
+            #[derive(Clone, Copy)]
+            #[repr(u32)]
+            pub(super) enum $name {
+                $($variant = $value,)*
+            }
+        )*
+
+        #[test]
+        fn they_are_those_of_the_generated_bindings() {
+            $($(assert_eq!($value, cudarc::$library::sys::$name::$variant as u32, stringify!($variant));)*)*
+        }
+    };
+}
+
+enums! {
+    cublas::cublasOperation_t {
+        CUBLAS_OP_N = 0,
+        CUBLAS_OP_T = 1,
+        CUBLAS_OP_C = 2,
+    }
+    cublaslt::cudaDataType_t {
+        CUDA_R_32F = 0,
+        CUDA_R_64F = 1,
+        CUDA_R_16F = 2,
+        CUDA_C_32F = 4,
+        CUDA_R_16BF = 14,
+    }
+    cublaslt::cublasComputeType_t {
+        CUBLAS_COMPUTE_32F = 68,
+        CUBLAS_COMPUTE_32F_PEDANTIC = 69,
+        CUBLAS_COMPUTE_64F = 70,
+        CUBLAS_COMPUTE_32F_FAST_TF32 = 77,
+    }
+    cublaslt::cublasLtEpilogue_t {
+        CUBLASLT_EPILOGUE_DEFAULT = 1,
+        CUBLASLT_EPILOGUE_BIAS = 4,
+        CUBLASLT_EPILOGUE_GELU = 32,
+        CUBLASLT_EPILOGUE_GELU_BIAS = 36,
+        CUBLASLT_EPILOGUE_GELU_AUX = 160,
+        CUBLASLT_EPILOGUE_GELU_AUX_BIAS = 164,
+    }
+    cublaslt::cublasLtMatmulDescAttributes_t {
+        CUBLASLT_MATMUL_DESC_TRANSA = 3,
+        CUBLASLT_MATMUL_DESC_TRANSB = 4,
+        CUBLASLT_MATMUL_DESC_EPILOGUE = 7,
+        CUBLASLT_MATMUL_DESC_BIAS_POINTER = 8,
+        CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER = 11,
+        CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD = 12,
+        CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE = 13,
+    }
+    cublaslt::cublasLtMatmulPreferenceAttributes_t {
+        CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1,
+        CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK = 3,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES = 5,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES = 6,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES = 7,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES = 8,
+    }
+    cublaslt::cublasLtMatrixLayoutAttribute_t {
+        CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT = 5,
+        CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET = 6,
+    }
+    cublaslt::cublasLtReductionScheme_t {
+        CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE = 2,
+    }
+    cudnn::cudnnDataType_t {
+        CUDNN_DATA_FLOAT = 0,
+        CUDNN_DATA_DOUBLE = 1,
+        CUDNN_DATA_HALF = 2,
+        CUDNN_DATA_BFLOAT16 = 9,
+    }
+    cudnn::cudnnConvolutionMode_t {
+        CUDNN_CROSS_CORRELATION = 1,
+    }
+    cudnn::cudnnBackendAttributeName_t {
+        CUDNN_ATTR_CONVOLUTION_COMP_TYPE = 100,
+        CUDNN_ATTR_CONVOLUTION_CONV_MODE = 101,
+        CUDNN_ATTR_CONVOLUTION_DILATIONS = 102,
+        CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES = 103,
+        CUDNN_ATTR_CONVOLUTION_POST_PADDINGS = 104,
+        CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS = 105,
+        CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS = 106,
+        CUDNN_ATTR_ENGINEHEUR_MODE = 200,
+        CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH = 201,
+        CUDNN_ATTR_ENGINEHEUR_RESULTS = 202,
+        CUDNN_ATTR_ENGINECFG_ENGINE = 300,
+        CUDNN_ATTR_EXECUTION_PLAN_HANDLE = 400,
+        CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG = 401,
+        CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE = 402,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA = 700,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA = 701,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC = 702,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W = 703,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X = 704,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y = 705,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA = 706,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA = 707,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC = 708,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W = 709,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX = 710,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY = 711,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA = 712,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA = 713,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC = 714,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW = 715,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X = 716,
+        CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY = 717,
+        CUDNN_ATTR_OPERATIONGRAPH_HANDLE = 800,
+        CUDNN_ATTR_OPERATIONGRAPH_OPS = 801,
+        CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT = 900,
+        CUDNN_ATTR_TENSOR_DATA_TYPE = 901,
+        CUDNN_ATTR_TENSOR_DIMENSIONS = 902,
+        CUDNN_ATTR_TENSOR_STRIDES = 903,
+        CUDNN_ATTR_TENSOR_UNIQUE_ID = 906,
+        CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS = 1000,
+        CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS = 1001,
+        CUDNN_ATTR_VARIANT_PACK_WORKSPACE = 1003,
+        CUDNN_ATTR_ENGINE_NUMERICAL_NOTE = 1303,
+        CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE = 1305,
+    }
+    cudnn::cudnnBackendAttributeType_t {
+        CUDNN_TYPE_HANDLE = 0,
+        CUDNN_TYPE_DATA_TYPE = 1,
+        CUDNN_TYPE_INT64 = 3,
+        CUDNN_TYPE_FLOAT = 4,
+        CUDNN_TYPE_DOUBLE = 5,
+        CUDNN_TYPE_VOID_PTR = 6,
+        CUDNN_TYPE_CONVOLUTION_MODE = 7,
+        CUDNN_TYPE_HEUR_MODE = 8,
+        CUDNN_TYPE_NUMERICAL_NOTE = 11,
+        CUDNN_TYPE_BACKEND_DESCRIPTOR = 15,
+        CUDNN_TYPE_BEHAVIOR_NOTE = 19,
+    }
+    cudnn::cudnnBackendDescriptorType_t {
+        CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR = 1,
+        CUDNN_BACKEND_ENGINE_DESCRIPTOR = 2,
+        CUDNN_BACKEND_ENGINECFG_DESCRIPTOR = 3,
+        CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR = 4,
+        CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR = 5,
+        CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR = 10,
+        CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR = 11,
+        CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR = 12,
+        CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR = 15,
+        CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR = 16,
+        CUDNN_BACKEND_TENSOR_DESCRIPTOR = 17,
+    }
+    cudnn::cudnnBackendHeurMode_t {
+        CUDNN_HEUR_MODE_FALLBACK = 2,
+        CUDNN_HEUR_MODE_A = 3,
+    }
+    cudnn::cudnnBackendNumericalNote_t {
+        CUDNN_NUMERICAL_NOTE_TENSOR_CORE = 0,
+        CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS = 1,
+        CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION = 2,
+        CUDNN_NUMERICAL_NOTE_FFT = 3,
+        CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC = 4,
+        CUDNN_NUMERICAL_NOTE_WINOGRAD = 5,
+    }
+    cudnn::cudnnBackendBehaviorNote_t {
+        CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION = 0,
+    }
+}
