@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 
 /// About how long waking a thread takes.
 const SPIN: Duration = Duration::from_micros(40);
@@ -49,7 +49,7 @@ fn helpers() -> Option<&'static ThreadPool> {
 
 /// From 1 up for the helpers, and 0 for a queue's worker.
 pub(super) fn thread_number() -> usize {
-    rayon::current_thread_index().map_or(0, |helper| helper + 1)
+    rayon_core::current_thread_index().map_or(0, |helper| helper + 1)
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -137,7 +137,7 @@ fn with_helpers(pool: &ThreadPool, helpers: usize, work: &(dyn Fn() + Sync)) {
 fn linger() {
     thread_local!(static IS_LINGERING: Cell<bool> = const { Cell::new(false) });
     if !IS_LINGERING.replace(true) {
-        let help = || rayon::yield_now().filter(|&found| found == Yield::Executed);
+        let help = || rayon_core::yield_now().filter(|&found| found == Yield::Executed);
         while poll_for(PATIENCE, help).is_some() {}
         IS_LINGERING.set(false);
     }
