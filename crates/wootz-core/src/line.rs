@@ -91,21 +91,31 @@ pub fn named<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// What `work` returned.
 #[inline]
 pub fn located_at<T>(line: impl Into<Line>, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    struct Leave(Line);
-
-    impl Drop for Leave {
-        fn drop(&mut self) {
-            CALLER.set(Caller::Between);
-        }
-    }
-
-    let outermost = matches!(CALLER.get(), Caller::Between).then(|| {
-        let line = line.into().in_users_language();
-        CALLER.set(Caller::At(line));
-        Leave(line)
-    });
+    let outermost = matches!(CALLER.get(), Caller::Between).then(|| Outermost::enter(line.into()));
     work().map_err(|error| match outermost {
-        Some(Leave(line)) => Error::new(error.kind(), format!("{error} (at {line})")),
+        Some(call) => call.blame(error),
         None => error,
     })
+}
+
+/// The call from the user's code that this thread is in, for as long as this lives.
+struct Outermost(Line);
+
+impl Outermost {
+    fn enter(line: Line) -> Self {
+        let line = line.in_users_language();
+        CALLER.set(Caller::At(line));
+        Self(line)
+    }
+
+    #[cold]
+    fn blame(self, error: Error) -> Error {
+        Error::new(error.kind(), format!("{error} (at {})", self.0))
+    }
+}
+
+impl Drop for Outermost {
+    fn drop(&mut self) {
+        CALLER.set(Caller::Between);
+    }
 }

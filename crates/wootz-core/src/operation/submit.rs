@@ -38,11 +38,7 @@ impl Queue {
     /// As [`Array::assign`], or `dst` is on another device.
     #[track_caller]
     pub fn assign(&self, dst: &Array, operation: impl Operation) -> Result<()> {
-        let mut call = CallKey::default();
-        if operation.identify(&mut call).and_then(|()| call.finish(self, Some(dst))).is_some() {
-            return call.assign(self, dst, || Ok(&operation));
-        }
-        located(|| self.submit(&operation, &[dst], false))
+        self.assign_erased(dst, &operation)
     }
 
     /// Queues `operation` into a new array.
@@ -51,13 +47,28 @@ impl Queue {
     /// As [`Operation::run`].
     #[track_caller]
     pub fn run(&self, operation: impl Operation) -> Result<Array> {
+        self.run_erased(&operation)
+    }
+
+    // These two are compiled once, and not for each kind of operation in each crate that runs it.
+    #[track_caller]
+    fn assign_erased(&self, dst: &Array, operation: &dyn Describe) -> Result<()> {
+        let mut call = CallKey::default();
+        if operation.identify(&mut call).and_then(|()| call.finish(self, Some(dst))).is_some() {
+            return call.assign(self, dst, || Ok(operation));
+        }
+        located(|| self.submit(operation, &[dst], false))
+    }
+
+    #[track_caller]
+    fn run_erased(&self, operation: &dyn Describe) -> Result<Array> {
         let mut call = CallKey::default();
         if operation.identify(&mut call).and_then(|()| call.finish(self, None)).is_some() {
-            return call.run(self, || Ok(&operation));
+            return call.run(self, || Ok(operation));
         }
         located(|| {
-            let dst = self.alloc_result(&operation)?;
-            self.submit(&operation, &[&dst], true)?;
+            let dst = self.alloc_result(operation)?;
+            self.submit(operation, &[&dst], true)?;
             Ok(dst)
         })
     }
