@@ -56,11 +56,31 @@ impl Halving {
     }
 
     pub(super) fn run<T: Real>(&self, operands: &mut Operands<'_, T>, tasks: Tasks<'_>, scratch: &mut [T]) {
+        let [taps, shares, x, dy, dx] = carve(scratch, self.buffers);
+        taps.fill(-T::INFINITY);
+        shares.fill(T::ZERO);
+        let [taps, shares] = [taps, shares].map(|rows| carve(rows, [rows.len() / 3; 3]));
+        let starts = [0, 1, 2].map(|tap: usize| {
+            let element = tap + 2 - self.op.columns.before;
+            MARGIN + element % 2 * self.pitch + element / 2 - 1
+        });
+        let rows = Rows { taps, shares, starts, converted: [x, dy, dx] };
         match self.op.rows.kernel {
-            2 => vectorize!(self.arch, |v| run_tasks::<T, _, 2>(v, self, operands, tasks, scratch)),
-            _ => vectorize!(self.arch, |v| run_tasks::<T, _, 3>(v, self, operands, tasks, scratch)),
+            2 => vectorize!(self.arch, |v| run_tasks::<T, _, 2>(v, self, operands, tasks, rows)),
+            _ => vectorize!(self.arch, |v| run_tasks::<T, _, 3>(v, self, operands, tasks, rows)),
         }
     }
+}
+
+/// A thread's buffers.
+struct Rows<'a, T> {
+    /// Both are for the three rows under a row of windows, from the top. The last is the next row of windows' first.
+    taps: [&'a mut [T]; 3],
+    shares: [&'a mut [T]; 3],
+    /// Where each of a row's taps starts among its even and odd elements.
+    starts: [usize; 3],
+    /// For x, dy and dx.
+    converted: [&'a mut [T]; 3],
 }
 
 #[inline(always)]
@@ -69,23 +89,10 @@ fn run_tasks<T: Real, V: Simd<T>, const SIDE: usize>(
     plan: &Halving,
     operands: &mut Operands<'_, T>,
     tasks: Tasks<'_>,
-    scratch: &mut [T],
+    Rows { mut taps, mut shares, starts, converted: [x_spare, dy_spare, unrounded] }: Rows<'_, T>,
 ) {
     let Halving { arch, op: Pool { planes, rows, columns, .. }, pitch, .. } = *plan;
-    let [taps, shares, x_spare, dy_spare, unrounded] = carve(scratch, plan.buffers);
-    taps.fill(-T::INFINITY);
-    shares.fill(T::ZERO);
-    // For the three rows under a row of windows, from the top. The last is the next row of windows' first.
-    let [mut taps, mut shares] = [taps, shares].map(|rows| {
-        let each = rows.len() / 3;
-        carve(rows, [each; 3])
-    });
     let (width, mut has_nan) = (columns.input, [false; 3]);
-    // Where each of a row's taps starts among its even and odd elements.
-    let starts = [0, 1, 2].map(|tap: usize| {
-        let element = tap + 2 - columns.before;
-        MARGIN + element % 2 * pitch + element / 2 - 1
-    });
     for task in tasks {
         let [plane, band] = coordinates(task, [planes, plan.bands.count()]);
         let (band, origin) = (plan.bands.part(band), plane * rows.input * width);
@@ -96,51 +103,41 @@ fn run_tasks<T: Real, V: Simd<T>, const SIDE: usize>(
         // Padding above and below repeats the nearest row.
         let row =
             |window: usize, tap: usize| (2 * window + tap).saturating_sub(rows.before).min(rows.input - 1);
-        macro_rules! split {
-            ($window:expr, $tap:expr) => {{
-                let start = origin + row($window, $tap) * width;
-                let x = operands.last.view(arch, start..start + width, x_spare);
-                has_nan[$tap] = split(v, x, taps[$tap], pitch);
-            }};
-        }
-        macro_rules! finish {
-            ($row:expr, $tap:expr) => {
-                let is_next = $row * width + unfinished.len() == band.end * width;
-                if is_next && let Some(dx) = unfinished.split_off_mut(..width) {
-                    join::<T, V, SIDE>(v, shares[$tap], pitch, columns.before, dx);
-                }
-            };
-        }
         shares[0].fill(T::ZERO);
-        for tap in 0..SIDE {
-            split!(windows.start, tap);
-        }
-        for window in windows.clone() {
-            let first = (plane * rows.output + window) * columns.output;
-            let dy = operands.first.view(arch, first..first + columns.output, dy_spare);
-            if has_nan.contains(&true) {
-                route::<T, V, SIDE, true>(v, &taps, starts, dy, &mut shares, pitch);
-            } else {
-                route::<T, V, SIDE, false>(v, &taps, starts, dy, &mut shares, pitch);
+        for next in windows.start..windows.end + 1 {
+            let (is_first, is_last) = (next == windows.start, next == windows.end);
+            if !is_first {
+                let first = (plane * rows.output + next - 1) * columns.output;
+                let dy = operands.first.view(arch, first..first + columns.output, dy_spare);
+                if has_nan == [false; 3] {
+                    route::<T, V, SIDE, false>(v, &taps, starts, dy, &mut shares, pitch);
+                } else {
+                    route::<T, V, SIDE, true>(v, &taps, starts, dy, &mut shares, pitch);
+                }
             }
             // This comes between so that neither of the others reads what is still on its way to the cache.
-            if window + 1 < windows.end {
+            if !is_last {
                 if SIDE == 3 {
                     taps.swap(0, 2);
                     has_nan[0] = has_nan[2];
                 }
-                for tap in SIDE - 2..SIDE {
-                    split!(window + 1, tap);
+                for tap in if is_first { 0 } else { SIDE - 2 }..SIDE {
+                    let start = origin + row(next, tap) * width;
+                    let x = operands.last.view(arch, start..start + width, x_spare);
+                    has_nan[tap] = split(v, x, taps[tap], pitch);
                 }
             }
-            finish!(row(window, 0), 0);
-            finish!(row(window, 1), 1);
-            if SIDE == 3 {
-                shares.swap(0, 2);
+            if !is_first {
+                for (tap, shares) in shares[..if is_last { SIDE } else { 2 }].iter().enumerate() {
+                    let is_next = row(next - 1, tap) * width + unfinished.len() == band.end * width;
+                    if is_next && let Some(dx) = unfinished.split_off_mut(..width) {
+                        join::<T, V, SIDE>(v, shares, pitch, columns.before, dx);
+                    }
+                }
+                if SIDE == 3 {
+                    shares.swap(0, 2);
+                }
             }
-        }
-        if SIDE == 3 {
-            finish!(row(windows.end, 0), 0);
         }
         unfinished.fill(T::ZERO);
     }
@@ -150,25 +147,24 @@ fn run_tasks<T: Real, V: Simd<T>, const SIDE: usize>(
 #[inline(always)]
 fn split<T: Real, V: Simd<T>>(v: V, x: &[T], to: &mut [T], pitch: usize) -> bool {
     let (evens, odds) = to[MARGIN..].split_at_mut(pitch);
-    let (pairs, mut sum) = (x.chunks_exact(2 * V::LANES), v.zero());
-    let (rest, at) = (pairs.remainder(), pairs.len() * V::LANES);
-    for ((pair, even), odd) in
-        pairs.zip(evens.chunks_exact_mut(V::LANES)).zip(odds.chunks_exact_mut(V::LANES))
-    {
+    let (mut rest, mut at, mut sum) = (x, 0, v.zero());
+    while let Some(pair) = rest.split_off(..2 * V::LANES) {
         ask_ahead(pair);
         let (low, high) = (v.load(pair, V::at(0)), v.load(pair, V::at(V::LANES)));
         sum = sum + (low + high);
-        low.unzip(high)[0].store(even, V::at(0));
-        low.unzip(high)[1].store(odd, V::at(0));
+        let [even, odd] = low.unzip(high);
+        even.store(evens, V::at(at));
+        odd.store(odds, V::at(at));
+        at += V::LANES;
     }
     if !rest.is_empty() {
         ask_ahead(rest);
         let [first, second] = halves(rest.len(), V::LANES);
         let (low, high, lowest) = (v.load(rest, first), v.load(rest, second), v.splat(-T::INFINITY));
         sum = sum + (low + high);
-        let (low, high) = (low.pad(first, lowest), high.pad(second, lowest));
-        low.unzip(high)[0].store(evens, V::at(at));
-        low.unzip(high)[1].store(odds, V::at(at));
+        let [even, odd] = low.pad(first, lowest).unzip(high.pad(second, lowest));
+        even.store(evens, V::at(at));
+        odd.store(odds, V::at(at));
     }
     sum.has_nan()
 }
@@ -176,6 +172,7 @@ fn split<T: Real, V: Simd<T>>(v: V, x: &[T], to: &mut [T], pitch: usize) -> bool
 /// Gives each window's `dy` to its first greatest tap, and zero to the others. With three rows, the first row's
 /// shares are added to those that are there.
 #[inline(always)]
+#[allow(clippy::needless_range_loop)]
 fn route<T: Real, V: Simd<T>, const SIDE: usize, const NANS: bool>(
     v: V,
     rows: &[&mut [T]; 3],
@@ -185,34 +182,37 @@ fn route<T: Real, V: Simd<T>, const SIDE: usize, const NANS: bool>(
     pitch: usize,
 ) {
     let len = dy.len().next_multiple_of(V::LANES);
-    assert!((0..3).all(|i| starts[i] + len <= rows[0].len() && rows[i].len() == rows[0].len()));
-    assert!(shares.iter().all(|row| MARGIN + 2 * pitch + len <= row.len()));
-    let shares = shares.each_mut().map(|row| row[MARGIN..].as_mut_ptr());
+    let mut to = [std::ptr::null_mut(); 3];
+    for i in 0..3 {
+        assert!(starts[i] + len <= rows[0].len() && rows[i].len() == rows[0].len());
+        to[i] = shares[i][MARGIN..][..2 * pitch + len].as_mut_ptr();
+    }
     sweep!(V, dy.len(), |span| {
         prefetch(dy.as_ptr().wrapping_add(span.at).wrapping_byte_add(AHEAD));
         let mut taps = [[v.zero(); SIDE]; SIDE];
-        for (taps, row) in taps.iter_mut().zip(rows) {
-            for (tap, start) in taps.iter_mut().zip(starts) {
-                // SAFETY: the first assertion covers every vector.
-                *tap = unsafe { v.read(row.as_ptr().add(start + span.at), V::LANES) };
+        for row in 0..SIDE {
+            for column in 0..SIDE {
+                // SAFETY: the assertion covers every vector.
+                taps[row][column] =
+                    unsafe { v.read(rows[row].as_ptr().add(starts[column] + span.at), V::LANES) };
             }
         }
         if NANS {
             rank_nans_highest(v, taps.as_flattened_mut());
         }
         let mut best = taps[0][0];
-        for row in taps {
+        for row in &taps {
             best = best.max(row[0].max(row[1]).max(row[SIDE - 1]));
         }
         let mut unspent = v.load(dy, span);
-        for (index, (taps, to)) in taps.into_iter().zip(shares).enumerate() {
-            for (column, tap) in taps.into_iter().enumerate() {
+        for row in 0..SIDE {
+            for column in 0..SIDE {
                 let share;
-                (share, unspent) = unspent.split(tap.equals(best));
-                // SAFETY: the second assertion covers every vector.
+                (share, unspent) = unspent.split(taps[row][column].equals(best));
+                // SAFETY: the slice that it points to covers every vector.
                 unsafe {
-                    let to = to.add(column * pitch + span.at);
-                    (if SIDE == 3 && index == 0 { v.read(to, V::LANES) + share } else { share })
+                    let to = to[row].add(column * pitch + span.at);
+                    (if SIDE == 3 && row == 0 { v.read(to, V::LANES) + share } else { share })
                         .write(to, V::LANES);
                 }
             }
@@ -244,22 +244,19 @@ fn join<T: Real, V: Simd<T>, const SIDE: usize>(
 ) {
     // A window's first tap lies on the last of the window before.
     let parts =
-        [MARGIN + before, MARGIN + pitch, MARGIN + 2 * pitch + before - 1].map(|start| &shares[start..]);
-    let whole = dx.len() / (2 * V::LANES);
-    let [firsts, seconds, thirds] = parts.map(|part| part.chunks_exact(V::LANES));
-    for (((pair, first), second), third) in
-        dx.chunks_exact_mut(2 * V::LANES).zip(firsts).zip(seconds).zip(thirds)
-    {
+        [&shares[MARGIN + before..], &shares[MARGIN + pitch..], &shares[MARGIN + 2 * pitch + before - 1..]];
+    let (mut rest, mut at) = (&mut *dx, 0);
+    while let Some(pair) = rest.split_off_mut(..2 * V::LANES) {
         ask_ahead(pair);
-        let [low, high] = interleave::<T, V, SIDE>(v, [first, second, third], 0, before);
+        let [low, high] = interleave::<T, V, SIDE>(v, parts, at, before);
         low.store(pair, V::at(0));
         high.store(pair, V::at(V::LANES));
+        at += V::LANES;
     }
-    let rest = &mut dx[2 * V::LANES * whole..];
     if !rest.is_empty() {
         ask_ahead(rest);
         let [first, second] = halves(rest.len(), V::LANES);
-        let [low, high] = interleave::<T, V, SIDE>(v, parts, V::LANES * whole, before);
+        let [low, high] = interleave::<T, V, SIDE>(v, parts, at, before);
         low.store(rest, first);
         high.store(rest, second);
     }

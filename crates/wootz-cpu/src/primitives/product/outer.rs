@@ -3,7 +3,7 @@
 use super::{Blend, ShortDots, Term, Terms};
 use crate::kernel::{MatMut, MatRef};
 use crate::primitives::fetch::{Fetcher, Stripes};
-use crate::simd::{Arch, MAX_LANES, Real, Simd, Vector, prefetch, prefetch_to, vectorize};
+use crate::simd::{Arch, MAX_LANES, Real, Simd, Vector, prefetch_run, prefetch_to, vectorize};
 
 /// The rows of a register tile. Six by four vectors fills 32 registers, and six by two fills 16.
 pub(crate) const ROWS: usize = 6;
@@ -240,11 +240,10 @@ fn tiles<T: Real, V: Simd<T>, const R: usize, const C: usize>(
     // When the terms run along the rows of `left`, a strip's first tile fetches the rows that far below its own.
     let along_rows =
         tiles.terms.len() >= ROUND && tiles.terms[tiles.terms.len() - 1].left < tiles.terms.len();
-    let below = tiles
-        .starts
-        .get(1)
-        .filter(|_| along_rows)
-        .map(|row| row.wrapping_sub(tiles.starts[0]).wrapping_mul(R));
+    let below = match *tiles.starts {
+        [first, second, ..] if along_rows => Some(second.wrapping_sub(first).wrapping_mul(R)),
+        _ => None,
+    };
     let (mut strip, mut index) = (0, 0);
     while strip < strips.len() && index < tiles.count {
         let next = match keeps_panel {
@@ -253,10 +252,13 @@ fn tiles<T: Real, V: Simd<T>, const R: usize, const C: usize>(
             false if index + 1 == tiles.count => (strip + 1, 0),
             false => (strip, index + 1),
         };
-        let left = strips[strip].map(|start| tiles.left.wrapping_add(start));
+        let mut left = [tiles.left; R];
+        for (r, row) in left.iter_mut().enumerate() {
+            *row = row.wrapping_add(strips[strip][r]);
+        }
         let out = tiles.out.wrapping_add(strip * R * tiles.stride + index * C * V::LANES);
         let right = tiles.right.wrapping_add(index * tiles.panel);
-        tile::<T, V, R, C>(v, tiles, left, below.filter(|_| index == 0), right, out, fetcher);
+        tile::<T, V, R, C>(v, tiles, left, if index == 0 { below } else { None }, right, out, fetcher);
         (strip, index) = next;
     }
 }
@@ -276,7 +278,7 @@ fn tile<T: Real, V: Simd<T>, const R: usize, const C: usize>(
     let reads = blend.beta != T::ZERO;
     if reads || stride * size_of::<T>() >= FAR_BYTES {
         for r in 0..R {
-            (0..C).for_each(|c| prefetch(out.wrapping_add(r * stride + c * V::LANES)));
+            prefetch_run(out.wrapping_add(r * stride), C * V::BYTES);
         }
     }
     let mut sums = [[v.zero(); C]; R];
@@ -296,8 +298,10 @@ fn tile<T: Real, V: Simd<T>, const R: usize, const C: usize>(
         if R > 3
             && let Some(Term { left: 1, right: step }) = tiles.step
         {
-            let (rows, mut columns) =
-                (left.map(|row| row.wrapping_add(terms[0].left)), right.wrapping_add(terms[0].right));
+            let (mut rows, mut columns) = (left, right.wrapping_add(terms[0].right));
+            for row in &mut rows {
+                *row = row.wrapping_add(terms[0].left);
+            }
             for pair in 0..terms.len() / 2 {
                 for along in [2 * pair, 2 * pair + 1] {
                     // SAFETY: these are the terms of the table.
