@@ -17,6 +17,7 @@ impl Isa for Baseline {
     type Pulp = pulp::aarch64::Neon;
     #[cfg(not(target_arch = "aarch64"))]
     type Pulp = pulp::Scalar128b;
+    type Alignment = u128;
 
     const IS_NATIVE: bool = cfg!(target_arch = "aarch64");
 

@@ -8,6 +8,8 @@ pub(super) type Words<V> = <<V as Isa>::Pulp as pulp::Simd>::u32s;
 /// An instruction set. A value is the proof that the processor has it.
 pub(crate) trait Isa: Copy + Send + Sync + 'static {
     type Pulp: pulp::Simd;
+    /// Something that is aligned as a register.
+    type Alignment: Copy;
 
     /// Bytes in a vector.
     const BYTES: usize = size_of::<Words<Self>>();

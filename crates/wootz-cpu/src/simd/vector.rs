@@ -9,8 +9,11 @@ use super::isa::Words;
 use super::{Isa, Lane, MAX_LANES, Real};
 
 /// A register of `T`s. Integer arithmetic wraps.
+///
+/// `pulp`'s types are aligned only as their lanes are. An array of those on the stack straddles cache lines, where a
+/// load cannot take its value from a recent store.
 #[derive(Clone, Copy)]
-pub(crate) struct Vector<T: Lane, V: Isa>(T::Register<V::Pulp>, V);
+pub(crate) struct Vector<T: Lane, V: Isa>(T::Register<V::Pulp>, V, [V::Alignment; 0]);
 
 /// One truth value for each lane of a [`Vector`].
 #[derive(Clone, Copy)]
@@ -39,7 +42,7 @@ pub(crate) trait Simd<T: Lane>: Isa {
 
     #[inline(always)]
     fn splat(self, value: T) -> Vector<T, Self> {
-        Vector(T::splat(self.pulp(), value), self)
+        Vector(T::splat(self.pulp(), value), self, [])
     }
 
     #[inline(always)]
@@ -82,7 +85,7 @@ pub(crate) trait Simd<T: Lane>: Isa {
         // SAFETY: passed on to the caller.
         unsafe {
             if len >= Self::LANES {
-                return Vector(from.cast::<T::Register<Self::Pulp>>().read_unaligned(), self);
+                return Vector(from.cast::<T::Register<Self::Pulp>>().read_unaligned(), self, []);
             }
             let (words, zero) =
                 (std::slice::from_raw_parts(from.cast(), len * size_of::<T>() / 4), self.zero());
@@ -125,10 +128,10 @@ macro_rules! operators {
 }
 
 operators! {
-    Lane: Add add |a, b| Self(T::add_lanes(a.1.pulp(), a.0, b.0), a.1);
-    Lane: Sub sub |a, b| Self(T::sub_lanes(a.1.pulp(), a.0, b.0), a.1);
-    Lane: Mul mul |a, b| Self(T::mul_lanes(a.1.pulp(), a.0, b.0), a.1);
-    Real: Div div |a, b| Self(T::div_lanes(a.1.pulp(), a.0, b.0), a.1);
+    Lane: Add add |a, b| Self(T::add_lanes(a.1.pulp(), a.0, b.0), a.1, []);
+    Lane: Sub sub |a, b| Self(T::sub_lanes(a.1.pulp(), a.0, b.0), a.1, []);
+    Lane: Mul mul |a, b| Self(T::mul_lanes(a.1.pulp(), a.0, b.0), a.1, []);
+    Real: Div div |a, b| Self(T::div_lanes(a.1.pulp(), a.0, b.0), a.1, []);
     Lane: BitAnd bitand |a, b| a.with(a.1.pulp().and_u32s(a.words(), b.words()));
     Lane: BitOr bitor |a, b| a.with(a.1.pulp().or_u32s(a.words(), b.words()));
     Lane: BitXor bitxor |a, b| a.with(a.1.pulp().xor_u32s(a.words(), b.words()));
@@ -150,13 +153,13 @@ impl<T: Lane, V: Isa> Vector<T, V> {
 
     #[inline(always)]
     pub(super) fn with(self, words: Words<V>) -> Self {
-        Self(cast(words), self.1)
+        Self(cast(words), self.1, [])
     }
 
     /// The same bits.
     #[inline(always)]
     pub(crate) fn cast<U: Lane>(self) -> Vector<U, V> {
-        Vector(cast(self.0), self.1)
+        Vector(cast(self.0), self.1, [])
     }
 
     /// The first lane.
@@ -230,7 +233,7 @@ impl<T: Lane, V: Isa> Vector<T, V> {
     #[inline(always)]
     pub(crate) fn min(self, other: Self) -> Self {
         if Self::HAS_MIN_MAX {
-            return Self(T::min_lanes(self.1.pulp(), self.0, other.0), self.1);
+            return Self(T::min_lanes(self.1.pulp(), self.0, other.0), self.1, []);
         }
         self.less(other).select(self, other)
     }
@@ -239,7 +242,7 @@ impl<T: Lane, V: Isa> Vector<T, V> {
     #[inline(always)]
     pub(crate) fn max(self, other: Self) -> Self {
         if Self::HAS_MIN_MAX {
-            return Self(T::max_lanes(self.1.pulp(), self.0, other.0), self.1);
+            return Self(T::max_lanes(self.1.pulp(), self.0, other.0), self.1, []);
         }
         other.less(self).select(self, other)
     }
@@ -304,14 +307,14 @@ impl<T: Real, V: Isa> Vector<T, V> {
     #[inline(always)]
     pub(crate) fn mul_add(self, factor: Self, term: Self) -> Self {
         if V::IS_NATIVE {
-            return Self(T::mul_add_lanes(self.1.pulp(), self.0, factor.0, term.0), self.1);
+            return Self(T::mul_add_lanes(self.1.pulp(), self.0, factor.0, term.0), self.1, []);
         }
         self * factor + term
     }
 
     #[inline(always)]
     pub(crate) fn sqrt(self) -> Self {
-        Self(T::sqrt_lanes(self.1.pulp(), self.0), self.1)
+        Self(T::sqrt_lanes(self.1.pulp(), self.0), self.1, [])
     }
 
     #[inline(always)]
@@ -365,7 +368,7 @@ impl<T: Lane, V: Isa> Mask<T, V> {
     /// Keeps the bits of the lanes that it picks.
     #[inline(always)]
     pub(crate) fn select(self, yes: Vector<T, V>, no: Vector<T, V>) -> Vector<T, V> {
-        Vector(T::select(self.1.pulp(), self.0, yes.0, no.0), self.1)
+        Vector(T::select(self.1.pulp(), self.0, yes.0, no.0), self.1, [])
     }
 
     /// Bit `i` is lane `i`.

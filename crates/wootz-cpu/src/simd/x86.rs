@@ -70,6 +70,7 @@ fn first_of_16(len: usize) -> u16 {
 
 impl Isa for Avx512 {
     type Pulp = V4;
+    type Alignment = __m512i;
 
     #[inline(always)]
     fn pulp(self) -> V4 {
@@ -176,6 +177,7 @@ impl Avx2 {
 
 impl Isa for Avx2 {
     type Pulp = V3;
+    type Alignment = __m256i;
 
     #[inline(always)]
     fn pulp(self) -> V3 {
