@@ -134,6 +134,18 @@ pub(crate) fn map<S: Copy, D>(arch: Arch, src: &[S], dst: &mut [D], f: impl Fn(S
     });
 }
 
+/// Whether the processor is AMD's.
+pub(crate) fn is_amd() -> bool {
+    static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
+        // This is the start of the vendor's name, `AuthenticAMD`.
+        #[cfg(target_arch = "x86_64")]
+        return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    });
+    *IS_AMD
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 ///
 /// A loop that does much with each vector has few loads in flight, too few to keep memory busy. On Zen 5, scans

@@ -85,11 +85,15 @@ fn short_lines(kernel: &ReduceKernel, seed: Pair, src: &[u8], out: &mut [u8]) {
     let storage = folder.storage;
     let transposed = width == 1 && rows > 1 && 2 * rows <= folder.arch.lanes::<u32>() && src.len() >= BLOCK;
     // A transposed block is kept beside its results.
+    let lines = BLOCK / if transposed { rows + 1 } else { rows * width };
+    // Lines are folded in groups, and those left over in another order. So only the last block may have any.
     let block_out =
-        if transposed { BLOCK / (rows + 1) } else { BLOCK / (rows * width) * width } * storage.size();
+        if lines < MAX_LANES { lines } else { lines - lines % MAX_LANES } * width * storage.size();
     let part = threads.cut(out.len(), streaming(src.len()), block_out).size;
+    // What is not staged need not fit the buffers.
+    let block_out = if storage == Storage::Word && !transposed { part } else { block_out };
     let line = rows * width * storage.size();
-    let distance = if transposed { (block_out * rows) as isize } else { Ahead::distance(width, line) };
+    let distance = if transposed { (block_out * rows) as isize } else { folder.distance(width, line) };
     threads.for_each(src.chunks(part * rows).zip(out.chunks_mut(part)), |(src, out)| {
         Workspace::with(|space| {
             for (src, out) in src.chunks(block_out * rows).zip(out.chunks_mut(block_out)) {
@@ -288,7 +292,7 @@ impl Total<'_> {
             let distance = if is_last && (first == 0 || width < pitch) {
                 next.wrapping_sub(at) as isize * storage.size() as isize
             } else {
-                Ahead::distance(width, rows * pitch * storage.size())
+                folder.distance(width, rows * pitch * storage.size())
             };
             let ahead = Ahead::new(stored(at, 0), &[], distance);
             let (words, pitch) = if storage == Storage::Word || pitch == width {

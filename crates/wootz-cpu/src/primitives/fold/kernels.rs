@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::ladder::BUTTERFLIES;
+use super::ladder::{BUTTERFLIES, Butterfly};
 use super::operator::{Operator, Words};
 use super::{Ahead, Block, Direction, Folder, Ladder, Pair};
 use crate::simd::{Isa, MAX_LANES, Shuffle, Simd, Span, prefetch, sweep, vectorize};
@@ -160,12 +160,12 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
                 for row in 0..rows {
                     let run = &line[row * pitch + group * abreast..][..abreast];
                     run.chunks(LINE_WORDS).for_each(|line| prefetch_from(line, lead));
-                    for (total, vector) in totals.iter_mut().zip(run.chunks_exact(V::LANES)) {
-                        *total = self.apply(*total, v.load(vector, V::at(0)));
+                    for (i, total) in totals.iter_mut().enumerate() {
+                        *total = self.apply(*total, v.load(run, V::at(i * V::LANES)));
                     }
                 }
-                for (total, out) in totals.into_iter().zip(out.chunks_exact_mut(V::LANES)) {
-                    self.apply(seed, total).store(out, V::at(0));
+                for (i, &total) in totals.iter().enumerate() {
+                    self.apply(seed, total).store(out, V::at(i * V::LANES));
                 }
             }
             let (line, out) = (&line[width - width % abreast..], &mut out[width - width % abreast..]);
@@ -177,12 +177,11 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         }
     }
 
-    /// Halves the rows that two vectors have of each line, and interleaves what is left in runs of `distance` words.
+    /// Halves the rows that two vectors have of each line, and interleaves what is left in runs of the butterfly's distance.
     #[inline(always)]
-    fn merge(self, a: Words<V>, b: Words<V>, distance: usize) -> Words<V> {
-        let (v, [from_b, across]) = (self.v, &BUTTERFLIES[distance.ilog2() as usize]);
-        let change = (a ^ b) & v.load(from_b, V::at(0));
-        self.apply(a ^ change, (b ^ change).permute(Shuffle::new(v, across)))
+    fn merge(self, a: Words<V>, b: Words<V>, [from_b, across]: &Butterfly) -> Words<V> {
+        let change = (a ^ b) & self.v.load(from_b, V::at(0));
+        self.apply(a ^ change, (b ^ change).permute(Shuffle::new(self.v, across)))
     }
 
     /// Folds short lines in groups whose results fill a vector, which takes one shuffle for each line rather than a
@@ -201,34 +200,37 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         {
             return (block, out);
         }
-        let (lead, pairs) = (lead(block.words, block.ahead.input), V::LANES / 2 / width);
-        let (mut words, (whole, rest)) = (block.words, out.split_at_mut(out.len() / V::LANES * V::LANES));
-        let mut totals = [self.identity; MAX_LANES / 2];
-        let first = (line - 1) % V::LANES + 1;
-        for out in whole.chunks_exact_mut(V::LANES) {
-            for total in &mut totals[..pairs] {
-                let (pair, later) = words.split_at(2 * line);
-                let (left, right) = pair.split_at(line);
-                prefetch_from(left, lead);
-                let (mut a, mut b) = (self.load(left, 0, first), self.load(right, 0, first));
-                for (left, right) in
-                    left[first..].chunks_exact(V::LANES).zip(right[first..].chunks_exact(V::LANES))
-                {
-                    prefetch_from(left, lead);
-                    prefetch_from(right, lead);
-                    (a, b) = (self.apply(a, v.load(left, V::at(0))), self.apply(b, v.load(right, V::at(0))));
-                }
-                (*total, words) = (self.merge(a, b, width), later);
+        let (lead, first) = (lead(block.words, block.ahead.input), (line - 1) % V::LANES + 1);
+        let butterflies = &BUTTERFLIES[width.ilog2() as usize..V::LANES.ilog2() as usize];
+        let (mut words, mut out, mut pairs) = (block.words, out, 0usize);
+        // As in counting, a result waits at each level for the next one there. So all of them stay in registers.
+        let mut waiting = [self.identity; BUTTERFLIES.len() - 1];
+        'pairs: while out.len() >= V::LANES {
+            let (left, right) = (&words[..line], &words[line..][..line]);
+            let (mut a, mut b, mut at) = (self.load(left, 0, first), self.load(right, 0, first), first);
+            prefetch_from(left, lead);
+            prefetch_from(right, lead);
+            while at < line {
+                prefetch_from(&left[at..], lead);
+                prefetch_from(&right[at..], lead);
+                (a, b) = (self.apply(a, v.load(left, V::at(at))), self.apply(b, v.load(right, V::at(at))));
+                at += V::LANES;
             }
-            for round in 1..=pairs.ilog2() {
-                for i in 0..pairs >> round {
-                    totals[i] = self.merge(totals[2 * i], totals[2 * i + 1], width << round);
+            let mut total = self.merge(a, b, &butterflies[0]);
+            (words, pairs) = (&words[2 * line..], pairs + 1);
+            for (level, waiting) in waiting.iter_mut().enumerate() {
+                let Some(butterfly) = butterflies.get(level + 1) else { break };
+                if pairs >> level & 1 == 1 {
+                    *waiting = total;
+                    continue 'pairs;
                 }
+                total = self.merge(*waiting, total, butterfly);
             }
-            self.apply(seed, totals[0]).store(out, V::at(0));
+            self.apply(seed, total).store(out, V::at(0));
+            out = &mut out[V::LANES..];
         }
         let ahead = Ahead { input: words.as_ptr().addr().wrapping_add(lead), ..block.ahead };
-        (Block { words, ahead, ..block }, rest)
+        (Block { words, ahead, ..block }, out)
     }
 
     /// A vector has several rows, which are folded together at the end.
@@ -237,14 +239,17 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         let (v, span, rungs) = (self.v, ladder.span, self.rungs(ladder));
         let (gather, lead) = (Shuffle::new(v, &ladder.totals), lead(block.words, block.ahead.input));
         if ladder.packed {
-            for (lines, out) in block.words.chunks(span).zip(out.chunks_mut(span / block.rows)) {
+            for (index, out) in out.chunks_mut(span / block.rows).enumerate() {
+                let lines = &block.words[index * span..][..out.len() * block.rows];
                 prefetch_from(lines, lead);
                 let scanned = self.climb(v.load_or(lines, self.identity), &rungs);
                 self.apply(seed, scanned.permute(gather)).store_part(out);
             }
             return;
         }
-        for (line, out) in block.words.chunks(block.rows * block.width).zip(out.chunks_mut(block.width)) {
+        let len = block.rows * block.width;
+        for (index, out) in out.chunks_mut(block.width).enumerate() {
+            let line = &block.words[index * len..][..len];
             let (mut total, rest) = self.fold_runs(line, span, span, lead);
             if rest < line.len() {
                 prefetch_from(&line[rest..], lead);
@@ -260,7 +265,8 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         let Block { words, rows, width, .. } = block;
         let (line, leads) = (rows * width, Leads::new(block));
         let (first, step) = if direction.reverse { (line - width, width.wrapping_neg()) } else { (0, width) };
-        for (words, out) in words.chunks(line).zip(out.chunks_mut(line)) {
+        for (index, out) in out.chunks_mut(line).enumerate() {
+            let words = &words[index * line..][..out.len()];
             sweep!(V, width, |span| {
                 let Span { at: column, len } = span;
                 let (base, mut at, mut total) = (self.load(base, column, len), first + column, self.identity);
@@ -285,7 +291,8 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         let base = v.load_or(base, self.identity).permute(Shuffle::new(v, &ladder.repeat));
         let line = if ladder.packed { block.words.len() } else { block.rows * block.width };
         let (mut total, leads) = (self.identity, Leads::new(block));
-        for (words, out) in block.words.chunks(line).zip(out.chunks_mut(line)) {
+        for (index, out) in out.chunks_mut(line).enumerate() {
+            let words = &block.words[index * line..][..out.len()];
             total = self.identity;
             let mut left = words.len();
             while left > 0 {

@@ -2,8 +2,11 @@
 
 use crate::simd::{FILL, MAX_LANES, Table};
 
-/// For each bit of a lane's number: all ones in the lanes that have it, and each lane's partner across it.
-pub(super) static BUTTERFLIES: [[Table; 2]; MAX_LANES.ilog2() as usize] = {
+/// For one bit of a lane's number: all ones in the lanes that have it, and each lane's partner across it.
+pub(super) type Butterfly = [Table; 2];
+
+/// For each bit, from the lowest.
+pub(super) static BUTTERFLIES: [Butterfly; MAX_LANES.ilog2() as usize] = {
     let (mut tables, mut index) = ([[[0; MAX_LANES]; 2]; MAX_LANES.ilog2() as usize], 0);
     while index < tables.len() * MAX_LANES {
         let (bit, lane) = (index / MAX_LANES, index % MAX_LANES);

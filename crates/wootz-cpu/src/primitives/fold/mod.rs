@@ -22,7 +22,7 @@ pub(crate) use self::ladder::Ladder;
 pub(crate) use self::storage::Storage;
 use crate::kernel::{MatMut, MatRef};
 use crate::primitives::transpose::transpose;
-use crate::simd::{Arch, MAX_LANES};
+use crate::simd::{Arch, MAX_LANES, is_amd};
 
 /// The most words in a block that is staged. Two such blocks fit the first-level cache.
 pub(crate) const BLOCK: usize = 4096;
@@ -99,7 +99,7 @@ impl Ahead {
     /// How far to look ahead of rows of `width` words, when the next block is `next_block` bytes on. Wide rows are
     /// taken a column at a time, so only the next block is far enough.
     pub(crate) fn distance(width: usize, next_block: usize) -> isize {
-        /// With this, one Zen 5 core scans as fast as it copies. Sums do the same from 1024 to 4096.
+        /// With this, one Zen 5 core scans as fast as it copies.
         const NEAR: usize = 2048;
         (if width <= MAX_LANES { NEAR } else { next_block.max(NEAR) }) as isize
     }
@@ -163,6 +163,13 @@ impl Folder {
     /// Without `rows`, they suit one line of any length. A fold takes either direction.
     pub(crate) fn ladder(&self, width: usize, rows: Option<usize>, reverse: bool) -> Option<Ladder> {
         Ladder::new(self.arch.lanes::<u32>(), width, rows.map_or(usize::MAX, |rows| rows * width), reverse)
+    }
+
+    /// [`Ahead::distance`] for a fold. One that only reads in order keeps up with AMD's own fetching, and asking from
+    /// further ahead gets in the way of that: on Zen 4, sums then take 1.4 times as long.
+    pub(crate) fn distance(&self, width: usize, next_block: usize) -> isize {
+        let streams = width <= MAX_LANES && self.storage == Storage::Word;
+        if streams && is_amd() { 256 } else { Ahead::distance(width, next_block) }
     }
 
     /// Folds each line, and `seed`, into a row of `out`.
