@@ -4,7 +4,7 @@ use wootz_backend::task::Axis;
 use super::*;
 use crate::kernel::Input;
 use crate::testing::folds::Plain;
-use crate::testing::{Bytes, MANY, Rng, assert_same, float_bits, float_value, launch};
+use crate::testing::{Bytes, MANY, ONE, Rng, assert_same, float_bits, float_value, launch};
 
 /// Reduces a packed array whose axes are, from the end: kept, reduced, kept, reduced and so on.
 fn task(plain: Plain, shape: &[usize], has_init: bool) -> Reduce {
@@ -18,9 +18,9 @@ fn task(plain: Plain, shape: &[usize], has_init: bool) -> Reduce {
     Reduce { dtype: plain.dtype, combine: plain.combine, has_init, kept, folded, len: *len, inner: *inner }
 }
 
-fn results(arch: Arch, op: &Reduce, init: Option<u64>, src: &Bytes) -> Vec<u64> {
+fn results(arch: Arch, threads: Threads, op: &Reduce, init: Option<u64>, src: &Bytes) -> Vec<u64> {
     let (out, scalars) = (Bytes::junk(op.kept.count() * op.inner * op.dtype.size()), init.as_slice());
-    let [out] = launch(&*plan(arch, MANY, op), [out], &[Input::Apart(src)], scalars).unwrap();
+    let [out] = launch(&*plan(arch, threads, op), [out], &[Input::Apart(src)], scalars).unwrap();
     out.unpack(op.dtype.size())
 }
 
@@ -37,7 +37,7 @@ fn check(plain: Plain, shape: &[usize], rng: &mut Rng) {
     let want: Vec<u64> = (0..op.kept.count() * op.inner).map(fold).collect();
     let src = Bytes::pack(plain.dtype.size(), &data);
     for arch in Arch::all() {
-        assert_same(&results(arch, &op, init, &src), &want, &(arch, &op));
+        assert_same(&results(arch, MANY, &op, init, &src), &want, &(arch, &op));
     }
 }
 
@@ -62,6 +62,21 @@ fn many_short_lines_of_every_type() {
         }
         for (len, inner) in [(15, 1), (16, 1), (33, 1), (256, 1), (257, 1), (3, 2), (11, 2), (5, 4), (7, 8)] {
             check(plain, &[33 + rng.below(16), len, inner], rng);
+        }
+    }
+}
+
+#[test]
+fn sums_of_short_lines_round_alike_for_any_threads() {
+    let (plain, rng) = (Plain { dtype: DType::F32, combine: Combine::Sum }, &mut Rng(3));
+    for (len, inner) in [(7, 1), (13, 1), (100, 1), (255, 1), (11, 2), (9, 4)] {
+        let shape = [5 * BLOCK / (len * inner) + 3, len, inner];
+        let thirds =
+            (0..shape.iter().product()).map(|_| float_bits(plain.dtype, rng.below(1000) as f64 / 3.0));
+        let (op, src) = (task(plain, &shape, false), Bytes::pack(4, &Vec::from_iter(thirds)));
+        for arch in Arch::all() {
+            let [one, many] = [ONE, MANY].map(|threads| results(arch, threads, &op, None, &src));
+            assert_same(&one, &many, &(arch, shape));
         }
     }
 }
@@ -115,7 +130,7 @@ fn long_sums_keep_their_precision_and_their_infinities() {
         let sum = |data: &[u64]| {
             float_value(
                 plain.dtype,
-                results(Arch::best(), &task(plain, &shape, false), None, &Bytes::pack(4, data))[0],
+                results(Arch::best(), MANY, &task(plain, &shape, false), None, &Bytes::pack(4, data))[0],
             )
         };
         assert!((sum(&data) / (0.1 * shape[0] as f64) - 1.0).abs() < 3e-6);
