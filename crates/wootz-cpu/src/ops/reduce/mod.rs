@@ -93,7 +93,11 @@ fn short_lines(kernel: &ReduceKernel, seed: Pair, src: &[u8], out: &mut [u8]) {
     // What is not staged need not fit the buffers.
     let block_out = if storage == Storage::Word && !transposed { part } else { block_out };
     let line = rows * width * storage.size();
-    let distance = if transposed { (block_out * rows) as isize } else { folder.distance(width, line) };
+    let distance = match transposed {
+        true => (block_out * rows) as isize,
+        false if folder.needs_no_prefetch(width) => 0,
+        false => Ahead::distance(width, line),
+    };
     threads.for_each(src.chunks(part * rows).zip(out.chunks_mut(part)), |(src, out)| {
         Workspace::with(|space| {
             for (src, out) in src.chunks(block_out * rows).zip(out.chunks_mut(block_out)) {
@@ -286,13 +290,19 @@ impl Total<'_> {
         let Self { folder, input: StoredRows { bytes, storage, pitch, ladder }, width, .. } = *self;
         let Workspace { input: stage, carry, totals, .. } = &mut *self.space;
         let stored = |at: usize, words: usize| &bytes[at * storage.size()..][..words * storage.size()];
-        let step = if storage == Storage::Word { STRIP_ROWS.max(BLOCK / width) } else { BLOCK / width };
+        let block = if storage == Storage::Word { STRIP_ROWS.max(BLOCK / width) } else { BLOCK / width };
+        // Narrow rows that are not staged need no blocks, and a call for each would add a third to a sum in the cache.
+        let step = if storage == Storage::Word && ladder.is_some() { PART_WORDS / width } else { block };
+        let (is_short, is_fetched) =
+            (rows <= block, rows * width >= STRIP && folder.needs_no_prefetch(width));
         for first in (0..rows).step_by(step) {
             let (at, is_last, rows) = (start + first * pitch, first + step >= rows, step.min(rows - first));
-            let distance = if is_last && (first == 0 || width < pitch) {
+            let distance = if is_fetched {
+                0
+            } else if is_last && (is_short || width < pitch) {
                 next.wrapping_sub(at) as isize * storage.size() as isize
             } else {
-                folder.distance(width, rows * pitch * storage.size())
+                Ahead::distance(width, rows * pitch * storage.size())
             };
             let ahead = Ahead::new(stored(at, 0), &[], distance);
             let (words, pitch) = if storage == Storage::Word || pitch == width {

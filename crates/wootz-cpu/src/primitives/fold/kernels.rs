@@ -11,6 +11,8 @@ use crate::simd::{Isa, MAX_LANES, Shuffle, Simd, Span, prefetch, sweep, vectoriz
 const LINE_WORDS: usize = 16;
 /// The most words in a line that is folded in a group.
 const GROUPED_LINE: usize = 256;
+/// The vectors of a line that are folded before they join its total, which bounds the rounding error of a sum.
+const CHAIN: usize = 256;
 
 /// One call of a kernel; the [`Folder`] method of the same name describes it.
 pub(super) enum Call<'a> {
@@ -123,18 +125,19 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
     }
 
     /// Folds the runs of `len` words that start `pitch` apart and lie wholly in `words`.
-    /// Also gives the offset of the next run.
+    /// Also gives the offset of the next run. The result's lanes from `len` on are arbitrary.
     #[inline(always)]
     fn fold_runs(self, words: &[u32], len: usize, pitch: usize, lead: usize) -> (Words<V>, usize) {
         let (mut total, mut at) = (self.identity, 0);
-        let four = 3 * pitch + len;
+        // These loads are whole, since on Zen 4 masked ones draw a twentieth less from memory.
+        let four = 3 * pitch + V::LANES;
         if four <= words.len() {
             // Independent totals hide the operator's latency.
             let mut totals = [self.identity; 4];
             while let Some(group) = words.get(at..at + four) {
                 for (i, total) in totals.iter_mut().enumerate() {
                     prefetch_from(&group[i * pitch..], lead);
-                    *total = self.apply(*total, self.load(group, i * pitch, len));
+                    *total = self.apply(*total, self.v.load(group, V::at(i * pitch)));
                 }
                 at += 4 * pitch;
             }
@@ -249,11 +252,14 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         }
         let len = block.rows * block.width;
         for (index, out) in out.chunks_mut(block.width).enumerate() {
-            let line = &block.words[index * len..][..len];
-            let (mut total, rest) = self.fold_runs(line, span, span, lead);
-            if rest < line.len() {
-                prefetch_from(&line[rest..], lead);
-                total = self.apply(total, v.load_or(&line[rest..], self.identity));
+            let mut total = self.identity;
+            for piece in block.words[index * len..][..len].chunks(CHAIN * span) {
+                let (mut runs, rest) = self.fold_runs(piece, span, span, lead);
+                if rest < piece.len() {
+                    prefetch_from(&piece[rest..], lead);
+                    runs = self.apply(runs, v.load_or(&piece[rest..], self.identity));
+                }
+                total = self.apply(total, runs);
             }
             self.apply(seed, self.climb(total, &rungs).permute(gather)).store_part(out);
         }

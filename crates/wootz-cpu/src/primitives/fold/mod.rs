@@ -165,11 +165,10 @@ impl Folder {
         Ladder::new(self.arch.lanes::<u32>(), width, rows.map_or(usize::MAX, |rows| rows * width), reverse)
     }
 
-    /// [`Ahead::distance`] for a fold. One that only reads in order keeps up with AMD's own fetching, and asking from
-    /// further ahead gets in the way of that: on Zen 4, sums then take 1.4 times as long.
-    pub(crate) fn distance(&self, width: usize, next_block: usize) -> isize {
-        let streams = width <= MAX_LANES && self.storage == Storage::Word;
-        if streams && is_amd() { 256 } else { Ahead::distance(width, next_block) }
+    /// Whether a fold of a long run of rows of `width` is best left to the hardware's fetching. On Zen 4, asking for lines
+    /// ahead only gets in its way: sums take 1.1 times as long from memory, and 1.3 to 1.9 times from the last cache.
+    pub(crate) fn needs_no_prefetch(&self, width: usize) -> bool {
+        width <= MAX_LANES && self.storage == Storage::Word && is_amd()
     }
 
     /// Folds each line, and `seed`, into a row of `out`.
