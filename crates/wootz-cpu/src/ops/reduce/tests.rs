@@ -1,6 +1,6 @@
 use wootz_backend::DType;
-use wootz_backend::task::Axis;
 
+use super::strips::PART_WORDS;
 use super::*;
 use crate::kernel::Input;
 use crate::testing::folds::Plain;
@@ -95,7 +95,7 @@ fn each_strategy_beside_its_thresholds() {
         (&[2, PART_WORDS, 3], Some((false, true, false))),
         (&[261, STRIP + 3], Some((true, true, false))),
         (&[3, 5, STRIP / 2, 1], Some((true, false, true))),
-        (&[300, 2, STRIP / 2 + 1, 1], Some((false, true, false))),
+        (&[40, 2, BLOCK + 1, 1], Some((false, true, false))),
         (&[40_000, 2, 2, 1], Some((false, true, true))),
         (&[7, 90, 7, 3], Some((true, false, true))),
         (&[2, 3, 2, 5, 3, 4, 2], Some((false, false, true))),
@@ -119,6 +119,26 @@ fn each_strategy_beside_its_thresholds() {
             check(Plain { dtype, ..rng.pick(&all) }, shape, rng);
         }
         check(rng.pick(&all), shape, rng);
+    }
+}
+
+#[test]
+fn longer_lines_between_reduced_axes_take_two_passes() {
+    let (rng, all) = (&mut Rng(4), Plain::all());
+    let shapes: [&[usize]; 5] = [
+        &[300, 2, STRIP / 2 + 1, 1],
+        &[3, 19, BLOCK, 1],
+        &[2, 3, 2, 5, 200, 3],
+        &[2, 2, 3, PART_ROWS, 17],
+        &[2, STRIP + 3, 600, 1],
+    ];
+    for shape in shapes {
+        let plain = Plain { dtype: DType::F32, combine: Combine::Sum };
+        assert!(has_two_passes(&task(plain, shape, false)), "{shape:?}");
+        check(plain, shape, rng);
+        for dtype in [DType::BF16, DType::I32, DType::U64, DType::F64] {
+            check(Plain { dtype, ..rng.pick(&all) }, shape, rng);
+        }
     }
 }
 
