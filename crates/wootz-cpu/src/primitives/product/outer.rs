@@ -316,14 +316,20 @@ fn tile<T: Real, V: Simd<T>, const R: usize, const C: usize>(
             unsafe { add_term(v, &mut sums, left, term.left, right.add(term.right)) };
         }
     }
-    let (alpha, beta) = (v.splat(blend.alpha), v.splat(blend.beta));
+    // The last loop is too long to be unrolled early. If it indexed `sums`, the loops above could each keep two copies
+    // of them, which with AVX2 do not fit in the registers.
+    let (alpha, beta, mut scaled) = (v.splat(blend.alpha), v.splat(blend.beta), [[v.zero(); C]; R]);
+    for r in 0..R {
+        for c in 0..C {
+            scaled[r][c] = sums[r][c] * alpha;
+        }
+    }
     for r in 0..R {
         for c in 0..C {
             let len = if c == C - 1 { last } else { V::LANES };
             // SAFETY: these are rows and columns of the block that `strips` borrows.
             unsafe {
-                let to = out.add(r * stride + c * V::LANES);
-                let sum = sums[r][c] * alpha;
+                let (to, sum) = (out.add(r * stride + c * V::LANES), scaled[r][c]);
                 (if reads { v.read(to, len).mul_add(beta, sum) } else { sum }).write(to, len);
             }
         }
