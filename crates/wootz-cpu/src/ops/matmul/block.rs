@@ -155,8 +155,10 @@ impl<'a, T: Real> Multiplier<'a, T> {
         let whole_vectors = |rows: &MatRef<'_, T>| {
             (depth - 1) * rows.stride + columns.next_multiple_of(arch.lanes::<T>()) <= rows.data.len()
         };
+        let mut spare: &mut [T] = &mut [];
         let (right, panel, table) = if self.plan.packs {
-            pack(arch, b, [depth, columns], self.packed, self.right);
+            spare = self.right;
+            pack(arch, b, [depth, columns], self.packed, spare);
             (MatRef { data: self.packed, stride: width }, depth * width, &mut self.tables[1])
         } else if let Some(rows) = b.in_place().filter(whole_vectors) {
             (rows, width, &mut self.tables[0])
@@ -171,8 +173,11 @@ impl<'a, T: Real> Multiplier<'a, T> {
             let a = a.from(band.start, 0);
             // The stored rows of a large transposed A are far apart, and would crowd into a few cache sets.
             let in_place = a.in_place().filter(|rows| !a.is_transposed() || rows.stride <= BAND);
-            let left = in_place.unwrap_or_else(|| a.copy(arch, [band.len(), depth], self.left));
-            let [down, along] = strides(a.is_transposed(), left.stride);
+            let left = match self.plan.turns_a {
+                true => a.rows(arch, [band.len(), depth], self.left, spare),
+                false => in_place.unwrap_or_else(|| a.copy(arch, [band.len(), depth], self.left)),
+            };
+            let [down, along] = strides(a.is_transposed() && !self.plan.turns_a, left.stride);
             let terms = table.strided(depth, Term { left: along, right: right.stride });
             let product = Product { left: left.data, right: right.data, panel, terms };
             product.run_fetching(

@@ -123,6 +123,7 @@ fn each_method_across_its_block_sizes() {
         ([2, 40, 272, 70], [false, false], Method::Blocked),
         ([1, 1100, 70, 67], [false, false], Method::Blocked),
         ([1, 103, 70, 67], [true, true], Method::Blocked),
+        ([2, 200, 150, 300], [true, false], Method::Blocked),
         ([1, 14, 5, 3000], [false, true], Method::Blocked),
         ([1, 70, 2100, 3], [false, false], Method::Blocked),
     ];
