@@ -6,12 +6,12 @@
 use wootz_backend::task::ConvPass;
 
 use super::{Context, Method, Operands};
-use crate::kernel::MatMut;
+use crate::kernel::{MatMut, Sink};
 use crate::primitives::long_sum::add_chains;
 use crate::primitives::product::{Blend, Product, ROWS, Term, TermTable, panel_width};
-use crate::primitives::window::{Channels, Layout, Results, Stage, Tiling};
+use crate::primitives::window::{Channels, Layout, Results, Stage, Tile, Tiling};
 use crate::simd::{Half, MAX_LANES, Real};
-use crate::threads::{Cut, Schedule, carve, coordinates, room};
+use crate::threads::{Cut, Schedule, carve, chunks, coordinates, room};
 
 // The sizes below were measured on Zen 5, with 48 KiB of L1 and 1 MiB of L2.
 
@@ -25,6 +25,8 @@ const DEPTH: (usize, usize) = (288, 576);
 const CHAIN: usize = 64 << 10;
 /// The tasks for each thread, where more cost no more staging.
 const BLOCKS: usize = 8;
+/// A row of this many whole vectors repays a product of its own, which saves a copy: a tenth of ResNet's stem, on Zen 3.
+const LONG_ROW: usize = 7;
 /// The most results in a task.
 const RESULTS: usize = 128 << 10;
 
@@ -36,8 +38,8 @@ pub(super) struct Direct {
     targets: Cut,
     /// Of the groups.
     groups: Cut,
-    /// Whether products go straight to the output.
-    in_place: bool,
+    /// If products go straight to the output, the rows of a tile that each makes.
+    pub in_place: Option<usize>,
     /// Up to so many positions beyond a whole number of vectors are made by dot products, as the last of 7 × 7 is.
     tail: usize,
     /// For each phase, how many taps it has, and the terms for a block of source channels.
@@ -102,8 +104,12 @@ impl Direct {
         let taps = Cut::at_most(terms.iter().map(|&(taps, _)| taps).max().unwrap_or(1), CHAIN, 1);
         let chain = [taps, Cut::at_most(sources.count(), CHAIN / (sources.size * taps.size).max(depth), 1)];
         let is_long = chain.iter().any(|cut| cut.count() > 1);
-        let in_place = !is_half && !is_long && layout.matches_target() && layout.phases() == 1;
-        let results = if in_place { 0 } else { phases * targets.size * layout.results_len() };
+        let [_, down, across] = layout.cuts.map(|cut| cut.size);
+        let has_long_rows = across.is_multiple_of(lanes) && across >= LONG_ROW * lanes;
+        let in_place = layout
+            .matching_rows()
+            .filter(|&rows| (rows == down || has_long_rows) && !is_half && !is_long && layout.phases() == 1);
+        let results = if in_place.is_some() { 0 } else { phases * targets.size * layout.results_len() };
         let buffers = [
             layout.stage_len(sources.size),
             results,
@@ -124,6 +130,25 @@ impl Direct {
             chain,
             buffers,
             schedule,
+        }
+    }
+
+    fn multiply_in_place<T: Real>(
+        &self,
+        product: Product<'_, T>,
+        blend: Blend<T>,
+        (target, tile, channels): (&mut Sink<'_, T>, &Tile, Channels),
+        spare: &mut [T],
+    ) {
+        for rows in chunks(tile.rows.clone(), self.in_place.unwrap_or(1)) {
+            let right = &product.right[(rows.start - tile.rows.start) * self.layout.pitch..];
+            let out = self.layout.in_target(target, &Tile { rows, ..tile.clone() }, channels);
+            self.multiply(
+                Product { right, ..product },
+                blend,
+                out.expect("the target needs no rounding"),
+                spare,
+            );
         }
     }
 
@@ -200,26 +225,23 @@ impl<T: Real> Method<T> for Direct {
                                 stage.load(operands.inputs[0], &tile, from);
                             }
                             for (phase, (count, terms)) in self.phases.iter().enumerate() {
-                                let out =
-                                    self.in_place.then(|| layout.in_target(&mut target, &tile, to)).flatten();
-                                let shape = [block.len(), layout.flat(&tile)];
-                                let out = out.unwrap_or_else(|| {
-                                    MatMut::new(&mut results[phase * phase_len..], shape, each)
-                                });
                                 // Where the taps are cut, a block has one channel.
                                 let terms =
                                     terms.range(taps.start.min(*count)..part.len() * taps.end.min(*count));
-                                let product = Product {
-                                    left: &weights[part.start * source_stride..],
-                                    right: stage.data(),
-                                    panel,
-                                    terms,
-                                };
-                                self.multiply(product, Blend::SET.part(index == 0), out, tail);
+                                let (left, blend) =
+                                    (&weights[part.start * source_stride..], Blend::SET.part(index == 0));
+                                let product = Product { left, right: stage.data(), panel, terms };
+                                if self.in_place.is_some() {
+                                    self.multiply_in_place(product, blend, (&mut target, &tile, to), tail);
+                                } else {
+                                    let shape = [block.len(), layout.flat(&tile)];
+                                    let out = MatMut::new(&mut results[phase * phase_len..], shape, each);
+                                    self.multiply(product, blend, out, tail);
+                                }
                             }
                         }
                     });
-                    if !self.in_place {
+                    if self.in_place.is_none() {
                         let results = Results { data: results, channel: each, phase: phase_len };
                         layout.scatter(arch, results, (&mut target, unrounded), &tile, to);
                     }

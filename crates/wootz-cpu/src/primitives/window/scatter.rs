@@ -26,14 +26,14 @@ impl Layout {
         rows * self.columns.targets(&tile.columns).len()
     }
 
-    /// Whether a channel of flat results is already laid out as the target is.
-    pub(crate) fn matches_target(&self) -> bool {
+    /// For how many of a tile's rows at a time, if any, a channel of flat results is laid out as the target is.
+    pub(crate) fn matching_rows(&self) -> Option<usize> {
         let [images, rows, _] = self.cuts.map(|cut| cut.size);
         let unspread = self.rows.spread == 1 && self.columns.spread == 1;
-        unspread && images == 1 && (rows == 1 || self.pitch == self.columns.target)
+        (unspread && images == 1).then_some(if self.pitch == self.columns.target { rows } else { 1 })
     }
 
-    /// The flat results' own place in the target, with a row for each channel, if [it matches](Self::matches_target).
+    /// The flat results' own place in the target, with a row for each channel, for [`matching_rows`](Self::matching_rows).
     pub(crate) fn in_target<'a, T: Real>(
         &self,
         target: &'a mut Sink<'_, T>,
