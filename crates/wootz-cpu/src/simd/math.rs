@@ -5,6 +5,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
+use super::vector::Mask;
 use super::{Real, Simd, Vector};
 
 /// ln 2 in two parts. The first is short enough for its product with any exponent to be exact.
@@ -24,29 +25,55 @@ pub(crate) const INVERSE_FACTORIALS: [f64; 20] = {
 /// `e^x`.
 #[inline(always)]
 pub(crate) fn exp<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
-    let v = x.simd();
-    // Masked logits are common, and some processors are very slow to underflow, so those lanes compute e^0.
-    let vanishes = x.less(v.of(-f64::from(T::BIAS + T::MANTISSA + 1) * LN_2));
+    let (v, vanishes) = (x.simd(), vanishes(x));
     let x = v.of(f64::from(T::BIAS + 2) * LN_2).min(x.split(vanishes).1);
-    let (series, power) = exp_parts(x);
-    series.scale(power).split(vanishes).1
+    let power = x.mul_add(v.of(LOG2_E), rounder(v)) - rounder(v);
+    exp_near(x, power, 1.0).scale(power).split(vanishes).1
+}
+
+/// `e^x` where `x` is at most zero, or NaN.
+#[inline(always)]
+pub(crate) fn exp_negative<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
+    let vanishes = vanishes(x);
+    exp_in_range(x.split(vanishes).1, T::MANTISSA + 3).split(vanishes).1
 }
 
 /// `e^x` where that is a normal number, or NaN.
 #[inline(always)]
 pub(crate) fn exp_normal<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Vector<T, V> {
-    let (v, (series, power)) = (x.simd(), exp_parts(x));
-    series * (power + (rounder(v) + v.of(f64::from(T::BIAS)))).shift(T::MANTISSA as i32)
+    exp_in_range(x, 0)
 }
 
-/// A number near 1 and a whole power of two, whose product is `e^x`.
+/// Where `e^x` is zero. Masked logits are common, and some processors are very slow to underflow, so those lanes
+/// compute e^0.
 #[inline(always)]
-fn exp_parts<T: Real, V: Simd<T>>(x: Vector<T, V>) -> (Vector<T, V>, Vector<T, V>) {
+fn vanishes<T: Real, V: Simd<T>>(x: Vector<T, V>) -> Mask<T, V> {
+    x.less(x.simd().of(-f64::from(T::BIAS + T::MANTISSA + 1) * LN_2))
+}
+
+/// `e^x` where its product with `2^lift` is a normal number, or NaN. The power of two then takes one shift to make.
+#[inline(always)]
+fn exp_in_range<T: Real, V: Simd<T>>(x: Vector<T, V>, lift: u32) -> Vector<T, V> {
     let v = x.simd();
-    let power = x.mul_add(v.of(LOG2_E), rounder(v)) - rounder(v);
+    let bias = rounder(v) + v.of(f64::from(T::BIAS + lift));
+    let exponent = x.mul_add(v.of(LOG2_E), bias);
+    exp_near(x, exponent - bias, 1.0 / (1u64 << lift) as f64) * exponent.shift(T::MANTISSA as i32)
+}
+
+/// `unit * e^x / 2^power`, for the whole `power` that makes this nearest to `unit`, a power of two.
+#[inline(always)]
+fn exp_near<T: Real, V: Simd<T>>(x: Vector<T, V>, power: Vector<T, V>, unit: f64) -> Vector<T, V> {
+    let v = x.simd();
     let rest = power.mul_add(v.of(-LN_2_TAIL), power.mul_add(v.of(-LN_2_HEAD), x));
-    let degree = if size_of::<T>() == 4 { 7 } else { 13 };
-    (polynomial(rest, &INVERSE_FACTORIALS[..=degree]), power)
+    let (square, pairs) = (rest * rest, if size_of::<T>() == 4 { 4 } else { 7 });
+    // Terms are taken in pairs, which shortens the chain of steps that wait for each other.
+    let mut sum = v.zero();
+    for pair in (1..pairs).rev() {
+        let (even, odd) = (unit * INVERSE_FACTORIALS[2 * pair], unit * INVERSE_FACTORIALS[2 * pair + 1]);
+        let terms = rest.mul_add(v.of(odd), v.of(even));
+        sum = if pair == pairs - 1 { terms } else { sum.mul_add(square, terms) };
+    }
+    sum.mul_add(rest, v.of(unit)).mul_add(rest, v.of(unit))
 }
 
 /// The polynomial with these coefficients, constant term first.
@@ -129,9 +156,10 @@ mod tests {
     use crate::simd::{Arch, sweep, vectorize};
 
     #[inline(always)]
-    fn both<T: Real, V: Simd<T>>(v: V, x: &[T], exps: &mut [T], logs: &mut [T]) {
+    fn all<T: Real, V: Simd<T>>(v: V, x: &[T], [exps, negatives, logs]: &mut [Vec<T>; 3]) {
         sweep!(V, x.len(), |span| {
             exp(v.load(x, span)).store(exps, span);
+            exp_negative(v.zero() - v.load(x, span).abs()).store(negatives, span);
             ln(v.load(x, span)).store(logs, span);
         });
     }
@@ -144,10 +172,12 @@ mod tests {
         x.extend((0..2000).map(|i| T::of(0.5 + f64::from(i) / 1300.0)));
         x.extend([T::ZERO, -T::ZERO, T::ONE, T::INFINITY, -T::INFINITY, T::LOWEST, T::with_bits(1)]);
         for arch in Arch::all() {
-            let (mut exps, mut logs) = (x.clone(), x.clone());
-            vectorize!(arch, |v| both(v, &x, &mut exps, &mut logs));
+            let mut results = [x.clone(), x.clone(), x.clone()];
+            vectorize!(arch, |v| all(v, &x, &mut results));
             for (i, x) in x.iter().map(|x| x.to_f64()).enumerate() {
-                for (name, got, want) in [("exp", exps[i], T::of(x.exp())), ("ln", logs[i], T::of(x.ln()))] {
+                let wanted = [("exp", x.exp()), ("exp_negative", (-x.abs()).exp()), ("ln", x.ln())];
+                for ((name, want), results) in wanted.into_iter().zip(&results) {
+                    let (got, want) = (results[i], T::of(want));
                     let close = got.bits().abs_diff(want.bits()) <= 2 || got.is_nan() && want.is_nan();
                     assert!(close, "{name}({x:e}) is {got:?}, not {want:?}, on {arch:?}");
                 }

@@ -6,7 +6,7 @@
 use wootz_backend::task::Softmax;
 
 use crate::kernel::{MatMut, MatRef};
-use crate::simd::math::{exp, ln};
+use crate::simd::math::{exp, exp_negative, ln};
 use crate::simd::{Arch, Real, Simd, Vector, prefetch, prefetch_to, sweep, vectorize};
 use crate::threads::chunks;
 
@@ -67,7 +67,7 @@ impl<const LOG: bool, const GRAD: bool> Formula<LOG, GRAD> {
     #[inline(always)]
     fn term<T: Real, V: Simd<T>>(x: Vector<T, V>, y: Vector<T, V>, peak: Vector<T, V>) -> Vector<T, V> {
         match (LOG, GRAD) {
-            (_, false) => exp(x - peak),
+            (_, false) => exp_negative(x - peak),
             (false, true) => x * y,
             (true, true) => x,
         }
@@ -90,7 +90,7 @@ impl<const LOG: bool, const GRAD: bool> Formula<LOG, GRAD> {
         factor: Vector<T, V>,
     ) -> Vector<T, V> {
         match (LOG, GRAD) {
-            (false, false) => exp(x - peak) * factor,
+            (false, false) => exp_negative(x - peak) * factor,
             (true, false) => x - peak - factor,
             (false, true) => y * (x - factor),
             (true, true) => x - exp(y) * factor,
@@ -132,12 +132,10 @@ fn measure_rows<T: Real, V: Simd<T>, const LOG: bool, const GRAD: bool>(
     tile: &mut Tile<'_, T>,
     keep: bool,
 ) {
-    let (len, lowest) = (tile.out.columns(), v.splat(T::LOWEST));
+    let len = tile.out.columns();
     if !GRAD {
         for (row, peak) in tile.peaks[..tile.out.rows()].iter_mut().enumerate() {
-            let (x, mut peaks) = (tile.x.row(row, len), lowest);
-            sweep!(V, len, |span| peaks = v.load(x, span).pad(span, lowest).max(peaks));
-            *peak = peaks.largest();
+            *peak = largest(v, tile.x.row(row, len));
         }
     }
     for (row, total) in tile.totals[..tile.out.rows()].iter_mut().enumerate() {
@@ -163,6 +161,21 @@ fn measure_rows<T: Real, V: Simd<T>, const LOG: bool, const GRAD: bool>(
         }
         *total = totals.sum();
     }
+}
+
+/// Leaves out NaNs, and is never −∞.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn largest<T: Real, V: Simd<T>>(v: V, mut x: &[T]) -> T {
+    let (lowest, mut peaks) = (v.splat(T::LOWEST), [v.splat(T::LOWEST); 4]);
+    while let Some(four) = x.split_off(..4 * V::LANES) {
+        for i in 0..4 {
+            peaks[i] = v.load(four, V::at(i * V::LANES)).max(peaks[i]);
+        }
+    }
+    let mut peaks = peaks[0].max(peaks[1]).max(peaks[2].max(peaks[3]));
+    sweep!(V, x.len(), |span| peaks = v.load(x, span).pad(span, lowest).max(peaks));
+    peaks.largest()
 }
 
 /// The totals have become factors.
