@@ -25,7 +25,7 @@ const DEPTH: (usize, usize) = (288, 576);
 const CHAIN: usize = 64 << 10;
 /// The tasks for each thread, where more cost no more staging.
 const BLOCKS: usize = 8;
-/// A row of this many whole vectors repays a product of its own, which saves a copy: a tenth of ResNet's stem, on Zen 3.
+/// A row of this many vectors repays a product of its own, which saves a copy: a tenth of ResNet's stem, on Zen 3.
 const LONG_ROW: usize = 7;
 /// The most results in a task.
 const RESULTS: usize = 128 << 10;
@@ -105,7 +105,8 @@ impl Direct {
         let chain = [taps, Cut::at_most(sources.count(), CHAIN / (sources.size * taps.size).max(depth), 1)];
         let is_long = chain.iter().any(|cut| cut.count() > 1);
         let [_, down, across] = layout.cuts.map(|cut| cut.size);
-        let has_long_rows = across.is_multiple_of(lanes) && across >= LONG_ROW * lanes;
+        // A row's last vector must waste no more than the gap between rows would.
+        let has_long_rows = (LONG_ROW * lanes..=layout.pitch).contains(&across.next_multiple_of(lanes));
         let in_place = layout
             .matching_rows()
             .filter(|&rows| (rows == down || has_long_rows) && !is_half && !is_long && layout.phases() == 1);
