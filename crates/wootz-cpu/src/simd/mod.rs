@@ -134,8 +134,10 @@ pub(crate) fn map<S: Copy, D>(arch: Arch, src: &[S], dst: &mut [D], f: impl Fn(S
     });
 }
 
-/// Whether the processor is AMD's.
-pub(crate) fn is_amd() -> bool {
+/// Whether a loop that does little but read long runs should leave the fetching to the hardware, as on AMD's processors.
+/// On Zen 3 and 4, asking for lines ahead makes such loops take 1.1 to 1.2 times as long from memory. On Zen 4, from the
+/// last cache, it is 1.2 to 1.9 times.
+pub(crate) fn streams_unaided() -> bool {
     static IS_AMD: LazyLock<bool> = LazyLock::new(|| {
         // This is the start of the vendor's name, `AuthenticAMD`.
         #[cfg(target_arch = "x86_64")]

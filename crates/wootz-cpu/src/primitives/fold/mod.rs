@@ -22,7 +22,7 @@ pub(crate) use self::ladder::Ladder;
 pub(crate) use self::storage::Storage;
 use crate::kernel::{MatMut, MatRef};
 use crate::primitives::transpose::transpose;
-use crate::simd::{Arch, MAX_LANES, is_amd};
+use crate::simd::{Arch, MAX_LANES, streams_unaided};
 
 /// The most words in a block that is staged. Two such blocks fit the first-level cache.
 pub(crate) const BLOCK: usize = 4096;
@@ -165,10 +165,9 @@ impl Folder {
         Ladder::new(self.arch.lanes::<u32>(), width, rows.map_or(usize::MAX, |rows| rows * width), reverse)
     }
 
-    /// Whether a fold of a long run of rows of `width` is best left to the hardware's fetching. On Zen 4, asking for lines
-    /// ahead only gets in its way: sums take 1.1 times as long from memory, and 1.3 to 1.9 times from the last cache.
+    /// Whether a fold of a long run of rows of `width` is best left to the hardware's fetching.
     pub(crate) fn needs_no_prefetch(&self, width: usize) -> bool {
-        width <= MAX_LANES && self.storage == Storage::Word && is_amd()
+        width <= MAX_LANES && self.storage == Storage::Word && streams_unaided()
     }
 
     /// Folds each line, and `seed`, into a row of `out`.

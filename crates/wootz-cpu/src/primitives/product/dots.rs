@@ -6,7 +6,7 @@ use crate::simd::{Arch, Real, Simd, prefetch_to, sweep, vectorize};
 
 /// The rows of `many` that are read side by side.
 const ABREAST: usize = 4;
-/// How many bytes ahead each is fetched. That saves a fifth on Zen 3, and an eighth on Emerald Rapids.
+/// How many bytes ahead each is fetched. That saves an eighth on Emerald Rapids.
 const AHEAD: usize = 3072;
 /// The same for its last step, into the nearest cache. That saves another tenth on Emerald Rapids.
 const NEAR: usize = 512;
