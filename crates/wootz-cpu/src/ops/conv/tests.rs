@@ -117,8 +117,11 @@ fn several_tiles_and_blocks() {
 #[test]
 fn long_rows_are_made_in_place() {
     let (stem, same) = (|len| slide(len, 7, 2, 1, [3, 3]), |len| slide(len, 3, 1, 1, [1, 1]));
-    for (sizes, rows, columns) in [([2, 1, 3, 20], stem(21), stem(221)), ([1, 2, 70, 7], same(7), same(128))]
-    {
+    for (sizes, rows, columns) in [
+        ([2, 1, 3, 20], stem(21), stem(224)),
+        ([2, 1, 3, 20], stem(21), stem(221)),
+        ([1, 2, 70, 7], same(7), same(128)),
+    ] {
         let op = conv(DType::F32, sizes, rows, columns);
         assert_eq!(Direct::new::<f32>(Context { arch: Arch::best(), threads: ONE, op }).in_place, Some(1));
         for dtype in FLOATS {
