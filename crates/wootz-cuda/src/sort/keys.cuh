@@ -12,16 +12,22 @@ constexpr Key MANTISSA = (1ull << (is_same<T, f64> ? 52 : is_same<T, f32> ? 23 :
 // The ascending keys from here up are NaNs.
 constexpr Key FIRST_NAN = ALL_BITS - 2 * MANTISSA + 1;
 
+// All bits if a key's highest is set, and otherwise none.
+DEVICE Key spread_sign(Key key) {
+    constexpr int WIDTH = 8 * sizeof(Key);
+    return (Choose<WIDTH == 64, i64, i32>)(key << (WIDTH - KEY_BITS)) >> (WIDTH - 1) & ALL_BITS;
+}
+
 // One to one, so no bits are lost. Subtracting MANTISSA wraps the negative NaNs round to the top.
 DEVICE Key ascending_key(Element element) {
-    if (is_float<T>) return ((element ^ (element & SIGN_BIT ? ALL_BITS : SIGN_BIT)) - MANTISSA) & ALL_BITS;
+    if (is_float<T>) return ((element ^ (spread_sign(element) | SIGN_BIT)) - MANTISSA) & ALL_BITS;
     return is_signed_integer<T> ? element ^ SIGN_BIT : element;
 }
 
 DEVICE Element element_of(Key ascending) {
     if (!is_float<T>) return is_signed_integer<T> ? ascending ^ SIGN_BIT : ascending;
     const Key flipped = ascending + MANTISSA;
-    return flipped ^ (flipped & SIGN_BIT ? SIGN_BIT : ALL_BITS);
+    return flipped ^ (~spread_sign(flipped) | SIGN_BIT);
 }
 
 DEVICE bool is_nan(Key ascending) { return is_float<T> && ascending >= FIRST_NAN; }

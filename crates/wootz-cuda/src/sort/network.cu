@@ -1,8 +1,9 @@
 // Sorts short lines in registers with a bitonic network.
-// Settings: those of keys.cuh; THREADS; LANES that share a line, a power of two; ITEMS for each, even.
+// Settings: those of keys.cuh; THREADS; LANES that share a line, a power of two; ITEMS for each, even;
+// SHORTEST, a length that the lines are known to reach.
 //
-// A network is not stable, so elements that tie carry their position. A descending sort is an ascending
-// one that reads and writes each line backwards.
+// A network is not stable, so for a permutation keys carry their position, and sorted NaNs are put back in
+// order afterwards. A descending sort is an ascending one that reads and writes each line backwards.
 #include "sort/keys.cuh"
 
 constexpr int CAPACITY = LANES * ITEMS;
@@ -20,15 +21,9 @@ DEVICE bool operator<(const WideWord& a, const WideWord& b) {
 typedef Choose<!INDEXED || KEY_BITS <= 16, Key, Choose<KEY_BITS == 32, u64, WideWord>> Word;
 
 template <class Layout = Word> DEVICE Layout pack(Key key, u32 position) {
-    if constexpr (!INDEXED) return is_nan(key) ? FIRST_NAN + position : key;
+    if constexpr (!INDEXED) return key;
     else if constexpr (KEY_BITS == 64) return {position, (u32)tie_nans(key), (u32)((u64)tie_nans(key) >> 32)};
     else return (Layout)tie_nans(key) << 4 * sizeof(Layout) | position;
-}
-
-template <class Layout> DEVICE u32 position_in(Layout word) {
-    if constexpr (!INDEXED) return word - FIRST_NAN;
-    else if constexpr (KEY_BITS == 64) return word.position;
-    else return (u16)word;
 }
 
 // Sorts after every element.
@@ -37,41 +32,66 @@ template <class Layout = Word> DEVICE Layout filler() {
     else return ~(Layout)0;
 }
 
-template <class Layout> DEVICE Layout keep(bool lesser, Layout a, Layout b) {
-    if constexpr (sizeof(Layout) == 4) return lesser ? min(a, b) : max(a, b);
-    else return (a < b) == lesser ? a : b;
+// Replaces `own` with the lesser or the greater of the two.
+template <class Layout> DEVICE void keep(bool lesser, Layout& own, Layout other) {
+    if constexpr (sizeof(Layout) == 4) {
+        // The compiler would keep a copy of `own`.
+        asm("{ .reg .pred lesser; setp.ne.u32 lesser, %2, 0; @lesser min.u32 %0, %0, %1; @!lesser max.u32 %0, %0, %1; }"
+            : "+r"(own) : "r"(other), "r"((u32)lesser));
+    } else {
+        own = (own < other) == lesser ? own : other;
+    }
 }
 
-DEVICE void order(Word& a, Word& b) {
-    const Word lesser = keep(true, a, b);
-    b = keep(false, a, b);
-    a = lesser;
+// Compares and exchanges words.
+//
+// Comparisons run at half rate, and would leave the multipliers idle. So the greater word comes from the lesser
+// through two multiply-adds, by factors that the compiler cannot know to be 1 and -1. On an H200, 2²⁵ f32 in lines
+// of 1,024 take 150 µs that way, against 166.
+struct Comparator {
+    u32 one, minus_one;
+
+    template <class Layout> DEVICE void operator()(Layout (&words)[ITEMS], int low, int high) const {
+        const Layout a = words[low], b = words[high];
+        if constexpr (sizeof(Layout) == 4) {
+            words[low] = min(a, b);
+            words[high] = min(a, b) * minus_one + (a * one + b);
+        } else {
+            words[low] = a < b ? a : b;
+            words[high] = a < b ? b : a;
+        }
+    }
+};
+
+// Sorts a lane's words, with Batcher's merge exchange (Knuth's algorithm 5.2.2M), which takes any number.
+template <int P, int Q = 16, int R = 0, int D = P> DEVICE void sort_lane(Word (&words)[ITEMS], Comparator order) {
+#pragma unroll
+    for (int i = 0; i + D < ITEMS; i++)
+        if ((i & P) == R) order(words, i, i + D);
+    if constexpr (Q > P) sort_lane<P, Q / 2, P, Q - P>(words, order);
+    else if constexpr (P > 1) sort_lane<P / 2>(words, order);
 }
 
-// Sorts Count words, from First on, which are Bitonic or in any order.
-template <int First, int Count, bool Bitonic> DEVICE void sort_run(Word (&words)[ITEMS]) {
+// Sorts Count bitonic words, from First on.
+template <int First, int Count> DEVICE void merge_run(Word (&words)[ITEMS], Comparator order) {
     constexpr int HALF = Count / 2;
     if constexpr (Count % 2 == 1) {
 #pragma unroll
         for (int round = 0; round < Count; round++) {
 #pragma unroll
-            for (int i = First + round % 2; i + 1 < First + Count; i += 2) order(words[i], words[i + 1]);
+            for (int i = First + round % 2; i + 1 < First + Count; i += 2) order(words, i, i + 1);
         }
     } else {
-        if constexpr (!Bitonic) {
-            sort_run<First, HALF, false>(words);
-            sort_run<First + HALF, HALF, false>(words);
-        }
 #pragma unroll
-        for (int i = 0; i < HALF; i++) order(words[First + i], words[First + (Bitonic ? HALF + i : Count - 1 - i)]);
-        sort_run<First, HALF, true>(words);
-        sort_run<First + HALF, HALF, true>(words);
+        for (int i = First; i < First + HALF; i++) order(words, i, i + HALF);
+        merge_run<First, HALF>(words, order);
+        merge_run<First + HALF, HALF>(words, order);
     }
 }
 
 // Leaves the words of ranks ITEMS × lane and up in each lane.
-DEVICE void sort_words(Word (&words)[ITEMS]) {
-    sort_run<0, ITEMS, false>(words);
+DEVICE void sort_words(Word (&words)[ITEMS], Comparator order) {
+    sort_lane<16>(words, order);
 #pragma unroll 1
     for (u32 lanes = 2; lanes <= LANES; lanes *= 2) {
         const bool lower_half = !(threadIdx.x & lanes / 2);
@@ -79,68 +99,98 @@ DEVICE void sort_words(Word (&words)[ITEMS]) {
         for (int i = 0; i < ITEMS / 2; i++) {
             Word &near = words[i], &far = words[ITEMS - 1 - i];
             const Word other_near = shuffle_xor(near, lanes - 1), other_far = shuffle_xor(far, lanes - 1);
-            near = keep(lower_half, near, other_far);
-            far = keep(lower_half, far, other_near);
+            keep(lower_half, near, other_far);
+            keep(lower_half, far, other_near);
         }
 #pragma unroll 1
         for (u32 distance = lanes / 4; distance > 0; distance /= 2) {
 #pragma unroll
-            for (int i = 0; i < ITEMS; i++)
-                words[i] = keep(!(threadIdx.x & distance), words[i], shuffle_xor(words[i], distance));
+            for (int i = 0; i < ITEMS; i++) keep(!(threadIdx.x & distance), words[i], shuffle_xor(words[i], distance));
         }
-        sort_run<0, ITEMS, true>(words);
+        merge_run<0, ITEMS>(words, order);
     }
 }
 
-// The part of a sorted word that the result depends on.
+// The part of a sorted word that the result depends on: the key, or for a permutation the position.
 typedef Choose<INDEXED, u32, Key> Outcome;
 
 template <class Layout> DEVICE Outcome outcome_of(Layout word) {
-    if constexpr (INDEXED) return position_in(word);
-    else return word;
+    if constexpr (!INDEXED) return word;
+    else if constexpr (KEY_BITS == 64) return word.position;
+    else return (u16)word;
 }
 
-// Settings: STRIDED, whether the elements of a line lie apart.
-extern "C" __global__ void __launch_bounds__(THREADS)
-sort_network(OUT* out, const Element* in, Lines lines) {
-    await_earlier_kernels();
-    const u32 len = lines.len, member = threadIdx.x % LANES;
-    const u64 stride = STRIDED ? lines.stride : 1;
-    const auto start_of = [&](u64 line) { return STRIDED ? lines.origin(line) : line * len; };
-    const auto index_of = [&](u32 position) { return DESCENDING ? len - 1 - position : position; };
-    const auto write = [&](u64 line, u32 rank, Outcome outcome) {
-        if (line >= lines.count || rank >= len) return;
-        OUT& result = out[start_of(line) + index_of(rank) * stride];
-        if (INDEXED) result = lines.results(line)(index_of(outcome));
-        else if (is_nan(outcome)) result = in[start_of(line) + index_of(outcome - FIRST_NAN) * stride];
-        else result = element_of(outcome);
-    };
+// A line in memory, in the direction of the sort. Settings: STRIDED, whether its elements lie apart.
+template <class Item> struct Line {
+    Item* first;
+    i64 step;
 
+    DEVICE Line(Item* array, const Lines& lines, u64 line) {
+        const i64 stride = STRIDED ? lines.stride : 1;
+        first = array + (STRIDED ? lines.origin(line) : line * lines.len) + (DESCENDING ? (lines.len - 1) * stride : 0);
+        step = DESCENDING ? -stride : stride;
+    }
+
+    DEVICE Item& operator[](i64 position) const { return first[position * step]; }
+};
+
+// The lanes of a line overwrite its sorted NaNs with those of the input, in their order.
+DEVICE void restore_nans(Line<OUT> to, Line<const Element> from, int len, bool exists) {
+    const u32 member = threadIdx.x % LANES;
+    int end = len;
+#pragma unroll 2
+    for (int position = CAPACITY - LANES + member; position >= 0; position -= LANES) {
+        const Element element = from[min(position, len - 1)];
+        const bool found = exists && position < len && is_nan(ascending_key(element));
+        const u32 group = __ballot_sync(ALL_LANES, found) >> (lane_index() - member) & ALL_LANES >> (32 - LANES);
+        if (found) to[end - __popc(group >> member)] = element;
+        end -= __popc(group);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+sort_network(OUT* out, const Element* in, Lines lines, Comparator order) {
+    await_earlier_kernels();
+    const int len = lines.len, member = threadIdx.x % LANES;
     const u64 own_line = (u64)blockIdx.x * (THREADS / LANES) + threadIdx.x / LANES;
-    const Element* source = in + start_of(min(own_line, lines.count - 1));
+    const u64 first_line = (u64)blockIdx.x * (THREADS / LANES) + warp_index() * (32 / LANES);
+    if (first_line >= lines.count) return;
+    const Line<const Element> source(in, lines, min(own_line, lines.count - 1));
     Word words[ITEMS];
 #pragma unroll
     for (int i = 0; i < ITEMS; i++) {
-        const u32 position = i * LANES + member;
-        const Word word = pack(ascending_key(source[index_of(min(position, len - 1)) * stride]), position);
-        words[i] = position < len ? word : filler();
+        const i64 position = (i64)member + i * LANES;
+        const bool exists = (i + 1) * LANES <= SHORTEST || i * LANES < len - member;
+        const Word word = pack(ascending_key(exists ? source[position] : 0), position);
+        words[i] = exists ? word : filler();
     }
-    sort_words(words);
+    sort_words(words, order);
 
+    Outcome greatest = 0;
+    const auto write = [&](u64 line, i64 rank, Outcome outcome) {
+        greatest = max(greatest, outcome);
+        Line<OUT>(out, lines, line)[rank] = INDEXED ? lines.results(line)(DESCENDING ? len - 1 - outcome : outcome) : element_of(outcome);
+    };
     if (STRIDED) {
 #pragma unroll
-        for (int i = 0; i < ITEMS; i++) write(own_line, member * ITEMS + i, outcome_of(words[i]));
+        for (int i = 0; i < ITEMS; i++)
+            if (own_line < lines.count && member * ITEMS + i < len) write(own_line, member * ITEMS + i, outcome_of(words[i]));
     } else {
         // Through shared memory, so that neighbouring lanes write neighbouring results.
         __shared__ Outcome outcomes[THREADS][ITEMS + 1];
 #pragma unroll
         for (int i = 0; i < ITEMS; i++) outcomes[threadIdx.x][i] = outcome_of(words[i]);
         __syncwarp();
-        const u64 first_line = own_line - lane_index() / LANES;
-#pragma unroll 8
+        const u32 present = min(lines.count - first_line, 32ull);
+#pragma unroll
         for (u32 i = 0; i < ITEMS; i++) {
-            const u32 at = 32 * i + lane_index();
-            write(first_line + at / CAPACITY, at % CAPACITY, outcomes[32 * warp_index() + at / ITEMS][at % ITEMS]);
+            const u32 at = 32 * i + lane_index(), line = at / CAPACITY, rank = at % CAPACITY;
+            const Outcome outcome = outcomes[32 * warp_index() + at / ITEMS][at % ITEMS];
+            if (32 * (i + 1) <= SHORTEST || (line < present && rank < len)) write(first_line + line, rank, outcome);
         }
+    }
+    if (!INDEXED && is_float<T> && __any_sync(ALL_LANES, is_nan(greatest))) {
+        __syncwarp();
+        restore_nans(Line<OUT>(out, lines, own_line), source, len, own_line < lines.count);
     }
 }

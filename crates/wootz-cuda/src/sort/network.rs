@@ -45,13 +45,16 @@ pub(super) fn coalesces_columns(sorter: &Sorter<'_>) -> bool {
 
 pub(super) fn plan(sorter: &Sorter<'_>, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
     let (lanes, items) = layout(sorter);
+    let shortest = ITEMS.into_iter().rfind(|fewer| *fewer < items).map_or(0, |fewer| fewer * lanes);
     let kernel = sorter
         .kernel(include_str!("network.cu"), "sort_network", THREADS, items)
         .define("LANES", lanes)
+        .define("SHORTEST", shortest)
         .define("STRIDED", sorter.stride > 1);
+    let comparator = [1i32, -1];
     b.launch(
         kernel,
         Grid::new(sorter.line_count().div_ceil(THREADS / lanes), THREADS),
-        params![dst, src, sorter.lines()],
+        params![dst, src, sorter.lines(), comparator],
     );
 }

@@ -100,7 +100,13 @@ fn keys_that_look_like_padding() {
 fn nans_keep_their_bits_and_their_order() {
     check([F32, F16, BF16, F64].into_iter().flat_map(|dtype| {
         let nans = Values::Cycle(vec![f64::NAN, 1.0, -f64::NAN, -f64::NAN, -0.0, f64::INFINITY, 0.0]);
-        [sort(dtype, &[7, 150], 1, true, nans.clone()), sort(dtype, &[40_001], 0, false, nans)]
+        let lines: [shapes::Lines; 5] =
+            [(&[7, 150], 1), (&[41, 5], 1), (&[5, 1000], 1), (&[20, 9], 0), (&[40_001], 0)];
+        let reverses = [true, false, false, dtype == F32, false];
+        lines
+            .into_iter()
+            .zip(reverses)
+            .map(move |((shape, axis), reverse)| sort(dtype, shape, axis, reverse, nans.clone()))
     }));
 }
 
