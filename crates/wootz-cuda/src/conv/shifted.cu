@@ -6,7 +6,12 @@
 //   FILTERS, POINTS                a tile has 128 filters at POINTS points, or 64 at twice as many
 //   STAGES                         steps that shared memory holds; a step is 16 channels of a tile
 //   PRODUCERS, DEPTH               one or two warpgroups load, each thread DEPTH points at a time
+//   LAST_CHANNELS                  of the image in the last step
+//   IN_PLANE, OUT_PLANE            pixels in a channel; as constants, they spare each access a multiplication
+//   PIXELS                         neighbouring pixels that can be read as one word: 1 or 2
 //   PAIRED                         whether neighbouring results can be stored as one word
+//   RAGGED                         whether the number of filters is not a multiple of 16
+//   RESULT_PITCH                   elements between two filters' results in shared memory
 //   REPAIRS                        whether the filter is padded with zeros
 //   MULTIPLY                       wgmma for 64 x POINTS x 16: sums = a b, plus sums if keep
 #include "hopper.cuh"
@@ -16,7 +21,7 @@ constexpr int STEP_WEIGHTS = SHIFTS * FILTERS * 16, TILE_POINTS = POINTS * 128 /
 
 #ifdef ENTRY_pack_shifted_filter
 struct Filter {
-    u32 filters, channels, height, width, filter_stride, channel_stride, flip;
+    u32 filters, channels, height, width, filter_stride, channel_stride, flip, lead_y, lead_x;
 };
 
 // Writes the weights in the order [filter tile][step][shift][half of the step][filter][8 channels].
@@ -26,7 +31,8 @@ pack_shifted_filter(T* packed, const T* w, Filter of, Divisor steps) {
     const u32 index = blockIdx.x * 256 + threadIdx.x, stage = index / STEP_WEIGHTS;
     const u32 shift = index / (16 * FILTERS) % SHIFTS, filter = stage / steps * FILTERS + index / 8 % FILTERS;
     const u32 folded = stage % steps * 16 + index / (8 * FILTERS) % 2 * 8 + index % 8, channel = folded / PHASES;
-    const u32 i = shift / SHIFTS_X * STRIDE_Y + folded % PHASES / STRIDE_X, j = shift % SHIFTS_X * STRIDE_X + folded % STRIDE_X;
+    const u32 i = shift / SHIFTS_X * STRIDE_Y + folded % PHASES / STRIDE_X - of.lead_y;
+    const u32 j = shift % SHIFTS_X * STRIDE_X + folded % STRIDE_X - of.lead_x;
     const u32 tap = of.flip ? of.height * of.width - 1 - (i * of.width + j) : i * of.width + j;
     const bool exists = filter < of.filters && channel < of.channels && i < of.height && j < of.width;
     packed[index] = exists ? w[filter * of.filter_stride + channel * of.channel_stride + tap] : T{};
@@ -48,8 +54,8 @@ struct Geometry {
     int top, left;
 };
 
-// Shared memory: each consumer warp's 16 x 64 results, then the stages, each weights and then points.
-constexpr int RESULT_PITCH = 64 + 8, RESULT_BYTES = 8 * 16 * RESULT_PITCH * 2;
+// Shared memory: each consumer's 64 rows of results, then the stages, each weights and then points.
+constexpr int RESULT_BYTES = 2 * 64 * RESULT_PITCH * 2, PER = PAIRED ? 2 : 1;
 
 struct Pipeline {
     Barrier *full, *empty;
@@ -60,20 +66,21 @@ struct Pipeline {
     DEVICE char* points(u32 iteration) const { return weights(iteration) + STEP_WEIGHTS * 2; }
 };
 
-// The 16 folded channels of a step at one point of the grid.
-DEVICE void gather(u32 (&values)[16], const T* in, const Geometry& g, u32 step, u32 point, bool wanted) {
+// The 16 folded channels of a step at one point of the grid, PIXELS to a word.
+DEVICE void gather(u32 (&values)[16 / PIXELS], const T* in, const Geometry& g, u32 step, u32 point, bool wanted) {
     const u32 line = point / g.grid_width, image = line / g.grid_height, first = step * (16 / PHASES);
     const int y = line % g.grid_height * STRIDE_Y - g.top, x = point % g.grid_width * STRIDE_X - g.left;
-    const u32 plane = g.in.height * g.in.width, present = wanted && image < g.batch ? g.in.channels - first : 0;
-    const u16* corner = (const u16*)in + ((u64)image * g.in.channels + first) * plane + (y * (int)g.in.width + x);
+    const bool exists = wanted & (image < g.batch), is_full = step + 1 < g.steps;
+    const u16* corner = (const u16*)in + ((u64)image * g.in.channels + first) * IN_PLANE + (y * (int)g.in.width + x);
 #pragma unroll
-    for (int phase = 0; phase < PHASES; phase++) {
+    for (int phase = 0; phase < PHASES; phase += PIXELS) {
         const int down = phase / STRIDE_X, across = phase % STRIDE_X;
-        const u32 channels = ((u32)(y + down) < g.in.height) & ((u32)(x + across) < g.in.width) ? present : 0;
+        const bool inside = exists & ((u32)(y + down) < g.in.height) & ((u32)(x + across) < g.in.width);
         const u16* line = advanced(corner, down * g.in.width);
 #pragma unroll
-        for (int channel = 0; channel < 16 / PHASES; channel++, line = advanced(line, plane)) {
-            values[channel * PHASES + phase] = channel < channels ? line[across] : 0;
+        for (int channel = 0; channel < 16 / PHASES; channel++) {
+            const bool reads = inside & (channel < LAST_CHANNELS | is_full);
+            values[(channel * PHASES + phase) / PIXELS] = reads ? load_packed<PIXELS>(line + (u64)channel * IN_PLANE + across) : 0;
         }
     }
 }
@@ -88,7 +95,7 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
             uint4* points = (uint4*)pipeline.points(iteration);
 #pragma unroll 1
             for (u32 round = 0; round < g.span; round += 128 * DEPTH) {
-                u32 values[DEPTH][16];
+                u32 values[DEPTH][16 / PIXELS];
 #pragma unroll
                 for (int d = 0; d < DEPTH; d++) {
                     const u32 at = round + d * 128 + thread;
@@ -97,12 +104,14 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
                 if (round == 0) {
                     if (iteration >= STAGES) pipeline.empty[iteration % STAGES].wait(iteration / STAGES - 1);
                     const T* weights = packed + (u64)(tile % g.filter_tiles * g.steps + step) * STEP_WEIGHTS;
-                    if (thread == 0) pipeline.full[iteration % STAGES].copy(pipeline.weights(iteration), weights, STEP_WEIGHTS * 2);
+                    // A filter of one step stays where it is.
+                    const bool has_weights = iteration >= STAGES && g.steps * g.filter_tiles.value == 1;
+                    if (thread == 0 && !has_weights) pipeline.full[iteration % STAGES].copy(pipeline.weights(iteration), weights, STEP_WEIGHTS * 2);
                 }
 #pragma unroll
                 for (int d = 0; d < DEPTH; d++) {
                     const u32 at = round + d * 128 + thread;
-                    const auto word = [&](int e) { return __byte_perm(values[d][e], values[d][e + 1], 0x5410); };
+                    const auto word = [&](int e) { return PIXELS == 2 ? values[d][e / 2] : __byte_perm(values[d][e], values[d][e + 1], 0x5410); };
                     if (at >= g.span) continue;
                     points[at] = {word(0), word(2), word(4), word(6)};
                     points[g.span + at] = {word(8), word(10), word(12), word(14)};
@@ -114,80 +123,82 @@ DEVICE void produce(const Pipeline& pipeline, const T* in, const T* packed, cons
     }
 }
 
-// Stores Per neighbouring results of each of the first `present` of 16 filters.
-template <int Per> DEVICE void write_filters(const Results& results, const T* staged, const Spot& first, u32 plane, u32 present) {
+// Stores PER neighbouring results of each of `present` filters.
+DEVICE void write_filters(const Results& results, const T* staged, const Spot& first, u32 present) {
 #ifdef EPILOGUE
-    constexpr int TOGETHER = PRODUCERS == 1 ? 8 : 4;
+    constexpr int TOGETHER = 8;
 #else
     constexpr int TOGETHER = 16;
 #endif
     T* to = results.start + first.offset;
 #pragma unroll 1
-    for (u32 done = 0; done < 16; done += TOGETHER) {
-        Packed<T, Per> units[TOGETHER];
+    for (u32 done = 0; done < present; done += TOGETHER, to = advanced(to, (u64)TOGETHER * OUT_PLANE)) {
+        const auto exists = [&](u32 f) { return !RAGGED || done + f < present; };
+        Packed<T, PER> units[TOGETHER];
 #pragma unroll
-        for (int f = 0; f < TOGETHER; f++) units[f] = load_packed<Per>(staged + (done + f) * RESULT_PITCH);
+        for (int f = 0; f < TOGETHER; f++) units[f] = load_packed<PER>(staged + (done + f) * RESULT_PITCH);
 #ifdef EPILOGUE
         const auto spot = [&](u32 f, int e) {
-            return Spot{first.offset + (u64)(done + f) * plane + e, first.matrix, first.row + done + f, first.column + e};
+            return Spot{first.offset + (u64)(done + f) * OUT_PLANE + e, first.matrix, first.row + done + f, first.column + e};
         };
-        Results::Inputs inputs[TOGETHER * Per] = {};
+        Results::Inputs inputs[TOGETHER * PER] = {};
 #pragma unroll
-        for (int i = 0; i < TOGETHER * Per; i++) {
-            if (done + i / Per < present) inputs[i] = results.fetch(spot(i / Per, i % Per));
+        for (int i = 0; i < TOGETHER * PER; i++) {
+            if (exists(i / PER)) inputs[i] = results.fetch(spot(i / PER, i % PER));
         }
 #pragma unroll
         for (int f = 0; f < TOGETHER; f++) {
-            auto unit = bit_cast<Vec<T, Per>>(units[f]);
+            auto unit = bit_cast<Vec<T, PER>>(units[f]);
 #pragma unroll
-            for (int e = 0; e < Per; e++) {
-                if (done + f < present) unit[e] = results.make(spot(f, e), widen(unit[e]), inputs[f * Per + e]);
+            for (int e = 0; e < PER; e++) {
+                if (exists(f)) unit[e] = results.make(spot(f, e), widen(unit[e]), inputs[f * PER + e]);
             }
-            units[f] = bit_cast<Packed<T, Per>>(unit);
+            units[f] = bit_cast<Packed<T, PER>>(unit);
         }
 #endif
 #pragma unroll
-        for (int f = 0; f < TOGETHER; f++, to = advanced(to, plane)) {
-            if (done + f < present) *(Packed<T, Per>*)to = units[f];
+        for (int f = 0; f < TOGETHER; f++) {
+            if (exists(f)) store_global((Packed<T, PER>*)(to + (u64)f * OUT_PLANE), units[f]);
         }
     }
 }
 
-// Stores a warp's 16 filters at POINTS points. They pass through shared memory 64 points at a time, so that
-// the lanes can write along rows; points of the grid that are not results are dropped.
-DEVICE void write_results(const Results& results, const Definition& definition, const f32 (&sums)[POINTS / 2], T* staged,
-                          const Geometry& g, u32 filter, u32 first_point) {
-    constexpr int PER = PAIRED ? 2 : 1;
-    const u32 lane = lane_index(), plane = g.out.height * g.out.width;
-    const u32 present = filter < g.out.channels ? g.out.channels - filter : 0;
-    f32 all = 0;
+// Rounds a warpgroup's sums into shared memory, from where its threads can write along rows.
+DEVICE void stage_results(const f32 (&sums)[POINTS / 2], T* staged, u32 group) {
+    const auto sync_group = [=] { asm volatile("barrier.sync %0, 128;" :: "r"(1 + group) : "memory"); };
+    const T* own = staged + (warp_index() % 4 * 16 + lane_index() % 16) * RESULT_PITCH + lane_index() / 16 * 8;
+    sync_group();
 #pragma unroll
-    for (int i = 0; REPAIRS && i < POINTS / 2; i++) all += sums[i];
-    const bool has_nan = REPAIRS && __any_sync(ALL_LANES, all != all);
-#pragma unroll
-    for (int slab = 0; slab < POINTS; slab += 64) {
-#pragma unroll
-        for (int column = 0; column < 64 && slab + column < POINTS; column += 16) {
-            const int at = (slab + column) / 2;
-            const auto word = [&](int i) { return i < POINTS / 2 ? pack<T>(sums[i], sums[i + 1]) : 0; };
-            asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                         :: "r"(shared_address(staged + lane % 16 * RESULT_PITCH + lane / 16 * 8 + column)),
-                            "r"(word(at)), "r"(word(at + 2)), "r"(word(at + 4)), "r"(word(at + 6)) : "memory");
-        }
-        __syncwarp();
+    for (int at = 0; at < POINTS / 2; at += 8) {
+        const auto word = [&](int i) { return i < POINTS / 2 ? pack<T>(sums[i], sums[i + 1]) : 0; };
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :: "r"(shared_address(own + 2 * at)), "r"(word(at)), "r"(word(at + 2)), "r"(word(at + 4)), "r"(word(at + 6)) : "memory");
+    }
+    sync_group();
+}
+
+// Stores a warpgroup's 64 filters at POINTS points, but for those points of the grid that are not results.
+DEVICE void write_results(const Results& results, const Definition& definition, T* staged, const Geometry& g, u32 filter, u32 first_point) {
+    // Threads lie along the points, and any that are left over share out the filters.
+    constexpr u32 ALONG = POINTS <= 32 * PER ? 32 : POINTS <= 64 * PER ? 64 : 128, SHARE = ALONG / 2;
+    const u32 skipped = threadIdx.x % 128 / ALONG * SHARE;
+    filter += skipped, staged += skipped * RESULT_PITCH;
+    if (filter >= g.out.channels) return;
+    const u32 present = min(g.out.channels - filter, SHARE);
 #pragma unroll 1
-        for (u32 column = lane * PER; column < 64; column += 32 * PER) {
-            const u32 point = first_point + slab + column, line = point / g.grid_width, image = line / g.grid_height;
-            const u32 y = line % g.grid_height, x = point % g.grid_width;
-            if (slab + column >= POINTS || image >= g.batch || y >= g.out.height || x >= g.out.width) continue;
+    for (u32 column = threadIdx.x % ALONG * PER; column < POINTS; column += ALONG * PER) {
+        const u32 point = first_point + column, line = point / g.grid_width, image = line / g.grid_height;
+        const u32 y = line % g.grid_height, x = point % g.grid_width;
+        if (image >= g.batch || y >= g.out.height || x >= g.out.width) continue;
+        // Every filter has the same zeros, so the first shows where they have made NaN.
+        const Vec<T, PER> first = load<PER>(staged + column);
+        const bool has_nan = REPAIRS && (widen(first[0]) != widen(first[0]) | widen(first[PER - 1]) != widen(first[PER - 1]));
 #pragma unroll 1
-            for (u32 i = 0; has_nan && i < min(present, 16) * PER; i++) {
-                T& sum = staged[i / PER * RESULT_PITCH + column + i % PER];
-                if (widen(sum) != widen(sum)) sum = narrow<T>(definition.pixel<false>(image, filter + i / PER, y, x + i % PER));
-            }
-            write_filters<PER>(results, staged + column, results.at(image, filter, y * g.out.width + x), plane, present);
+        for (u32 i = 0; has_nan && i < present * PER; i++) {
+            T& sum = staged[i / PER * RESULT_PITCH + column + i % PER];
+            if (widen(sum) != widen(sum)) sum = narrow<T>(definition.pixel<false>(image, filter + i / PER, y, x + i % PER));
         }
-        __syncwarp();
+        write_filters(results, staged + column, results.at(image, filter, y * g.out.width + x), present);
     }
 }
 
@@ -195,9 +206,10 @@ DEVICE void write_results(const Results& results, const Definition& definition, 
 DEVICE void consume(const Pipeline& pipeline, const Results& results, const Definition& definition, T* staged, const Geometry& g) {
     const u32 group = shuffle(threadIdx.x / 128, 0);
     const u32 own_filter = FILTERS == 128 ? group * 64 : 0, own_point = FILTERS == 128 ? 0 : group * POINTS;
-    f32 sums[POINTS / 2] = {};
+    staged += group * 64 * RESULT_PITCH;
     u32 iteration = 0;
     for (u32 tile = blockIdx.x; tile < g.tiles; tile += gridDim.x) {
+        f32 sums[POINTS / 2];  // which the first product overwrites
 #pragma unroll 1
         for (u32 step = 0; step < g.steps; step++, iteration++) {
             const u64 weights = operand(shared_address(pipeline.weights(iteration)) + own_filter * 16, FILTERS * 16, 128);
@@ -210,11 +222,14 @@ DEVICE void consume(const Pipeline& pipeline, const Results& results, const Defi
                 const u32 keep = shift > 0 ? 1 : step;
                 MULTIPLY;
             }
-            finish_products(sums);
-            pipeline.empty[iteration % STAGES].arrive();
+            commit_products();
+            await_products<1>();
+            if (step > 0) pipeline.empty[(iteration - 1) % STAGES].arrive();
         }
-        const u32 filter = tile % g.filter_tiles * FILTERS + own_filter + warp_index() % 4 * 16;
-        write_results(results, definition, sums, staged + warp_index() * 16 * RESULT_PITCH, g, filter, tile / g.filter_tiles * TILE_POINTS + own_point);
+        finish_products(sums);
+        pipeline.empty[(iteration - 1) % STAGES].arrive();
+        stage_results(sums, staged, group);
+        write_results(results, definition, staged, g, tile % g.filter_tiles * FILTERS + own_filter, tile / g.filter_tiles * TILE_POINTS + own_point);
     }
 }
 

@@ -11,7 +11,7 @@
 //!   zeros to whole cells, which an infinite pixel would turn into NaN, so a NaN is made again from the
 //!   [definition](super::definition).
 //!
-//! On an H200, 64 × 128 × 56 × 56 by 3 × 3 filters takes 104 µs, against 144 through cuDNN's fastest engine.
+//! On an H200, 64 × 128 × 56 × 56 by 3 × 3 filters takes 107 µs, against 144 through cuDNN's fastest engine.
 //! Blocks are persistent. Loading warps run a few steps ahead of the two warpgroups that multiply.
 
 use bytemuck::{Pod, Zeroable};
@@ -23,13 +23,12 @@ use crate::matmul::Results;
 use crate::runtime::{Builder, Card, Grid, Kernel, Ptr, params};
 
 const SOURCE: &str = include_str!("shifted.cu");
-/// Shared memory that results pass through.
-const RESULT_BYTES: usize = 8 * 16 * 72 * 2;
 const MOST_STAGES: usize = 4;
 const MOST_SHIFTS: usize = 49;
 /// What finishing a tile costs, in points of one step's multiplications at one shift. A guess.
 const TILE_OVERHEAD: usize = 1000;
-/// Points that a loading thread has in flight. On an H200, 4 did the same and 2 was 6% slower.
+/// Points that a loading thread has in flight, for each pixel that a load brings. On an H200, 4 did the same
+/// and 2 was 6% slower.
 const DEPTH: usize = 3;
 
 /// One axis of the stride-1 convolution that is really done.
@@ -41,6 +40,8 @@ struct Axis {
     stride: usize,
     /// Padding before the first pixel; for a gradient it may be negative.
     before: isize,
+    /// Zeros before the filter's first tap, which `before` counts too.
+    lead: usize,
     shifts: usize,
     /// Points between shifts.
     spacing: usize,
@@ -58,13 +59,20 @@ impl Axis {
             ConvPass::DataGrad if stride == 1 => (output, input, slide.reach() as isize - before as isize),
             _ => return None,
         };
-        let shifts = kernel.div_ceil(stride);
+        // Where the filter needs a zero anyway, it can go in front, so that cells start at even pixels.
+        let lead = usize::from(before % 2 == 1 && kernel % stride != 0);
+        let (before, shifts) = (before + lead as isize, kernel.div_ceil(stride));
         let needed = made + (shifts - 1) * dilation;
         // The padding after one row or image doubles as the padding before the next.
         let leading = before.max(0) as usize / stride;
         let trailing = needed.saturating_sub(read.saturating_add_signed(before).div_ceil(stride));
         let grid = needed - leading.min(trailing).min(needed - made);
-        Some(Self { read, made, stride, before, shifts, spacing: dilation, grid })
+        Some(Self { read, made, stride, before, lead, shifts, spacing: dilation, grid })
+    }
+
+    /// The pixels along it that can be read as one word.
+    fn pixels(self) -> usize {
+        if [self.stride, self.read, self.before.unsigned_abs()].iter().all(|n| n % 2 == 0) { 2 } else { 1 }
     }
 }
 
@@ -135,8 +143,18 @@ impl Tiles {
         32 * (self.shifts() * self.filters + self.span())
     }
 
+    /// An odd number of 16-byte units, which spreads a matrix's rows over the banks.
+    fn result_pitch(&self) -> usize {
+        self.points.next_multiple_of(16) + 8
+    }
+
+    /// The shared memory that results pass through.
+    fn result_bytes(&self) -> usize {
+        2 * 128 * self.result_pitch()
+    }
+
     fn stages(&self, shared_bytes: usize) -> usize {
-        ((shared_bytes - RESULT_BYTES - 256) / self.stage_bytes()).min(MOST_STAGES)
+        ((shared_bytes - self.result_bytes() - 256) / self.stage_bytes()).min(MOST_STAGES)
     }
 }
 
@@ -218,6 +236,8 @@ pub(super) fn plan(
         made_stride,
         read_stride,
         usize::from(op.flip != backward),
+        rows.lead,
+        columns.lead,
     ];
     let count = tiles.weights();
     let packed = b.scratch(2 * count);
@@ -242,13 +262,19 @@ pub(super) fn plan(
         .define("REPAIRS", has_zeros)
         .define("STAGES", stages)
         .define("PRODUCERS", tiles.producers)
-        .define("DEPTH", DEPTH)
+        .define("RESULT_PITCH", tiles.result_pitch())
+        .define("RAGGED", made % 16 != 0)
+        .define("LAST_CHANNELS", (read - 1) % (16 / (rows.stride * columns.stride)) + 1)
+        .define("IN_PLANE", rows.read * columns.read)
+        .define("OUT_PLANE", rows.made * columns.made)
+        .define("PIXELS", columns.pixels())
+        .define("DEPTH", DEPTH * columns.pixels())
         .define("PAIRED", u8::from(tiles.paired))
         .define("MULTIPLY", Wgmma::Keep.statement(op.dtype, tiles.points));
     let grid = Grid::new(tiles.count(op.batch).min(cards), 256 + 128 * tiles.producers);
     b.launch(
         kernel,
-        grid.shared(RESULT_BYTES + stages * tiles.stage_bytes()),
+        grid.shared(tiles.result_bytes() + stages * tiles.stage_bytes()),
         params![results.param(b), definition::param(op, [first, second]), packed, geometry],
     );
 }
