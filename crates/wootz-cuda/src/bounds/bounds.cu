@@ -8,7 +8,7 @@ struct Shape {
     u64 rows, len;
     Divisor pieces;  // tiles in a row
     Divisor period;  // ids that a tile has of each of its rows
-    u32 rows_per_tile, padding;
+    u32 rows_per_tile, ahead;
 };
 
 struct Tile {
@@ -143,6 +143,10 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 bounds_tiles(OUT* out, const IN* ids, POSITION* firsts, POSITION* lasts, Shape shape, u32* status) {
     await_earlier_kernels();
     const Tile tile = tile_of(blockIdx.x, shape);
+    if (prefetches(shape.ahead)) {
+        const Tile later = tile_of(blockIdx.x + shape.ahead, shape);
+        prefetch(ids + later.row * shape.len + later.column, later.count);
+    }
     mark(shape, tile, ids, status);
     if (SEVERAL_ROWS) {
         for (u32 at = threadIdx.x * shape.period.value; at < tile.count; at += THREADS * shape.period.value)

@@ -30,7 +30,8 @@ struct Shape {
     pieces: Divisor,
     period: Divisor,
     rows_per_tile: u32,
-    padding: u32,
+    /// How many tiles ahead a block prefetches.
+    ahead: u32,
 }
 
 pub(crate) fn plan(op: &Bounds, b: &mut Builder<'_>) {
@@ -45,7 +46,7 @@ pub(crate) fn plan(op: &Bounds, b: &mut Builder<'_>) {
         pieces: Divisor::new(pieces),
         period: Divisor::new(period),
         rows_per_tile: rows_per_tile as u32,
-        padding: 0,
+        ahead: b.card().multiprocessors as u32,
     };
     let kernel = |entry| {
         Kernel::new(include_str!("bounds.cu"), entry)

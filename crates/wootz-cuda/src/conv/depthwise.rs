@@ -40,7 +40,7 @@ pub(super) fn plan(
 ) {
     let kernel = |entry| stencil.specialise(kernel(op, include_str!("depthwise.cu"), entry));
     let (results, sources, shared) = stencil.images(op.dtype.size());
-    let tiling = stencil.tiling();
+    let tiling = stencil.tiling(b.card());
     if op.pass != ConvPass::FilterGrad {
         let kernel = out.specialise(kernel("depthwise"));
         let grid = Grid::new(stencil.blocks(), stencil.threads()).shared(shared);

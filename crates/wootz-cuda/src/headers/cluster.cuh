@@ -1,17 +1,11 @@
 // The blocks of a cluster, from Hopper on, hand each other values. A block may be written to only once it runs, so
-// each calls `cluster_announce` as it starts, `cluster_await` before it first sends, and `cluster_sync` after.
+// each calls `cluster_announce` as it starts, and `cluster_await` before it first sends.
 #pragma once
 #include "hopper.cuh"
 
 DEVICE void cluster_announce() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 DEVICE void cluster_await() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
-
-// Stores to `slot` in the shared memory of the cluster's block number `rank`.
-template <class Value> DEVICE void cluster_send(Value* slot, u32 rank, Value value) {
-    asm("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(rank));
-    *slot = value;
-}
 
 // One arrival for the whole warp, at this barrier in each of the cluster's `Blocks`.
 template <u32 Blocks> DEVICE void arrive_in_cluster(Barrier& barrier) {
@@ -33,7 +27,7 @@ struct Mailbox {
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
 
-    // As `cluster_send`, to a block that awaits it at this mailbox.
+    // Stores to `slot` in the shared memory of the cluster's block number `rank`, which awaits it at this mailbox.
     template <class Value> DEVICE void deliver(Value* slot, u32 rank, Value value) {
         const auto remote = [=](const void* local) {
             u32 address = shared_address(local);
@@ -43,6 +37,10 @@ struct Mailbox {
         if constexpr (sizeof(Value) == 4) {
             asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
                          ::"r"(remote(slot)), "r"(bit_cast<u32>(value)), "r"(remote(this)) : "memory");
+        } else if constexpr (sizeof(Value) > 8) {
+            const auto halves = bit_cast<Vec<u64, 2>>(value);
+            deliver((u64*)slot, rank, halves[0]);
+            deliver((u64*)slot + 1, rank, halves[1]);
         } else {
             asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];"
                          ::"r"(remote(slot)), "l"(bit_cast<u64>(value)), "r"(remote(this)) : "memory");

@@ -286,6 +286,9 @@ template <class Elem> DEVICE void prefetch(const Elem* p, u32 count) {
 #endif
 }
 
+// Whether this is the thread that prefetches for the block that comes `ahead` later, if there is one.
+DEVICE bool prefetches(u32 ahead) { return threadIdx.x == blockDim.x - 1 && ahead > 0 && blockIdx.x + ahead < gridDim.x; }
+
 // Our kernels may start before the previous one has ended, so every thread must call this before it touches
 // global memory, but for reading what the host says is constant. Nor may they use restricted pointers or the
 // read-only cache, as the compiler may move those loads above the wait. A second call returns at once.

@@ -83,7 +83,7 @@ fn tiled(op: &Pool, b: &mut Builder) -> Option<()> {
     let grid = |shared| {
         (shared + 1024 <= limit).then(|| Grid::new(stencil.blocks(), stencil.threads()).shared(shared))
     };
-    let (out, first, tiling) = (b.output(0), b.input(0), stencil.tiling());
+    let (out, first, tiling) = (b.output(0), b.input(0), stencil.tiling(b.card()));
 
     if op.grad && op.kind == PoolKind::Max {
         let windows = stencil.sources(Direction::Backward, stencil.results);

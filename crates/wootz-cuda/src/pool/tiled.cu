@@ -77,6 +77,11 @@ maxpool_grad_tiled(T* dx, const T* dy, const T* x, Tiling tiling, Image dx_image
     Stager stager;
     pixels.fetch(stager, x);
     gradients.fetch(stager, dy);
+    if (prefetches(tiling.ahead)) {
+        const Region later = source_region<Backward>(tiling, tile_region(tiling, dx_image, blockIdx.x + tiling.ahead), dy_image);
+        Tile<T>(x, x_image, source_region<Forward>(tiling, later, x_image)).prefetch(x);
+        Tile<T>(dy, dy_image, later).prefetch(dy);
+    }
     await_tiles(stager);
 
     for_each_patch<Forward>(window_patches, winners.region, [&](const Patch<Forward>& patch) {

@@ -126,7 +126,7 @@ pub(crate) fn plan_between(op: &Scan, dst: Ptr, src: Ptr, b: &mut Builder<'_>) {
         team_bits: team.ilog2(),
         pitch: pitch as u32,
         height: height.unwrap_or(1) as u32,
-        prefetch: if strips == 1 { b.card().multiprocessors * 3 / 2 } else { 0 } as u32,
+        prefetch: (b.card().multiprocessors * 3 / 2) as u32,
         unused: 0,
     };
 

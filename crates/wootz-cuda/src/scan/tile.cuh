@@ -78,11 +78,9 @@ DEVICE void for_each_run(const Shape& shape, const Tile& tile, Pointer array, Mo
 
 // This keeps memory busy while blocks wait for each other, and shortens those waits.
 DEVICE void prefetch_later_tile(const Shape& shape, const T* in) {
-    if (shape.prefetch == 0 || blockIdx.x + shape.prefetch >= gridDim.x) return;
+    if (!prefetches(shape.prefetch)) return;
     const Tile ahead = tile_of(blockIdx.x + shape.prefetch, shape, in);
-    if (!STRIPS && threadIdx.x == blockDim.x - 1) prefetch(in + ahead.offset, ahead.rows * ahead.columns);
-    for (u32 row = threadIdx.x; STRIPS && row < ahead.rows; row += blockDim.x)
-        prefetch(in + ahead.offset + row * shape.inner, ahead.columns);
+    prefetch(in + ahead.offset, ahead.rows * ahead.columns);
 }
 
 DEVICE void read_tile(const Shape& shape, const Tile& tile, const T* in) {
@@ -92,7 +90,6 @@ DEVICE void read_tile(const Shape& shape, const Tile& tile, const T* in) {
 #pragma unroll 1
             for (int at = member * WIDTH - skew; at < (int)count; at += team * WIDTH) start_copy(shared + at, global + at);
         });
-        prefetch_later_tile(shape, in);
         finish_copies();
         __syncthreads();
     } else {

@@ -30,8 +30,8 @@ DEVICE void merge_bands(const Summary (&own)[VEC], Summary (&line)[VEC], u32 ran
     if (l < LINES) merged = merge<1>(0, 1, BANDS, [&](u32 i) { return of_band[i][l]; });
     if constexpr (CLUSTER > 1) {
         cluster_await();
-        for (u32 to = 0; to < CLUSTER && l < LINES; to++) cluster_send(&of_block[rank][l], to, merged);
-        cluster_sync();
+        for (u32 to = 0; to < CLUSTER && l < LINES; to++) mailbox().deliver(&of_block[rank][l], to, merged);
+        mailbox().await(sizeof(of_block));
         if (l < LINES) merged = merge<1>(0, 1, CLUSTER, [&](u32 i) { return of_block[i][l]; });
     }
     if (l < LINES) total[l] = merged;
@@ -44,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, DOWN > 1 ? 1024 / THREADS 
 softmax_columns(T* out, const T* first, const T* second, Summary* summaries, u64 outer, u64 len, u64 inner,
                 WideDivisor slots, Divisor pieces) {
     await_earlier_kernels();
-    if constexpr (CLUSTER > 1) cluster_announce();
+    if constexpr (CLUSTER > 1) open_mailbox();
     // The second pass starts with what the first one left in the cache.
     const u32 block = STAGE == Finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
     // Unless pieces form a cluster, tiles that lie side by side run together, since they may share sectors.

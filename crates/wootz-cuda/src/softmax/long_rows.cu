@@ -10,9 +10,9 @@ constexpr int VEC = PER_VECTOR<T>, STEP = THREADS * VEC;
 typedef Vec<T, VEC> Vector;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-softmax_long_rows(T* out, const T* first, const T* second, u32 len, u32 share) {
+softmax_long_rows(T* out, const T* first, const T* second, u32 len, u32 share, u32 ahead) {
     await_earlier_kernels();
-    if constexpr (CLUSTER > 1) cluster_announce();
+    if constexpr (CLUSTER > 1) open_mailbox();
     extern __shared__ __align__(16) char shared[];
     const u32 rank = blockIdx.x % CLUSTER;
     const u64 row = (u64)(blockIdx.x / CLUSTER) * len;
@@ -32,6 +32,10 @@ softmax_long_rows(T* out, const T* first, const T* second, u32 len, u32 share) {
         start_copy(firsts + at, first + start + at);
         if constexpr (SECOND_HELD) start_copy(seconds + at, second + start + at);
         else if constexpr (GRAD) prefetch(second + start + at);
+    }
+    if (prefetches(ahead * CLUSTER) && count > 0) {
+        prefetch(first + start + (u64)ahead * len, count);
+        if constexpr (SECOND_HELD) prefetch(second + start + (u64)ahead * len, count);
     }
     const Real edge_a = widen(has_edge ? first[edge] : absent());
     const Real edge_b = GRAD && has_edge ? widen(second[edge]) : 0;

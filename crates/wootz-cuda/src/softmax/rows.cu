@@ -11,7 +11,7 @@ typedef Vec<T, VEC> Vector;
 extern "C" __global__ void __launch_bounds__(1024)
 softmax_rows(T* out, const T* first, const T* second, Summary* summaries, u64 rows, u64 len, Divisor pieces) {
     await_earlier_kernels();
-    if constexpr (CLUSTER > 1) cluster_announce();
+    if constexpr (CLUSTER > 1) open_mailbox();
     // The second pass starts with what the first one left in the cache.
     const u32 block = STAGE == Finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
     const u64 row = WIDE ? block / pieces : ((u64)block * blockDim.x + threadIdx.x) / LANES;

@@ -98,14 +98,25 @@ struct Finisher {
     }
 };
 
+DEVICE Mailbox& mailbox() {
+    __shared__ Mailbox mailbox;
+    return mailbox;
+}
+
+// Every block of a cluster starts with this.
+DEVICE void open_mailbox() {
+    if (threadIdx.x == 0) mailbox().open();
+    cluster_announce();
+}
+
 // Gives every thread the merger of the summaries of all the warps in its block, or cluster.
 template <int Cluster> DEVICE Summary merge_row(Summary own, u32 rank) {
     __shared__ Summary of_warp[Cluster * 32];
     const u32 warps = blockDim.x / 32;
     if constexpr (Cluster > 1) {
         cluster_await();
-        if (lane_index() < Cluster) cluster_send(&of_warp[rank * warps + warp_index()], lane_index(), own);
-        cluster_sync();
+        if (lane_index() < Cluster) mailbox().deliver(&of_warp[rank * warps + warp_index()], lane_index(), own);
+        mailbox().await(Cluster * warps * sizeof(Summary));
     } else {
         if (lane_index() == 0) of_warp[warp_index()] = own;
         __syncthreads();

@@ -189,7 +189,7 @@ sort_pass(OUT* out, Element* in, Element* even_keys, INDEX* even_indices, Elemen
     const bool owns_digit = threadIdx.x < DIGITS;
 
     Items items = read_tile(from, piece, pass);
-    if (threadIdx.x == 0 && blockIdx.x + prefetch_distance < gridDim.x) {
+    if (prefetches(prefetch_distance)) {
         const Piece ahead = piece_of(blockIdx.x + prefetch_distance, lines, cut);
         const u64 offset = ahead.line * lines.len + ahead.first;
         prefetch(source.keys + offset, ahead.count);

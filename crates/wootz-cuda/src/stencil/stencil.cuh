@@ -82,7 +82,7 @@ struct Tiling {
     u32 tile_planes, tile_height, tile_width;
     Divisor down, across;
     Patches patches;
-    u32 unused;
+    u32 ahead;
 };
 
 // The part of an array that a block works on.
@@ -137,6 +137,11 @@ template <class E> struct Tile {
     DEVICE void fetch(Stager& stager, const E* array) const {
         if constexpr (WHOLE_ROWS) stager.in(data, array + start, count());
         else for_each_row([&](u64 at, E* place) { stage_in(place, array + at, region.columns.count, lane_index(), 32); });
+    }
+
+    // Brings it into the cache, for a block that is yet to start.
+    DEVICE void prefetch(const E* array) const {
+        if (WHOLE_ROWS && count() > 0) ::prefetch(array + start, count());
     }
 
     DEVICE void flush(Stager& stager, E* array) const {
@@ -256,6 +261,10 @@ DEVICE void run_stencil(E* out, const E* in, const Tiling& tiling, const Image& 
     const Tile<E> sources(in, in_image, source_region<Way>(tiling, results.region, in_image));
     Stager stager;
     sources.fetch(stager, in);
+    if (prefetches(tiling.ahead)) {
+        const Region later = tile_region(tiling, out_image, blockIdx.x + tiling.ahead);
+        Tile<E>(in, in_image, source_region<Way>(tiling, later, in_image)).prefetch(in);
+    }
     await_tiles(stager);
     for_each_patch<Way>(tiling.patches, results.region, [&](const Patch<Way>& patch) { visit(patch, sources, results); });
     results.flush(stager, out);
