@@ -5,6 +5,7 @@
 
 use wootz_backend::DType;
 
+use crate::fold::Fold;
 use crate::recipe::{Access, BUSY_GROUPS, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};
 
 /// The most rounds of loads that one thread of a reduction folds, which keeps rounding errors small.
@@ -24,6 +25,17 @@ pub(crate) struct Chunking {
 }
 
 impl Chunking {
+    /// For a reduction or a scan of so many `lines`, through these views.
+    pub fn for_fold(fold: Fold, ptrs: &[Ptr], lines: usize, len: usize) -> Self {
+        let [dtype, _] = fold.types();
+        if !fold.rounds() {
+            return Self::by_address(dtype, ptrs, len);
+        }
+        // Each chunk costs a division, or a scan by the team, which is too much for a single element.
+        let line = Self::by_shape(dtype, lines, len);
+        if line.width == 1 { line.at_least(16 / dtype.size().max(4)) } else { line }
+    }
+
     /// The widest aligned chunks that `ptrs` allow, for work whose order does not matter.
     pub fn by_address(dtype: DType, ptrs: &[Ptr], len: usize) -> Self {
         let exact = chunk_width(dtype, ptrs, &[len]);
@@ -49,7 +61,7 @@ impl Chunking {
     }
 
     /// The same with wider chunks, aligned or not, unless the lines are short.
-    pub fn at_least(self, width: usize) -> Self {
+    fn at_least(self, width: usize) -> Self {
         if self.width >= width || self.len < 8 * width {
             return self;
         }

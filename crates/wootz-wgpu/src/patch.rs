@@ -36,7 +36,8 @@ pub(crate) struct Patch {
 impl Patch {
     /// For blocks that are a few rows apart, and one chunk of `width` if the stride allows.
     pub fn new(windows: [Windows; 2], width: usize) -> Self {
-        let rows = ROWS.div_ceil(windows[0].stride);
+        // A block of single elements is taller, or finding its place would take longer than its work.
+        let rows = (if width == 1 { 2 * ROWS } else { ROWS }).div_ceil(windows[0].stride);
         Self { rows, columns: width / gcd(width, windows[1].stride), windows, width }
     }
 

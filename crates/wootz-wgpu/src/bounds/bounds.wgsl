@@ -40,7 +40,7 @@ fn bound(index: i32) -> Bound {
 
 #if !SURVEYS
 #if !CHUNKED
-var<workgroup> staged: array<i32, THREADS * ITEMS>;
+#include team_stripe.wgsl NAME=stripe TYPE=i32 W=ITEMS
 #end
 
 // Stores a thread's bounds, from `first` on, in the `len` elements at `line`. The whole workgroup calls it together.
@@ -54,16 +54,11 @@ fn store(line: u32, first: u32, len: u32, bounds: array<i32, ITEMS>) {
         y_store(line + first, chunk);
     }
 #else
-    // The team trades bounds, so that neighbouring threads store neighbouring elements.
-    workgroupBarrier();
-    #for i in ITEMS
-    staged[tid * ITEMS + i] = bounds[i];
-    #end
-    workgroupBarrier();
+    let striped = stripe(bounds);
     #for i in ITEMS
     let shift = i * TEAM - tid % TEAM * (ITEMS - 1u);
     if first + shift < len {
-        y_set(line + first + shift, bound(staged[tid * ITEMS + shift]));
+        y_set(line + first + shift, bound(striped[i]));
     }
     #end
 #end

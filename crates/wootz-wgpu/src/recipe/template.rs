@@ -30,6 +30,7 @@ const INCLUDES: &[(&str, &str)] = &[
     ("stage_chunks.wgsl", include_str!("../product/stage_chunks.wgsl")),
     ("team_fold.wgsl", include_str!("../wgsl/team_fold.wgsl")),
     ("team_scan.wgsl", include_str!("../wgsl/team_scan.wgsl")),
+    ("team_stripe.wgsl", include_str!("../wgsl/team_stripe.wgsl")),
     ("weigh.wgsl", include_str!("../attention/weigh.wgsl")),
 ];
 

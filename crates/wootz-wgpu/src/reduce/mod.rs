@@ -10,7 +10,7 @@ use crate::fold::Fold;
 use crate::lines::{Chunking, split, threads_across};
 use crate::recipe::{Access, Builder, Kernel, MAX_THREADS, Ptr, chunk_width, team_for};
 
-/// Loads that a thread has in flight; twice as many if they are of single elements along a line.
+/// Loads that a thread has in flight; more if they are of single elements.
 const LOADS: usize = 4;
 
 /// The names that the axes of each walk are passed under, innermost first. The outermost extent is not needed.
@@ -32,15 +32,10 @@ fn reduce_with(op: &Reduce, fold: Fold, output: Ptr, x: Ptr, b: &mut Builder) {
     let [dtype, _] = fold.types();
     // `steps` loads make up one result. `abreast` threads share them, and a workgroup takes `per_group` of the `jobs`.
     let (kernel, access, loads, steps, abreast, jobs) = if op.inner == 1 {
-        let line = if fold.rounds() {
-            // Finding a chunk takes a division, which is too much for a single narrow element.
-            let line = Chunking::by_shape(dtype, kept * lines, op.len);
-            if line.width == 1 && dtype.size() <= 4 { line.at_least(4) } else { line }
-        } else {
-            Chunking::by_address(dtype, &[x], op.len)
-        };
-        let (steps, loads) = (lines * line.chunks, if line.width == 1 { 2 * LOADS } else { LOADS });
-        let team = team_for(steps.div_ceil(loads));
+        let line = Chunking::for_fold(fold, &[x], kept * lines, op.len);
+        let (steps, most_loads) = (lines * line.chunks, if line.width == 1 { 4 * LOADS } else { LOADS });
+        let team = team_for(steps.div_ceil(most_loads));
+        let loads = most_loads.min(steps.div_ceil(team));
         let kernel = line
             .declare(Kernel::new("reduce_rows", include_str!("rows.wgsl")))
             .team(team)
@@ -55,7 +50,8 @@ fn reduce_with(op: &Reduce, fold: Fold, output: Ptr, x: Ptr, b: &mut Builder) {
             .number("ACROSS", across)
             .param("len", op.len)
             .param("columns", columns);
-        (kernel, Access::best(width, dtype, x, &[]), LOADS, steps, MAX_THREADS / across, kept * columns)
+        let loads = if width == 1 { 2 * LOADS } else { LOADS };
+        (kernel, Access::best(width, dtype, x, &[]), loads, steps, MAX_THREADS / across, kept * columns)
     };
     let groups = jobs.div_ceil(MAX_THREADS / abreast);
     let (parts, span) = split(steps, abreast * loads, groups);

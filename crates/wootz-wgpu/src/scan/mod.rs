@@ -32,20 +32,18 @@ fn scan_from(op: &Scan, fold: Fold, y: Ptr, x: Ptr, b: &mut Builder) {
     let [dtype, _] = fold.types();
     // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
     let (kernel, width, [y_access, x_access], steps, abreast, loads, jobs) = if inner == 1 {
-        // Each chunk costs a scan by the team, so wide ones are better even if they are not aligned.
-        let line = if fold.rounds() {
-            Chunking::by_shape(dtype, outer, len).at_least(16 / dtype.size().max(4))
-        } else {
-            Chunking::by_address(dtype, &[y, x], len)
-        };
+        let line = Chunking::for_fold(fold, &[y, x], outer, len);
         let loads = LOADS.min(line.chunks.next_power_of_two());
         let team = team_for(line.chunks.div_ceil(loads));
         let kernel = line.declare(Kernel::new("scan_rows", include_str!("rows.wgsl"))).team(team);
-        (kernel, line.width, [y, x].map(|ptr| line.access(dtype, ptr)), line.chunks, team, loads, outer)
+        let access = [y, x].map(|ptr| line.access(dtype, ptr));
+        let kernel = kernel.flag("STRIPED", line.width > 1 && !access[0].is_chunked());
+        (kernel, line.width, access, line.chunks, team, loads, outer)
     } else {
         // Wider chunks of narrow elements would take too many registers once widened.
         let width = chunk_width(dtype, &[], &[inner, 4]);
-        let (columns, loads) = (inner / width, (2 * LOADS).min(len.next_power_of_two()));
+        let most_loads = if width == 1 { 4 * LOADS } else { 2 * LOADS };
+        let (columns, loads) = (inner / width, most_loads.min(len.next_power_of_two()));
         // Narrower workgroups, down to one cache line, are better than parts.
         let narrow = (outer * columns / ENOUGH_GROUPS).max(128 / (width * dtype.size()));
         let across = threads_across(columns.min(1 << narrow.ilog2()), len, loads);

@@ -12,6 +12,30 @@ fn chunk_of_step(index: u32) -> u32 {
     return select(index, p.steps - 1u - index, REVERSE && index < p.steps);
 }
 
+#if !TOTALS
+#if STRIPED
+#include team_stripe.wgsl NAME=stripe TYPE=Value W=W
+#end
+
+// Stores the results of this thread's step, if its line `exists`. The whole workgroup calls it together.
+fn store(line: Line, index: u32, results: array<Value, W>, exists: bool) {
+#if STRIPED
+    let striped = stripe(results);
+    #for i in W
+    let place = i * TEAM + tid % TEAM;
+    let position = chunk_of_step(index - tid % TEAM + place / W) * W + place % W;
+    if exists && position < p.len {
+        y_set(line.begin + position, striped[i]);
+    }
+    #end
+#else
+    if exists {
+        store_in_line(line, chunk_of_step(index), results);
+    }
+#end
+}
+#end
+
 fn run(in_order: u32) {
     // Going backwards starts with what the totalling pass has just left in the cache.
     let group = select(in_order, p.groups - 1u - in_order, CARRIED && !TOTALS);
@@ -57,9 +81,7 @@ fn run(in_order: u32) {
         #for w in W
         results[w] = lower(combine(before, prefixes[w]));
         #end
-        if job < p.jobs {
-            store_in_line(line, chunk, results);
-        }
+        store(line, start + done + load * TEAM, results, job < p.jobs);
         #end
         #end
         carry = combine(carry, round_total);

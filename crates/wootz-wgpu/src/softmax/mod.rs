@@ -22,7 +22,7 @@ pub(crate) fn plan(op: &Softmax, b: &mut Builder) {
     // A line is `steps` loads long, and `abreast` threads share it. There are `jobs` lines, or chunks of neighbouring ones.
     let (kernel, width, [y_access, a_access, b_access], steps, abreast, jobs) = if inner == 1 {
         let line = Chunking::by_shape(op.dtype, outer, len);
-        let team = team_for(line.chunks.div_ceil(LOADS.max(8 / line.width)));
+        let team = team_for(line.chunks.div_ceil(LOADS.max(16 / line.width)));
         (
             line.declare(Kernel::new("softmax_rows", include_str!("rows.wgsl"))).team(team),
             line.width,
