@@ -1,9 +1,9 @@
-//! Sequence bounds, with no branch that depends on the ids.
+//! Sequence bounds, a cached piece at a time.
 //!
-//! Each id that starts a run is marked with its position, and a running maximum spreads the marks; the ends are
-//! the mirror image. That is done a cached piece at a time. Short rows share a piece and are scanned as one, after
-//! which a run is cut off at its row. Where a row has several pieces, a first pass looks inwards from both ends of
-//! each for the nearest edge between runs, which makes the pieces independent.
+//! A piece with few runs is filled in run by run. In any other, no branch depends on the ids: each id that starts a run
+//! is marked with its position, and a running maximum spreads the marks; the ends are the mirror image. Short rows
+//! share a piece and are scanned as one, after which a run is cut off at its row. Where a row has several pieces, a
+//! first pass looks inwards from both ends of each for the nearest edge between runs, which makes the pieces independent.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +19,9 @@ use crate::threads::{Schedule, Threads};
 
 /// The most ids in a piece: its starts and its ends share a block.
 const PIECE: usize = BLOCK / 2;
+
+/// The mean length from which runs are filled in one by one. An estimate: on Zen 3 a run costs about as much as 32 ids.
+const LONG_RUN: usize = 48;
 
 /// Bounds that are written at once.
 const BATCH: usize = 8;
@@ -127,10 +130,10 @@ fn bounds<I: Id>(
     if per_row > 1 {
         find_outside(arch, threads, ids, len, outside);
     }
-    let write = match op.output {
-        DType::I32 => write::<I, i32>,
-        DType::F32 => write::<I, f32>,
-        _ => write::<I, i64>,
+    let (fill_runs, write) = match op.output {
+        DType::I32 => (fill_runs::<I, i32> as Fill<I>, write::<I, i32> as Write<I>),
+        DType::F32 => (fill_runs::<I, f32> as Fill<I>, write::<I, f32> as Write<I>),
+        _ => (fill_runs::<I, i64> as Fill<I>, write::<I, i64> as Write<I>),
     };
 
     let (out, valid) = (Disjoint::new(out), AtomicBool::new(true));
@@ -145,6 +148,10 @@ fn bounds<I: Id>(
                 return valid.store(false, Ordering::Relaxed);
             }
             let piece = Piece { ids, row, columns, outside: outside.get(index).copied().unwrap_or([0, len]) };
+            if (rows + count_edges(arch, ids)) * LONG_RUN <= ids.len() {
+                fill_runs(arch, len, &piece, &mut out);
+                continue;
+            }
             let (at, size) = (piece.offset(len), op.output.size());
             let places = [at, at + len * rows].map(|at| out.address(at * size).addr());
             Workspace::with(|Workspace { input: marks, output, .. }| {
@@ -187,8 +194,16 @@ fn has_other<I: Id>(group: &[I], id: I) -> bool {
 
 fn first_edge<I: Id>(arch: Arch, ids: &[I]) -> Option<usize> {
     vectorize!(arch, |_| {
-        let skipped = GROUP * ids.chunks_exact(GROUP).take_while(|group| !has_other(group, ids[0])).count();
-        ids[skipped..].iter().position(|&id| id != ids[0]).map(|at| skipped + at)
+        let (groups, rest) = ids.as_chunks::<GROUP>();
+        let Some(index) = groups.iter().position(|group| has_other(group, ids[0])) else {
+            return rest.iter().position(|&id| id != ids[0]).map(|at| groups.len() * GROUP + at);
+        };
+        // This has no branch to mispredict.
+        let mut first = u32::MAX;
+        for (at, &id) in groups[index].iter().enumerate() {
+            first = first.min(at as u32 | u32::from(id == ids[0]).wrapping_neg());
+        }
+        Some(index * GROUP + first as usize)
     })
 }
 
@@ -198,6 +213,40 @@ fn last_edge<I: Id>(arch: Arch, ids: &[I]) -> Option<usize> {
         let skipped = GROUP * ids.rchunks_exact(GROUP).take_while(|group| !has_other(group, last)).count();
         ids[..ids.len() - skipped].iter().rposition(|&id| id != last).map(|at| at + 1)
     })
+}
+
+fn count_edges<I: Id>(arch: Arch, ids: &[I]) -> usize {
+    vectorize!(arch, |_| ids
+        .iter()
+        .zip(&ids[1..])
+        .fold(0u32, |count, (a, b)| count.wrapping_add((a != b).into()))) as usize
+}
+
+type Fill<I> = fn(Arch, usize, &Piece<'_, I>, &mut Disjoint<'_, u8>);
+type Write<I> = fn(Arch, usize, &Piece<'_, I>, [&[u32]; 2], &mut Disjoint<'_, u8>);
+
+/// Writes the bounds of a piece of rows of `len`, a run at a time.
+fn fill_runs<I: Id, N: Number>(arch: Arch, len: usize, piece: &Piece<'_, I>, out: &mut Disjoint<'_, u8>) {
+    let (first_column, width) = (piece.columns.start, piece.columns.len());
+    let mut out = out.from(piece.offset(len) * size_of::<N>()).cast::<N>();
+    for (row, ids) in piece.ids.chunks(width).enumerate() {
+        let mut start = 0;
+        while start < width {
+            let end = first_edge(arch, &ids[start..]).map_or(width, |edge| start + edge);
+            let bounds = match ids[start].is_padding() {
+                true => [len as i64, -1],
+                false => [
+                    if start == 0 { piece.outside[0] } else { first_column + start } as i64,
+                    if end == width { piece.outside[1] } else { first_column + end } as i64,
+                ],
+            };
+            for (side, bound) in bounds.into_iter().enumerate() {
+                let at = (2 * row + side) * len;
+                out.slice(at + start..at + end).fill(N::from_position(bound));
+            }
+            start = end;
+        }
+    }
 }
 
 /// Whole rows, or some columns of one.
@@ -245,7 +294,7 @@ impl Side {
         let ahead = Ahead { input: ids.as_ptr_range().end.addr(), output: out };
         let block = Block { words: marks, rows, width: 1, pitch: 1, ladder: self.ladder.as_ref(), ahead };
         let direction = Direction { exclusive: false, reverse: self.ends };
-        self.folder.scan(block, direction, &[unmarked], edges, &mut [0]);
+        self.folder.scan(block, direction, false, &[unmarked], edges, &mut [0]);
     }
 }
 

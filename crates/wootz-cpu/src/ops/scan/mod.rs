@@ -31,6 +31,8 @@ const TINY: usize = 48;
 const MIN_TILES: usize = 4;
 /// The fewest words to which a strip is narrowed, to give each thread one. A guess.
 const NARROWEST: usize = 128;
+/// Rows of a strip that are scanned, one at a time, before their totals go into the carry.
+const SINGLE_ROWS: usize = 16;
 
 pub(crate) fn plan(arch: Arch, threads: Threads, op: &Scan) -> Box<dyn Kernel> {
     if op.combine == Combine::Product && op.dtype.is_float() {
@@ -171,7 +173,8 @@ impl Scanner<'_> {
         let ahead = Ahead::distance(width, rows * width * folder.storage.size());
         self.share_out(lines * rows * width, block, &|own, space, words| {
             fold::start(&mut space.carry[..2 * width], self.seed);
-            chunks(words, block).for_each(|words| own.scan_run(&Run { words, rows, width, ahead }, space));
+            chunks(words, block)
+                .for_each(|words| own.scan_run(&Run { words, rows, width, ahead }, false, space));
         });
     }
 
@@ -191,7 +194,14 @@ impl Scanner<'_> {
                 let scanned = &mut scanned[..words.len()];
                 let (block, out) = own.read(&Run { words, rows, width: 1, ahead }, input);
                 let block = block.side_by_side(arch, transposed);
-                folder.scan(block, direction, &carry[..block.width], scanned, &mut totals[..block.width]);
+                folder.scan(
+                    block,
+                    direction,
+                    false,
+                    &carry[..block.width],
+                    scanned,
+                    &mut totals[..block.width],
+                );
                 storage.write(arch, out, output, |out| {
                     fold::transpose_words(arch, scanned, out, [block.width, rows])
                 });
@@ -243,10 +253,11 @@ impl Scanner<'_> {
     /// Scans rows of a strip, going on from the carry.
     fn scan_rows(&mut self, strip: usize, rows: Range<usize>, space: &mut Workspace) {
         for (i, run) in self.kernel.runs(strip, rows).enumerate() {
-            if i > 0 {
+            let resumes = run.width < self.kernel.shape.width && i % SINGLE_ROWS > 0;
+            if i > 0 && !resumes {
                 self.kernel.folder.advance(&mut space.carry[..2 * run.width], &space.totals[..run.width]);
             }
-            self.scan_run(&run, space);
+            self.scan_run(&run, resumes, space);
         }
     }
 
@@ -263,12 +274,12 @@ impl Scanner<'_> {
         (Block { words, rows: run.rows, width: run.width, pitch: run.width, ladder, ahead }, out)
     }
 
-    fn scan_run(&mut self, run: &Run, space: &mut Workspace) {
+    fn scan_run(&mut self, run: &Run, resumes: bool, space: &mut Workspace) {
         let ScanKernel { folder, direction, .. } = self.kernel;
         let (block, out) = self.read(run, &mut space.input);
         let (base, totals) = (&space.carry[..run.width], &mut space.totals[..run.width]);
         folder.storage.write(folder.arch, out, &mut space.output, |out| {
-            folder.scan(block, *direction, base, out, totals)
+            folder.scan(block, *direction, resumes, base, out, totals)
         });
     }
 }

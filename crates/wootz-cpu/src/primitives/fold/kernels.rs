@@ -6,6 +6,7 @@ use super::ladder::{BUTTERFLIES, Butterfly};
 use super::operator::{Operator, Words};
 use super::{Ahead, Block, Direction, Folder, Ladder, Pair};
 use crate::simd::{Isa, MAX_LANES, Shuffle, Simd, Span, prefetch, sweep, vectorize};
+use crate::threads::chunks;
 
 /// Words in a cache line.
 const LINE_WORDS: usize = 16;
@@ -13,6 +14,9 @@ const LINE_WORDS: usize = 16;
 const GROUPED_LINE: usize = 256;
 /// The vectors of a line that are folded before they join its total, which bounds the rounding error of a sum.
 const CHAIN: usize = 256;
+/// The words from which a line is read at four places at once. A core then draws more from memory: on Zen 3, 64 MiB
+/// take 0.7 times as long. Places that are less than a few pages apart do no good.
+const STREAMED_LINE: usize = 8 << 10;
 
 /// One call of a kernel; the [`Folder`] method of the same name describes it.
 pub(super) enum Call<'a> {
@@ -23,6 +27,7 @@ pub(super) enum Call<'a> {
 
 pub(super) struct Scan<'a> {
     pub(super) direction: Direction,
+    pub(super) resumes: bool,
     pub(super) base: &'a [u32],
     pub(super) out: &'a mut [u32],
     pub(super) totals: &'a mut [u32],
@@ -104,6 +109,11 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         O::apply(a, b, self.identity)
     }
 
+    #[inline(always)]
+    fn combine(self, [a, b, c, d]: [Words<V>; 4]) -> Words<V> {
+        self.apply(self.apply(a, b), self.apply(c, d))
+    }
+
     /// `len` words from `at`, padded with the identity.
     #[inline(always)]
     fn load(self, words: &[u32], at: usize, len: usize) -> Words<V> {
@@ -141,7 +151,7 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
                 }
                 at += 4 * pitch;
             }
-            total = self.apply(self.apply(totals[0], totals[1]), self.apply(totals[2], totals[3]));
+            total = self.combine(totals);
         }
         while let Some(run) = words.get(at..at + len) {
             prefetch_from(run, lead);
@@ -149,6 +159,28 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
             at += pitch;
         }
         (total, at)
+    }
+
+    /// Folds most of a long line, in runs of `span` words, and gives back the rest.
+    #[inline(always)]
+    fn fold_quarters(self, line: &[u32], span: usize, lead: usize) -> (Words<V>, &[u32]) {
+        if line.len() < STREAMED_LINE {
+            return (self.identity, line);
+        }
+        let (mut total, quarter) = (self.identity, (line.len() - V::LANES) / (4 * span) * span);
+        for chain in chunks(0..quarter, CHAIN / 4 * span) {
+            let (mut totals, mut at) = ([self.identity; 4], chain.start);
+            while at < chain.end {
+                let runs = &line[at..][..3 * quarter + V::LANES];
+                for (i, total) in totals.iter_mut().enumerate() {
+                    prefetch_from(&runs[i * quarter..], lead);
+                    *total = self.apply(*total, self.v.load(runs, V::at(i * quarter)));
+                }
+                at += span;
+            }
+            total = self.apply(total, self.combine(totals));
+        }
+        (total, &line[4 * quarter..])
     }
 
     /// Each lane has a column.
@@ -252,8 +284,8 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         }
         let len = block.rows * block.width;
         for (index, out) in out.chunks_mut(block.width).enumerate() {
-            let mut total = self.identity;
-            for piece in block.words[index * len..][..len].chunks(CHAIN * span) {
+            let (mut total, rest) = self.fold_quarters(&block.words[index * len..][..len], span, lead);
+            for piece in rest.chunks(CHAIN * span) {
                 let (mut runs, rest) = self.fold_runs(piece, span, span, lead);
                 if rest < piece.len() {
                     prefetch_from(&piece[rest..], lead);
@@ -265,33 +297,57 @@ impl<V: Simd<u32>, O: Operator> Loops<V, O> {
         }
     }
 
-    /// Each lane has a column.
+    /// Each lane has a column. A row's last vector ends with the row, and may overlap the one before. Its totals stay
+    /// in a register.
     #[inline(always)]
-    fn scan_across(self, block: Block<'_>, Scan { direction, base, out, totals }: Scan<'_>) {
-        let Block { words, rows, width, .. } = block;
+    fn scan_across(self, block: Block<'_>, Scan { direction, resumes, base, out, totals }: Scan<'_>) {
+        let (v, Block { words, rows, width, .. }) = (self.v, block);
         let (line, leads) = (rows * width, Leads::new(block));
         let (first, step) = if direction.reverse { (line - width, width.wrapping_neg()) } else { (0, width) };
+        let (whole, last) = ((width - 1) / V::LANES, width.saturating_sub(V::LANES));
+        let (base, totals) = (&base[..width], &mut totals[..width]);
+        let last_base = v.load_or(&base[last..], self.identity);
         for (index, out) in out.chunks_mut(line).enumerate() {
-            let words = &words[index * line..][..out.len()];
-            sweep!(V, width, |span| {
-                let Span { at: column, len } = span;
-                let (base, mut at, mut total) = (self.load(base, column, len), first + column, self.identity);
-                for _ in 0..rows {
-                    leads.prefetch(&words[at..]);
-                    let before = total;
-                    total = self.apply(total, self.load(words, at, len));
-                    let shown = if direction.exclusive { before } else { total };
-                    self.apply(base, shown).store_part(&mut out[at..][..len]);
-                    at = at.wrapping_add(step);
+            let (words, mut at) = (&words[index * line..][..out.len()], first);
+            let mut last_total =
+                if resumes { v.load_or(&totals[last..], self.identity) } else { self.identity };
+            for totals in totals.chunks_exact_mut(V::LANES).take(if resumes { 0 } else { whole }) {
+                self.identity.store(totals, V::at(0));
+            }
+            for _ in 0..rows {
+                let (row, out) = (&words[at..][..width], &mut out[at..][..width]);
+                for index in 0..whole {
+                    // SAFETY: all four slices have `width` words, which is more than `whole` vectors.
+                    unsafe {
+                        let (column, len) = (index * V::LANES, V::LANES);
+                        leads.prefetch(row.get_unchecked(column..));
+                        let before = v.read(totals.as_ptr().add(column), len);
+                        let total = self.apply(before, v.read(row.as_ptr().add(column), len));
+                        let shown = if direction.exclusive { before } else { total };
+                        total.write(totals.as_mut_ptr().add(column), len);
+                        self.apply(v.read(base.as_ptr().add(column), len), shown)
+                            .write(out.as_mut_ptr().add(column), len);
+                    }
                 }
-                total.store_part(&mut totals[column..][..len]);
-            });
+                leads.prefetch(&row[last..]);
+                let before = last_total;
+                last_total = self.apply(before, v.load_or(&row[last..], self.identity));
+                let shown = if direction.exclusive { before } else { last_total };
+                self.apply(last_base, shown).store_part(&mut out[last..]);
+                at = at.wrapping_add(step);
+            }
+            last_total.store_part(&mut totals[last..]);
         }
     }
 
     /// A vector has several rows. Only one operation waits for the vector before.
     #[inline(always)]
-    fn scan_along(self, block: Block<'_>, ladder: &Ladder, Scan { direction, base, out, totals }: Scan<'_>) {
+    fn scan_along(
+        self,
+        block: Block<'_>,
+        ladder: &Ladder,
+        Scan { direction, base, out, totals, .. }: Scan<'_>,
+    ) {
         let (v, span, rungs) = (self.v, ladder.span, self.rungs(ladder));
         let gather = Shuffle::new(v, &ladder.totals);
         let base = v.load_or(base, self.identity).permute(Shuffle::new(v, &ladder.repeat));

@@ -178,15 +178,17 @@ impl Folder {
 
     /// Scans each line into `out`, combining every result with its column of the row `base`.
     /// Unless the ladder is for whole lines, the row `totals` gets the last line's, without `base`.
+    /// One line with no ladder `resumes` from the `totals` that are there, if asked.
     pub(crate) fn scan(
         &self,
         block: Block<'_>,
         direction: Direction,
+        resumes: bool,
         base: &[u32],
         out: &mut [u32],
         totals: &mut [u32],
     ) {
-        (self.kernel)(self, Call::Scan { block, scan: Scan { direction, base, out, totals } });
+        (self.kernel)(self, Call::Scan { block, scan: Scan { direction, resumes, base, out, totals } });
     }
 
     /// Combines a row into a carry, which is a row of running totals and then a row of their errors.
