@@ -13,11 +13,8 @@ use crate::primitives::product::{
     Blend, Dots, Product, SHORT_ROW, ShortDots, Term, TermTable, fetcher, panel_width,
 };
 use crate::primitives::transpose::transpose;
-use crate::simd::{Arch, Real, Simd, Span, streams_unaided, sweep, vectorize};
+use crate::simd::{Arch, Real, Simd, Span, sweep, vectorize};
 use crate::threads::{carve, chunks};
-
-/// The hardware follows rows that are read side by side only if each has pages of its own.
-const PAGE: usize = 4096;
 
 thread_local! {
     /// What the last [`Multiplier`] left. The next usually needs the same.
@@ -128,8 +125,7 @@ impl<'a, T: Real> Multiplier<'a, T> {
         let [count, others] =
             if transposed { [out.columns(), out.rows()] } else { [out.rows(), out.columns()] };
         let height = if transposed { self.plan.op.n } else { self.plan.op.m };
-        let is_followed = len * size_of::<T>() >= PAGE && streams_unaided();
-        let distant = many.in_place().is_some() && self.plan.outgrows_caches() && !is_followed;
+        let distant = many.in_place().is_some() && self.plan.outgrows_caches();
         let few = few.rows(self.arch, [others, len], self.packed, self.right);
         for band in
             chunks(0..count, if many.in_place().is_some() { count } else { dot_band(self.plan.stretch) })

@@ -119,6 +119,8 @@ fn each_method_across_its_block_sizes() {
         ([1, 9, 4, 8200], [false, false], Method::FewColumns),
         ([1, 1, 1, 20_000], [false, true], Method::FewColumns),
         ([1, 3, 10, 8200], [true, true], Method::FewRows),
+        ([1, 301, 1, 1001], [false, false], Method::FewColumns), // These two outgrow the caches.
+        ([1, 3, 298, 1001], [false, true], Method::FewRows),
         ([1, 13, 270, 520], [false, false], Method::Blocked),
         ([2, 40, 272, 70], [false, false], Method::Blocked),
         ([1, 1100, 70, 67], [false, false], Method::Blocked),

@@ -2,7 +2,7 @@
 
 use super::Blend;
 use crate::kernel::{MatMut, MatRef};
-use crate::simd::{Arch, Real, Simd, prefetch_to, sweep, vectorize};
+use crate::simd::{Arch, Real, Simd, prefetch_to, streams_unaided, sweep, vectorize};
 
 /// The rows of `many` that are read side by side.
 const ABREAST: usize = 4;
@@ -17,7 +17,7 @@ pub(crate) struct Dots<'a, T> {
     pub many: &'a [T],
     pub few: MatRef<'a, T>,
     pub len: usize,
-    /// Whether to fetch `many` ahead, which costs a tenth if it is in a cache already.
+    /// Whether `many` has evenly spaced rows that come from beyond the caches.
     pub distant: bool,
 }
 
@@ -33,12 +33,16 @@ impl<T: Real> Dots<'_, T> {
         transposed: bool,
     ) {
         let (many, few) = if transposed { (out.columns(), out.rows()) } else { (out.rows(), out.columns()) };
-        for first in (0..many).step_by(ABREAST) {
-            let starts = std::array::from_fn(|i| row((first + i).min(many - 1)));
+        let groups = many.div_ceil(ABREAST);
+        // Distant rows are read as a few long streams, which the processor follows from one row into the next.
+        let (next, apart) = if self.distant { (1, groups) } else { (ABREAST, 1) };
+        let stride = (self.distant && !streams_unaided()).then(|| row(1) - row(0));
+        for first in (0..groups).map(|group| group * next) {
+            let starts = std::array::from_fn(|i| row((first + i * apart).min(many - 1)));
             for other in (0..few).step_by(2) {
-                let sums = self.sums(arch, starts, other, few - other > 1);
+                let sums = self.sums(arch, starts, other, few - other > 1, stride);
                 for (j, sums) in (other..few).zip(sums) {
-                    for (i, sum) in (first..many).zip(sums) {
+                    for (i, sum) in (first..many).step_by(apart).zip(sums) {
                         blend.apply(sum, if transposed { &mut out.row(j)[i] } else { &mut out.row(i)[j] });
                     }
                 }
@@ -46,38 +50,39 @@ impl<T: Real> Dots<'_, T> {
         }
     }
 
-    fn sums(&self, arch: Arch, starts: [usize; ABREAST], other: usize, pair: bool) -> [[T; ABREAST]; 2] {
+    fn sums(
+        &self,
+        arch: Arch,
+        starts: [usize; ABREAST],
+        other: usize,
+        pair: bool,
+        stride: Option<usize>,
+    ) -> [[T; ABREAST]; 2] {
         let many = starts.map(|start| &self.many[start..][..self.len]);
         let first = self.few.row(other, self.len);
         if pair {
-            vectorize!(arch, |v| dots::<T, _, 2>(
-                v,
-                many,
-                [first, self.few.row(other + 1, self.len)],
-                self.distant
-            ))
+            vectorize!(arch, |v| dots::<T, _, 2>(v, many, [first, self.few.row(other + 1, self.len)], stride))
         } else {
-            [vectorize!(arch, |v| dots::<T, _, 1>(v, many, [first], self.distant))[0]; 2]
+            [vectorize!(arch, |v| dots::<T, _, 1>(v, many, [first], stride))[0]; 2]
         }
     }
 }
 
+/// With the `stride` from each row of `many` to the one that will take its place, it fetches them ahead.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 fn dots<T: Real, V: Simd<T>, const N: usize>(
     v: V,
     many: [&[T]; ABREAST],
     few: [&[T]; N],
-    distant: bool,
+    stride: Option<usize>,
 ) -> [[T; ABREAST]; N] {
     let len = few[0].len();
     assert!(many.iter().chain(&few).all(|row| row.len() == len));
     let mut sums = [[v.zero(); ABREAST]; N];
-    // From the end of a row to the start of the one that takes its place, if rows are evenly spaced.
-    let stride = many[1].as_ptr().addr().wrapping_sub(many[0].as_ptr().addr()) / size_of::<T>();
-    let (ahead, jump) = ((AHEAD / size_of::<T>()).min(len), stride.wrapping_mul(ABREAST).wrapping_sub(len));
+    let (ahead, jump) = ((AHEAD / size_of::<T>()).min(len), stride.map(|stride| stride.wrapping_sub(len)));
     sweep!(V, len, |span| for i in 0..ABREAST {
-        if distant {
+        if let Some(jump) = jump {
             let (row, far) = (many[i].as_ptr(), span.at + ahead);
             prefetch_to::<2, T>(row.wrapping_add(if far < len { far } else { far.wrapping_add(jump) }));
             prefetch_to::<1, T>(row.wrapping_add(span.at + NEAR / size_of::<T>()));
