@@ -6,7 +6,7 @@ use bytemuck::cast_slice_mut;
 
 use super::blocks::BLOCK;
 use super::kernels::Io;
-use crate::simd::math::{INVERSE_FACTORIALS, exp, ln, logarithm, polynomial};
+use crate::simd::math::{INVERSE_FACTORIALS, exp, exp_negative, ln, logarithm, polynomial};
 use crate::simd::{self, Arch, Real, Simd, Vector, sweep, vectorize};
 
 /// A function of one vector.
@@ -46,7 +46,7 @@ functions! {
 
     /// The exponential is never above 1, so neither tail overflows.
     Sigmoid(v, x) {
-        let small = exp(x | v.splat(-T::ZERO));
+        let small = exp_negative(x | v.splat(-T::ZERO));
         x.less(v.zero()).select(small, v.of(1.0)) / (small + v.of(1.0))
     }
 
