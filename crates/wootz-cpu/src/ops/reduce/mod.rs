@@ -142,7 +142,7 @@ fn short_lines(kernel: &ReduceKernel, seed: Pair, src: &[u8], out: &mut [u8]) {
     let line = rows * width * storage.size();
     let distance = match transposed {
         true => (block_out * rows) as isize,
-        false if folder.needs_no_prefetch(width) => 0,
+        false if folder.needs_no_prefetch(rows, width) => 0,
         false => Ahead::distance(width, line),
     };
     threads.for_each(src.chunks(part * rows).zip(out.chunks_mut(part)), |(src, out)| {

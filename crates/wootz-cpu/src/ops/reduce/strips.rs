@@ -208,7 +208,7 @@ impl Total<'_> {
         // Narrow rows that are not staged need no blocks, and a call for each would add a third to a sum in the cache.
         let step = if storage == Storage::Word && ladder.is_some() { PART_WORDS / width } else { block };
         let (is_short, is_fetched) =
-            (rows <= block, rows * width >= STRIP && folder.needs_no_prefetch(width));
+            (rows <= block, rows * width >= STRIP && folder.needs_no_prefetch(rows, width));
         for first in (0..rows).step_by(step) {
             let (at, is_last, rows) = (start + first * pitch, first + step >= rows, step.min(rows - first));
             let distance = if is_fetched {

@@ -69,7 +69,7 @@ fn many_short_lines_of_every_type() {
 #[test]
 fn sums_of_short_lines_round_alike_for_any_threads() {
     let (plain, rng) = (Plain { dtype: DType::F32, combine: Combine::Sum }, &mut Rng(3));
-    for (len, inner) in [(7, 1), (13, 1), (100, 1), (255, 1), (11, 2), (9, 4)] {
+    for (len, inner) in [(7, 1), (13, 1), (100, 1), (255, 1), (601, 1), (11, 2), (9, 4), (50, 3)] {
         let shape = [5 * BLOCK / (len * inner) + 3, len, inner];
         let thirds =
             (0..shape.iter().product()).map(|_| float_bits(plain.dtype, rng.below(1000) as f64 / 3.0));

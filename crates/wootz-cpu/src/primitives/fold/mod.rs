@@ -17,7 +17,7 @@ use std::cell::RefCell;
 
 use wootz_backend::{Combine, DType};
 
-use self::kernels::{Call, Scan};
+use self::kernels::{Call, GROUPED_LINE, Scan};
 pub(crate) use self::ladder::Ladder;
 pub(crate) use self::storage::Storage;
 use crate::kernel::{MatMut, MatRef};
@@ -165,9 +165,13 @@ impl Folder {
         Ladder::new(self.arch.lanes::<u32>(), width, rows.map_or(usize::MAX, |rows| rows * width), reverse)
     }
 
-    /// Whether a fold of a long run of rows of `width` is best left to the hardware's fetching.
-    pub(crate) fn needs_no_prefetch(&self, width: usize) -> bool {
-        width <= MAX_LANES && self.storage == Storage::Word && streams_unaided()
+    /// Whether a fold of lines of this shape is best left to the hardware's fetching. Lines that are folded in groups
+    /// are read in too little order for that.
+    pub(crate) fn needs_no_prefetch(&self, rows: usize, width: usize) -> bool {
+        width <= MAX_LANES
+            && rows * width > GROUPED_LINE
+            && self.storage == Storage::Word
+            && streams_unaided()
     }
 
     /// Folds each line, and `seed`, into a row of `out`.
