@@ -96,7 +96,7 @@ def test_mistakes_raise(sharing: wootz.Device) -> None:
 
 
 @pytest.mark.parametrize("name", [name for name in PAIRS if name != "argsort"])
-def test_forward_mode_is_refused_and_never_zero(device: wootz.Device, name: str) -> None:
-    x = images(device).detach()
+def test_forward_mode_is_refused_and_never_zero(sharing: wootz.Device, name: str) -> None:
+    x = images(sharing).detach()
     with pytest.raises(NotImplementedError, match="forward-mode"):
         torch.func.jvp(PAIRS[name][0], (x,), (x,))
