@@ -11,7 +11,7 @@
 //!   zeros to whole cells, which an infinite pixel would turn into NaN, so a NaN is made again from the
 //!   [definition](super::definition).
 //!
-//! On an H200, 64 × 128 × 56 × 56 by 3 × 3 filters takes 107 µs, against 144 through cuDNN's fastest engine.
+//! On an H200, 64 × 128 × 56 × 56 by 3 × 3 filters takes 110 µs, against 144 through cuDNN's fastest engine.
 //! Blocks are persistent. Loading warps run a few steps ahead of the two warpgroups that multiply.
 
 use bytemuck::{Pod, Zeroable};
