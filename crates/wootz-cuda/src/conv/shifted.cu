@@ -41,6 +41,7 @@ pack_shifted_filter(T* packed, const T* w, Filter of, Divisor steps) {
 
 #ifdef ENTRY_conv_shifted
 #include "definition.cuh"
+#include "mma.cuh"
 #include "results.cuh"
 
 struct Stack {
@@ -166,13 +167,12 @@ DEVICE void write_filters(const Results& results, const T* staged, const Spot& f
 // Rounds a warpgroup's sums into shared memory, from where its threads can write along rows.
 DEVICE void stage_results(const f32 (&sums)[POINTS / 2], T* staged, u32 group) {
     const auto sync_group = [=] { asm volatile("barrier.sync %0, 128;" :: "r"(1 + group) : "memory"); };
-    const T* own = staged + (warp_index() % 4 * 16 + lane_index() % 16) * RESULT_PITCH + lane_index() / 16 * 8;
+    T* own = staged + (warp_index() % 4 * 16 + lane_index() % 16) * RESULT_PITCH + lane_index() / 16 * 8;
     sync_group();
 #pragma unroll
     for (int at = 0; at < POINTS / 2; at += 8) {
         const auto word = [&](int i) { return i < POINTS / 2 ? pack<T>(sums[i], sums[i + 1]) : 0; };
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                     :: "r"(shared_address(own + 2 * at)), "r"(word(at)), "r"(word(at + 2)), "r"(word(at + 4)), "r"(word(at + 6)) : "memory");
+        store_matrices(own + 2 * at, {word(at), word(at + 2), word(at + 4), word(at + 6)});
     }
     sync_group();
 }
