@@ -130,10 +130,10 @@ fn bounds<I: Id>(
     if per_row > 1 {
         find_outside(arch, threads, ids, len, outside);
     }
-    let (fill_runs, write) = match op.output {
-        DType::I32 => (fill_runs::<I, i32> as Fill<I>, write::<I, i32> as Write<I>),
-        DType::F32 => (fill_runs::<I, f32> as Fill<I>, write::<I, f32> as Write<I>),
-        _ => (fill_runs::<I, i64> as Fill<I>, write::<I, i64> as Write<I>),
+    let bound = match op.output {
+        DType::I32 => bound::<I, i32>,
+        DType::F32 => bound::<I, f32>,
+        _ => bound::<I, i64>,
     };
 
     let (out, valid) = (Disjoint::new(out), AtomicBool::new(true));
@@ -148,21 +148,33 @@ fn bounds<I: Id>(
                 return valid.store(false, Ordering::Relaxed);
             }
             let piece = Piece { ids, row, columns, outside: outside.get(index).copied().unwrap_or([0, len]) };
-            if (rows + count_edges(arch, ids)) * LONG_RUN <= ids.len() {
-                fill_runs(arch, len, &piece, &mut out);
-                continue;
-            }
-            let (at, size) = (piece.offset(len), op.output.size());
-            let places = [at, at + len * rows].map(|at| out.address(at * size).addr());
-            Workspace::with(|Workspace { input: marks, output, .. }| {
-                let (starts, ends) = output.split_at_mut(PIECE);
-                sides[0].spread(ids, places[0], marks, starts);
-                sides[1].spread(ids, places[1], marks, ends);
-                write(arch, len, &piece, [starts, ends], &mut out);
-            });
+            bound(arch, sides, len, &piece, &mut out);
         }
     });
     valid.into_inner().then_some(()).ok_or(BadData)
+}
+
+/// Writes the bounds of a piece of rows of `len`, in the way that suits its runs.
+fn bound<I: Id, N: Number>(
+    arch: Arch,
+    sides: &[Side; 2],
+    len: usize,
+    piece: &Piece<'_, I>,
+    out: &mut Disjoint<'_, u8>,
+) {
+    let (ids, width) = (piece.ids, piece.columns.len());
+    let rows = ids.len() / width;
+    if width >= LONG_RUN && (rows + count_edges(arch, ids)) * LONG_RUN <= ids.len() {
+        return fill_runs::<I, N>(arch, len, piece, out);
+    }
+    let at = piece.offset(len);
+    let places = [at, at + len * rows].map(|at| out.address(at * size_of::<N>()).addr());
+    Workspace::with(|Workspace { input: marks, output, .. }| {
+        let (starts, ends) = output.split_at_mut(PIECE);
+        sides[0].spread(ids, places[0], marks, starts);
+        sides[1].spread(ids, places[1], marks, ends);
+        write::<I, N>(arch, len, piece, [starts, ends], out);
+    });
 }
 
 /// Fills in what lies outside each piece of rows that have several.
@@ -221,9 +233,6 @@ fn count_edges<I: Id>(arch: Arch, ids: &[I]) -> usize {
         .zip(&ids[1..])
         .fold(0u32, |count, (a, b)| count.wrapping_add((a != b).into()))) as usize
 }
-
-type Fill<I> = fn(Arch, usize, &Piece<'_, I>, &mut Disjoint<'_, u8>);
-type Write<I> = fn(Arch, usize, &Piece<'_, I>, [&[u32]; 2], &mut Disjoint<'_, u8>);
 
 /// Writes the bounds of a piece of rows of `len`, a run at a time.
 fn fill_runs<I: Id, N: Number>(arch: Arch, len: usize, piece: &Piece<'_, I>, out: &mut Disjoint<'_, u8>) {
