@@ -155,6 +155,43 @@ fn a_result_of_a_convolution_depends_only_on_its_own_taps() {
 }
 
 #[test]
+fn an_infinite_weight_reaches_only_its_own_results_and_their_border() {
+    on_each(|device| {
+        for (dtype, stride) in [(F32, 1), (F32, 2), (DType::F16, 1), (DType::F16, 2)] {
+            let options = ConvOptions::cross_correlation().stride([stride; 2]).padding([1; 4]);
+            let (images, filters, side) = ([2, 32, 16, 16], [32, 32, 3, 3], 16 / stride);
+            let ones = |shape: &[usize]| Array::full(device, dtype, shape, 1);
+            let (x, dy) = (ones(&images)?, ones(&[2, 32, side, side])?);
+            for (backward, side) in [(false, side), (true, 16)] {
+                // The first tap from channel 5 to channel 5 is `weight`.
+                let results = |weight: f32, others: f32| {
+                    let w = Array::full(device, dtype, &filters, others)?;
+                    w.reshape(&[32 * 32 * 9])?.slice(0, 5 * 33 * 9..=5 * 33 * 9)?.fill(weight)?;
+                    match backward {
+                        false => values(&op::conv(&x, &w, options).run()?),
+                        true => values(&op::conv_data_grad(&dy, &w, &images, options).run()?),
+                    }
+                };
+                let (reached, rest) = (results(1.0, 0.0)?, results(0.0, 1.0)?);
+                for (at, got) in results(f32::INFINITY, 1.0)?.into_iter().enumerate() {
+                    let is_border = [at / side, at].iter().any(|at| [0, side - 1].contains(&(at % side)));
+                    let may_be_nan = at / side / side % 32 == 5 && is_border;
+                    let is_right = match reached[at] > 0.5 {
+                        true => got == f64::INFINITY,
+                        false => (got - rest[at]).abs() < 0.01 || (may_be_nan && got.is_nan()),
+                    };
+                    assert!(
+                        is_right,
+                        "{device}, {dtype}, stride {stride}, backward {backward}: {got} at {at}"
+                    );
+                }
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_product_is_scaled_in_the_precision_of_its_sums() {
     on_each(|device| {
         for (dtype, factor, alpha, want) in
